@@ -137,6 +137,30 @@ def test_a_refresh_outlives_the_request_that_began_it(service, tmp_path):
     assert len(service.refreshes) == 1
 
 
+def test_a_command_does_not_end_in_the_middle_of_a_refresh(service, tmp_path):
+    configure(tmp_path, service, authorize_url="/authorize")
+    log_in(tmp_path)
+    expire(tmp_path)
+    service.delay = 2
+    env = {**QUIET, "WAYPOST_HOME": str(tmp_path)}
+    config = json.loads((tmp_path / "config.yaml").read_text()) | {"routing": {"deadline": "1s"}}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    assert subprocess.run([WAYPOST, "chat", "hi"], env=env, capture_output=True, timeout=60).returncode == 1
+    assert service.refreshes and saved(tmp_path)["login"]["refresh_token"] not in service.refreshes
+
+
+def test_a_stray_refusal_does_not_end_a_login_that_cannot_be_refreshed(service, tmp_path):
+    config = configure(tmp_path, service, authorize_url="/authorize")
+    log_in(tmp_path)
+    service.refresh.clear()
+    with serving(tmp_path, config) as waypost:
+        good, service.access = service.access, type(service.access)()
+        with pytest.raises(urllib.error.HTTPError):
+            waypost.call("POST", "/v1/chat/completions", CHAT)
+        service.access = good
+        eventually("an answer", lambda: waypost.call("POST", "/v1/chat/completions", CHAT), seconds=30)
+
+
 def test_a_token_is_renewed_before_it_expires_with_no_request_waiting(service, tmp_path):
     config = configure(tmp_path, service, authorize_url="/authorize")
     service.life = 8

@@ -8,6 +8,7 @@ mod saved;
 
 use std::sync::Arc;
 
+use futures_util::{FutureExt, future::BoxFuture};
 pub use saved::pool_label;
 use waypost_config::{Config, ConfigError};
 use waypost_providers::{Failure, FailureKind};
@@ -16,6 +17,7 @@ use waypost_registry::{Errands, Plugin, Registries};
 #[derive(Default)]
 pub struct Credentials {
     printed_keys: command::Leases,
+    refreshes: saved::Refreshes,
 }
 
 impl Plugin for Credentials {
@@ -28,9 +30,14 @@ impl Plugin for Credentials {
         let (pools, leases) = (&mut registries.credential_pools, self.printed_keys.clone());
         pools.add("key_cmd", Arc::new(command::KeyCommands { errands: errands.clone(), leases }));
         pools.add("key_file", Arc::new(files::KeyFiles));
-        pools.add("auth.json", Arc::new(saved::SavedCredentials { errands }));
+        pools.add("auth.json", Arc::new(saved::SavedCredentials { errands, refreshes: self.refreshes.clone() }));
         pools.add("cli_login", Arc::new(files::CliLogins));
         Ok(())
+    }
+
+    /// To end between a refresh and its save would end the login.
+    fn stop(&self) -> BoxFuture<'_, ()> {
+        self.refreshes.write().map(drop).boxed()
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use http::HeaderMap;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::RwLock};
 use waypost_config::{AuthFile, Config, Home, ProviderSettings, Saved, SavedLogin};
 use waypost_providers::{Failure, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Errands, Found, Identity, Lease, Pooled, PooledSecret};
@@ -31,7 +31,11 @@ pub fn pool_label(saved: &Saved) -> String {
 
 pub(crate) struct SavedCredentials {
     pub errands: Errands,
+    pub refreshes: Refreshes,
 }
+
+/// Each refresh holds it for reading, and a process that is ending waits to write.
+pub(crate) type Refreshes = Arc<RwLock<()>>;
 
 impl CredentialSource for SavedCredentials {
     fn credentials(&self, config: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
@@ -42,6 +46,7 @@ impl CredentialSource for SavedCredentials {
                 client: Client::new(&spec.id, settings.oauth.clone().or(&spec.oauth), self.errands.clone()),
                 claim_headers: ClaimHeaders::of(spec),
                 refused: Mutex::default(),
+                refreshes: self.refreshes.clone(),
             };
             let identity = Arc::new(Login { store: Arc::new(store), lease: Arc::default() });
             PooledSecret::Login { name: id.clone(), identity }
@@ -104,6 +109,7 @@ struct Store {
     claim_headers: ClaimHeaders,
     /// The last access token that the provider turned down.
     refused: Mutex<Option<Arc<str>>>,
+    refreshes: Refreshes,
 }
 
 impl Store {
@@ -113,7 +119,11 @@ impl Store {
         if self.is_due(&login) {
             match self.renew().await {
                 Ok(renewed) => login = renewed,
-                Err(error) if self.life(&login).is_zero() => return Err(error),
+                Err(error) if self.life(&login).is_zero() => {
+                    // The refusal may have been a stray one, or of one model, so the next look-up tries the token again.
+                    *self.refused() = None;
+                    return Err(error);
+                }
                 Err(_) => {}
             }
         }
@@ -124,6 +134,7 @@ impl Store {
 
     async fn renew(&self) -> Result<SavedLogin, Error> {
         let mut file = AuthFile::lock(&self.home)?;
+        let _running = self.refreshes.read().await;
         let mut login = self.find(&mut file.contents)?.clone();
         if self.is_due(&login) {
             // A refresh token must not be spent unless its successor can be kept.
