@@ -21,8 +21,8 @@ pub(crate) struct Pins {
 pub(crate) struct Conversation {
     caller: u64,
     id: u64,
-    /// What an earlier turn was pinned under, if this is not the first.
-    earlier: Option<u64>,
+    /// It has no name, and nothing has answered it yet.
+    is_first_turn: bool,
 }
 
 impl Conversation {
@@ -34,13 +34,13 @@ impl Conversation {
         Some(Self {
             caller: stable_hash(&[caller]),
             id: earlier.unwrap_or_else(|| inbound.conversation_hint()),
-            earlier,
+            is_first_turn: earlier.is_none(),
         })
     }
 
     /// Many conversations open with the same words, so a first turn with no name goes anywhere.
     pub(crate) fn seed(&self) -> u64 {
-        self.earlier.map_or_else(|| fastrand::u64(..), |id| self.name(id))
+        if self.is_first_turn { fastrand::u64(..) } else { self.name(self.id) }
     }
 
     fn name(&self, id: u64) -> u64 {
@@ -59,38 +59,49 @@ impl Pins {
 
     /// The shared pin comes first, since the conversation may have moved on another replica.
     pub(crate) async fn find(&self, conversation: Option<&Conversation>, plan: &Plan) -> Vec<u64> {
-        let Some((conversation, id)) = conversation.and_then(|it| Some((it, it.earlier?))) else { return Vec::new() };
+        let Some(conversation) = conversation else { return Vec::new() };
+        let id = conversation.id;
         let pooled = plan.targets.iter().filter(|target| is_pooled(target));
         let of_target = plan.is_weighted().then(|| conversation.name(id));
-        let names: Vec<u64> = pooled.map(|target| conversation.at(id, target)).chain(of_target).collect();
+        let subjects = pooled.map(|target| conversation.at(id, target)).chain(of_target);
+        let ways = if conversation.is_first_turn { 1 } else { 2 };
+        let names: Vec<u64> = subjects.flat_map(|name| [name, of_first_turn(name)].into_iter().take(ways)).collect();
         let shared = match &self.shared {
             Some(coordinator) => coordinator.recall(&names).await.unwrap_or_default(),
             None => Vec::new(),
         };
         let pin = |(at, name)| shared.get(at).copied().flatten().or_else(|| self.here.get(name));
-        names.iter().enumerate().filter_map(pin).collect()
+        let pins: Vec<_> = names.iter().enumerate().map(pin).collect();
+        pins.chunks(ways).filter_map(|pins| pins.iter().find_map(|pin| *pin)).collect()
     }
 
     /// Pins the conversation, and the response that a later request may name, to what answered.
     pub(crate) fn keep(&self, conversation: &Conversation, answered: &Attempt) {
         let (target, response_id) = (&answered.target, answered.progress.response_id);
-        let ttl = if conversation.earlier.is_some() || response_id.is_some() { TTL } else { FIRST_TURN_TTL };
-        for id in [conversation.id].into_iter().chain(response_id) {
+        let own = (conversation.id, conversation.is_first_turn);
+        for (id, is_first_turn) in [own].into_iter().chain(response_id.map(|id| (id, false))) {
             if let Some(credential) = answered.credential_id.filter(|_| is_pooled(target)) {
-                self.insert(conversation.at(id, target), credential, ttl);
+                self.insert(conversation.at(id, target), credential, is_first_turn);
             }
             if target.share.is_some() {
-                self.insert(conversation.name(id), target.mark(), ttl);
+                self.insert(conversation.name(id), target.mark(), is_first_turn);
             }
         }
     }
 
-    fn insert(&self, name: u64, pin: u64, ttl: Duration) {
+    fn insert(&self, name: u64, pin: u64, is_first_turn: bool) {
+        let (name, ttl) = if is_first_turn { (of_first_turn(name), FIRST_TURN_TTL) } else { (name, TTL) };
         self.here.insert(name, pin);
         if let Some(coordinator) = self.shared.clone() {
             tokio::spawn(async move { coordinator.remember(name, pin, ttl).await });
         }
     }
+}
+
+/// Conversations that open alike can't be told apart. So a first turn's pin is kept aside, where it can't move one that
+/// is under way, and a first turn goes where its second will be sent.
+fn of_first_turn(name: u64) -> u64 {
+    !name
 }
 
 fn is_pooled(target: &Target) -> bool {

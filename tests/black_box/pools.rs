@@ -51,6 +51,15 @@ async fn a_conversation_moves_only_when_its_credential_fails() {
 }
 
 #[tokio::test]
+async fn a_conversation_is_not_moved_by_another_that_opens_alike() {
+    let waypost = pool("round_robin", "chat_completions").await;
+    for number in [0, 1, 0, 2, 1] {
+        waypost.send(turn(number), &[]).await;
+    }
+    assert_eq!(keys(&waypost), "11111");
+}
+
+#[tokio::test]
 async fn a_response_is_continued_with_the_credential_that_made_it() {
     let waypost = pool("round_robin", "responses").await;
     let response = |id| Reply::json(200, &json!({"id": id, "object": "response", "status": "completed", "output": []}));
