@@ -11,12 +11,14 @@ impl Snapshot {
         let spells = |target: &Target| {
             let full = target.to_string();
             let names_provider = |name: &str| name.split_once(':').is_some_and(|(head, _)| self.find(head).is_some());
-            names.iter().any(|name| matches(name, &full) || (matches(name, &target.model) && !names_provider(name)))
+            names.iter().any(|name| {
+                (name.contains(':') && matches(name, &full)) || (matches(name, &target.model) && !names_provider(name))
+            })
         };
         let mut allowed: Vec<bool> = targets.iter().map(spells).collect();
 
         let task = asked.task.map(|task| format!("aux:{task}"));
-        let asked = task.as_deref().or(asked.model).filter(|asked| names.iter().any(|name| matches(name, asked)));
+        let asked = task.as_deref().or(asked.model).filter(|asked| names.iter().any(|name| self.names(name, asked)));
         for name in asked.into_iter().chain(names.iter().map(String::as_str).filter(|name| !name.contains('*'))) {
             if !allowed.contains(&false) {
                 break;
@@ -29,6 +31,13 @@ impl Snapshot {
             }
         }
         allowed
+    }
+
+    /// A pattern for models, such as `claude-*`, must not open a provider or a chain that happens to be spelled alike.
+    fn names(&self, name: &str, asked: &str) -> bool {
+        let head = asked.split([':', '/']).next().unwrap_or(asked);
+        let is_special = is_auto(head) || head == "aux" || self.find(head).is_some();
+        matches(name, asked) && (!is_special || name == asked || name.contains([':', '/']))
     }
 }
 
