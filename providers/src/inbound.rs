@@ -24,6 +24,12 @@ const MAX_MODEL_BYTES: usize = 2048;
 /// What keys' limits and routing go by.
 const GUARDED_FIELDS: [&str; 8] =
     ["model", "models", "stream", "n", "best_of", "max_tokens", "max_completion_tokens", "max_output_tokens"];
+/// Fields that can raise a call's price, or hide its usage, each with the values that do neither.
+const PRICED_OPTIONS: [(&str, &[&str]); 3] = [
+    ("service_tier", &["auto", "default", "flex", "on_demand", "standard", "standard_only"]),
+    ("speed", &["standard"]),
+    ("background", &[]),
+];
 /// The only client headers that may reach a provider, and then only one of the client's own dialect.
 const FORWARDED_HEADERS: [&str; 4] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
@@ -122,6 +128,15 @@ impl Inbound {
                 each.saturating_mul(prompts.count().max(1) as u64)
             }
         }
+    }
+
+    /// A field that makes it cost more than its reply and the model's prices tell.
+    pub fn unpriced_option(&self) -> Option<&'static str> {
+        let is_set = |(field, plain): &(&str, &[&str])| {
+            let value = self.root().get(field);
+            !value.is_null() && value.bool() != Some(false) && !plain.iter().any(|plain| value.is(plain))
+        };
+        PRICED_OPTIONS.into_iter().find(is_set).map(|(field, _)| field)
     }
 
     /// How much media it asks for: characters to speak, images, or seconds of video. A recording's seconds are a guess.
@@ -238,7 +253,8 @@ fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
     // Some servers' parsers ignore case, and would read `Model` in place of the `model` that was checked.
     let folds_to = |key: &str, field: &str| key.chars().flat_map(char::to_uppercase).eq(field.to_uppercase().chars());
     let mut odd = keys.iter().filter(|key| key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()));
-    if let Some(field) = odd.find_map(|key| GUARDED_FIELDS.iter().find(|field| folds_to(key, field))) {
+    let guarded = || GUARDED_FIELDS.into_iter().chain(PRICED_OPTIONS.map(|(field, _)| field));
+    if let Some(field) = odd.find_map(|key| guarded().find(|field| folds_to(key, field))) {
         return Err(ApiError::invalid("invalid_json", Some(field), format!("Write `{field}` in lower case.")));
     }
     for field in ["n", "best_of"] {

@@ -100,7 +100,8 @@ mod tests {
     #[test]
     fn a_budget_is_told_of_from_four_fifths_and_only_in_its_period() {
         let Day(today) = Day::of(unix_millis());
-        let alert = |spent, end| nearly_spent("k", Money(spent), Money(100), Period { first: Day(0), end });
+        let period = |end| Period { per: waypost_config::Per::Day, first: Day(0), end };
+        let alert = |spent, end| nearly_spent("k", Money(spent), Money(100), period(end));
         assert!(alert(79, None).is_none() && alert(80, None).is_some());
         assert!(alert(80, Some(Day(today))).is_none());
     }

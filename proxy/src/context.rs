@@ -4,7 +4,7 @@ use http::StatusCode;
 use tokio::time::timeout;
 use waypost_providers::{Api, ApiError, FailureKind, Inbound};
 use waypost_registry::{Origin, Summary};
-use waypost_routing::{Answer, Attempt, Exhausted, Journey, Plan};
+use waypost_routing::{Answer, Attempt, Exhausted, Journey, Plan, Trail};
 
 use crate::{admit::Admitted, record::Record, vision, wishes::Wishes};
 
@@ -25,11 +25,13 @@ pub(crate) async fn anticipate(
     plan: &Plan,
     wishes: &Wishes,
     inbound: &mut Inbound,
+    trail: &mut Trail,
 ) -> Option<String> {
     let usable = plan.targets.iter().filter(|target| target.link().is_ok());
     let windows: Option<Vec<_>> = usable.map(|target| target.info.context_length).collect();
     let window = windows?.into_iter().max().filter(|window| inbound.estimate_tokens() > *window)?;
     let engine = plan.route.context_engine.as_deref()?;
+    trail.make_way();
     let shortened = shorten(admitted, wishes, engine, inbound, for_prompt(window, inbound)).await;
     let warn = |why: &String| tracing::warn!(engine, "a prompt that seems to fit no target is sent whole: {why}");
     let (shorter, change) = shortened.inspect_err(warn).ok()?;
@@ -52,6 +54,7 @@ pub(crate) async fn retry(
         if trail.calls() >= policy.max_attempts as usize {
             break;
         }
+        trail.make_way();
         let (shorter, change) = match shorten(admitted, wishes, engine, inbound, fits).await {
             Ok(shortened) => shortened,
             Err(why) => {

@@ -6,12 +6,14 @@ use waypost_providers::{Api, ApiError, Inbound, Usage};
 use waypost_registry::{Key, store::Money};
 use waypost_routing::{Ask, Link, Plan, Target};
 
-use crate::{Runtime, admit::Admitted, turn::Refused, vision};
+use crate::{Runtime, admit::Admitted, turn::Refused};
 
 /// For what a provider adds to a prompt, such as its instructions for tools.
 const HIDDEN_PROMPT_TOKENS: u64 = 512;
 /// Where neither the client nor the model's metadata limits the output.
 const UNLIMITED_OUTPUT_TOKENS: u64 = 128_000;
+/// Longer than most answers, yet short enough that a crash does not empty the budget of a client that asks for all.
+const LIKELY_OUTPUT_TOKENS: u64 = 4096;
 
 /// A fallback that the key may not use is passed over. If it is the target that was asked for, the request is refused.
 pub(crate) async fn bar_forbidden(
@@ -32,17 +34,12 @@ pub(crate) async fn bar_forbidden(
     Ok(())
 }
 
-pub(crate) fn bar_unpriced(key: &Key, plan: &mut Plan) -> Result<(), ApiError> {
-    let is_unpriced =
-        |target: &Target| key.grant.budget.is_some() && target.link().is_ok() && target.prices().is_none();
-    for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_unpriced(target)) {
+pub(crate) fn bar_unpriced(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
+    let is_checked = |target: &Target| key.grant.budget.is_some() && target.link().is_ok();
+    for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
+        let Some(cure) = unpriced(inbound, target) else { continue };
         if at == 0 {
-            let Target { provider, model, .. } = &*target;
-            let message = format!(
-                "This key has a budget, and the price of {target} is unknown. The operator can run `waypost models \
-                 update`, or set providers.{}.models.{model}.cost.",
-                provider.id
-            );
+            let message = format!("This key has a budget, and the price of {target} is unknown{cure}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "price_unknown", message));
         }
         target.bar("this key has a budget, and its price is unknown");
@@ -50,12 +47,32 @@ pub(crate) fn bar_unpriced(key: &Key, plan: &mut Plan) -> Result<(), ApiError> {
     Ok(())
 }
 
+/// Where this request's price at a target is unknown, the end of a sentence that says so.
+fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
+    let setting = || format!("providers.{}.models.{}.cost", target.provider.id, target.model);
+    let Some(prices) = target.prices() else {
+        return Some(format!(". The operator can run `waypost models update`, or set {}", setting()));
+    };
+    let is_free = prices.input == 0.0 && prices.output == 0.0 && prices.unit.is_none_or(|usd| usd == 0.0);
+    match inbound.api() {
+        _ if is_free => None,
+        // Few media replies count tokens, so a price for tokens alone would make them all but free.
+        Api::Media(_) => prices.unit.is_none().then(|| {
+            format!(
+                " for media. The operator can set {}.unit, which is 0 for a model that charges by the token",
+                setting()
+            )
+        }),
+        _ => inbound.unpriced_option().map(|field| format!(" with `{field}` set so. Leave that field out")),
+    }
+}
+
 pub(crate) fn need(runtime: &Runtime, key: &Key, inbound: &Inbound, plan: &Plan, tokens: u64) -> Need {
     let usable = plan.targets.iter().filter(|target| key.grant.budget.is_some() && target.link().is_ok());
-    let main = usable.filter_map(|target| most_cost(inbound, tokens, target)).max();
     Need {
         tokens,
-        most_cost: main.map(|main| main + vision::most_cost(&runtime.snapshot, plan, inbound)).unwrap_or_default(),
+        most_cost: usable.clone().filter_map(|target| most_cost(inbound, tokens, target)).max().unwrap_or_default(),
+        likely_cost: usable.filter_map(|target| likely_cost(inbound, tokens, target)).max().unwrap_or_default(),
         patience: runtime.snapshot.policy.first_token_timeout,
         fail_open: runtime.settings.store.budgets_fail_open,
     }
@@ -68,10 +85,7 @@ fn most_cost(inbound: &Inbound, estimate: u64, target: &Target) -> Option<Money>
     if !matches!(inbound.api(), Api::Embeddings | Api::Completions) {
         prompt = prompt.min(info.context_length.unwrap_or(u64::MAX));
     }
-    let limit = info.max_output_tokens.or(info.context_length);
-    let asked = inbound.max_output().filter(|_| target.link().is_ok_and(Link::sends_output_limit));
-    let output = asked.into_iter().chain(limit).min().unwrap_or(UNLIMITED_OUTPUT_TOKENS);
-    let output = Usage { output: output.saturating_mul(inbound.choices()), ..Usage::default() };
+    let output = Usage { output: most_output(inbound, target).saturating_mul(inbound.choices()), ..Usage::default() };
     let tokens = match prices.cache_write {
         Some(_) => Money::of(&Usage { cache_write: prompt, cache_write_1h: prompt, ..output }, &prices),
         None => Money::of(&Usage { input: prompt, ..output }, &prices),
@@ -79,11 +93,25 @@ fn most_cost(inbound: &Inbound, estimate: u64, target: &Target) -> Option<Money>
     Some(tokens + Money::of_units(inbound.units(), &prices))
 }
 
+fn likely_cost(inbound: &Inbound, estimate: u64, target: &Target) -> Option<Money> {
+    let prices = target.prices()?;
+    let output = most_output(inbound, target).min(LIKELY_OUTPUT_TOKENS).saturating_mul(inbound.choices());
+    let usage = Usage { input: estimate, output, ..Usage::default() };
+    Some(Money::of(&usage, &prices) + Money::of_units(inbound.units(), &prices))
+}
+
+/// Of each choice.
+fn most_output(inbound: &Inbound, target: &Target) -> u64 {
+    let limit = target.info.max_output_tokens.or(target.info.context_length);
+    let asked = inbound.max_output().filter(|_| target.link().is_ok_and(Link::sends_output_limit));
+    asked.into_iter().chain(limit).min().unwrap_or(UNLIMITED_OUTPUT_TOKENS)
+}
+
 /// For a call to a tool, a command or a plugin's route. It counts as a request, and holds nothing while it runs.
 pub(crate) async fn count_request(admitted: &Admitted) -> Result<(), Refused> {
     let Some(key) = admitted.caller.key() else { return Ok(()) };
     let Runtime { snapshot, settings, .. } = &*admitted.runtime;
     let (patience, fail_open) = (snapshot.policy.first_token_timeout, settings.store.budgets_fail_open);
-    admitted.gateway.accounts.reserve(key, Need { tokens: 0, most_cost: Money(0), patience, fail_open }).await?;
+    admitted.gateway.accounts.reserve(key, Need { patience, fail_open, ..Need::default() }).await?;
     Ok(())
 }

@@ -4,7 +4,6 @@ use futures_util::FutureExt;
 use http::{StatusCode, header};
 use waypost_auth::{Allowance, Denial};
 use waypost_providers::{Api, ApiError, Inbound};
-use waypost_registry::store::Shortage;
 use waypost_routing::{Answer, Ask, Body, Exhausted, Journey, Plan};
 
 use crate::{
@@ -81,16 +80,10 @@ impl Turn {
         let conversation = Conversation::of(caller.name(), wishes.session.as_deref(), &inbound, &plan);
         let reserving = async {
             let Some(key) = caller.key().filter(|_| inbound.api() != Api::CountTokens) else { return Ok(None) };
+            let need = gate::need(runtime, key, &inbound, &plan, record.trail.size.prompt_tokens);
             if wishes.is_side_call {
-                let peeked = gateway.accounts.peek(key, runtime.settings.store.budgets_fail_open).boxed().await;
-                return match peeked {
-                    Ok(()) | Err(Denial::Short { shortage: Shortage::Requests, .. }) => {
-                        Ok(Some((gateway.accounts.unreserved(key), None)))
-                    }
-                    Err(denial) => Err(denial),
-                };
+                return Ok(Some((gateway.accounts.reserve_aside(key, need).boxed().await?, None)));
             }
-            let need = gate::need(runtime, key, &inbound, &plan, record.prompt_estimate);
             let (reservation, allowance) = gateway.accounts.reserve(key, need).boxed().await?;
             Ok::<_, Denial>(Some((reservation, Some(allowance))))
         };
@@ -98,7 +91,8 @@ impl Turn {
         wishes.hops.append(header::VIA, gateway.via.clone());
         wishes.name_conversation(caller, &plan);
         let (reservation, allowance) = reserved.map_err(|denial| Refused::from(denial).noted(&mut record))?.unzip();
-        (record.reservation, record.allowance, record.conversation) = (reservation, allowance.flatten(), conversation);
+        record.trail.reservation = reservation;
+        (record.allowance, record.conversation) = (allowance.flatten(), conversation);
         Ok(Self { record, inbound, plan, wishes, pins })
     }
 
@@ -120,7 +114,7 @@ impl Turn {
         } else {
             let may_shorten = context::may_help(&plan, &wishes, inbound.api());
             let shortened = match may_shorten {
-                true => context::anticipate(admitted, &plan, &wishes, &mut inbound).boxed().await,
+                true => context::anticipate(admitted, &plan, &wishes, &mut inbound, trail).boxed().await,
                 false => None,
             };
             let described =
@@ -194,7 +188,7 @@ async fn plan(admitted: &Admitted, inbound: &Inbound, wishes: &Wishes) -> Result
         if wishes.is_callers_own() {
             gate::bar_forbidden(&admitted.runtime, key, &ask, &mut plan).boxed().await?;
         }
-        gate::bar_unpriced(key, &mut plan)?;
+        gate::bar_unpriced(key, inbound, &mut plan)?;
     }
     Ok(plan)
 }

@@ -4,17 +4,14 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream
 use moka::future::Cache;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use waypost_providers::{Failure, FailureKind, Inbound, Usage};
-use waypost_registry::store::Money;
-use waypost_routing::{Ask, Described, Plan, Snapshot, Target};
+use waypost_providers::{Failure, FailureKind, Inbound};
+use waypost_routing::{Described, Plan, Snapshot, Target};
 
 use crate::{admit::Admitted, host::complete, wishes::Wishes};
 
 const TASK: &str = "vision";
 const MAX_IMAGES: usize = 200;
 const MAX_DESCRIPTION_TOKENS: u64 = 4096;
-/// More than providers charge for their largest image.
-const MAX_IMAGE_TOKENS: u64 = 8000;
 const AT_ONCE: usize = 4;
 const CACHE_BYTES: u64 = 32 << 20;
 /// It asks nothing of the conversation, so that one description serves every later turn.
@@ -35,18 +32,6 @@ pub(crate) fn may_be_needed(snapshot: &Snapshot, plan: &Plan) -> bool {
     plan.targets.iter().any(Target::is_text_only) && plan.task.as_deref() != Some(TASK) && snapshot.has_model_for(TASK)
 }
 
-/// A request's reservation covers its images' descriptions.
-pub(crate) fn most_cost(snapshot: &Snapshot, plan: &Plan, inbound: &Inbound) -> Money {
-    if !may_be_needed(snapshot, plan) {
-        return Money(0);
-    }
-    let images = inbound.images().len().min(MAX_IMAGES) as u64;
-    let usage = Usage { input: images * MAX_IMAGE_TOKENS, output: images * MAX_DESCRIPTION_TOKENS, ..Usage::default() };
-    let describers =
-        snapshot.plan_offline(&Ask { task: Some(TASK), ..Ask::default() }).into_iter().flat_map(|it| it.targets);
-    describers.filter_map(|target| Some(Money::of(&usage, &*target.prices()?))).max().unwrap_or_default()
-}
-
 pub(crate) fn described<'a>(
     admitted: &'a Admitted,
     wishes: &'a Wishes,
@@ -63,12 +48,7 @@ pub(crate) fn described<'a>(
                 )));
             }
         }
-        let has_budget = admitted.caller.key().is_some_and(|key| key.grant.budget.is_some());
-        let texts = stream::iter(images).map(|image| describe(admitted, wishes, image)).buffered(if has_budget {
-            1
-        } else {
-            AT_ONCE
-        });
+        let texts = stream::iter(images).map(|image| describe(admitted, wishes, image)).buffered(AT_ONCE);
         let texts: Vec<String> = texts.try_collect().await?;
         inbound.with_images_as_text(&texts).map(Some).map_err(|error| Failure::unsupported(error.message))
     }

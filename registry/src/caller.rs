@@ -52,7 +52,7 @@ pub struct Origin {
     pub surface: Option<Arc<str>>,
     /// The plugin that is asking, if one is. Its calls to a model fire no hooks, so a hook cannot recurse.
     pub plugin: Option<Arc<str>>,
-    /// The operator's config chose this work, for a request that has been let in and holds a reservation.
+    /// The operator's config chose this work, for a request that has been let in.
     pub is_side_call: bool,
     /// The `traceparent` of the span that this is inside of.
     pub trace: Option<Arc<str>>,

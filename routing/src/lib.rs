@@ -22,4 +22,4 @@ pub use plan::{Plan, Source, Target};
 pub use provider::Provider;
 pub use resolve::{Ask, ResolveError, Verdict};
 pub use snapshot::{Chain, Snapshot};
-pub use walk::{Answer, Attempt, Body, Described, Exhausted, Journey, Live, Trail, Walker};
+pub use walk::{Answer, Attempt, Body, Described, Exhausted, Journey, Live, Size, Trail, Used, Walker};

@@ -1,16 +1,15 @@
-//! Caller keys: issuing them, and what each may reach and spend.
+//! Caller keys: issuing them, and what each may reach.
 
-use futures_util::future::join_all;
 use http::Method;
 use serde_json::json;
 
 use crate::support::{Answer, Home, Reply, Waypost, chat, eventually, text};
 
-const ADMIN: [(&str, &str); 1] = [("authorization", "Bearer admin")];
-const TEAM: [(&str, &str); 1] = [("authorization", "Bearer team-key")];
+pub(crate) const ADMIN: [(&str, &str); 1] = [("authorization", "Bearer admin")];
+pub(crate) const TEAM: [(&str, &str); 1] = [("authorization", "Bearer team-key")];
 
 /// The mock's whole answer, of 7 and 2 tokens, costs one cent at `a`.
-fn config(grant: &str) -> String {
+pub(crate) fn config(grant: &str) -> String {
     format!(
         "
 model: {{provider: a, default: ma}}
@@ -28,7 +27,7 @@ keys: {{team: {{key: team-key, {grant}}}}}
     )
 }
 
-async fn ask(waypost: &Waypost, model: &str) -> Answer {
+pub(crate) async fn ask(waypost: &Waypost, model: &str) -> Answer {
     waypost.send(chat(model, false), &TEAM).await
 }
 
@@ -77,31 +76,6 @@ async fn a_rate_is_told_in_the_standard_headers() {
     assert_eq!((refused.status, refused.header("x-ratelimit-remaining-requests")), (429, "0"));
     assert!((1..=30).contains(&refused.header("retry-after").parse::<u32>().unwrap()));
     assert_eq!(waypost.mock.calls().len(), 2);
-}
-
-#[tokio::test]
-async fn a_burst_passes_a_budget_by_one_request_at_most_and_a_restart_forgets_nothing() {
-    let mut waypost = Waypost::with(&config("budget: {usd: 0.035, per: total}")).await;
-    let mut habit = chat("ma", false);
-    habit["max_tokens"] = 128_000.into();
-    let answers = join_all((0..20).map(|_| waypost.send(&habit, &TEAM))).await;
-    assert_eq!((answers.iter().filter(|answer| answer.status == 200).count(), waypost.mock.calls().len()), (4, 4));
-    for refused in answers.iter().filter(|answer| answer.status != 200) {
-        assert_eq!((refused.status, refused.header("x-should-retry")), (402, "false"));
-    }
-
-    waypost = waypost.restart().await;
-    assert_eq!(ask(&waypost, "ma").await.json()["error"]["code"], "budget_exceeded");
-    assert_eq!(waypost.get("/admin/keys", &ADMIN).await.json()["keys"][0]["spent_usd"], 0.04);
-}
-
-#[tokio::test]
-async fn a_budget_is_never_spent_at_an_unknown_price() {
-    let waypost = Waypost::with(&config("budget: {usd: 5, per: day}")).await;
-    assert!(ask(&waypost, "mb").await.message().contains("providers.b.models.mb.cost"));
-    waypost.mock.script("a", [Reply::error(404, "gone")]);
-    assert!(ask(&waypost, "ma").await.message().contains("its price is unknown"));
-    assert_eq!(waypost.mock.calls(), ["a"]);
 }
 
 #[tokio::test]
@@ -167,37 +141,21 @@ async fn a_grant_at_one_provider_opens_no_other() {
 }
 
 #[tokio::test]
-async fn a_caller_cannot_shrink_its_reservation() {
-    for (field, value) in [("max_output_tokens", 1), ("max_tokens", 0), ("max_tokens", -1)] {
-        let waypost = Waypost::with(&config("budget: {usd: 0.015, per: total}")).await;
-        let mut request = chat("ma", false);
-        request[field] = value.into();
-        join_all((0..10).map(|_| waypost.send(&request, &TEAM))).await;
-        assert_eq!(waypost.mock.calls().len(), 2, "{field}");
-    }
-}
-
-#[tokio::test]
-async fn a_secret_in_a_header_means_that_a_model_is_not_free() {
-    let config = config("budget: {usd: 1, per: day}").replace("api_key: key-b", "extra_headers: {x-token: secret}");
-    assert_eq!(ask(&Waypost::with(&config).await, "mb").await.json()["error"]["code"], "price_unknown");
-}
-
-#[tokio::test]
-async fn descriptions_of_images_stop_where_the_budget_does() {
-    let config = config("budget: {usd: 0.025, per: day}").replace("memory: {provider: b}", "vision: {model: 'a:eyes'}");
-    let waypost = Waypost::with(&config.replace("default: ma", "default: ma, supports_vision: false")).await;
-    let image = |at| json!({"type": "image_url", "image_url": {"url": format!("https://images.test/{at}")}});
-    let request = json!({"messages": [{"role": "user", "content": (0..30).map(image).collect::<Vec<_>>()}]});
-    assert!(waypost.send(request, &TEAM).await.message().contains("spent its budget"));
-    assert_eq!(waypost.mock.calls().len(), 3);
-}
-
-#[tokio::test]
 async fn a_client_that_stops_reading_loses_its_place() {
     let waypost = Waypost::with(&(config("concurrency: 1") + "routing: {idle_timeout: 1s}")).await;
     waypost.mock.script("a", [Reply::events(vec![text(&"x".repeat(1 << 20)); 40]).then_hang(), Reply::Good]);
     let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(chat("ma", true).to_string());
     let _unread = request.send().await.unwrap();
     eventually("a free place", async || ask(&waypost, "ma").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_pattern_for_models_opens_no_provider_or_chain_that_is_spelled_alike() {
+    let waypost = Waypost::with(&config("models: ['b*', 'au*']")).await;
+    for name in ["mb", "b:mb", "b/mb", "auto", "aux:memory"] {
+        assert_eq!(ask(&waypost, name).await.status, 403, "{name}");
+    }
+    for name in ["both", "a:big"] {
+        assert_eq!(ask(&waypost, name).await.text(), "from a", "{name}");
+    }
 }

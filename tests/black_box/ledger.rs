@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{CHAIN, Reply, Waypost, chat, eventually, text};
+use crate::support::{CHAIN, Reply, Waypost, chat, eventually, finish, text};
 
 fn priced() -> String {
     CHAIN
@@ -62,6 +62,24 @@ async fn a_client_that_hangs_up_is_charged_what_is_known_and_an_estimate_of_the_
     }
     eventually("two entries", async || usage(&waypost, "").await["estimated"] == 2).await;
     assert!(usage(&waypost, "").await["input_tokens"].as_u64().unwrap() > 1010);
+}
+
+#[tokio::test]
+async fn what_a_provider_reported_or_wrote_counts_though_the_client_got_none_of_it() {
+    let waypost = Waypost::with(&(priced() + "routing: {first_token_timeout: 1s, retries: 0}")).await;
+    let counts =
+        json!({"prompt_tokens": 1010, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 1000}});
+    let opening = format!("data: {}\n\n", json!({"choices": [], "usage": counts}));
+    let broken = Reply::events([opening.clone(), text(&"word ".repeat(70))]).then_drop();
+    waypost.mock.script("a", [Reply::events([opening]).then_hang(), broken]);
+    let counts = format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}));
+    waypost.mock.script("b", [Reply::events([text("from b"), counts, finish()]), Reply::Good]);
+    for stream in [true, false] {
+        assert_eq!(waypost.chat("ma", stream).await.text(), "from b");
+    }
+    let report = usage(&waypost, "").await;
+    let figures = ["input_tokens", "cache_read_tokens", "output_tokens", "estimated"].map(|name| &report[name]);
+    assert_eq!(json!(figures), json!([2 * 1010 + 2 * 7, 2 * 1000, 100 + 2 * 2, 2]));
 }
 
 #[tokio::test]

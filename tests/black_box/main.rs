@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test's helpers fail by panicking")]
 
 mod auxiliary;
+mod budgets;
 mod cache;
 #[cfg(all(feature = "claude-cli", feature = "sqlite"))]
 mod claude_cli;

@@ -14,12 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from harness.processes import QUIET, eventually, serving
+from harness.processes import QUIET, eventually, free_port, serving
 from harness.provider import Reply
 from harness.stores import Postgres, Redis, started
 
 ADMIN = {"authorization": "Bearer admin"}
-QUESTION = {"model": "m", "max_tokens": 12, "messages": [{"role": "user", "content": "hi"}]}
+QUESTION = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
 CHOICE = {"index": 0, "message": {"role": "assistant", "content": "hello"}, "finish_reason": "stop"}
 # Each answer costs one cent.
 ANSWER = Reply.json({"choices": [CHOICE], "usage": {"prompt_tokens": 7, "completion_tokens": 10, "total_tokens": 17}})
@@ -56,9 +56,9 @@ def issue(fleet, **grant):
     return headers
 
 
-def ask(replica, headers):
+def ask(replica, headers, max_tokens=12):
     try:
-        replica.call("POST", "/v1/chat/completions", QUESTION, headers)
+        replica.call("POST", "/v1/chat/completions", QUESTION | {"max_tokens": max_tokens}, headers)
     except urllib.error.HTTPError as error:
         return error.status
     except (OSError, ValueError):
@@ -84,10 +84,14 @@ MISHAPS = {
 }
 
 
+@pytest.mark.parametrize("rpm", [180, 60000])
 @pytest.mark.parametrize("mishap", MISHAPS)
-def test_a_rate_and_a_budget_hold(mock, fleet, mishap):
-    """200 clients ask until they hear that the money is gone. The rate allows 240 at once, and then 4 a second."""
-    key, began, moments = issue(fleet, rpm=240, budget={"usd": 2.695, "per": "month"}), time.monotonic(), []
+def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
+    """200 clients ask until they hear that the money is gone, which is after 230 answers.
+
+    At the low rate the last 50 take 17 s, far longer than any outage. At the high one, all reach the end at once.
+    """
+    key, began, moments = issue(fleet, rpm=rpm, budget={"usd": 2.295, "per": "month"}), time.monotonic(), []
     mock.answers["paid"] = lambda call: moments.append(time.monotonic() - began) or slowly(call)
 
     def client(number):
@@ -101,26 +105,51 @@ def test_a_rate_and_a_budget_hold(mock, fleet, mishap):
 
     with ThreadPoolExecutor(200) as clients:
         results = clients.map(client, range(200))
-        eventually("midway", lambda: len(moments) > 220)
+        eventually("midway", lambda: len(moments) > 115)
         MISHAPS[mishap](fleet)
         statuses = list(results)
 
     seen = Counter(itertools.chain(*statuses))
-    assert all(client[-1] == 402 for client in statuses) and seen[429], seen
-    assert all(count <= 240 + 4 * moment for count, moment in enumerate(sorted(moments))), "the rate was passed"
+    assert all(client[-1] == 402 for client in statuses) and bool(seen[429]) == (rpm == 180), seen
+    assert all(count <= rpm + rpm / 60 * at for count, at in enumerate(sorted(moments))), "the rate was passed"
     if mishap == "a replica killed":
-        # What it had in flight is charged, whether or not it reached the provider.
-        assert 240 < len(moments) <= 270, seen
+        # What it had in flight is charged for 12 tokens and not 10, whether or not it reached the provider.
+        assert 200 < len(moments) <= 230, seen
         return
-    assert len(moments) == seen[200] == 270, seen
-    eventually("the whole ledger", lambda: ledger(fleet)["requests"] >= 270)
-    totals = ledger(fleet)
-    assert [totals[name] for name in ("requests", "input_tokens", "output_tokens", "cost_usd")] == [
-        270,
-        1890,
-        2700,
-        2.7,
-    ]
+    assert len(moments) == seen[200] == 230, seen
+    eventually("the whole ledger", lambda: ledger(fleet)["requests"] >= 230)
+    totals = [ledger(fleet)[name] for name in ("requests", "input_tokens", "output_tokens", "cost_usd")]
+    assert totals == [230, 1610, 2300, 2.3]
+
+
+def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
+    """Five calls for 12 tokens are charged 6 cents, and one for 128,000 is charged for 4,096. Both leave 3.5 cents."""
+    modest, greedy = (issue(fleet, budget={"usd": usd, "per": "total"}) for usd in (0.095, 4.131))
+    release = threading.Event()
+    mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
+    for key, max_tokens in [(modest, 12)] * 5 + [(greedy, 128_000)]:
+        threading.Thread(target=ask, args=[fleet.replicas[0], key, max_tokens]).start()
+    eventually("the calls", lambda: len(mock.calls) == 6)
+    fleet.replicas[0].process.kill()
+    release.set()
+    for key in greedy, modest:
+        assert [ask(fleet.replicas[1], key) for _ in range(5)] == [200, 200, 200, 200, 402]
+
+
+def test_reservations_in_an_old_snapshot_are_not_charged_again(mock, fleet):
+    key, release = issue(fleet, budget={"usd": 0.075, "per": "total"}), threading.Event()
+    mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
+    with ThreadPoolExecutor(5) as clients:
+        held = clients.map(lambda _: ask(fleet.replicas[0], key), range(5))
+        eventually("the calls", lambda: len(mock.calls) == 5)
+        fleet.redis.ask("SAVE")
+        release.set()
+        assert list(held) == [200] * 5
+    eventually("their release", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n")
+    restart(fleet.redis)
+    assert fleet.redis.ask("KEYS *:holds") != b"*0\r\n"
+    eventually("their lapse", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n", seconds=30)
+    assert [ask(fleet.replicas[1], key) for _ in range(4)] == [200, 200, 200, 402]
 
 
 def test_a_dead_replicas_place_lapses_under_steady_traffic(mock, fleet):
@@ -142,6 +171,27 @@ def test_a_lost_counter_is_rebuilt_once(fleet):
     fleet.redis.ask("FLUSHALL")
     with ThreadPoolExecutor(9) as clients:
         assert Counter(clients.map(lambda turn: ask(fleet.replicas[turn % 3], key), range(9))) == {200: 3, 402: 6}
+
+
+def test_spending_that_redis_never_heard_of_is_learned_from_the_ledger(mock, fleet, tmp_path):
+    key = issue(fleet, budget={"usd": 0.025, "per": "total"})
+    assert ask(fleet.replicas[0], key) == 200
+    config = json.loads((fleet.replicas[0].home / "config.yaml").read_text())
+    config["store"] |= {"redis_url": f"redis://127.0.0.1:{free_port()}", "budgets_fail_open": True}
+    with serving(tmp_path, config) as cut_off:
+        assert [ask(cut_off, key) for _ in range(2)] == [200, 200]
+    # A call that the provider refuses costs nothing.
+    mock.answers["paid"] = Reply(b"{}", 400)
+    eventually("a spent budget", lambda: ask(fleet.replicas[0], key) == 402, seconds=30)
+
+
+def test_redis_keeps_only_so_many_conversations(fleet):
+    fill = "for at = 1, 200000 do redis.call('ZADD', KEYS[1], at, 'old' .. at) end"
+    fleet.redis.ask(f'EVAL "{fill}" 1 waypost:1:pins')
+    key = issue(fleet)
+    assert [ask(fleet.replicas[0], key | {"x-waypost-session": name}) for name in "ab"] == [200, 200]
+    eventually("the two oldest, dropped", lambda: fleet.redis.ask("ZCOUNT waypost:1:pins 1 2") == b":0\r\n")
+    assert fleet.redis.ask("ZCARD waypost:1:pins") == b":200000\r\n"
 
 
 def test_without_redis_rates_are_local_and_budgets_fail_closed(fleet):

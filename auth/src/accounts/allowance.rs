@@ -31,17 +31,22 @@ pub fn limits_of(grant: &Grant) -> Limits {
     Limits { rpm, tpm: tpm.map(u64::from), concurrency, budget: grant.budget.map(budget) }
 }
 
+/// The same limits, with the budget moved on to the present period.
+pub(super) fn as_of_now(limits: Limits) -> Limits {
+    Limits { budget: limits.budget.map(|(budget, Period { per, .. })| (budget, period(per, unix_millis()))), ..limits }
+}
+
 pub(super) fn period(per: Per, unix_millis: i64) -> Period {
     let Day(today) = Day::of(unix_millis);
     let (first, days) = match per {
-        Per::Total => return Period { first: Day(0), end: None },
+        Per::Total => return Period { per, first: Day(0), end: None },
         Per::Day => (today, 1),
         Per::Month => {
             let date = Offset::UTC.to_datetime(Timestamp::from_millisecond(unix_millis).unwrap_or_default()).date();
             (today + 1 - i32::from(date.day()), date.days_in_month().into())
         }
     };
-    Period { first: Day(first), end: Some(Day(first + days)) }
+    Period { per, first: Day(first), end: Some(Day(first + days)) }
 }
 
 /// How long a bucket takes to win back so much.

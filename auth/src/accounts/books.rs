@@ -16,10 +16,11 @@ use governor::{
 };
 use tokio::time::Instant;
 use waypost_registry::store::{
-    Claim, Day, Hold, Limits, Money, Period, Report, Shortage, Standing, StoreError, Verdict, WriterId, unix_millis,
+    Claim, Day, Hold, Limits, Money, Period, Purpose, Report, Shortage, Standing, StoreError, Verdict, WriterId,
+    unix_millis,
 };
 
-use super::allowance::{MINUTE, refill_time};
+use super::allowance::{MINUTE, as_of_now, refill_time};
 
 /// Past this, a release that could not be reported is left to lapse.
 const MAX_UNREPORTED: usize = 4096;
@@ -32,7 +33,6 @@ pub(super) struct Books {
     tokens_full_at: Instant,
     holds: HashMap<u64, Hold>,
     held: Money,
-    pub(super) last_cost: Money,
     spent_here: BTreeMap<Day, Money>,
     spent_elsewhere: Option<(Period, Money)>,
     /// When the stores were last asked for a period's spending, and how that went.
@@ -53,7 +53,6 @@ impl Default for Books {
             tokens_full_at: now,
             holds: HashMap::new(),
             held: Money(0),
-            last_cost: Money(0),
             spent_here: BTreeMap::new(),
             spent_elsewhere: None,
             seeding: None,
@@ -82,21 +81,22 @@ impl Books {
         let tokens_full_in =
             |tokens| self.tokens_full_at - now + tpm.map_or(Duration::ZERO, |it| refill_time(tokens, it));
 
+        let is_new = claim.purpose == Purpose::Request;
         let shortage = if left.is_some_and(|left| left <= Money(0)) {
             Some(Shortage::Budget)
-        } else if claim.is_peek {
+        } else if claim.purpose == Purpose::Peek {
             let is_too_soon = |rpm: u32| self.requests_full_at - now + refill_time(1, rpm.into()) > MINUTE;
             claim.limits.rpm.is_some_and(is_too_soon).then_some(Shortage::Requests)
         } else if concurrency.is_some_and(|cap| self.holds.len() >= cap as usize) {
             Some(Shortage::Concurrency)
-        } else if tpm.is_some_and(|tpm| tokens_full_in(claim.tokens.min(tpm)) > MINUTE) {
+        } else if is_new && tpm.is_some_and(|tpm| tokens_full_in(claim.tokens.min(tpm)) > MINUTE) {
             Some(Shortage::Tokens)
         } else if left.is_some_and(|left| left <= self.held) {
             Some(Shortage::Unsettled)
         } else {
             // Last, since what it takes can't be given back.
             let tokens_full_at = now + tokens_full_in(claim.tokens);
-            let granted = self.take_request(now);
+            let granted = !is_new || self.take_request(now);
             if granted {
                 self.tokens_full_at = tokens_full_at;
                 self.hold(claim.hold);
@@ -110,8 +110,10 @@ impl Books {
     pub(super) fn follow(&mut self, claim: &Claim, verdict: Verdict) -> Verdict {
         let now = self.open(claim.limits);
         self.spent_elsewhere = None;
-        if verdict.shortage.is_none() && !claim.is_peek {
+        if verdict.shortage.is_none() && claim.purpose == Purpose::Request {
             self.take_request(now);
+        }
+        if verdict.shortage.is_none() && claim.purpose != Purpose::Peek {
             self.hold(claim.hold);
         }
         self.requests_full_at = now + verdict.standing.requests_full_in;
@@ -123,9 +125,6 @@ impl Books {
         let now = self.open(self.limits);
         if let Some(held) = hold.and_then(|hold| self.holds.remove(&hold.id)) {
             self.held = self.held - held.cost;
-        }
-        if cost > Money(0) {
-            self.last_cost = cost;
         }
         *self.spent_here.entry(Day::of(unix_millis())).or_default() += cost;
         if let Some(tpm) = self.limits.tpm {
@@ -150,21 +149,24 @@ impl Books {
         self.released.truncate(MAX_UNREPORTED);
     }
 
-    /// After a quiet minute its rates have refilled, and the ledger has its spending.
-    pub(super) fn is_active(&self) -> bool {
-        self.limits != Limits::default() && (!self.holds.is_empty() || self.used_at.elapsed() < MINUTE)
+    /// A call is paid for in the period that it ends in, which may have seen no request here yet.
+    pub(super) fn present_limits(&self) -> Limits {
+        as_of_now(self.limits)
     }
 
-    pub(super) fn report(&mut self, key: &Arc<str>, writer: WriterId, new_limits: Option<Limits>) -> Report {
-        if let Some(limits) = new_limits {
-            self.open(limits);
-        }
+    /// After a quiet minute its rates have refilled, and the ledger has its spending.
+    pub(super) fn is_active(&self) -> bool {
+        let has_news = !self.holds.is_empty() || !self.released.is_empty();
+        self.limits != Limits::default() && (has_news || self.used_at.elapsed() < MINUTE)
+    }
+
+    pub(super) fn report(&mut self, key: &Arc<str>, writer: WriterId, limits: Limits) -> Report {
         self.report_due = false;
         Report {
             key: key.clone(),
-            limits: self.limits,
+            limits,
             writer,
-            spent: self.limits.budget.map_or(Money(0), |(_, period)| self.spent_here_in(period)),
+            spent: limits.budget.map_or(Money(0), |(_, period)| self.spent_here_in(period)),
             stored: None,
             live: self.holds.values().copied().collect(),
             released: mem::take(&mut self.released),
@@ -174,7 +176,7 @@ impl Books {
     }
 
     /// Takes up the key's limits, which a reload may have changed, and gives the time.
-    fn open(&mut self, limits: Limits) -> Instant {
+    pub(super) fn open(&mut self, limits: Limits) -> Instant {
         self.used_at = Instant::now();
         if limits.rpm != self.limits.rpm {
             let limiter = |rpm| RateLimiter::direct_with_clock(Quota::per_minute(rpm), TokioClock(self.used_at));

@@ -1,9 +1,9 @@
 use futures_util::{FutureExt, future::join_all};
 use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
-use waypost_registry::store::{Day, Period};
+use waypost_registry::store::{Day, Hold, Limits, Period, unix_millis};
 
-use super::{allowance::period, *};
+use super::{allowance::period, books::Books, *};
 
 fn accounts() -> Arc<Accounts> {
     Accounts::new(1, None, None).0
@@ -14,7 +14,8 @@ fn key(grant: Grant) -> Key {
 }
 
 fn need(tokens: u64, most_usd: f64) -> Need {
-    Need { tokens, most_cost: Money::from_usd(most_usd), patience: Duration::from_secs(120), fail_open: true }
+    let (most_cost, patience) = (Money::from_usd(most_usd), Duration::from_secs(120));
+    Need { tokens, most_cost, patience, fail_open: true, ..Need::default() }
 }
 
 async fn refusal(accounts: &Accounts, key: &Key, need: Need) -> Option<(u16, u64)> {
@@ -74,6 +75,43 @@ async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
+    let (mut first, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    let (second, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    assert!(first.renew(Money(0)).now_or_never().is_some_and(|renewed| renewed.is_ok()));
+    assert!(first.renew(Money::from_usd(0.5)).now_or_never().is_none(), "the second may take the rest");
+
+    second.settle(0, Money::from_usd(0.4));
+    first.renew(Money::from_usd(0.5)).await.unwrap();
+    first.settle(0, Money::from_usd(0.59));
+    advance(Duration::from_secs(30)).await;
+    let (mut last, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    assert_eq!(last.renew(Money::from_usd(0.01)).await.unwrap_err().error().status, 402);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
+    let (mut books, yesterday) = (Books::default(), period(Per::Day, unix_millis() - Day::MILLIS));
+    books.limits = Limits { budget: Some((Money(100), yesterday)), ..Limits::default() };
+    books.settle(None, 0, Money(7));
+    let report = books.report(&"k".into(), 1, books.present_limits());
+    assert_eq!((report.spent, report.limits.budget.map(|(_, period)| period.first)), (Money(7), yesterday.end));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
+    let mut books = Books::default();
+    books.limits.concurrency = Some(1);
+    books.unreported([Hold { id: 1, cost: Money(0), likely_cost: Money(0) }]);
+    advance(Duration::from_secs(3600)).await;
+    assert!(books.is_active());
+    assert_eq!(books.report(&"k".into(), 1, books.limits).released.len(), 1);
+    assert!(!books.is_active());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_budget_whose_spending_is_unknown_fails_closed() {
     let key = key(Grant { budget: Some(Budget { usd: 1.0, per: Per::Day }), ..Grant::default() });
     let closed = Need { fail_open: false, ..need(0, 0.1) };
@@ -83,6 +121,6 @@ async fn a_budget_whose_spending_is_unknown_fails_closed() {
 #[test]
 fn months_are_the_calendars() {
     let millis = |text: &str| text.parse::<jiff::Timestamp>().unwrap().as_millisecond();
-    let Period { first, end } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
+    let Period { first, end, .. } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
     assert_eq!((first, end), (Day::of(millis("2028-02-01T00:00Z")), Some(Day::of(millis("2028-03-01T00:00Z")))));
 }

@@ -1,8 +1,8 @@
 -- What both scripts start with. Times are Redis's own, in microseconds, so replicas' clocks need not agree.
 --
 -- account  a hash: when each rate's bucket is full again, and the sum of the holds
--- holds    a sorted set of "id:most cost:likely cost", by when each lapses
--- spent    a hash for one period: each writer's total, the holds that lapsed, and the sum of both
+-- holds    a sorted set of "writer/id:most cost:likely cost", by when each lapses
+-- spent    a hash for one period: each writer's total, what its lapsed holds were charged, and the sum of them all
 -- born     when this run of Redis was first used
 local account, holds, spent, born = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 -- A new run of Redis may have lost writes, so it is seeded again even if it loaded a snapshot.
@@ -29,19 +29,19 @@ local requests_full_in = math.max((tonumber(stored[1]) or 0) - now, 0)
 local tokens_full_in = math.max((tonumber(stored[2]) or 0) - now, 0)
 local held, account_is_seeded = tonumber(stored[3]) or 0, stored[4]
 
-local function likely_cost_of(hold) return tonumber(string.match(hold, '%d+$')) end
-
 local function hold(name)
   if concurrency or budget then held = held + redis.call('ZADD', holds, whole(now + LEASE), name) * cost_of(name) end
 end
 
 local function release(name) held = held - redis.call('ZREM', holds, name) * cost_of(name) end
 
--- Its process is taken for dead. If that reports it after all, the charge is taken back.
+-- Its process is taken for dead. If that reports after all, the charge is taken back.
 for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, whole(now))) do
   release(lapsed)
-  if budget and redis.call('HSETNX', spent, lapsed, 1) == 1 then
-    redis.call('HINCRBY', spent, 'total', whole(likely_cost_of(lapsed)))
+  if budget then
+    local writer, likely_cost = string.match(lapsed, '^([^/:]*).*:(%d+)$')
+    redis.call('HINCRBY', spent, 'lapsed:' .. writer, likely_cost)
+    redis.call('HINCRBY', spent, 'total', likely_cost)
   end
 end
 local in_flight = redis.call('ZCARD', holds)

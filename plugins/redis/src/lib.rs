@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use waypost_config::{Config, ConfigError};
 use waypost_registry::{
     Plugin, Registries,
-    store::{Claim, Coordinator, Hold, Limits, Report, Shortage, Standing, StoreError, Stored, Verdict},
+    store::{Claim, Coordinator, Hold, Limits, Report, Shortage, Standing, StoreError, Stored, Verdict, WriterId},
 };
 
 use crate::connection::{Connection, Session};
@@ -23,6 +23,7 @@ const PREFIX: &str = "waypost:1";
 
 static RESERVE: LazyLock<Script> = LazyLock::new(|| script(include_str!("reserve.lua")));
 static REPORT: LazyLock<Script> = LazyLock::new(|| script(include_str!("report.lua")));
+static REMEMBER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("remember.lua")));
 
 fn script(body: &str) -> Script {
     Script::new(&[include_str!("account.lua"), body].concat())
@@ -47,7 +48,7 @@ struct Shared(Arc<Connection>);
 
 impl Coordinator for Shared {
     fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict> {
-        let given = json!({"hold": hold(&claim.hold), "tokens": claim.tokens, "is_peek": claim.is_peek});
+        let given = json!({"hold": hold(claim.writer, &claim.hold), "tokens": claim.tokens, "purpose": claim.purpose});
         async move {
             let (word, requests, tokens): (String, u64, u64) =
                 self.run(&RESERVE, &claim.key, claim.limits, given).await?;
@@ -68,8 +69,9 @@ impl Coordinator for Shared {
 
     fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()> {
         let totals = report.stored.iter().flatten().copied().chain([(report.writer, report.spent)]);
-        let holds = |holds: &[Hold]| holds.iter().map(hold).collect::<Value>();
+        let holds = |holds: &[Hold]| holds.iter().map(|it| hold(report.writer, it)).collect::<Value>();
         let given = json!({
+            "writer": report.writer.to_string(),
             "seeds": report.stored.is_some(),
             "totals": totals.map(|(writer, spent)| json!([writer.to_string(), spent.0])).collect::<Value>(),
             "live": holds(&report.live),
@@ -82,7 +84,12 @@ impl Coordinator for Shared {
     }
 
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()> {
-        self.0.query(redis::cmd("SET").arg(remembered(&name)).arg(value).arg("EX").arg(ttl.as_secs()).clone()).boxed()
+        let call = move |mut session: Session| async move {
+            let mut invocation = REMEMBER.key(remembered(&name));
+            invocation.key(format!("{PREFIX}:pins")).arg(value).arg(ttl.as_secs());
+            invocation.invoke_async(&mut session.commands).await
+        };
+        self.0.with(call).boxed()
     }
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>> {
@@ -137,8 +144,8 @@ fn invocation<'s>(script: &'s Script, key: &str, limits: Limits, run_id: &str, g
     invocation
 }
 
-fn hold(hold: &Hold) -> String {
-    format!("{:x}:{}:{}", hold.id, hold.cost.0, hold.likely_cost.0)
+fn hold(writer: WriterId, hold: &Hold) -> String {
+    format!("{writer}/{:x}:{}:{}", hold.id, hold.cost.0, hold.likely_cost.0)
 }
 
 fn remembered(name: &u64) -> String {

@@ -9,22 +9,17 @@ if budget then
       redis.call('HINCRBY', spent, 'total', whole(rise))
     end
   end
+  -- It lives, so its total and its holds cover all that it has done.
+  local lapsed = 'lapsed:' .. given.writer
+  redis.call('HINCRBY', spent, 'total', whole(0 - (redis.call('HGET', spent, lapsed) or 0)))
+  redis.call('HDEL', spent, lapsed)
+
   if given.seeds then redis.call('HSET', spent, seeded, 1) end
   if period_end > 0 then redis.call('EXPIREAT', spent, whole((period_end + 1) * 86400)) end
 end
 
-local function refund(name)
-  if redis.call('HDEL', spent, name) == 1 then redis.call('HINCRBY', spent, 'total', whole(0 - likely_cost_of(name))) end
-end
-
-for _, name in ipairs(given.released) do
-  release(name)
-  refund(name)
-end
-for _, name in ipairs(given.live) do
-  hold(name)
-  refund(name)
-end
+for _, name in ipairs(given.released) do release(name) end
+for _, name in ipairs(given.live) do hold(name) end
 
 if warming_up or not account_is_seeded then
   requests_full_in = math.max(requests_full_in, given.requests_full_in)

@@ -1,8 +1,8 @@
-//! What a request used and cost. Where a provider did work and reported none of it, that is estimated.
+//! What a request used and cost, over all of its attempts.
 
-use waypost_providers::{Api, FailureKind, Usage, estimate_tokens};
+use waypost_providers::{Api, Usage};
 use waypost_registry::store::Money;
-use waypost_routing::Attempt;
+use waypost_routing::{Attempt, Used};
 
 use super::{CacheUse, Record};
 
@@ -29,22 +29,19 @@ impl Bill {
             bill.saved = kept.cost;
         }
         for attempt in record.trail.attempts() {
-            if let Some((usage, estimated)) = record.usage_of(attempt) {
-                let units = if attempt.progress.done { attempt.progress.units } else { record.units_asked };
-                bill.add(attempt, usage, units, estimated);
+            if let Some(used) = record.used_by(attempt) {
+                bill.add(attempt, used);
             }
         }
         bill
     }
 
-    fn add(&mut self, attempt: &Attempt, usage: Usage, units: u64, estimated: bool) {
-        let prices = attempt.target.prices();
-        let cost = prices.as_ref().map(|prices| Money::of(&usage, prices) + Money::of_units(units, prices));
-        if let Some((prices, cost)) = prices.zip(cost).filter(|_| usage.cache_read > 0) {
-            self.saved = Money::of(
-                &Usage { input: usage.input.saturating_add(usage.cache_read), cache_read: 0, ..usage },
-                &prices,
-            ) - cost;
+    fn add(&mut self, attempt: &Attempt, Used { usage, estimated, cost }: Used) {
+        if usage.cache_read > 0
+            && let Some((prices, cost)) = attempt.target.prices().zip(cost)
+        {
+            let uncached = Usage { input: usage.input.saturating_add(usage.cache_read), cache_read: 0, ..usage };
+            self.saved = Money::of(&uncached, &prices) - cost;
         }
         self.usage.add(&usage);
         self.estimated |= estimated;
@@ -54,18 +51,7 @@ impl Bill {
 }
 
 impl Record {
-    /// What one attempt used, if anything, and whether that is an estimate.
-    pub(crate) fn usage_of(&self, attempt: &Attempt) -> Option<(Usage, bool)> {
-        let progress = attempt.progress;
-        // A provider that we stopped waiting for has read the prompt. One that failed with no content charges nothing.
-        let did_work = progress.committed || attempt.failure.as_ref().is_none_or(|it| it.kind == FailureKind::Timeout);
-        if !did_work || !attempt.was_called() || self.api == Api::CountTokens {
-            return None;
-        }
-        if let Some(usage) = progress.usage.filter(|_| progress.done) {
-            return Some((usage, false));
-        }
-        let usage = progress.usage.unwrap_or(Usage { input: self.prompt_estimate, ..Usage::default() });
-        Some((Usage { output: usage.output.max(estimate_tokens(progress.content_bytes)), ..usage }, true))
+    pub(crate) fn used_by(&self, attempt: &Attempt) -> Option<Used> {
+        attempt.used(self.trail.size).filter(|_| self.api != Api::CountTokens)
     }
 }

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use http::StatusCode;
 use opentelemetry::trace::SpanKind;
 use tokio::time::Instant;
-use waypost_auth::{Allowance, Reservation};
+use waypost_auth::Allowance;
 use waypost_providers::{Api, ApiError, Inbound};
-use waypost_routing::{Answer, Attempt, Body, Exhausted, Live, Plan, Source, Target, Trail};
+use waypost_routing::{Answer, Attempt, Body, Exhausted, Live, Plan, Size, Source, Target, Trail};
 
 use crate::{
     admit::Admitted,
@@ -66,11 +66,7 @@ pub(crate) struct Record {
     pub(crate) read_at: Instant,
     pub(crate) refusal: Option<&'static str>,
     pub(crate) first_token: Option<Duration>,
-    pub(crate) prompt_estimate: u64,
-    /// Of media.
-    units_asked: u64,
     pub(crate) bill: Bill,
-    pub(crate) reservation: Option<Reservation>,
     pub(crate) allowance: Option<Allowance>,
     pub(crate) conversation: Option<Conversation>,
     /// How long the trail was when its stream was last resumed.
@@ -113,10 +109,7 @@ impl Record {
             refusal: None,
             span: None,
             first_token: None,
-            prompt_estimate: 0,
-            units_asked: 0,
             bill: Bill::default(),
-            reservation: None,
             allowance: None,
             conversation: None,
             resumed_at: 0,
@@ -157,8 +150,7 @@ impl Record {
 
     pub(crate) fn read(&mut self, inbound: &Inbound) {
         self.streams = inbound.streams();
-        self.prompt_estimate = inbound.estimate_tokens();
-        self.units_asked = inbound.units();
+        self.trail.size = Size { prompt_tokens: inbound.estimate_tokens(), units: inbound.units() };
         self.prompt = self.admitted.runtime.settings.ledger.prompts.then(|| inbound.bytes().clone());
     }
 
@@ -276,7 +268,7 @@ impl Record {
     fn end(&mut self, outcome: Outcome) {
         (self.outcome, self.is_settled) = (outcome, true);
         self.bill = Bill::of(self);
-        if let Some(reservation) = self.reservation.take() {
+        if let Some(reservation) = self.trail.reservation.take() {
             reservation.settle(self.bill.usage.total(), self.bill.cost.unwrap_or_default());
         }
         if let CacheUse::Miss(keeping) = &mut self.cache

@@ -104,7 +104,7 @@ impl Case<'_> {
             return;
         }
         let last_fault = calls.last().map(|call| call.fault.expect("a good answer reaches the client"));
-        let is_over_budget = budget_usd < 1.0 && calls.is_empty() && exchange.body.contains("budget");
+        let is_over_budget = budget_usd < 1.0 && exchange.body.contains("budget");
         let has_broken = exchange.body.contains("broke off");
         // A call is kept back for each target, which only a short allowance or a broken stream can undo.
         let is_capped = calls.len() == setup.max_attempts && (setup.max_attempts < setup.route.len() || has_broken);
@@ -150,8 +150,7 @@ async fn every_reservation_settles(run: &Run, rows: &[Entry]) {
     let shortage_with = async |budget: Money| {
         let budget = Some(Budget { usd: budget.usd(), per: Per::Total });
         let key = Key { name: "caller".into(), grant: Grant { budget, concurrency: Some(1), ..Grant::default() } };
-        let need = Need { tokens: 0, most_cost: Money(0), patience: Duration::ZERO, fail_open: false };
-        match run.gateway.accounts.reserve(&key, need).await {
+        match run.gateway.accounts.reserve(&key, Need::default()).await {
             Err(Denial::Short { shortage, .. }) => Some(shortage),
             other => other.map(|_| None).unwrap(),
         }

@@ -64,7 +64,7 @@ impl Traces {
                 KeyValue::new("gen_ai.provider.name", target.provider.id.clone()),
                 KeyValue::new("gen_ai.request.model", target.model.clone()),
             ]);
-            if let Some((usage, _)) = record.usage_of(attempt) {
+            if let Some(usage) = record.used_by(attempt).map(|used| used.usage) {
                 call.0.span().set_attributes([
                     count("gen_ai.usage.input_tokens", usage.prompt()),
                     count("gen_ai.usage.output_tokens", usage.output),

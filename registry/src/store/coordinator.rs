@@ -1,6 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::stream::BoxStream;
+use serde::Serialize;
+use waypost_config::Per;
 
 use super::{Day, Money, Stored, WriterId};
 
@@ -11,7 +13,7 @@ pub trait Coordinator: Send + Sync {
     /// Takes in what a process knows of a key. Its holds lapse unless it goes on reporting them.
     fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()>;
 
-    /// Small values that every replica should see, for a while.
+    /// Small values that every replica should see, for a while. Only so many are kept.
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()>;
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>>;
@@ -34,6 +36,7 @@ pub struct Limits {
 /// The days that a budget covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
+    pub per: Per,
     pub first: Day,
     /// The first day after it.
     pub end: Option<Day>,
@@ -44,17 +47,27 @@ pub struct Period {
 pub struct Hold {
     pub id: u64,
     pub cost: Money,
-    /// What is charged if it lapses: its process died, but the provider will still want paying.
+    /// What is charged if it lapses, unless its process is heard from again: the provider will still want paying.
     pub likely_cost: Money,
 }
 
 pub struct Claim {
     pub key: Arc<str>,
     pub limits: Limits,
+    pub writer: WriterId,
     pub hold: Hold,
     pub tokens: u64,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Request,
+    /// Another call for a request that is already in, or on its behalf, so the rates do not count it.
+    Renewal,
     /// Takes nothing, and asks only whether the budget is spent or the request rate used up.
-    pub is_peek: bool,
+    Peek,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

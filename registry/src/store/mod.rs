@@ -11,7 +11,7 @@ pub mod sql;
 
 use std::sync::Arc;
 
-pub use coordinator::{Claim, Coordinator, Hold, Limits, Period, Report, Shortage, Standing, Verdict};
+pub use coordinator::{Claim, Coordinator, Hold, Limits, Period, Purpose, Report, Shortage, Standing, Verdict};
 pub use database::{Database, Document};
 use futures_util::future::BoxFuture;
 pub use ledger::{Batch, Day, Dimension, Entry, Totals, UsageQuery, WriterId};

@@ -10,7 +10,7 @@ use waypost_providers::{Failure, FailureKind, Prepared, Progress, Relay};
 use waypost_registry::Reply;
 
 use super::{
-    Answer, Body, Live, Walk,
+    Answer, Body, Live, Trail, Walk,
     leg::{Leg, Limits},
 };
 use crate::{
@@ -35,6 +35,7 @@ impl Walk<'_> {
     ) -> Result<Answer, Failure> {
         let wire = link.wire(self.inbound.api(), &target.model);
         let prepared = self.prepare(target, link, credential, cautious).await;
+        let prepared = self.trail.afford_call(self.deadline).await.and(prepared);
         let prepared = prepared.inspect_err(|failure| self.trail.skip(target, failure.clone()))?;
 
         let (patience, awaited) = match self.inbound.streams() {
@@ -114,19 +115,17 @@ impl Walk<'_> {
 
         let relay = reader.relay(&reply.headers);
         if !self.inbound.streams() {
-            let (bytes, progress) = read_whole(reply, relay).await.map_err(|failure| secrets.mask(failure))?;
-            self.trail.progressed(progress);
+            let bytes = read_whole(reply, relay, self.trail).await.map_err(|failure| secrets.mask(failure))?;
             return Ok(Answer { changes, body: Body::Whole(bytes) });
         }
         let limits = Limits { idle: link.idle_timeout, deadline: self.deadline, policy: self.policy.clone() };
         let health = (self.walker.health.clone(), Subject::of_model(link, &target.model, self.inbound.api()));
-        let leg = Leg::open(reply.body, relay, secrets, limits, health).await?;
-        self.trail.progressed(leg.progress());
+        let leg = Leg::open(reply.body, relay, secrets, limits, health, self.trail).await?;
         Ok(Answer { changes, body: Body::Stream(Live::new(leg)) })
     }
 }
 
-async fn read_whole(mut reply: Reply, mut relay: Box<dyn Relay>) -> Result<(Bytes, Progress), Failure> {
+async fn read_whole(mut reply: Reply, mut relay: Box<dyn Relay>, trail: &mut Trail) -> Result<Bytes, Failure> {
     let (mut out, mut read) = (Vec::new(), 0);
     while let Some(chunk) = reply.body.next().await {
         let chunk = chunk?;
@@ -135,8 +134,12 @@ async fn read_whole(mut reply: Reply, mut relay: Box<dyn Relay>) -> Result<(Byte
             let message = format!("its reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
             return Err(Failure::new(FailureKind::Transient, message));
         }
-        relay.push(&chunk, &mut out)?;
+        let pushed = relay.push(&chunk, &mut out);
+        // What has come must be paid for whatever follows, though the client has none of it yet.
+        trail.progressed(Progress { committed: false, ..relay.progress() });
+        pushed?;
     }
     relay.finish(&mut out)?;
-    Ok((out.into(), relay.progress()))
+    trail.progressed(relay.progress());
+    Ok(out.into())
 }

@@ -29,10 +29,13 @@ impl Exhausted {
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
         };
         let summary = |status, code| ApiError::new(status, code, format!("No target answered: {trail}"));
-        let worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout]).is_some();
+        let mut worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout]).is_some();
 
         let mut native_body = None;
-        let mut error = if let Some(refusal) = last(&[Invalid]).or(only(&[Mistranslated, Amendable])) {
+        let mut error = if let Some(denial) = trail.denial.as_deref() {
+            worth_retrying = denial.status != StatusCode::PAYMENT_REQUIRED;
+            denial.clone()
+        } else if let Some(refusal) = last(&[Invalid]).or(only(&[Mistranslated, Amendable])) {
             native_body = refusal.native_body.clone();
             let status = refusal.status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
             ApiError::new(status, "invalid_request", refusal.message.clone())

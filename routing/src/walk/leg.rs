@@ -8,6 +8,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use waypost_config::RoutingSettings;
 use waypost_providers::{ApiError, Failure, FailureKind, Progress, Relay};
 
+use super::Trail;
 use crate::{Health, health::Subject, link::Secrets};
 
 /// How much a provider may send before its first content.
@@ -47,6 +48,7 @@ impl Leg {
         secrets: Secrets,
         limits: Limits,
         health: (Health, Subject),
+        trail: &mut Trail,
     ) -> Result<Self, Failure> {
         let (upstream, out, alarm) = (Some(upstream), Vec::new(), Box::pin(sleep(limits.idle)));
         let mut leg =
@@ -58,6 +60,7 @@ impl Leg {
                 None => {
                     let item = read(&mut leg.upstream).await;
                     leg.take(item);
+                    trail.progressed(leg.progress());
                 }
             }
         }

@@ -12,6 +12,7 @@ mod resume;
 #[cfg(test)]
 mod tests;
 mod trail;
+mod usage;
 mod visit;
 
 use std::{
@@ -23,12 +24,13 @@ use std::{
 use budget::RetryBudget;
 use bytes::Bytes;
 pub use exhausted::Exhausted;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, poll_immediate};
 use http::HeaderMap;
 pub use live::Live;
 use resume::Resume;
 use tokio::time::Instant;
 pub use trail::{Attempt, Trail};
+pub use usage::{Size, Used};
 use visit::{Manner, Outcome};
 use waypost_config::RoutingSettings;
 use waypost_providers::{Failure, FailureKind, Inbound, Memory, Splice};
@@ -222,8 +224,16 @@ impl<'a> Walk<'a> {
         if !target.is_text_only() {
             return Ok(None);
         }
-        if let Some(describe) = self.describe.take() {
-            self.described = Some(describe.await.map(|inbound| inbound.map(Box::new)).map_err(Box::new));
+        if let Some(mut describe) = self.describe.take() {
+            // With no images, or only known ones, it makes no call and is ready at once.
+            let described = match poll_immediate(&mut describe).await {
+                Some(described) => described,
+                None => {
+                    self.trail.make_way();
+                    describe.await
+                }
+            };
+            self.described = Some(described.map(|inbound| inbound.map(Box::new)).map_err(Box::new));
         }
         match &self.described {
             Some(Ok(inbound)) => Ok(inbound.as_deref()),
@@ -234,7 +244,8 @@ impl<'a> Walk<'a> {
 
     /// Whether the caps allow another call, with `reserved` more kept back.
     fn may_call(&self, reserved: usize) -> bool {
-        self.trail.calls() + reserved < self.policy.max_attempts as usize && Instant::now() < self.deadline
+        let has_calls = self.trail.calls() + reserved < self.policy.max_attempts as usize;
+        has_calls && self.trail.denial.is_none() && Instant::now() < self.deadline
     }
 
     /// Sleeps, unless that would pass the deadline.

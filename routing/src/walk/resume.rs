@@ -31,6 +31,8 @@ pub(super) enum Obstacle {
     Content,
     #[error("too many requests are being retried at once")]
     Budget,
+    #[error("the key's budget does not cover another call")]
+    Money,
     #[error("no target could finish it within the request's limits")]
     Exhausted,
 }
@@ -75,7 +77,7 @@ impl Resume {
         let answer = walk.run(&targets).await;
         drop(walk);
         let Some((Answer { changes, body: Body::Stream(live) }, answered)) = answer.zip(trail.attempts().last()) else {
-            return Err(Obstacle::Exhausted);
+            return Err(if trail.denial.is_some() { Obstacle::Money } else { Obstacle::Exhausted });
         };
         let Target { provider, model, info, .. } = &answered.target;
         self.splice.join(&self.inbound, info);

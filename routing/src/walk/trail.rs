@@ -4,9 +4,10 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use waypost_auth::Credential;
-use waypost_providers::{Failure, FailureKind, Progress};
+use waypost_auth::{Credential, Reservation};
+use waypost_providers::{ApiError, Failure, FailureKind, Progress};
 
+use super::Size;
 use crate::{Target, health::Resting};
 
 #[derive(Default)]
@@ -14,6 +15,11 @@ pub struct Trail {
     pub(super) attempts: Vec<Attempt>,
     /// Is shown the attempts whenever the last of them begins, ends or is skipped.
     pub watcher: Option<Watcher>,
+    pub size: Size,
+    /// What the caller's key has set aside for the next call.
+    pub reservation: Option<Reservation>,
+    /// Why the key may make no further call.
+    pub(super) denial: Option<Box<ApiError>>,
 }
 
 type Watcher = Box<dyn Fn(&[Attempt]) + Send + Sync>;

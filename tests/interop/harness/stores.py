@@ -26,7 +26,7 @@ class Server:
 
 
 class Redis(Server):
-    """It saves nothing, so a restart loses everything."""
+    """It saves nothing unless it is asked to, so a restart loses everything."""
 
     CRASH = signal.SIGKILL
 

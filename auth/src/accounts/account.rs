@@ -1,0 +1,154 @@
+//! One key's books, and the stores that they are kept in step with.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use scopeguard::ScopeGuard;
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::Instant,
+};
+use waypost_registry::store::{
+    Claim, Coordinator, Database, Hold, Limits, Money, Period, Report, Shortage, StoreError, Verdict, WriterId,
+};
+
+use super::books::Books;
+
+const MAX_WAITING: usize = 512;
+
+type Spending = Vec<(WriterId, Money)>;
+
+#[derive(Clone)]
+pub(super) struct Stores {
+    pub(super) writer: WriterId,
+    pub(super) database: Option<Arc<dyn Database>>,
+    pub(super) coordinator: Option<Arc<dyn Coordinator>>,
+    /// Where to say that a report is due. A full queue only delays it to the next heartbeat.
+    pub(super) due: mpsc::Sender<Arc<Account>>,
+}
+
+pub(super) struct Account {
+    pub(super) name: Arc<str>,
+    pub(super) stores: Stores,
+    pub(super) waiting_room: Semaphore,
+    books: Mutex<Books>,
+    /// Held across a call to a store, so that reports stay in order and a burst causes one look-up.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Account {
+    pub(super) fn new(name: Arc<str>, stores: Stores) -> Self {
+        Self {
+            name,
+            stores,
+            waiting_room: Semaphore::new(MAX_WAITING),
+            books: Mutex::default(),
+            turn: Default::default(),
+        }
+    }
+
+    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails where a budget's spending cannot be found out.
+    pub(super) async fn judge(self: &Arc<Self>, claim: &Claim, fail_open: bool) -> Result<Verdict, StoreError> {
+        if let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) {
+            // If the call is cancelled or lost, the coordinator may have granted it all the same.
+            let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
+            match self.ask(coordinator, claim).await {
+                Ok(verdict) => {
+                    ScopeGuard::into_inner(in_doubt);
+                    return Ok(self.books().follow(claim, verdict));
+                }
+                Err(error) if claim.limits.budget.is_some() && !fail_open => return Err(error),
+                Err(_) => {}
+            }
+        }
+        self.seed(&claim.limits).await.or_else(|error| if fail_open { Ok(()) } else { Err(error) })?;
+        Ok(self.books().judge(claim))
+    }
+
+    pub(super) fn settle(self: &Arc<Self>, hold: Option<Hold>, token_correction: i64, cost: Money) {
+        let mut books = self.books();
+        books.settle(hold, token_correction, cost);
+        if self.stores.coordinator.is_some() && books.owe_report(hold, token_correction) {
+            self.stores.due.try_send(self.clone()).ok();
+        }
+    }
+
+    pub(super) async fn report(&self) {
+        let Some(coordinator) = self.stores.coordinator.as_deref() else { return };
+        let _turn = self.turn.lock().await;
+        let limits = self.books().present_limits();
+        self.send(coordinator, limits, None).await.ok();
+    }
+
+    /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
+    pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
+        let limits = self.books().present_limits();
+        let Some((_, period)) = limits.budget else { return Ok(()) };
+        let stored = self.stored(&limits).await?;
+        let _turn = self.turn.lock().await;
+        self.learn(period, &stored);
+        let Some(coordinator) = self.stores.coordinator.as_deref() else { return Ok(()) };
+        self.send(coordinator, limits, Some(stored)).await
+    }
+
+    async fn send(
+        &self,
+        coordinator: &dyn Coordinator,
+        limits: Limits,
+        stored: Option<Spending>,
+    ) -> Result<(), StoreError> {
+        let report = Report { stored, ..self.books().report(&self.name, self.stores.writer, limits) };
+        let unheard = scopeguard::guard(report, |report| self.books().unreported(report.released));
+        coordinator.report(&unheard).await?;
+        ScopeGuard::into_inner(unheard);
+        Ok(())
+    }
+
+    async fn ask(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
+        let verdict = coordinator.reserve(claim).await?;
+        if verdict.shortage != Some(Shortage::Unseeded) {
+            return Ok(verdict);
+        }
+        let seeding = async {
+            let stored = self.stored(&claim.limits).await?;
+            self.books().open(claim.limits);
+            self.send(coordinator, claim.limits, Some(stored)).await
+        };
+        self.once_for_all(seeding).await?;
+        coordinator.reserve(claim).await
+    }
+
+    /// Learns what other processes, and earlier runs, have spent in the period.
+    async fn seed(&self, limits: &Limits) -> Result<(), StoreError> {
+        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.books().knows(*period)) else {
+            return Ok(());
+        };
+        self.once_for_all(async { self.stored(limits).await.map(|stored| self.learn(period, &stored)) }).await
+    }
+
+    fn learn(&self, period: Period, stored: &Spending) {
+        let others = stored.iter().filter(|(writer, _)| *writer != self.stores.writer);
+        self.books().learn(period, others.map(|(_, spent)| *spent).sum());
+    }
+
+    /// Those who waited while it ran share its outcome.
+    async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+        let asked_at = Instant::now();
+        let _turn = self.turn.lock().await;
+        if let Some((_, outcome)) = self.books().seeding.clone().filter(|(at, _)| *at > asked_at) {
+            return outcome;
+        }
+        let outcome = seeding.await;
+        self.books().seeding = Some((Instant::now(), outcome.clone()));
+        outcome
+    }
+
+    async fn stored(&self, limits: &Limits) -> Result<Spending, StoreError> {
+        let Some((_, period)) = limits.budget else { return Ok(Vec::new()) };
+        let database = self.stores.database.as_ref().ok_or_else(|| StoreError("there is no ledger".to_owned()))?;
+        database.spending(&self.name, period.first).await
+    }
+}

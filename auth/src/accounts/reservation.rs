@@ -1,0 +1,107 @@
+//! One request's share of its key's limits: waiting for it, renewing it and giving it back.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+use waypost_registry::store::{Claim, Hold, Limits, Money, Purpose, Shortage, Verdict};
+
+use super::{Allowance, Denial, account::Account, allowance::as_of_now};
+
+const FIRST_WAIT: Duration = Duration::from_millis(10);
+const LONGEST_WAIT: Duration = Duration::from_millis(320);
+/// A release travels to the coordinator after its answer left, and the client's next request may overtake it.
+const RELEASE_LAG: Duration = Duration::from_millis(50);
+
+/// What a request may use, and how the operator wants it treated.
+#[derive(Clone, Copy, Default)]
+pub struct Need {
+    pub tokens: u64,
+    pub most_cost: Money,
+    /// What it is charged if this process dies before it ends.
+    pub likely_cost: Money,
+    /// How long it may wait for others to settle.
+    pub patience: Duration,
+    pub fail_open: bool,
+}
+
+/// Released when dropped, whatever the path.
+pub struct Reservation {
+    account: Arc<Account>,
+    hold: Option<Hold>,
+    claimed_tokens: u64,
+    /// What each further call needs. Only a budget makes it ask again.
+    renewal: Option<Need>,
+    paid: Money,
+    used: (u64, Money),
+}
+
+impl Reservation {
+    pub(super) fn empty(account: Arc<Account>) -> Self {
+        Self { account, hold: None, claimed_tokens: 0, renewal: None, paid: Money(0), used: (0, Money(0)) }
+    }
+
+    /// Gives up its hold until it is renewed, so that the calls made on its behalf don't wait for it for ever.
+    pub fn make_way(&mut self) {
+        if self.renewal.is_some() {
+            self.account.settle(self.hold.take(), 0, Money(0));
+        }
+    }
+
+    /// A hold covers one call that costs money. Before another, this pays for those so far and claims a new one.
+    pub async fn renew(&mut self, cost_so_far: Money) -> Result<(), Denial> {
+        let Some(need) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
+            return Ok(());
+        };
+        self.account.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
+        let limits = self.account.books().limits;
+        // Boxed, so that what is rare does not enlarge every request.
+        Box::pin(self.claim(limits, need, Purpose::Renewal)).await.map(drop)
+    }
+
+    /// For all of the request's calls.
+    pub fn settle(mut self, tokens: u64, cost: Money) {
+        self.used = (tokens, cost - self.paid);
+    }
+
+    pub(super) async fn claim(&mut self, limits: Limits, need: Need, purpose: Purpose) -> Result<Allowance, Denial> {
+        let (account, started, mut wait) = (&self.account, Instant::now(), FIRST_WAIT);
+        let cost = limits.budget.map_or(Money(0), |(budget, _)| budget.min(need.most_cost));
+        let tokens = if purpose == Purpose::Request { need.tokens } else { 0 };
+        loop {
+            let (key, writer, limits) = (account.name.clone(), account.stores.writer, as_of_now(limits));
+            let hold = Hold { id: fastrand::u64(..), cost, likely_cost: cost.min(need.likely_cost) };
+            let claim = Claim { key, limits, writer, hold, tokens, purpose };
+            let Verdict { shortage, standing } =
+                account.judge(&claim, need.fail_open).await.map_err(Denial::Unknown)?;
+            let allowance = Allowance { limits, standing };
+            let Some(shortage) = shortage else {
+                self.hold = (purpose != Purpose::Peek).then_some(hold);
+                self.claimed_tokens += tokens;
+                self.renewal = limits.budget.map(|_| need);
+                return Ok(allowance);
+            };
+            let patience = match shortage {
+                Shortage::Unsettled | Shortage::Unseeded => need.patience,
+                Shortage::Concurrency if purpose == Purpose::Renewal => need.patience,
+                Shortage::Concurrency if account.stores.coordinator.is_some() => RELEASE_LAG,
+                _ => Duration::ZERO,
+            };
+            let place = account.waiting_room.try_acquire();
+            if started.elapsed() >= patience || place.is_err() {
+                return Err(Denial::Short { shortage, allowance, tokens });
+            }
+            sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
+            wait = LONGEST_WAIT.min(wait * 2);
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let (tokens, cost) = self.used;
+        if self.hold.is_some() || self.used != (self.claimed_tokens, Money(0)) {
+            let correction = i64::try_from(tokens).unwrap_or(i64::MAX).saturating_sub_unsigned(self.claimed_tokens);
+            self.account.settle(self.hold, correction, cost);
+        }
+    }
+}
