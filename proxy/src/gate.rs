@@ -59,7 +59,8 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
         // Few media replies count tokens, so a price for tokens alone would make them all but free.
         Api::Media(_) => prices.unit.is_none().then(|| {
             format!(
-                " for media. The operator can set {}.unit, which is 0 for a model that charges by the token",
+                " for media. The operator can set {}.unit; for a model that charges by the token, to 0 beside `input` \
+                 and `output`",
                 setting()
             )
         }),

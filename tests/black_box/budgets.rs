@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     keys::{ADMIN, TEAM, ask, config},
-    support::{Reply, Waypost, chat, finish, text},
+    support::{Home, Reply, Waypost, chat, finish, text},
 };
 
 #[tokio::test]
@@ -83,6 +83,10 @@ async fn a_price_for_tokens_is_no_price_for_media() {
     let refused = waypost.post("/v1/videos", json!({"model": "a:film", "prompt": "a cat"}), &TEAM).await;
     assert!(refused.message().contains("providers.a.models.film.cost.unit"), "{refused:?}");
     assert!(waypost.mock.calls().is_empty());
+
+    let half_done = Home::new(&config("rpm: 1").replace("input: 0, output: 5000", "unit: 0")).await;
+    let run = half_done.run(&["check"]).await;
+    assert!(run.code == 2 && run.stderr.contains("add its `input` and `output`"), "{}", run.stderr);
 }
 
 #[tokio::test]

@@ -173,6 +173,9 @@ fn cost(setting: &Setting<'_>) -> Cost {
         unit: section.get("unit").parse("US dollars for one image, second or character, such as 0.04", dollars),
         above: section.get("above").entries().into_iter().filter_map(tier).collect(),
     };
+    if cost.unit == Some(0.0) && !setting.child("input").is_set() && !setting.child("output").is_set() {
+        setting.fail("`unit: 0` alone would make this model free; add its `input` and `output` prices, even if 0");
+    }
     section.finish(Severity::Warning, &[]);
     cost
 }

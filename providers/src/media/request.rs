@@ -119,7 +119,7 @@ impl Attached {
         let wants_text = matches!(request.text("response_format"), Some("text" | "srt" | "vtt"));
         let MediaCall { method, path, headers, body } = codec.encode(request, &mut changes)?;
         let changes = changes.into_tokens();
-        let is_priced_by_token = target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_none());
+        let is_priced_by_token = target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_none_or(|usd| usd == 0.0));
         let reader = Reader {
             api: inbound.api(),
             streams: false,
