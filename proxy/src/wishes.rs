@@ -20,7 +20,7 @@ pub(crate) struct Wishes {
     /// Whether a cached answer won't do, and whether this one must not be kept either.
     pub(crate) no_cache: bool,
     pub(crate) no_store: bool,
-    /// The operator's config chose this call, for a request that was let in. The key pays, under that reservation.
+    /// The operator's config chose this call, for a request that was let in. The key pays, and only its budget applies.
     pub(crate) is_side_call: bool,
     /// The plugin that makes this call, and why. It fires no hooks, and the plugin's grants choose its models.
     pub(crate) plugin: Option<Arc<str>>,

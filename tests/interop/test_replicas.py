@@ -164,6 +164,26 @@ def test_a_dead_replicas_place_lapses_under_steady_traffic(mock, fleet):
     assert [ask(fleet.replicas[1 + turn % 2], key) for turn in range(20)] == [200] * 20
 
 
+def test_a_request_keeps_one_place_while_its_images_are_described(mock, fleet, tmp_path):
+    config = json.loads((fleet.replicas[0].home / "config.yaml").read_text())
+    config["model"]["supports_vision"] = False
+    config["auxiliary"] = {"vision": {"provider": "paid", "model": "eyes"}}
+    release = threading.Event()
+    mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
+    images = [{"type": "image_url", "image_url": {"url": f"https://images.test/{at}"}} for at in range(3)]
+    question = {"messages": [{"role": "user", "content": images}]}
+    key = issue(fleet, concurrency=2, budget={"usd": 1000, "per": "total"})
+    with serving(tmp_path, config) as text_only, ThreadPoolExecutor(2) as clients:
+        first = clients.submit(text_only.call, "POST", "/v1/chat/completions", question, key)
+        eventually("three descriptions at once", lambda: len(mock.calls) == 3)
+        second = clients.submit(ask, fleet.replicas[0], key)
+        eventually("a second request", lambda: len(mock.calls) == 4)
+        assert ask(fleet.replicas[1], key) == 429
+        release.set()
+        assert first.result()["choices"] and second.result() == 200
+        eventually("every release", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n")
+
+
 def test_a_lost_counter_is_rebuilt_once(fleet):
     key = issue(fleet, budget={"usd": 0.125, "per": "total"})
     assert [ask(fleet.replicas[turn % 3], key) for turn in range(10)] == [200] * 10

@@ -33,6 +33,7 @@ pub(super) struct Books {
     tokens_full_at: Instant,
     holds: HashMap<u64, Hold>,
     held: Money,
+    places: u32,
     spent_here: BTreeMap<Day, Money>,
     spent_elsewhere: Option<(Period, Money)>,
     /// When the stores were last asked for a period's spending, and how that went.
@@ -53,6 +54,7 @@ impl Default for Books {
             tokens_full_at: now,
             holds: HashMap::new(),
             held: Money(0),
+            places: 0,
             spent_here: BTreeMap::new(),
             spent_elsewhere: None,
             seeding: None,
@@ -87,7 +89,7 @@ impl Books {
         } else if claim.purpose == Purpose::Peek {
             let is_too_soon = |rpm: u32| self.requests_full_at - now + refill_time(1, rpm.into()) > MINUTE;
             claim.limits.rpm.is_some_and(is_too_soon).then_some(Shortage::Requests)
-        } else if concurrency.is_some_and(|cap| self.holds.len() >= cap as usize) {
+        } else if is_new && concurrency.is_some_and(|cap| self.places >= cap) {
             Some(Shortage::Concurrency)
         } else if is_new && tpm.is_some_and(|tpm| tokens_full_in(claim.tokens.min(tpm)) > MINUTE) {
             Some(Shortage::Tokens)
@@ -125,6 +127,7 @@ impl Books {
         let now = self.open(self.limits);
         if let Some(held) = hold.and_then(|hold| self.holds.remove(&hold.id)) {
             self.held = self.held - held.cost;
+            self.places -= u32::from(held.is_place);
         }
         *self.spent_here.entry(Day::of(unix_millis())).or_default() += cost;
         if let Some(tpm) = self.limits.tpm {
@@ -197,9 +200,10 @@ impl Books {
         outcome.is_ok()
     }
 
-    fn hold(&mut self, hold: Hold) {
+    pub(super) fn hold(&mut self, hold: Hold) {
         self.holds.insert(hold.id, hold);
         self.held += hold.cost;
+        self.places += u32::from(hold.is_place);
     }
 
     fn standing(&self, now: Instant) -> Standing {

@@ -28,6 +28,8 @@ pub struct Need {
 pub struct Reservation {
     account: Arc<Account>,
     hold: Option<Hold>,
+    /// What keeps its place once its first hold is given up.
+    place: Option<Hold>,
     claimed_tokens: u64,
     /// What each further call needs. Only a budget makes it ask again.
     renewal: Option<Need>,
@@ -37,14 +39,19 @@ pub struct Reservation {
 
 impl Reservation {
     pub(super) fn empty(account: Arc<Account>) -> Self {
-        Self { account, hold: None, claimed_tokens: 0, renewal: None, paid: Money(0), used: (0, Money(0)) }
+        Self { account, hold: None, place: None, claimed_tokens: 0, renewal: None, paid: Money(0), used: (0, Money(0)) }
     }
 
-    /// Gives up its hold until it is renewed, so that the calls made on its behalf don't wait for it for ever.
-    pub fn make_way(&mut self) {
-        if self.renewal.is_some() {
-            self.account.settle(self.hold.take(), 0, Money(0));
+    /// Pays for its calls so far and holds no money until it is renewed, so that calls on its behalf needn't wait.
+    pub fn make_way(&mut self, cost_so_far: Money) {
+        if self.renewal.is_none() {
+            return;
         }
+        if self.hold.is_some_and(|hold| hold.is_place) {
+            let place = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
+            self.account.books().hold(*self.place.insert(place));
+        }
+        self.account.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
     }
 
     /// A hold covers one call that costs money. Before another, this pays for those so far and claims a new one.
@@ -52,7 +59,7 @@ impl Reservation {
         let Some(need) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
             return Ok(());
         };
-        self.account.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
+        self.make_way(cost_so_far);
         let limits = self.account.books().limits;
         // Boxed, so that what is rare does not enlarge every request.
         Box::pin(self.claim(limits, need, Purpose::Renewal)).await.map(drop)
@@ -66,10 +73,11 @@ impl Reservation {
     pub(super) async fn claim(&mut self, limits: Limits, need: Need, purpose: Purpose) -> Result<Allowance, Denial> {
         let (account, started, mut wait) = (&self.account, Instant::now(), FIRST_WAIT);
         let cost = limits.budget.map_or(Money(0), |(budget, _)| budget.min(need.most_cost));
-        let tokens = if purpose == Purpose::Request { need.tokens } else { 0 };
+        let is_place = purpose == Purpose::Request;
+        let tokens = if is_place { need.tokens } else { 0 };
         loop {
             let (key, writer, limits) = (account.name.clone(), account.stores.writer, as_of_now(limits));
-            let hold = Hold { id: fastrand::u64(..), cost, likely_cost: cost.min(need.likely_cost) };
+            let hold = Hold { id: fastrand::u64(..), is_place, cost, likely_cost: cost.min(need.likely_cost) };
             let claim = Claim { key, limits, writer, hold, tokens, purpose };
             let Verdict { shortage, standing } =
                 account.judge(&claim, need.fail_open).await.map_err(Denial::Unknown)?;
@@ -82,7 +90,6 @@ impl Reservation {
             };
             let patience = match shortage {
                 Shortage::Unsettled | Shortage::Unseeded => need.patience,
-                Shortage::Concurrency if purpose == Purpose::Renewal => need.patience,
                 Shortage::Concurrency if account.stores.coordinator.is_some() => RELEASE_LAG,
                 _ => Duration::ZERO,
             };
@@ -102,6 +109,9 @@ impl Drop for Reservation {
         if self.hold.is_some() || self.used != (self.claimed_tokens, Money(0)) {
             let correction = i64::try_from(tokens).unwrap_or(i64::MAX).saturating_sub_unsigned(self.claimed_tokens);
             self.account.settle(self.hold, correction, cost);
+        }
+        if self.place.is_some() {
+            self.account.settle(self.place, 0, Money(0));
         }
     }
 }

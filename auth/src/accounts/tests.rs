@@ -92,6 +92,32 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_keeps_one_place_whatever_calls_it_makes() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
+    let (mut first, _) = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
+    first.make_way(Money(0));
+    let asides = join_all((0..4).map(|_| accounts.reserve_aside(&key, need(0, 0.1)))).now_or_never().unwrap();
+    assert!(asides.iter().all(Result::is_ok));
+    let _second = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+
+    first.renew(Money(0)).now_or_never().unwrap().unwrap();
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+    drop(first);
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_pays_for_its_calls_before_it_makes_way() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
+    let (mut request, _) = accounts.reserve(&key, need(0, 1.0)).await.unwrap();
+    request.make_way(Money::from_usd(1.0));
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((402, 0)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
     let (mut books, yesterday) = (Books::default(), period(Per::Day, unix_millis() - Day::MILLIS));
     books.limits = Limits { budget: Some((Money(100), yesterday)), ..Limits::default() };
@@ -104,7 +130,7 @@ async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
 async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
     let mut books = Books::default();
     books.limits.concurrency = Some(1);
-    books.unreported([Hold { id: 1, cost: Money(0), likely_cost: Money(0) }]);
+    books.unreported([Hold::default()]);
     advance(Duration::from_secs(3600)).await;
     assert!(books.is_active());
     assert_eq!(books.report(&"k".into(), 1, books.limits).released.len(), 1);

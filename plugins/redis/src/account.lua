@@ -1,7 +1,8 @@
 -- What both scripts start with. Times are Redis's own, in microseconds, so replicas' clocks need not agree.
 --
--- account  a hash: when each rate's bucket is full again, and the sum of the holds
--- holds    a sorted set of "writer/id:most cost:likely cost", by when each lapses
+-- account  a hash: when each rate's bucket is full again, the sum of the holds, and how many of them are extra
+-- holds    a sorted set of "writer/id:most cost:likely cost", by when each lapses. An id that ends in "+" is extra:
+--          it is for a further call of some request, and takes no place under the concurrency cap
 -- spent    a hash for one period: each writer's total, what its lapsed holds were charged, and the sum of them all
 -- born     when this run of Redis was first used
 local account, holds, spent, born = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
@@ -16,7 +17,6 @@ local MINUTE, DAY = 60 * SECOND, 86400 * SECOND
 local LEASE, WARM_UP = 15 * SECOND, 3 * SECOND
 
 local function whole(number) return string.format('%d', number) end
-local function cost_of(hold) return tonumber(string.match(hold, ':(%d+)')) end
 local function refill_time(amount, a_minute) return math.min(amount * MINUTE / a_minute, DAY) end
 
 local time = redis.call('TIME')
@@ -24,16 +24,21 @@ local now = time[1] * SECOND + time[2]
 redis.call('SET', born, whole(now), 'NX')
 local warming_up = now < redis.call('GET', born) + WARM_UP
 
-local stored = redis.call('HMGET', account, 'requests_full_at', 'tokens_full_at', 'held', seeded)
+local stored = redis.call('HMGET', account, 'requests_full_at', 'tokens_full_at', 'held', 'extras', seeded)
 local requests_full_in = math.max((tonumber(stored[1]) or 0) - now, 0)
 local tokens_full_in = math.max((tonumber(stored[2]) or 0) - now, 0)
-local held, account_is_seeded = tonumber(stored[3]) or 0, stored[4]
+local held, extras, account_is_seeded = tonumber(stored[3]) or 0, tonumber(stored[4]) or 0, stored[5]
 
-local function hold(name)
-  if concurrency or budget then held = held + redis.call('ZADD', holds, whole(now + LEASE), name) * cost_of(name) end
+local function count(name, times)
+  held = held + times * tonumber(string.match(name, ':(%d+)'))
+  if string.find(name, '+', 1, true) then extras = extras + times end
 end
 
-local function release(name) held = held - redis.call('ZREM', holds, name) * cost_of(name) end
+local function hold(name)
+  if concurrency or budget then count(name, redis.call('ZADD', holds, whole(now + LEASE), name)) end
+end
+
+local function release(name) count(name, -redis.call('ZREM', holds, name)) end
 
 -- Its process is taken for dead. If that reports after all, the charge is taken back.
 for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, whole(now))) do
@@ -45,10 +50,10 @@ for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, whole(now))) do
   end
 end
 local in_flight = redis.call('ZCARD', holds)
-if in_flight == 0 then held = 0 end
+if in_flight == 0 then held, extras = 0, 0 end
 
 local function save()
-  redis.call('HSET', account, 'held', whole(held),
+  redis.call('HSET', account, 'held', whole(held), 'extras', whole(extras),
     'requests_full_at', whole(now + requests_full_in), 'tokens_full_at', whole(now + tokens_full_in))
   redis.call('EXPIRE', account, 86400)
   redis.call('EXPIRE', holds, 86400)

@@ -145,7 +145,8 @@ fn invocation<'s>(script: &'s Script, key: &str, limits: Limits, run_id: &str, g
 }
 
 fn hold(writer: WriterId, hold: &Hold) -> String {
-    format!("{writer}/{:x}:{}:{}", hold.id, hold.cost.0, hold.likely_cost.0)
+    let extra = if hold.is_place { "" } else { "+" };
+    format!("{writer}/{:x}{extra}:{}:{}", hold.id, hold.cost.0, hold.likely_cost.0)
 }
 
 fn remembered(name: &u64) -> String {

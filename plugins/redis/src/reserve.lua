@@ -8,10 +8,10 @@ local function decide()
 
   local left = budget and budget - (tonumber(period[1]) or 0)
   if left and left <= 0 then return 'budget' end
-  if given.purpose == 'renewal' then rpm, tpm = nil, nil end
+  if given.purpose == 'renewal' then rpm, tpm, concurrency = nil, nil, nil end
   local is_too_soon = rpm and requests_full_in + refill_time(1, rpm) > MINUTE
   if given.purpose == 'peek' then return is_too_soon and 'requests' or 'granted' end
-  if concurrency and in_flight >= concurrency then return 'concurrency' end
+  if concurrency and in_flight - extras >= concurrency then return 'concurrency' end
   if tpm and tokens_full_in + refill_time(math.min(given.tokens, tpm), tpm) > MINUTE then return 'tokens' end
   if is_too_soon then return 'requests' end
   if left and (left <= held or warming_up) then return 'unsettled' end

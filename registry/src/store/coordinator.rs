@@ -42,10 +42,12 @@ pub struct Period {
     pub end: Option<Day>,
 }
 
-/// A request in flight: a place under the concurrency cap, and the most that it can cost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A call in flight, and the most that it can cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hold {
     pub id: u64,
+    /// It counts against the concurrency cap. A request has one such, however many calls it makes.
+    pub is_place: bool,
     pub cost: Money,
     /// What is charged if it lapses, unless its process is heard from again: the provider will still want paying.
     pub likely_cost: Money,
@@ -64,7 +66,7 @@ pub struct Claim {
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Request,
-    /// Another call for a request that is already in, or on its behalf, so the rates do not count it.
+    /// Another call for a request that is already in, or on its behalf, so only the budget counts it.
     Renewal,
     /// Takes nothing, and asks only whether the budget is spent or the request rate used up.
     Peek,

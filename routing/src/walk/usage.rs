@@ -1,7 +1,6 @@
 //! What a walk's calls used and cost. Where a provider did work and reported none of it, that is estimated.
 
 use tokio::time::{Instant, timeout_at};
-use waypost_auth::Reservation;
 use waypost_providers::{Failure, FailureKind, Usage, estimate_tokens};
 use waypost_registry::store::Money;
 
@@ -46,17 +45,22 @@ impl Attempt {
 impl Trail {
     /// Comes before calls that the request pays for and other walks make.
     pub fn make_way(&mut self) {
-        self.reservation.iter_mut().for_each(Reservation::make_way);
+        let cost = self.cost_so_far();
+        self.reservation.iter_mut().for_each(|reservation| reservation.make_way(cost));
     }
 
     /// Fails, and ends the walk, where the calls so far have left no money for another.
     pub(super) async fn afford_call(&mut self, deadline: Instant) -> Result<(), Failure> {
+        let cost = self.cost_so_far();
         let Some(reservation) = &mut self.reservation else { return Ok(()) };
-        let cost = self.attempts.iter().filter_map(|attempt| attempt.used(self.size)?.cost).sum();
         match timeout_at(deadline, reservation.renew(cost)).await {
             Ok(Ok(())) => Ok(()),
             Ok(Err(denial)) => Err(Failure::unsupported(&self.denial.insert(Box::new(denial.error())).message)),
             Err(_) => Err(Failure::new(FailureKind::Timeout, "the deadline passed in the wait for the key's budget")),
         }
+    }
+
+    fn cost_so_far(&self) -> Money {
+        self.attempts.iter().filter_map(|attempt| attempt.used(self.size)?.cost).sum()
     }
 }
