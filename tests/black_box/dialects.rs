@@ -100,3 +100,15 @@ async fn images_are_described_only_when_the_walk_reaches_a_text_only_model() {
     assert_eq!(waypost.send(with_image(&[]), &[]).await.route(), "b mb config 2");
     assert_eq!(waypost.mock.calls(), ["a", "a", "c", "a", "c", "b"]);
 }
+
+#[tokio::test]
+async fn a_model_is_not_blamed_for_a_description_that_failed() {
+    let text_only = CHAIN.replace("default: ma", "default: ma, supports_vision: false");
+    let waypost = Waypost::with(&format!("{text_only}auxiliary: {{vision: {{provider: c}}}}")).await;
+    waypost.mock.script("c", [Reply::error(404, "blind")]);
+    for _ in 0..10 {
+        assert_eq!(waypost.send(with_image(&[]), &[]).await.route(), "b mb config 1");
+    }
+    let troubles = waypost.get("/admin/health", &[]).await.json()["troubles"].to_string();
+    assert!(!troubles.contains("ma"), "{troubles}");
+}

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use waypost_auth::Credential;
 use waypost_providers::{Failure, FailureKind};
 
-use super::{Answer, Body, SHORT_WAIT, Walk};
+use super::{Answer, Attempt, Body, SHORT_WAIT, Walk};
 use crate::{
     Link, Target,
     health::{Permit, Resting, Subject},
@@ -165,7 +165,7 @@ impl Walk<'_> {
             FailureKind::Timeout => self.timeout.is_none() && Instant::now() < self.deadline,
             _ => false,
         };
-        if targets_fault {
+        if targets_fault && self.trail.attempts().last().is_some_and(Attempt::was_called) {
             self.walker.health.failed(subject, kind, self.policy.breaker_failures, self.policy);
         }
     }
