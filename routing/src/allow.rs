@@ -18,7 +18,8 @@ impl Snapshot {
         let mut allowed: Vec<bool> = targets.iter().map(spells).collect();
 
         let task = asked.task.map(|task| format!("aux:{task}"));
-        let asked = task.as_deref().or(asked.model).filter(|asked| names.iter().any(|name| self.names(name, asked)));
+        let asked = task.as_deref().or(asked.model.map(str::trim));
+        let asked = asked.filter(|asked| names.iter().any(|name| self.names(name, asked)));
         for name in asked.into_iter().chain(names.iter().map(String::as_str).filter(|name| !name.contains('*'))) {
             if !allowed.contains(&false) {
                 break;

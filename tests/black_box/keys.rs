@@ -151,8 +151,8 @@ async fn a_client_that_stops_reading_loses_its_place() {
 
 #[tokio::test]
 async fn a_pattern_for_models_opens_no_provider_or_chain_that_is_spelled_alike() {
-    let waypost = Waypost::with(&config("models: ['b*', 'au*']")).await;
-    for name in ["mb", "b:mb", "b/mb", "auto", "aux:memory"] {
+    let waypost = Waypost::with(&config("models: ['b*', 'au*', '* *']")).await;
+    for name in ["mb", "b:mb", "b/mb", "auto", "aux:memory", " b:mb", " auto"] {
         assert_eq!(ask(&waypost, name).await.status, 403, "{name}");
     }
     for name in ["both", "a:big"] {
