@@ -17,7 +17,7 @@ use waypost_registry::{Errands, Plugin, Registries};
 #[derive(Default)]
 pub struct Credentials {
     printed_keys: command::Leases,
-    refreshes: saved::Refreshes,
+    is_stopping: saved::IsStopping,
 }
 
 impl Plugin for Credentials {
@@ -30,14 +30,14 @@ impl Plugin for Credentials {
         let (pools, leases) = (&mut registries.credential_pools, self.printed_keys.clone());
         pools.add("key_cmd", Arc::new(command::KeyCommands { errands: errands.clone(), leases }));
         pools.add("key_file", Arc::new(files::KeyFiles));
-        pools.add("auth.json", Arc::new(saved::SavedCredentials { errands, refreshes: self.refreshes.clone() }));
+        pools.add("auth.json", Arc::new(saved::SavedCredentials { errands, is_stopping: self.is_stopping.clone() }));
         pools.add("cli_login", Arc::new(files::CliLogins));
         Ok(())
     }
 
     /// To end between a refresh and its save would end the login.
     fn stop(&self) -> BoxFuture<'_, ()> {
-        self.refreshes.write().map(drop).boxed()
+        self.is_stopping.write().map(|mut is_stopping| *is_stopping = true).boxed()
     }
 }
 

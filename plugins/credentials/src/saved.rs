@@ -31,11 +31,11 @@ pub fn pool_label(saved: &Saved) -> String {
 
 pub(crate) struct SavedCredentials {
     pub errands: Errands,
-    pub refreshes: Refreshes,
+    pub is_stopping: IsStopping,
 }
 
 /// Each refresh holds it for reading, and a process that is ending waits to write.
-pub(crate) type Refreshes = Arc<RwLock<()>>;
+pub(crate) type IsStopping = Arc<RwLock<bool>>;
 
 impl CredentialSource for SavedCredentials {
     fn credentials(&self, config: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
@@ -46,7 +46,7 @@ impl CredentialSource for SavedCredentials {
                 client: Client::new(&spec.id, settings.oauth.clone().or(&spec.oauth), self.errands.clone()),
                 claim_headers: ClaimHeaders::of(spec),
                 refused: Mutex::default(),
-                refreshes: self.refreshes.clone(),
+                is_stopping: self.is_stopping.clone(),
             };
             let identity = Arc::new(Login { store: Arc::new(store), lease: Arc::default() });
             PooledSecret::Login { name: id.clone(), identity }
@@ -109,7 +109,7 @@ struct Store {
     claim_headers: ClaimHeaders,
     /// The last access token that the provider turned down.
     refused: Mutex<Option<Arc<str>>>,
-    refreshes: Refreshes,
+    is_stopping: IsStopping,
 }
 
 impl Store {
@@ -134,9 +134,9 @@ impl Store {
 
     async fn renew(&self) -> Result<SavedLogin, Error> {
         let mut file = AuthFile::lock(&self.home)?;
-        let _running = self.refreshes.read().await;
+        let is_stopping = self.is_stopping.read().await;
         let mut login = self.find(&mut file.contents)?.clone();
-        if self.is_due(&login) {
+        if self.is_due(&login) && !*is_stopping {
             // A refresh token must not be spent unless its successor can be kept.
             file.save()?;
             self.client.refresh(&mut login).await?;
