@@ -38,7 +38,7 @@ impl Conversation {
         })
     }
 
-    /// Many conversations open with the same words, so a first turn with no name goes anywhere.
+    /// Many conversations open with the same words, so a first turn with no name and no pin goes anywhere.
     pub(crate) fn seed(&self) -> u64 {
         if self.is_first_turn { fastrand::u64(..) } else { self.name(self.id) }
     }
