@@ -6,7 +6,7 @@ use waypost_providers::{Api, ApiError, Inbound, Usage};
 use waypost_registry::{Key, store::Money};
 use waypost_routing::{Ask, Link, Plan, Target};
 
-use crate::{Runtime, admit::Admitted, turn::Refused};
+use crate::{Runtime, admit::Admitted, turn::Refused, vision};
 
 /// For what a provider adds to a prompt, such as its instructions for tools.
 const HIDDEN_PROMPT_TOKENS: u64 = 512;
@@ -64,25 +64,32 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
                 setting()
             )
         }),
+        _ if prices.input == 0.0 && prices.output == 0.0 => {
+            Some(format!(" for tokens. The operator can set `input` and `output` in {}", setting()))
+        }
         _ => inbound.unpriced_option().map(|field| format!(" with `{field}` set so. Leave that field out")),
     }
 }
 
 pub(crate) fn need(runtime: &Runtime, key: &Key, inbound: &Inbound, plan: &Plan, tokens: u64) -> Need {
     let usable = plan.targets.iter().filter(|target| key.grant.budget.is_some() && target.link().is_ok());
+    let is_described = key.grant.budget.is_some() && vision::may_be_needed(&runtime.snapshot, plan);
+    let added = HIDDEN_PROMPT_TOKENS + if is_described { vision::most_tokens(inbound) } else { 0 };
+    // A token is at least a byte.
+    let most_prompt = tokens.max(inbound.bytes().len() as u64) + added;
+    let most_costs = usable.clone().filter_map(|target| most_cost(inbound, most_prompt, target));
     Need {
         tokens,
-        most_cost: usable.clone().filter_map(|target| most_cost(inbound, tokens, target)).max().unwrap_or_default(),
+        most_cost: most_costs.max().unwrap_or_default(),
         likely_cost: usable.filter_map(|target| likely_cost(inbound, tokens, target)).max().unwrap_or_default(),
         patience: runtime.snapshot.policy.first_token_timeout,
         fail_open: runtime.settings.store.budgets_fail_open,
     }
 }
 
-/// A token is at least a byte, and the dearest way to take a prompt is to keep it in a cache for an hour.
-fn most_cost(inbound: &Inbound, estimate: u64, target: &Target) -> Option<Money> {
+/// The dearest way to take a prompt is to keep it in a cache for an hour.
+fn most_cost(inbound: &Inbound, mut prompt: u64, target: &Target) -> Option<Money> {
     let (info, prices) = (&target.info, target.prices()?);
-    let mut prompt = estimate.max(inbound.bytes().len() as u64) + HIDDEN_PROMPT_TOKENS;
     if !matches!(inbound.api(), Api::Embeddings | Api::Completions) {
         prompt = prompt.min(info.context_length.unwrap_or(u64::MAX));
     }

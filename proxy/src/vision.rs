@@ -32,6 +32,11 @@ pub(crate) fn may_be_needed(snapshot: &Snapshot, plan: &Plan) -> bool {
     plan.targets.iter().any(Target::is_text_only) && plan.task.as_deref() != Some(TASK) && snapshot.has_model_for(TASK)
 }
 
+/// That descriptions can add to a prompt.
+pub(crate) fn most_tokens(inbound: &Inbound) -> u64 {
+    inbound.images().len() as u64 * MAX_DESCRIPTION_TOKENS
+}
+
 pub(crate) fn described<'a>(
     admitted: &'a Admitted,
     wishes: &'a Wishes,

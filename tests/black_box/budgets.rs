@@ -90,6 +90,31 @@ async fn a_price_for_tokens_is_no_price_for_media() {
 }
 
 #[tokio::test]
+async fn a_price_for_media_is_no_price_for_tokens() {
+    let waypost =
+        Waypost::with(&config("budget: {usd: 5, per: day}").replace("input: 0, output: 5000", "unit: 1")).await;
+    let refused = ask(&waypost, "ma").await;
+    assert!(refused.status == 403 && refused.message().contains("`input` and `output`"), "{refused:?}");
+}
+
+#[tokio::test]
+async fn a_reservation_covers_the_descriptions_that_a_prompt_will_hold() {
+    // A prompt with its description costs four cents, and would be reserved under one by its bytes.
+    let config = config("budget: {usd: 0.035, per: day}")
+        .replace("memory: {provider: b}", "vision: {provider: b}")
+        .replace("input: 0, output: 5000", "input: 10, output: 0")
+        .replace("key-b", "key-b, cost: {input: 0, output: 0}")
+        .replace("fallback_providers: [{provider: b, model: mb}]", "");
+    let waypost = Waypost::with(&config.replace("default: ma", "default: ma, supports_vision: false")).await;
+    let counts = json!({"choices": [], "usage": {"prompt_tokens": 4000, "completion_tokens": 1}});
+    waypost.mock.script("a", [Reply::events([text("A cat"), format!("data: {counts}\n\n"), finish()])]);
+    let image = json!({"type": "image_url", "image_url": {"url": "https://images.test/cat"}});
+    let request = json!({"messages": [{"role": "user", "content": [image]}], "stream": true});
+    join_all((0..10).map(|_| waypost.send(&request, &TEAM))).await;
+    assert_eq!(waypost.mock.seen("a").len(), 1);
+}
+
+#[tokio::test]
 async fn a_broken_stream_is_resumed_only_while_money_remains() {
     // The 70 bytes before the break are taken for 20 tokens, which cost ten cents.
     for (usd, calls, spent) in [(0.09, 1, 0.1), (0.11, 2, 0.11)] {
@@ -98,7 +123,7 @@ async fn a_broken_stream_is_resumed_only_while_money_remains() {
         let broken = Reply::events([text(&"word ".repeat(14))]).then_drop();
         waypost.mock.script("a", [broken, Reply::events([text("The end"), finish()])]);
         let answer = waypost.send(chat("ma", true), &TEAM).await;
-        assert_eq!(answer.body.contains("budget does not cover another call"), calls == 1, "{answer:?}");
+        assert_eq!(answer.body.contains("has spent its budget"), calls == 1, "{answer:?}");
         assert_eq!(waypost.mock.calls().len(), calls);
         assert_eq!(waypost.get("/admin/keys", &ADMIN).await.json()["keys"][0]["spent_usd"], spent);
     }

@@ -31,8 +31,8 @@ pub(super) enum Obstacle {
     Content,
     #[error("too many requests are being retried at once")]
     Budget,
-    #[error("the key's budget does not cover another call")]
-    Money,
+    #[error("the key may make no other call ({0})")]
+    Denied(String),
     #[error("no target could finish it within the request's limits")]
     Exhausted,
 }
@@ -77,7 +77,7 @@ impl Resume {
         let answer = walk.run(&targets).await;
         drop(walk);
         let Some((Answer { changes, body: Body::Stream(live) }, answered)) = answer.zip(trail.attempts().last()) else {
-            return Err(if trail.denial.is_some() { Obstacle::Money } else { Obstacle::Exhausted });
+            return Err(trail.denial.as_ref().map_or(Obstacle::Exhausted, |it| Obstacle::Denied(it.message.clone())));
         };
         let Target { provider, model, info, .. } = &answered.target;
         self.splice.join(&self.inbound, info);
