@@ -136,7 +136,8 @@ def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
         assert [ask(fleet.replicas[1], key) for _ in range(5)] == [200, 200, 200, 200, 402]
 
 
-def test_reservations_in_an_old_snapshot_are_not_charged_again(mock, fleet):
+@pytest.mark.parametrize("writer_lives", [True, False])
+def test_reservations_in_an_old_snapshot_are_not_charged_again(mock, fleet, writer_lives):
     key, release = issue(fleet, budget={"usd": 0.075, "per": "total"}), threading.Event()
     mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
     with ThreadPoolExecutor(5) as clients:
@@ -146,9 +147,13 @@ def test_reservations_in_an_old_snapshot_are_not_charged_again(mock, fleet):
         release.set()
         assert list(held) == [200] * 5
     eventually("their release", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n")
+    ledger(fleet)
+    if not writer_lives:
+        fleet.replicas[0].process.kill()
     restart(fleet.redis)
     assert fleet.redis.ask("KEYS *:holds") != b"*0\r\n"
-    eventually("their lapse", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n", seconds=30)
+    # Until they have lapsed.
+    time.sleep(15)
     assert [ask(fleet.replicas[1], key) for _ in range(4)] == [200, 200, 200, 402]
 
 
@@ -207,11 +212,13 @@ def test_spending_that_redis_never_heard_of_is_learned_from_the_ledger(mock, fle
 
 def test_redis_keeps_only_so_many_conversations(fleet):
     fill = "for at = 1, 200000 do redis.call('ZADD', KEYS[1], at, 'old' .. at) end"
-    fleet.redis.ask(f'EVAL "{fill}" 1 waypost:1:pins')
-    key = issue(fleet)
+    index, key = "waypost:1:pins:86400", issue(fleet)
+    fleet.redis.ask(f'EVAL "{fill}" 1 {index}')
+    # A lone turn with no name pushes out none of them.
+    assert ask(fleet.replicas[0], key) == 200
     assert [ask(fleet.replicas[0], key | {"x-waypost-session": name}) for name in "ab"] == [200, 200]
-    eventually("the two oldest, dropped", lambda: fleet.redis.ask("ZCOUNT waypost:1:pins 1 2") == b":0\r\n")
-    assert fleet.redis.ask("ZCARD waypost:1:pins") == b":200000\r\n"
+    eventually("the two oldest, dropped", lambda: fleet.redis.ask(f"ZCOUNT {index} 1 2") == b":0\r\n")
+    assert [fleet.redis.ask(it) for it in (f"ZCOUNT {index} 3 3", f"ZCARD {index}")] == [b":1\r\n", b":200000\r\n"]
 
 
 def test_without_redis_rates_are_local_and_budgets_fail_closed(fleet):
@@ -261,6 +268,31 @@ def test_revocations_cooldowns_and_conversations_are_shared(mock, fleet):
     [listed] = fleet.replicas[1].call("GET", "/admin/keys", None, ADMIN)["keys"]
     fleet.replicas[1].call("DELETE", f"/admin/keys/{listed['name']}", None, ADMIN)
     eventually("the revocation", lambda: [ask(replica, key) for replica in fleet.replicas] == [401] * 3)
+
+
+def test_a_conversation_with_no_name_keeps_its_credential_on_every_replica(mock, fleet):
+    key, messages = issue(fleet), []
+    for turn in range(10):
+        messages.append({"role": "user", "content": f"turn {turn}"})
+        fleet.replicas[turn % 3].call("POST", "/v1/chat/completions", {"messages": messages}, key)
+        messages.append(CHOICE["message"])
+    assert len({call.headers["authorization"] for call in mock.calls}) == 1
+
+
+def test_a_response_is_continued_on_another_replica_with_the_credential_that_made_it(mock, fleet, tmp_path):
+    def respond(_call):
+        time.sleep(0.2)
+        return Reply.json({"id": f"resp_{len(mock.calls)}", "object": "response", "status": "completed", "output": []})
+
+    config = json.loads((fleet.replicas[0].home / "config.yaml").read_text())
+    config["providers"]["paid"]["api_mode"] = "responses"
+    mock.answers["paid"], key = respond, issue(fleet)
+    with serving(tmp_path, config) as one, serving(tmp_path, config) as two:
+        made = [one.call("POST", "/v1/responses", {"input": f"question {at}"}, key)["id"] for at in range(3)]
+        for previous in reversed(made):
+            two.call("POST", "/v1/responses", {"input": "go on", "previous_response_id": previous}, key)
+    shown = [call.headers["authorization"] for call in mock.calls]
+    assert len(set(shown)) == 3 and shown == shown[::-1]
 
 
 def test_the_database_suite_on_postgres():

@@ -53,6 +53,7 @@ impl Account {
     /// Fails where a budget's spending cannot be found out.
     pub(super) async fn judge(self: &Arc<Self>, claim: &Claim, fail_open: bool) -> Result<Verdict, StoreError> {
         if let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) {
+            self.books().open(claim.limits);
             // If the call is cancelled or lost, the coordinator may have granted it all the same.
             let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
             match self.ask(coordinator, claim).await {
@@ -114,7 +115,6 @@ impl Account {
         }
         let seeding = async {
             let stored = self.stored(&claim.limits).await?;
-            self.books().open(claim.limits);
             self.send(coordinator, claim.limits, Some(stored)).await
         };
         self.once_for_all(seeding).await?;

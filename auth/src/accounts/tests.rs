@@ -1,7 +1,11 @@
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{
+    FutureExt,
+    future::{join_all, pending},
+    stream::BoxStream,
+};
 use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
-use waypost_registry::store::{Day, Hold, Limits, Period, unix_millis};
+use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, Verdict, unix_millis};
 
 use super::{allowance::period, books::Books, *};
 
@@ -135,6 +139,44 @@ async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
     assert!(books.is_active());
     assert_eq!(books.report(&"k".into(), 1, books.limits).released.len(), 1);
     assert!(!books.is_active());
+}
+
+/// It takes every call, and answers none.
+struct Stalled;
+
+impl Coordinator for Stalled {
+    fn reserve<'a>(&'a self, _: &'a Claim) -> Stored<'a, Verdict> {
+        pending().boxed()
+    }
+
+    fn report<'a>(&'a self, _: &'a Report) -> Stored<'a, ()> {
+        pending().boxed()
+    }
+
+    fn remember(&self, _: u64, _: u64, _: Duration) -> Stored<'_, ()> {
+        pending().boxed()
+    }
+
+    fn recall<'a>(&'a self, _: &'a [u64]) -> Stored<'a, Vec<Option<u64>>> {
+        pending().boxed()
+    }
+
+    fn announce<'a>(&'a self, _: &'a str) -> Stored<'a, ()> {
+        pending().boxed()
+    }
+
+    fn news(&self) -> BoxStream<'static, String> {
+        stream::pending().boxed()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_first_claim_is_released_if_it_is_cancelled_before_its_verdict() {
+    let (accounts, _) = Accounts::new(1, None, Some(Arc::new(Stalled)));
+    let key = key(Grant { concurrency: Some(1), ..Grant::default() });
+    assert!(accounts.reserve(&key, need(0, 0.0)).now_or_never().is_none());
+    let report = accounts.active()[0].books().report(&key.name, 1, limits_of(&key.grant));
+    assert_eq!(report.released.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

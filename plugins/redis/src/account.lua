@@ -22,7 +22,8 @@ local function refill_time(amount, a_minute) return math.min(amount * MINUTE / a
 local time = redis.call('TIME')
 local now = time[1] * SECOND + time[2]
 redis.call('SET', born, whole(now), 'NX')
-local warming_up = now < redis.call('GET', born) + WARM_UP
+local born_at = tonumber(redis.call('GET', born))
+local warming_up = now < born_at + WARM_UP
 
 local stored = redis.call('HMGET', account, 'requests_full_at', 'tokens_full_at', 'held', 'extras', seeded)
 local requests_full_in = math.max((tonumber(stored[1]) or 0) - now, 0)
@@ -42,8 +43,10 @@ local function release(name) count(name, -redis.call('ZREM', holds, name)) end
 
 -- Its process is taken for dead. If that reports after all, the charge is taken back.
 for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, whole(now))) do
+  -- One that came with a snapshot may have been settled since, and then the ledger has its cost.
+  local is_of_this_run = redis.call('ZSCORE', holds, lapsed) - LEASE >= born_at
   release(lapsed)
-  if budget then
+  if budget and is_of_this_run then
     local writer, likely_cost = string.match(lapsed, '^([^/:]*).*:(%d+)$')
     redis.call('HINCRBY', spent, 'lapsed:' .. writer, likely_cost)
     redis.call('HINCRBY', spent, 'total', likely_cost)

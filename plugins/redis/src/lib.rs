@@ -86,7 +86,8 @@ impl Coordinator for Shared {
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()> {
         let call = move |mut session: Session| async move {
             let mut invocation = REMEMBER.key(remembered(&name));
-            invocation.key(format!("{PREFIX}:pins")).arg(value).arg(ttl.as_secs());
+            // An index for each lifetime, so that a flood of brief values can't push out the lasting ones.
+            invocation.key(format!("{PREFIX}:pins:{}", ttl.as_secs())).arg(value).arg(ttl.as_secs());
             invocation.invoke_async(&mut session.commands).await
         };
         self.0.with(call).boxed()

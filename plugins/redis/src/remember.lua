@@ -5,5 +5,5 @@ local MOST = 200000
 
 redis.call('SET', name, value, 'EX', seconds)
 redis.call('ZADD', index, redis.call('TIME')[1], name)
-if redis.call('TTL', index) < tonumber(seconds) then redis.call('EXPIRE', index, seconds) end
+redis.call('EXPIRE', index, seconds)
 if redis.call('ZCARD', index) > MOST then redis.call('DEL', redis.call('ZPOPMIN', index)[1]) end

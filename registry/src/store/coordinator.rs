@@ -13,7 +13,7 @@ pub trait Coordinator: Send + Sync {
     /// Takes in what a process knows of a key. Its holds lapse unless it goes on reporting them.
     fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()>;
 
-    /// Small values that every replica should see, for a while. Only so many are kept.
+    /// Small values that every replica should see, for a while. Only so many of each lifetime are kept.
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()>;
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>>;
