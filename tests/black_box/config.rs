@@ -130,6 +130,17 @@ async fn a_hangup_reloads_and_a_running_stream_ends_on_the_old_config() {
 }
 
 #[tokio::test]
+async fn deleting_the_last_model_takes_effect() {
+    let waypost = Waypost::with("providers: {a: {base_url: '${MOCK}/a/v1', default_model: only}}").await;
+    assert_eq!(waypost.chat("a:only", false).await.status, 200);
+    waypost.write("config.yaml", "providers: {}");
+    waypost.printed("config reloaded").await;
+    assert_ne!(waypost.chat("a:only", false).await.status, 200);
+    assert_eq!(waypost.mock.calls(), ["a"]);
+    assert!(!waypost.get("/v1/models", &[]).await.body.contains("only"));
+}
+
+#[tokio::test]
 async fn the_short_forms_name_the_main_model_and_keep_a_key_with_its_backend() {
     let providers = "providers: {a: {base_url: '${MOCK}/a/v1'}, b: {base_url: '${MOCK}/b/v1', default_model: mb}}";
     let llm = "llm: {backend: a, model: ma, api_key: key-of-provider-a}";

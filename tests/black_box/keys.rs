@@ -94,6 +94,15 @@ async fn a_place_is_freed_on_every_path() {
 }
 
 #[tokio::test]
+async fn a_place_is_freed_by_a_time_out() {
+    let config = config("concurrency: 1, budget: {usd: 1, per: day}") + "routing: {first_token_timeout: 200ms}";
+    let waypost = Waypost::with(&config).await;
+    waypost.mock.script("a", [Reply::Silence, Reply::Good]);
+    assert_eq!(waypost.send(chat("ma", true), &TEAM).await.status, 504);
+    assert_eq!(ask(&waypost, "ma").await.status, 200);
+}
+
+#[tokio::test]
 async fn an_issued_key_works_until_it_is_revoked_and_is_never_stored() {
     let waypost = Waypost::with(&config("expires: 2020-01-01")).await;
     assert!(ask(&waypost, "ma").await.message().contains("expired at 2020-01-01T00:00:00Z"));

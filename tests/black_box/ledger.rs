@@ -42,26 +42,50 @@ async fn the_model_that_serves_is_the_one_that_is_charged() {
 }
 
 #[tokio::test]
+async fn a_fallback_is_charged_at_its_own_long_tier_and_one_hour_rate() {
+    let prices =
+        "cost: {input: 3, output: 15, above: {200000: {input: 6, output: 20, cache_read: 0.5, cache_write: 7}}}";
+    let config = CHAIN.replace("provider-b}", &format!("provider-b, api_mode: anthropic_messages, {prices}}}"));
+    let waypost = Waypost::with(&config.replace("provider-a}", "provider-a, cost: {input: 1, output: 2}}")).await;
+    let counts = json!({
+        "input_tokens": 10_000,
+        "cache_read_input_tokens": 140_000,
+        "cache_creation_input_tokens": 100_000,
+        "cache_creation": {"ephemeral_5m_input_tokens": 40_000, "ephemeral_1h_input_tokens": 60_000},
+        "output_tokens": 1000,
+    });
+    let content = json!([{"type": "text", "text": "from b"}]);
+    let message = json!({"type": "message", "content": content, "stop_reason": "end_turn", "usage": counts});
+    waypost.mock.script("a", [Reply::error(404, "gone")]);
+    waypost.mock.script("b", [Reply::json(200, &message)]);
+    assert_eq!(waypost.chat("ma", false).await.text(), "from b");
+    // In cents: 6 of input, 7 read, 28 and 72 written, and 2 of output.
+    assert_eq!(usage(&waypost, "").await["cost_usd"], 1.15);
+}
+
+#[tokio::test]
 async fn a_client_that_hangs_up_is_charged_what_is_known_and_an_estimate_of_the_rest() {
     let waypost = Waypost::with(&priced()).await;
     let counts =
         json!({"prompt_tokens": 1010, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 1000}});
     let opening = format!("data: {}\n\n", json!({"choices": [], "usage": counts}));
     waypost.mock.script("a", [Reply::events([opening, text(&"word ".repeat(70))]).then_hang(), Reply::Silence]);
-    let request =
-        |stream| waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("ma", stream).to_string());
-    drop(request(true).send().await.unwrap());
+    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("ma", true).to_string());
+    drop(request.send().await.unwrap());
     eventually("one entry", async || usage(&waypost, "").await["requests"] == 1).await;
     let report = usage(&waypost, "").await;
     let figures = ["input_tokens", "cache_read_tokens", "output_tokens", "estimated"].map(|name| &report[name]);
     assert_eq!(json!(figures), json!([1010, 1000, 100, 1]));
 
+    let long = json!({"messages": [{"role": "user", "content": "word ".repeat(700)}]});
     tokio::select! {
-        _ = request(false).send() => panic!("silence was answered"),
+        _ = waypost.send(long, &[]) => panic!("silence was answered"),
         () = eventually("the call", async || waypost.mock.calls().len() == 2) => {}
     }
     eventually("two entries", async || usage(&waypost, "").await["estimated"] == 2).await;
-    assert!(usage(&waypost, "").await["input_tokens"].as_u64().unwrap() > 1010);
+    let estimated = usage(&waypost, "").await["input_tokens"].as_u64().unwrap() - 1010;
+    assert!((700..1100).contains(&estimated), "{estimated}");
+    eventually("both calls, cancelled", async || waypost.mock.open_calls() == 0).await;
 }
 
 #[tokio::test]

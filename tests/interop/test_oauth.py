@@ -173,6 +173,20 @@ def test_a_token_is_renewed_before_it_expires_with_no_request_waiting(service, t
         eventually("the new token, saved", lambda: saved(tmp_path)["login"]["refresh_token"] in service.refresh)
 
 
+def test_a_token_that_expires_in_a_cooldown_is_refreshed_before_it_is_shown(service, tmp_path):
+    config = configure(tmp_path, service, authorize_url="/authorize")
+    service.life = 4
+    log_in(tmp_path)
+    service.retry_after = 5
+    with serving(tmp_path, config | {"routing": {"retries": 0}}) as waypost:
+        with pytest.raises(urllib.error.HTTPError, match="429"):
+            waypost.call("POST", "/v1/chat/completions", CHAT)
+        service.access.clear()
+        service.retry_after = None
+        eventually("an answer", lambda: waypost.call("POST", "/v1/chat/completions", CHAT))
+    assert service.refreshes and not service.refused
+
+
 def test_an_ended_login_says_so_and_a_server_takes_up_the_next(service, tmp_path):
     config = configure(tmp_path, service, authorize_url="/authorize")
     log_in(tmp_path)

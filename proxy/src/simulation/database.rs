@@ -1,6 +1,9 @@
 //! A database that keeps only the ledger, and is sometimes out of reach.
 
-use std::sync::Mutex;
+use std::sync::{
+    Mutex,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures_util::{FutureExt, future};
 use waypost_registry::store::{
@@ -10,11 +13,14 @@ use waypost_registry::store::{
 use super::scenario::one_in;
 
 #[derive(Default)]
-pub(super) struct InMemory(Mutex<Vec<Entry>>);
+pub(super) struct InMemory {
+    entries: Mutex<Vec<Entry>>,
+    pub(super) is_down: AtomicBool,
+}
 
 impl InMemory {
     pub(super) fn rows(&self) -> Vec<Entry> {
-        self.0.lock().unwrap().clone()
+        self.entries.lock().unwrap().clone()
     }
 }
 
@@ -24,10 +30,10 @@ fn nothing<'a, T: Default + Send + 'a>() -> Stored<'a, T> {
 
 impl Database for InMemory {
     fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
-        if one_in(4) {
+        if self.is_down.load(Relaxed) || one_in(4) {
             return future::err(StoreError("it is out of reach".to_owned())).boxed();
         }
-        self.0.lock().unwrap().extend_from_slice(&batch.entries);
+        self.entries.lock().unwrap().extend_from_slice(&batch.entries);
         nothing()
     }
 

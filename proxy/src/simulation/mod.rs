@@ -8,6 +8,7 @@
 mod client;
 mod clients;
 mod database;
+mod outage;
 mod promises;
 #[path = "../../../providers/src/tests/provider.rs"]
 mod provider;

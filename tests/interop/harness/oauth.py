@@ -53,7 +53,9 @@ class Service:
     def __init__(self):
         self.url, self.life, self.delay = "", 3600, 0.0
         self.codes, self.devices, self.approved, self.access, self.refresh = {}, {}, {}, set(), set()
-        self.refreshes, self.polls = [], 0
+        self.refreshes, self.polls, self.refused = [], 0, 0
+        # While it is set, every call is told to wait so many seconds.
+        self.retry_after = None
         self.app = Flask(__name__)
         self.server = AuthorizationServer(self.app, lambda name: Client() if name == CLIENT_ID else None, self.save)
         self.server.register_token_generator("default", self.token)
@@ -143,7 +145,10 @@ class Service:
         @app.post("/v1/chat/completions")
         def chat():
             if request.headers.get("authorization", "").removeprefix("Bearer ") not in self.access:
+                self.refused += 1
                 return {"error": {"message": "the token has expired"}}, 401
+            if self.retry_after:
+                return {"error": {"message": "slow down"}}, 429, {"retry-after": self.retry_after}
             return {"choices": [{"message": {"role": "assistant", "content": "hello"}, "finish_reason": "stop"}]}
 
         # Two vendors' variants, which no library serves.
