@@ -43,10 +43,10 @@ impl Context {
     }
 
     /// For commands that need no provider, and so start no plugin's process.
-    pub(crate) fn stores(&self) -> Result<(Config, Stores), ConfigError> {
-        let config = self.sources.load()?;
-        let stores = Stores::open(&config, &Registries::load(&self.plugins, &config)?)?;
-        Ok((config, stores))
+    /// Only `store` is read: a key must be revocable from a shell that lacks the server's other secrets.
+    pub(crate) fn stores(&self) -> Result<Stores, ConfigError> {
+        let config = self.sources.load_sections(|key| key == "store")?;
+        Stores::open(&config, &Registries::load(&self.plugins, &config)?)
     }
 
     pub(crate) async fn start(&self, runtime: Runtime) -> Result<Arc<Gateway>, CommandError> {

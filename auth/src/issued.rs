@@ -10,6 +10,8 @@ use waypost_registry::store::{Database, Document, StoreError};
 use crate::{Caller, Fingerprint, Key, Refusal, fingerprint};
 
 const KEYS: &str = "keys";
+/// Keys as they were last amended. They are kept apart, so that an amendment can never undo a revocation.
+const AMENDED: &str = "amended-keys";
 /// One document here changes with every change to a key, so that a poll need not read them all.
 const REVISIONS: &str = "revisions";
 const FORMAT_VERSION: u32 = 1;
@@ -36,7 +38,9 @@ pub enum KeyError {
     BadName,
     #[error("there is a key called `{0}` already; revoke it first, or choose another name")]
     Taken(String),
-    #[error("no key called `{0}` was issued; one in the config is removed there")]
+    #[error("the config has a key called `{0}`; edit it there, or choose another name")]
+    InConfig(String),
+    #[error("no key called `{0}` was issued; one in the config is changed or removed there")]
     Unknown(String),
     #[error("the system gave no random bytes: {0}")]
     Random(getrandom::Error),
@@ -76,6 +80,12 @@ impl KeyStore<'_> {
         Ok((key, secret))
     }
 
+    /// Stores a key's new grant. Its secret stays.
+    pub async fn amend(&self, key: &IssuedKey) -> Result<(), KeyError> {
+        self.0.put(AMENDED, &key.document()?).await?;
+        self.mark_changed().await
+    }
+
     pub async fn revoke(&self, name: &str) -> Result<(), KeyError> {
         let mut key = self.get(name).await?;
         key.revoked.get_or_insert_with(Timestamp::now);
@@ -88,11 +98,19 @@ impl KeyStore<'_> {
         if !self.0.delete(KEYS, name).await? {
             return Err(KeyError::Unknown(name.to_owned()));
         }
+        self.0.delete(AMENDED, name).await?;
         self.mark_changed().await
     }
 
     pub async fn list(&self) -> Result<Vec<IssuedKey>, StoreError> {
-        self.0.documents(KEYS).await?.iter().map(IssuedKey::read).collect()
+        let mut grants = HashMap::new();
+        for document in self.0.documents(AMENDED).await? {
+            let IssuedKey { sha256, grant, .. } = IssuedKey::read(&document)?;
+            grants.insert(sha256, grant);
+        }
+        let amended = |key: IssuedKey| IssuedKey { grant: grants.remove(&key.sha256).unwrap_or(key.grant), ..key };
+        let keys: Result<Vec<_>, _> = self.0.documents(KEYS).await?.iter().map(IssuedKey::read).collect();
+        Ok(keys?.into_iter().map(amended).collect())
     }
 
     pub async fn revision(&self) -> Result<Option<String>, StoreError> {

@@ -94,6 +94,9 @@ async fn add(context: &Context, name: &str, key: Option<String>, label: Option<S
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(bad_usage("expected one key: a line of ASCII with no spaces, on standard input or in --api-key"));
     }
+    if key.starts_with(['"', '\'']) || key.contains("_KEY=") || key.contains("_TOKEN=") {
+        return Err(bad_usage("that is more than a key; leave out the quotes and any `NAME=` before it"));
+    }
 
     let mut file = AuthFile::lock(&context.sources.home).map_err(ConfigError::from)?;
     let pool = file.contents.credentials.entry(id.clone()).or_default();
@@ -198,7 +201,9 @@ async fn remove(context: &Context, name: &str, label: Option<&str>) -> Result<()
         let labels = pool.iter().map(|saved| saved.label.as_str()).collect::<Vec<_>>().join(", ");
         return Err(bad_usage(match pool.is_empty() {
             true => format!("nothing is saved for {id}; remove any other key from the config or the environment"),
-            false => format!("name one of the credentials saved for {id}: {labels}"),
+            false => format!(
+                "name one of the credentials saved for {id}: {labels}. Any other is in the config or the environment"
+            ),
         }));
     };
     let removed = pool.remove(at);

@@ -1,24 +1,27 @@
-//! `waypost doctor`: one small real call to every target, with every credential that it has.
+//! `waypost doctor`: one small real call to every target, with every credential that it has, and to each store.
 
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use serde_json::{Value, json};
+use waypost_config::StoreSettings;
 use waypost_providers::{
     Api, ApiError, Dialect, Failure, FailureKind, Inbound, ProviderKind,
     media::{Media, MediaOnly},
 };
-use waypost_registry::CommandError;
+use waypost_proxy::{Runtime, Stores};
+use waypost_registry::{CommandError, store::StoreError};
 use waypost_routing::{Attempt, Snapshot, Target, Walker};
 
 use crate::{args::Format, context::Context, output};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 8;
+const STORE_CURE: &str = "check the address and the password in that URL, and that the server is running";
 
 pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), CommandError> {
-    let snapshot = context.runtime().await?.snapshot;
+    let Runtime { snapshot, settings, stores, .. } = context.runtime().await?;
     let targets = targets(&snapshot).await?;
     let walker = Walker::default();
     let probe = async |(target, chains): &(Target, Vec<String>)| {
@@ -27,16 +30,46 @@ pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), Comm
     };
     let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(AT_ONCE).collect().await;
     let findings: Vec<_> = probed.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+    let stores = probe_stores(&settings.store, &stores).await;
 
     if format.json {
-        output::json(&findings.iter().map(|(attempt, chains)| to_json(attempt, chains)).collect())?;
+        let findings = findings.iter().map(|(attempt, chains)| to_json(attempt, chains));
+        output::json(&findings.chain(stores.iter().map(store_to_json)).collect())?;
     } else {
         findings.iter().try_for_each(|(attempt, chains)| print(attempt, chains))?;
+        stores.iter().try_for_each(print_store)?;
     }
-    match findings.iter().filter(|(attempt, _)| attempt.failure.is_some()).count() {
+    let faults = findings.iter().filter(|(attempt, _)| attempt.failure.is_some()).count();
+    match faults + stores.iter().filter(|(_, fault)| fault.is_some()).count() {
         0 => Ok(()),
-        faults => Err(format!("{faults} of {} probes failed", findings.len()).into()),
+        faults => Err(format!("{faults} of {} probes failed", findings.len() + stores.len()).into()),
     }
+}
+
+/// The setting that names a store, and what is wrong with it.
+type StoreFinding = (&'static str, Option<StoreError>);
+
+async fn probe_stores(settings: &StoreSettings, stores: &Stores) -> Vec<StoreFinding> {
+    let mut findings = Vec::new();
+    if settings.database_url.is_some() {
+        findings.push(("store.database_url", stores.notices().await.err()));
+    }
+    if let Some(coordinator) = &stores.coordinator {
+        findings.push(("store.redis_url", coordinator.recall(&[0]).await.err()));
+    }
+    findings
+}
+
+fn print_store((setting, fault): &StoreFinding) -> std::io::Result<()> {
+    match fault {
+        None => output::line(format_args!("ok    {setting}")),
+        Some(fault) => output::line(format_args!("FAIL  {setting}\n      {fault}\n      cure: {STORE_CURE}")),
+    }
+}
+
+fn store_to_json((setting, fault): &StoreFinding) -> Value {
+    let (message, cure) = fault.as_ref().map(|fault| (fault.to_string(), STORE_CURE)).unzip();
+    json!({"store": setting, "ok": fault.is_none(), "message": message, "cure": cure})
 }
 
 /// Each target once, with the chains that it stands in.
@@ -103,7 +136,8 @@ fn cure(attempt: &Attempt, failure: &Failure) -> String {
     match failure.kind {
         FailureKind::Unconfigured => format!("do as that says, or take the entry out of its chain{key_url}"),
         FailureKind::BadCredential => {
-            format!("give {id} a valid key, in its variable or providers.{id}.api_key{key_url}")
+            let source = attempt.credential.as_deref().unwrap_or("its variable or api_key");
+            format!("give {id} a valid key in {source}{key_url}")
         }
         FailureKind::NoCredit => format!("add credit to the account at {id}"),
         FailureKind::Forbidden => "get this key access to the model, or choose another model".to_owned(),

@@ -2,8 +2,7 @@
 
 use clap::Subcommand;
 use serde_json::{Value, json};
-use waypost_config::{Config, Settings};
-use waypost_proxy::{AdminError, Stores, keys};
+use waypost_proxy::{AdminError, keys};
 use waypost_registry::CommandError;
 
 use crate::{
@@ -12,10 +11,20 @@ use crate::{
     output,
 };
 
+const LIMITS: [&str; 7] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools"];
+
 #[derive(Subcommand)]
 pub(crate) enum KeysCommand {
     /// Issue a key, and print it this once
-    Create(Create),
+    Create(Granted),
+    /// Change what an issued key may do; its secret and its spending stay
+    Update {
+        #[command(flatten)]
+        granted: Granted,
+        /// Limits to lift
+        #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = LIMITS)]
+        unset: Vec<String>,
+    },
     /// List the keys, with their limits and what they have spent
     List {
         #[command(flatten)]
@@ -32,14 +41,14 @@ pub(crate) enum KeysCommand {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(crate) struct Create {
+pub(crate) struct Granted {
     name: String,
-    /// The routes, aliases, tasks, models and patterns that it may use [default: all]
+    /// The routes, aliases, tasks, models and patterns that it may use [for a new key: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', alias = "routes")]
     models: Option<Vec<String>>,
-    /// The tools, slash commands and skills that it may use, by name or pattern [default: none]
+    /// The tools, slash commands and skills that it may use, by name or pattern [for a new key: none]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    tools: Vec<String>,
+    tools: Option<Vec<String>>,
     /// A date, or a time such as 2027-01-31T12:00Z
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
@@ -55,26 +64,38 @@ pub(crate) struct Create {
     /// The most that it may spend
     #[arg(long, value_name = "USD")]
     budget: Option<String>,
-    /// The budget's period
-    #[arg(long, requires = "budget", default_value = "month", value_parser = ["day", "month", "total"])]
-    per: String,
+    /// The budget's period [for a new key: month]
+    #[arg(long, requires = "budget", value_parser = ["day", "month", "total"])]
+    per: Option<String>,
     #[command(flatten)]
     format: Format,
 }
 
+impl Granted {
+    /// Those that were given.
+    fn fields(&self) -> Value {
+        let Self { models, tools, expires, rpm, tpm, concurrency, budget, per, .. } = self;
+        let budget =
+            budget.as_ref().map(|usd| per.as_ref().map_or(json!({"usd": usd}), |per| json!({"usd": usd, "per": per})));
+        let values =
+            [json!(budget), json!(rpm), json!(tpm), json!(concurrency), json!(expires), json!(models), json!(tools)];
+        LIMITS.into_iter().zip(values).filter(|(_, value)| !value.is_null()).collect()
+    }
+}
+
 pub(crate) async fn keys(context: &Context, command: KeysCommand) -> Result<(), CommandError> {
-    let (Config { settings, .. }, stores) = context.stores()?;
     match command {
-        KeysCommand::Create(create) => issue(&settings, &stores, create).await,
+        KeysCommand::Create(granted) => create(context, granted).await,
+        KeysCommand::Update { granted, unset } => update(context, granted, unset).await,
         KeysCommand::List { format } => {
-            let keys = keys::list(&settings, &stores).await?;
+            let keys = keys::list(&context.sources.load()?.settings, &context.stores()?).await?;
             if format.json {
                 return Ok(output::json(&keys.into())?);
             }
             Ok(output::table(["NAME", "KEY", "STATUS", "SPENT", "LIMITS"], keys.iter().map(row))?)
         }
         KeysCommand::Revoke { name, forget } => {
-            keys::revoke(&stores, &name, forget).await?;
+            keys::revoke(&context.stores()?, &name, forget).await?;
             Ok(output::line(format_args!("The key `{name}` is revoked."))?)
         }
     }
@@ -85,38 +106,62 @@ pub(super) fn asked(error: AdminError) -> CommandError {
     if let AdminError::Invalid(message) = error { bad_usage(message) } else { error.into() }
 }
 
-async fn issue(settings: &Settings, stores: &Stores, create: Create) -> Result<(), CommandError> {
-    let Create { name, models, tools, expires, rpm, tpm, concurrency, budget, per, format } = create;
-    let budget = budget.map(|usd| json!({"usd": usd, "per": per}));
-    let mut fields = json!({"name": name, "tools": tools, "expires": expires, "rpm": rpm, "tpm": tpm, "concurrency": concurrency, "budget": budget});
-    if let Some(models) = models {
-        fields["models"] = models.into();
-    }
-    let key = keys::create(settings, stores, fields).await.map_err(asked)?;
-    if format.json {
+async fn create(context: &Context, mut granted: Granted) -> Result<(), CommandError> {
+    granted.per.get_or_insert_with(|| "month".to_owned());
+    let (settings, mut fields) = (context.sources.load()?.settings, granted.fields());
+    fields["name"] = granted.name.as_str().into();
+    let key = keys::create(&settings, &context.stores()?, fields).await.map_err(asked)?;
+    if granted.format.json {
         return Ok(output::json(&key)?);
     }
     output::line(key["key"].as_str().unwrap_or_default())?;
-    output::note(format_args!("That is the key `{name}`. It cannot be shown again."));
+    output::note(format_args!("That is the key `{}`. It cannot be shown again.", granted.name));
     if settings.server.admin_key.is_none() {
         output::note("Every caller needs a key from now on, and /admin needs server.admin_key.");
     }
+    warn(&key);
     Ok(())
 }
 
+async fn update(context: &Context, granted: Granted, unset: Vec<String>) -> Result<(), CommandError> {
+    let (settings, mut patch) = (context.sources.load()?.settings, granted.fields());
+    for name in unset {
+        if patch.get(&name).is_some() {
+            return Err(bad_usage(format!("`{name}` is both set and unset; give one")));
+        }
+        patch[name] = Value::Null;
+    }
+    let key = keys::update(&settings, &context.stores()?, &granted.name, &patch).await.map_err(asked)?;
+    if granted.format.json {
+        return Ok(output::json(&key)?);
+    }
+    let limits = Some(limits(&key)).filter(|limits| !limits.is_empty());
+    output::line(format_args!("The key `{}` now has: {}", granted.name, limits.as_deref().unwrap_or("no limit")))?;
+    warn(&key);
+    Ok(())
+}
+
+fn warn(key: &Value) {
+    for warning in key["warnings"].as_array().into_iter().flatten() {
+        output::note(format_args!("warning: {}", output::plain(warning)));
+    }
+}
+
 fn row(key: &Value) -> [String; 5] {
+    let hint = key["hint"].as_str().unwrap_or("(config)").to_owned();
+    let spent = format!("${:.4}", key["spent_usd"].as_f64().unwrap_or_default());
+    [output::plain(&key["name"]), hint, output::plain(&key["status"]), spent, limits(key)]
+}
+
+fn limits(key: &Value) -> String {
     let limit = |name: &str| match &key[name] {
         Value::Null => None,
         Value::Array(names) if names.is_empty() && name == "tools" => None,
         Value::Array(names) => {
             Some(format!("{name} {}", names.iter().map(output::plain).collect::<Vec<_>>().join(",")))
         }
-        Value::Object(budget) => Some(format!("${}/{}", budget["usd"], output::plain(&budget["per"]))),
+        Value::Object(budget) => Some(format!("${}/{}", budget["usd"].as_f64()?, output::plain(&budget["per"]))),
         value => Some(format!("{name} {}", output::plain(value))),
     };
-    let limits: Vec<_> =
-        ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools"].into_iter().filter_map(limit).collect();
-    let hint = key["hint"].as_str().unwrap_or("(config)").to_owned();
-    let spent = format!("${:.4}", key["spent_usd"].as_f64().unwrap_or_default());
-    [output::plain(&key["name"]), hint, output::plain(&key["status"]), spent, limits.join("; ")]
+    LIMITS.into_iter().filter_map(limit).collect::<Vec<_>>().join("; ")
 }

@@ -41,7 +41,7 @@ pub(crate) struct Usage {
 pub(crate) async fn usage(context: &Context, args: Usage) -> Result<(), CommandError> {
     let given = [("by", args.by), ("since", args.since), ("until", args.until), ("key", args.key)];
     let query = usage::query(given.into_iter().filter_map(|(name, value)| Some((name, value?)))).map_err(asked)?;
-    let report = usage::report(&context.stores()?.1, &query).await?;
+    let report = usage::report(&context.stores()?, &query).await?;
     if args.format.json {
         return Ok(output::json(&report)?);
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ConfigError, Env,
+    ConfigError, Env, Settings, nearest,
     reader::{Reader, Severity},
     schema, yaml,
 };
@@ -51,6 +51,19 @@ impl Grant {
         let grant = schema::grant(&mut section);
         section.finish(Severity::Error, &[]);
         reader.finish().map(|_| grant)
+    }
+
+    /// Its list may name any model, so only near misses are pointed out.
+    pub fn doubts(&self, settings: &Settings) -> Vec<String> {
+        let named = || settings.routes.keys().chain(settings.model_aliases.keys()).map(String::as_str);
+        let is_provider = |name: &str| settings.providers.contains_key(&name.to_ascii_lowercase());
+        let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || named().any(|known| known == name);
+        let doubt = |name: &String| match nearest(name, settings.routes.keys().map(String::as_str).chain(["auto"])) {
+            _ if is_known(name) => None,
+            _ if is_provider(name) => Some(format!("`{name}` is read as a model; for the provider, write `{name}:*`")),
+            meant => meant.map(|meant| format!("no route is called `{name}`; did you mean `{meant}`?")),
+        };
+        self.models.iter().flatten().filter_map(doubt).collect()
     }
 }
 

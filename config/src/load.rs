@@ -8,8 +8,14 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    AuthFile, ConfigError, Env, Home, Place, Problem, Settings, files::read_text, layers, problem, reader::Reader,
-    schema, tree::Node, watch::Followed, yaml,
+    AuthFile, ConfigError, Env, Home, Place, Problem, Settings,
+    files::read_text,
+    layers, problem,
+    reader::Reader,
+    schema,
+    tree::{Kind, Node},
+    watch::Followed,
+    yaml,
 };
 
 /// What stands for the file in messages about text that came from none.
@@ -42,6 +48,11 @@ impl Sources {
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {
+        Ok(Config { auth: AuthFile::read(&self.home)?, ..self.load_sections(|_| true)? })
+    }
+
+    /// Reads only some top-level keys and no credentials, so that a fault in the rest is not in the way.
+    pub fn load_sections(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Config, ConfigError> {
         let (env_file, saved) = (self.home.env_file(), self.saved_env()?);
 
         let path = self.config_file();
@@ -51,13 +62,15 @@ impl Sources {
         }
         let file = text.is_some().then_some(path);
         let env = self.process_env.over(&saved);
-        let mut config = Config::build(&text.unwrap_or_default(), file, env, self.home.clone(), &self.flags)?;
+        let mut tree = layered(&text.unwrap_or_default(), file.as_deref(), &env, &self.flags)?;
+        if let Kind::Map(sections) = &mut tree.kind {
+            sections.retain(|key, _| is_wanted(key));
+        }
+        let mut config = Config::build(tree, file, env, self.home.clone())?;
         let near_miss = self.home.config_file().with_extension("yml");
         if config.file.is_none() && near_miss.exists() {
             config.warnings.push(Problem::new(Place::file(&near_miss), "is not read; rename it to config.yaml"));
         }
-        config.auth = AuthFile::read(&self.home)?;
-
         config.warnings.extend(saved.iter().filter(|(_, value)| value.contains("${")).map(|(name, _)| {
             Problem::new(Place::file(&env_file), format!("{name} is taken as written: `${{` does not expand here"))
         }));
@@ -83,7 +96,7 @@ impl Config {
     /// Reads nothing from disk.
     pub fn from_yaml(text: &str, env: Env) -> Result<Self, ConfigError> {
         let home = Home::locate(&env, None).unwrap_or_else(|_| Home(".waypost".into()));
-        Self::build(text, None, env, home, &[])
+        Self::build(layered(text, None, &env, &[])?, None, env, home)
     }
 
     /// A plugin's own top-level section, or its default if there is none.
@@ -108,20 +121,16 @@ impl Config {
         Ok(read_text(path)?.map(|text| text.trim_start_matches('\u{feff}').to_owned()))
     }
 
-    fn build(
-        text: &str,
-        file: Option<PathBuf>,
-        env: Env,
-        home: Home,
-        flags: &[(String, String)],
-    ) -> Result<Self, ConfigError> {
-        let path = file.as_deref().unwrap_or(Path::new(UNNAMED_FILE));
-        let tree = layers::merge(yaml::parse(text, path)?, &env, flags)?;
-        let reader = Reader::new(&env, path);
+    fn build(tree: Node, file: Option<PathBuf>, env: Env, home: Home) -> Result<Self, ConfigError> {
+        let reader = Reader::new(&env, file.as_deref().unwrap_or(Path::new(UNNAMED_FILE)));
         let settings = schema::settings(&reader.root(&tree));
         let warnings = reader.finish()?;
         Ok(Self { settings, env, home, file, warnings, auth: AuthFile::default(), followed: Followed::default(), tree })
     }
+}
+
+fn layered(text: &str, file: Option<&Path>, env: &Env, flags: &[(String, String)]) -> Result<Node, ConfigError> {
+    Ok(layers::merge(yaml::parse(text, file.unwrap_or(Path::new(UNNAMED_FILE)))?, env, flags)?)
 }
 
 impl fmt::Debug for Config {

@@ -154,6 +154,12 @@ paths:
         default: *error
   /admin/keys/{name}:
     parameters: *named
+    patch:
+      summary: Change a key's limits
+      description: It takes the fields of a new key, but for `name`. What it leaves out stays, and `null` lifts a limit.
+      tags: [Admin]
+      requestBody: {required: true, content: {application/json: *object}}
+      responses: *json
     delete: {summary: Revoke a key, tags: [Admin], responses: *done}
 
   /admin/cron:

@@ -26,7 +26,8 @@ pub(crate) async fn bar_forbidden(
     let allowed = runtime.snapshot.allows(names, ask, &plan.targets).await;
     for (at, (target, _)) in plan.targets.iter_mut().zip(allowed).enumerate().filter(|(_, (_, allowed))| !allowed) {
         if at == 0 {
-            let message = format!("This key may not use {target}. It may use: {}.", names.join(", "));
+            let granted = if names.is_empty() { "no model".to_owned() } else { names.join(", ") };
+            let message = format!("This key may not use {target}. It may use: {granted}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "model_not_allowed", message));
         }
         target.bar("this key may not use it");

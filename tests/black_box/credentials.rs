@@ -95,9 +95,12 @@ async fn a_printed_key_goes_in_the_dialects_own_header() {
 
 #[tokio::test]
 async fn a_failing_key_cmd_is_explained_without_its_words() {
-    for (script, cause) in
-        [("echo hunter2 >&2; exit 3", "exit status: 3"), ("echo the hunter2", "one key"), ("yes hunter2", "one key")]
-    {
+    for (script, cause) in [
+        ("echo hunter2 >&2; exit 3", "exit status: 3"),
+        ("echo the hunter2", "one key"),
+        ("echo $UNSET", "printed nothing"),
+        ("yes hunter2", "one key"),
+    ] {
         let run = Home::new(&lab(&format!("key_cmd: '{script}'"))).await.run(&["chat", "hi"]).await;
         assert!(run.code == 1 && run.stderr.contains(cause) && !run.stderr.contains("hunter2"), "{}", run.stderr);
     }
@@ -150,6 +153,8 @@ async fn a_mistake_names_its_cure() {
         (&["add", "opnai", "--api-key", KEY][..], "openai"),
         (&["add", "openai"], "standard input"),
         (&["add", "openai", "--api-key", "two words"], "no spaces"),
+        (&["add", "openai", "--api-key", "OPENAI_API_KEY=sk-1"], "`NAME=`"),
+        (&["add", "openai", "--api-key", "'sk-1'"], "quotes"),
         (&["remove", "openai"], "nothing is saved"),
         (&["login", "openai"], "waypost auth add openai"),
         (&["login", "nous"], "providers.nous.oauth.client_id"),

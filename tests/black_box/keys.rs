@@ -1,7 +1,7 @@
 //! Caller keys: issuing them, and what each may reach.
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Answer, Home, Reply, Waypost, chat, eventually, text};
 
@@ -132,13 +132,73 @@ async fn the_first_key_closes_a_running_server_and_revoking_it_does_not_open_it(
     let status = async |key: &str| waypost.send(chat("m", false), &[("x-api-key", key.trim())]).await.status;
     eventually("a closed server", async || status("guess").await == 401).await;
     assert_eq!(status(&secret).await, 200);
-    assert!(waypost.run(&["keys", "list"]).await.stdout.contains("$3.0/month; models m,n"));
+    assert!(waypost.run(&["keys", "list"]).await.stdout.contains("$3/month; models m,n"));
     assert_eq!(waypost.run(&["keys", "create", "x", "--rpm", "0"]).await.code, 2);
 
     waypost.run(&["keys", "revoke", "me"]).await;
     eventually("the revocation", async || status(&secret).await == 401).await;
     waypost.run(&["keys", "revoke", "me", "--forget"]).await;
     eventually("an open server", async || status("guess").await == 200).await;
+}
+
+#[tokio::test]
+async fn an_issued_keys_limits_change_and_its_secret_and_spending_stay() {
+    let waypost = Waypost::with(&config("rpm: 1")).await;
+    let create = ["keys", "create", "app", "--budget", "0.01", "--per", "total", "--models", "ma", "--rpm", "9"];
+    let secret = waypost.run(&create).await.stdout;
+    let ask = async |secret: &str| waypost.send(chat("ma", false), &[("x-api-key", secret.trim())]).await;
+    let listed = async || waypost.get("/admin/keys", &ADMIN).await.json()["keys"][1].clone();
+    let patch = async |name: &str, patch: Value| {
+        Answer::to(waypost.request(Method::PATCH, &format!("/admin/keys/{name}"), &ADMIN).body(patch.to_string())).await
+    };
+    eventually("a spent budget", async || ask(&secret).await.status == 402).await;
+    assert_eq!(listed().await["status"], "spent");
+
+    let raised = waypost.run(&["keys", "update", "app", "--budget", "0.02", "--unset", "rpm"]).await;
+    assert_eq!(raised.stdout, "The key `app` now has: $0.02/total; models ma\n");
+    eventually("the new budget", async || ask(&secret).await.status == 200).await;
+    assert_eq!(ask(&secret).await.status, 402);
+    assert_eq!(patch("app", json!({"budget": null, "rpm": 5})).await.status, 200);
+    assert_eq!(ask(&secret).await.header("x-ratelimit-limit-requests"), "5");
+
+    for (name, fields, status) in [
+        ("app", json!({"rpm": 0}), 400),
+        ("app", json!({"rmp": 1}), 400),
+        ("app", json!({"rmp": null}), 400),
+        ("app", json!({"routes": ["both"]}), 400),
+        ("app", json!(null), 400),
+        ("team", json!({}), 404),
+    ] {
+        assert_eq!(patch(name, fields.clone()).await.status, status, "{fields}");
+    }
+    assert_eq!(listed().await["rpm"], 5);
+
+    waypost.run(&["keys", "revoke", "app"]).await;
+    assert!(patch("app", json!({"rpm": 6})).await.message().contains("revoked"));
+    waypost.run(&["keys", "create", "app", "--rpm", "7"]).await;
+    assert_eq!(listed().await["rpm"], 7);
+}
+
+#[tokio::test]
+async fn a_slip_in_a_new_keys_models_is_pointed_out() {
+    let home = Home::new(&config("rpm: 1")).await;
+    let warned = home.run(&["keys", "create", "app", "--models", "boht,a,quick,gpt-5"]).await.stderr;
+    assert!(warned.contains("did you mean `both`") && warned.contains("write `a:*`"), "{warned}");
+    assert_eq!(warned.matches("warning").count(), 2);
+    assert_eq!(home.run(&["keys", "create", "none", "--models", ""]).await.code, 2);
+    assert!(home.run(&["keys", "create", "team"]).await.stderr.contains("edit it there"));
+}
+
+#[tokio::test]
+async fn a_fault_elsewhere_in_the_config_does_not_stop_a_revocation() {
+    let home = Home::new("").await;
+    home.run(&["keys", "create", "leaked"]).await;
+    home.write("config.yaml", "keys: {ci: '${ONLY_THE_SERVER_HAS_IT}'}\nrouting: {retries: many}");
+    home.write("auth.json", "damaged");
+    for args in [&["keys", "revoke", "leaked"][..], &["usage"]] {
+        let run = home.run(args).await;
+        assert_eq!(run.code, 0, "{}", run.stderr);
+    }
 }
 
 #[tokio::test]

@@ -38,6 +38,7 @@ async fn the_model_that_serves_is_the_one_that_is_charged() {
     );
     assert_eq!(usage(&waypost, "by=surface").await["groups"][1]["surface"], "cron");
     assert_eq!(usage(&waypost, "until=2020-01-01").await["requests"], 0);
+    assert!(usage(&waypost, "since=1d&until=7d").await["error"]["message"].as_str().unwrap().contains("swap"));
     assert!(usage(&waypost, "by=colour").await["error"]["message"].as_str().unwrap().contains("some of model"));
 }
 

@@ -236,6 +236,18 @@ def test_without_redis_rates_are_local_and_budgets_fail_closed(fleet):
     eventually("a budget that is checked again", lambda: ask(first, budgeted) == 200)
 
 
+def test_a_wrong_password_is_told_at_the_start_and_by_doctor(fleet, tmp_path):
+    config = json.loads((fleet.replicas[0].home / "config.yaml").read_text())
+    config["store"]["redis_url"] = fleet.redis.url.replace("://", "://nobody:hunter2@")
+    with serving(tmp_path, config) as waypost:
+        eventually("the fault", lambda: "Redis is out of reach" in waypost.log())
+    env = {**QUIET, "WAYPOST_HOME": str(tmp_path)}
+    done = subprocess.run([os.environ["WAYPOST_BINARY"], "doctor", "--json"], env=env, capture_output=True, text=True)
+    stores = {finding["store"]: finding["ok"] for finding in json.loads(done.stdout) if "store" in finding}
+    assert (done.returncode, stores) == (1, {"store.database_url": True, "store.redis_url": False})
+    assert "hunter2" not in done.stdout + done.stderr
+
+
 def test_without_postgres_serving_goes_on_and_the_ledger_catches_up(fleet):
     known, unseen = (issue(fleet, budget={"usd": 1, "per": "day"}) for _ in range(2))
     assert ask(fleet.replicas[0], known) == 200

@@ -104,7 +104,9 @@ impl Denial {
                 (format!("This key may make {rpm} requests a minute."), room_in(standing.requests_full_in, 1, rpm))
             }
             Shortage::Tokens => (
-                format!("This key may use {tpm} tokens a minute, and this request has about {tokens}."),
+                format!(
+                    "This key may use {tpm} tokens a minute, and has too few left for this request's {tokens} or so."
+                ),
                 room_in(standing.tokens_full_in, tokens.min(tpm), tpm),
             ),
             Shortage::Concurrency => {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::server::{access_key, count};
 use crate::{
@@ -15,8 +15,9 @@ use crate::{
 const MAX_BUDGET_USD: f64 = 9e6;
 const MAX_MODELS: usize = 256;
 
-pub(super) fn keys(setting: &Setting<'_>) -> IndexMap<String, KeySettings> {
+pub(super) fn keys(setting: &Setting<'_>, admin_key: Option<&SecretString>) -> IndexMap<String, KeySettings> {
     let (mut keys, mut names) = (IndexMap::new(), IndexMap::new());
+    names.extend(admin_key.map(|key| (key.expose_secret().to_owned(), "server.admin_key")));
     for (name, entry) in setting.entries() {
         let Some(key) = key(&entry) else { continue };
         if !is_key_name(name) {
@@ -36,6 +37,10 @@ fn key(entry: &Setting<'_>) -> Option<KeySettings> {
     }
     let mut section = entry.section();
     let (key, grant) = (section.get("key"), grant(&mut section));
+    let limits = ["expires", "rpm", "tpm", "concurrency", "budget"].map(|name| section.get(name));
+    for blank in limits.iter().filter(|limit| limit.node.is_some() && limit.is_blank()) {
+        blank.warn("is blank, so the key has no such limit; fill it in, or remove it");
+    }
     section.finish(Severity::Error, &[]);
     if key.node.is_none() {
         entry.fail("has no `key`; add one, such as `key: \"${CI_KEY}\"`");
@@ -66,7 +71,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
 fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
     list.node?;
     let names = list.texts();
-    if names.is_empty() && !matches!(list.kind(), Kind::List(_)) {
+    if names.is_empty() && !matches!(list.kind(), Kind::List(items) if items.is_empty()) {
         list.fail("is empty; list what the key may use, or remove this to allow everything");
     }
     if names.len() > MAX_MODELS {

@@ -29,6 +29,7 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     let mut provider_routing = root.get("provider_routing").json_object();
     provider_routing.retain(|_, value| !value.is_null() && value != "");
 
+    let (routing, server) = (server::routing(&root.get("routing")), server::server(&root.get("server")));
     let settings = Settings {
         model,
         providers: provider::providers(&root.get("providers"), &root.get("custom_providers")),
@@ -38,9 +39,9 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
         auxiliary: target::auxiliary(&root.get("auxiliary")),
         delegation: target::task(&root.get("delegation"), unused::DELEGATION),
         provider_routing,
-        routing: server::routing(&root.get("routing")),
-        server: server::server(&root.get("server")),
-        keys: keys::keys(&root.get("keys")),
+        routing,
+        keys: keys::keys(&root.get("keys"), server.admin_key.as_ref()),
+        server,
         credential_pool_strategies: provider::strategies(&root.get("credential_pool_strategies")),
         store: state::store(&root.get("store")),
         ledger: state::ledger(&root.get("ledger")),

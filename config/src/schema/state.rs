@@ -1,10 +1,16 @@
 //! `store`, `ledger` and `cache`. Only Waypost has these sections, so an unknown key in them is an error.
 
+use std::time::Duration;
+
 use super::server::{size, wait};
 use crate::{
     CacheSettings, LedgerSettings, StoreSettings,
     reader::{Setting, Severity},
 };
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// Below this a cache has no room for the shortest answer.
+const USEFUL_CACHE_BYTES: usize = 8 << 10;
 
 pub(super) fn store(setting: &Setting<'_>) -> StoreSettings {
     let mut section = setting.section();
@@ -24,6 +30,9 @@ pub(super) fn ledger(setting: &Setting<'_>) -> LedgerSettings {
         prompts: section.get("prompts").flag().unwrap_or(default.prompts),
         keep: wait(&section.get("keep")).unwrap_or(default.keep),
     };
+    if ledger.keep < DAY {
+        section.get("keep").warn("is under a day; a bare number is seconds, so write days as 30d");
+    }
     section.finish(Severity::Error, &[]);
     ledger
 }
@@ -36,6 +45,9 @@ pub(super) fn cache(setting: &Setting<'_>) -> CacheSettings {
         max_bytes: max_bytes.unwrap_or(default.max_bytes),
         ttl: wait(&section.get("ttl")).unwrap_or(default.ttl),
     };
+    if cache.max_bytes < USEFUL_CACHE_BYTES {
+        section.get("max_bytes").warn("is too small to hold an answer; a bare number is bytes, so write 64MiB");
+    }
     section.finish(Severity::Error, &[]);
     cache
 }

@@ -172,6 +172,9 @@ fn warns_of_what_it_works_around() {
         ("custom_providers: [{name: a}, {name: A}]", "custom_providers[1]: is ignored"),
         ("fallback_providers: [{api_key: k}]", "fallback_providers[0]: names no `provider`"),
         ("auxiliary: {vision: m}", "auxiliary.vision: is ignored"),
+        ("keys: {a: {key: k, budget: }}", "keys.a.budget: is blank"),
+        ("ledger: {keep: 30}", "ledger.keep: is under a day"),
+        ("cache: {max_bytes: 64}", "cache.max_bytes: is too small"),
     ] {
         let warnings = load(&format!("\n{text}")).unwrap().warnings;
         assert_eq!(warnings.len(), 1, "{warnings:?}");
@@ -210,6 +213,8 @@ fn errors_give_the_line_and_never_the_value() {
         ("keys: {a: {key: k, budget: {usd: -5, per: day}}}", "keys.a.budget.usd: expected US dollars"),
         ("keys: {operator: k}", "keys.operator: a key's name"),
         ("keys: {a: k, b: k}", "keys.b: holds the same key as `a`"),
+        ("{keys: {a: k}, server: {admin_key: k}}", "keys.a: holds the same key as `server.admin_key`"),
+        ("keys: {a: {key: k, models: ['']}}", "keys.a.models: is empty"),
         ("{keys: {a: {key: k, budget: {usd: 1, per: day}}}, ledger: {enabled: no}}", "ledger: a key has a budget"),
         ("credential_pool_strategies: {a: fair}", "credential_pool_strategies.a: expected one of fill_first"),
         ("keys: {sk-secret-0123456789abcdef: }", "keys.sk-s...: is empty"),

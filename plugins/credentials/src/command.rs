@@ -83,6 +83,8 @@ enum Fault {
     Failed(std::process::ExitStatus),
     #[error("must print one key and nothing else, or JSON with an `access_token`")]
     NoKey,
+    #[error("printed nothing; list the variables that it needs in key_cmd_env")]
+    Silent,
 }
 
 async fn run(mut command: Command) -> Result<String, Fault> {
@@ -100,6 +102,9 @@ async fn run(mut command: Command) -> Result<String, Fault> {
 
 fn parse(printed: &str) -> Result<(SecretString, Duration), Fault> {
     let printed = printed.trim_start_matches('\u{feff}').trim();
+    if printed.is_empty() {
+        return Err(Fault::Silent);
+    }
     let json: Value = serde_json::from_str(printed).unwrap_or_default();
     let key = if printed.starts_with('{') { json["access_token"].as_str().unwrap_or_default() } else { printed };
     if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {

@@ -1,4 +1,4 @@
-//! Listing, issuing and revoking caller keys.
+//! Listing, issuing, changing and revoking caller keys.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,10 +15,14 @@ pub async fn list(settings: &Settings, stores: &Stores) -> Result<Vec<Value>, Ad
     let written = settings.keys.iter().map(|(name, key)| (name, &key.grant, None));
     let mut keys = Vec::new();
     for (name, grant, issued) in written.chain(issued.iter().map(|key| (&key.name, &key.grant, Some(key)))) {
-        let since = limits_of(grant).budget.map_or(Day(0), |(_, period)| period.first);
+        let budget = limits_of(grant).budget;
+        let since = budget.map_or(Day(0), |(_, period)| period.first);
         let spent: Money = database.spending(name, since).await?.into_iter().map(|(_, spent)| spent).sum();
         let mut key = describe(name, grant, issued);
         key["spent_usd"] = spent.usd().into();
+        if key["status"] == "active" && budget.is_some_and(|(budget, _)| spent >= budget) {
+            key["status"] = "spent".into();
+        }
         keys.push(key);
     }
     Ok(keys)
@@ -26,26 +30,75 @@ pub async fn list(settings: &Settings, stores: &Stores) -> Result<Vec<Value>, Ad
 
 /// `fields` is a `name`, and what an entry under `keys` may hold. The answer holds the secret, as `key`.
 pub async fn create(settings: &Settings, stores: &Stores, mut fields: Value) -> Result<Value, AdminError> {
-    let invalid = |message: &str| AdminError::Invalid(message.to_owned());
     let name = fields.as_object_mut().and_then(|fields| fields.remove("name"));
     let name = name.as_ref().and_then(Value::as_str).ok_or_else(|| invalid("give the key a `name`"))?;
-    let grant = Grant::from_json(&fields).map_err(|error| {
-        invalid(&error.0.iter().map(|problem| problem.message.as_str()).collect::<Vec<_>>().join("; "))
-    })?;
+    let grant = grant(settings, &fields)?;
     if settings.keys.contains_key(name) {
-        return Err(KeyError::Taken(name.to_owned()).into());
+        return Err(KeyError::InConfig(name.to_owned()).into());
     }
-    if grant.budget.is_some() && !settings.ledger.enabled {
-        return Err(invalid("a budget's spending is kept in the ledger; switch the ledger on"));
-    }
-    if grant.expires.is_some_and(|expiry| expiry <= Timestamp::now()) {
+    if is_expired(&grant) {
         return Err(invalid("expires: that time has passed"));
     }
     let (issued, secret) = KeyStore(stores.database()?).create(name, grant).await?;
     stores.announce_keys().await;
-    let mut key = describe(name, &issued.grant, Some(&issued));
+    let mut key = with_warnings(settings, &issued);
     key["key"] = secret.into();
     Ok(key)
+}
+
+/// `patch` is a JSON merge patch: what it leaves out stays, and `null` lifts a limit.
+pub async fn update(settings: &Settings, stores: &Stores, name: &str, patch: &Value) -> Result<Value, AdminError> {
+    let keys = KeyStore(stores.database()?);
+    let key = keys.list().await?.into_iter().find(|key| key.name == name);
+    let mut key = key.ok_or_else(|| KeyError::Unknown(name.to_owned()))?;
+    if key.revoked.is_some() {
+        return Err(invalid("that key is revoked; issue a new one"));
+    }
+    let (before, mut fields) = (json!(key.grant), json!({}));
+    if !patch.as_object().is_some_and(|patch| patch.keys().all(|name| before.get(name).is_some())) {
+        return Err(invalid("expected some of models, tools, expires, rpm, tpm, concurrency and budget"));
+    }
+    merge(&mut fields, &before);
+    merge(&mut fields, patch);
+    key.grant = grant(settings, &fields)?;
+    keys.amend(&key).await?;
+    stores.announce_keys().await;
+    Ok(with_warnings(settings, &key))
+}
+
+/// RFC 7396.
+fn merge(target: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else { return *target = patch.clone() };
+    let mut fields = target.as_object().cloned().unwrap_or_default();
+    for (name, change) in changes {
+        merge(fields.entry(name).or_insert(Value::Null), change);
+    }
+    fields.retain(|_, value| !value.is_null());
+    *target = fields.into();
+}
+
+fn grant(settings: &Settings, fields: &Value) -> Result<Grant, AdminError> {
+    let grant = Grant::from_json(fields).map_err(|error| {
+        invalid(&error.0.iter().map(|problem| problem.message.as_str()).collect::<Vec<_>>().join("; "))
+    })?;
+    if grant.budget.is_some() && !settings.ledger.enabled {
+        return Err(invalid("a budget's spending is kept in the ledger; switch the ledger on"));
+    }
+    Ok(grant)
+}
+
+fn invalid(message: &str) -> AdminError {
+    AdminError::Invalid(message.to_owned())
+}
+
+fn is_expired(grant: &Grant) -> bool {
+    grant.expires.is_some_and(|expiry| expiry <= Timestamp::now())
+}
+
+fn with_warnings(settings: &Settings, issued: &IssuedKey) -> Value {
+    let mut key = describe(&issued.name, &issued.grant, Some(issued));
+    key["warnings"] = issued.grant.doubts(settings).into();
+    key
 }
 
 pub async fn revoke(stores: &Stores, name: &str, forget: bool) -> Result<(), AdminError> {
@@ -56,10 +109,10 @@ pub async fn revoke(stores: &Stores, name: &str, forget: bool) -> Result<(), Adm
 }
 
 fn describe(name: &str, grant: &Grant, issued: Option<&IssuedKey>) -> Value {
-    let status = match (issued.and_then(|key| key.revoked), grant.expires) {
-        (Some(_), _) => "revoked",
-        (None, Some(expiry)) if expiry <= Timestamp::now() => "expired",
-        _ => "active",
+    let status = match issued.and_then(|key| key.revoked) {
+        Some(_) => "revoked",
+        None if is_expired(grant) => "expired",
+        None => "active",
     };
     let mut key = json!({
         "name": name,

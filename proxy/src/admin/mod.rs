@@ -7,8 +7,8 @@ pub mod usage;
 use std::time::Duration;
 
 use axum::{
-    Extension, Router,
-    extract::{Path, Request, rejection::PathRejection},
+    Extension, RequestPartsExt, Router,
+    extract::{FromRequest, Path, Request, rejection::PathRejection},
     response::{IntoResponse, Response},
     routing::{delete, get},
 };
@@ -38,7 +38,7 @@ impl IntoResponse for AdminError {
     fn into_response(self) -> Response {
         let (status, code) = match self {
             Self::Invalid(_) | Self::Key(KeyError::BadName) => (StatusCode::BAD_REQUEST, "invalid_request"),
-            Self::Key(KeyError::Taken(_)) => (StatusCode::CONFLICT, "key_exists"),
+            Self::Key(KeyError::Taken(_) | KeyError::InConfig(_)) => (StatusCode::CONFLICT, "key_exists"),
             Self::Key(KeyError::Unknown(_)) => (StatusCode::NOT_FOUND, "key_not_found"),
             Self::Key(_) | Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         };
@@ -47,6 +47,7 @@ impl IntoResponse for AdminError {
 }
 
 type Handled = Result<Response, AdminError>;
+type KeyName = Result<Path<String>, PathRejection>;
 
 pub(crate) fn routes() -> Router {
     Router::new()
@@ -55,7 +56,7 @@ pub(crate) fn routes() -> Router {
         .route("/admin/requests", get(requests))
         .route("/admin/usage", get(report_usage))
         .route("/admin/keys", get(list_keys).post(create_key))
-        .route("/admin/keys/{name}", delete(revoke_key))
+        .route("/admin/keys/{name}", delete(revoke_key).patch(update_key))
 }
 
 fn parameters(uri: &Uri) -> url::form_urlencoded::Parse<'_> {
@@ -106,19 +107,35 @@ async fn list_keys(Extension(admitted): Extension<Admitted>) -> Handled {
     Ok(respond::json(&json!({"keys": keys::list(&admitted.runtime.settings, &admitted.gateway.stores).await?})))
 }
 
-async fn create_key(Extension(admitted): Extension<Admitted>, request: Request) -> Handled {
-    let (head, unread) = request.into_parts();
-    let body = match body::read(&admitted, &head.headers, unread, MAX_BODY_BYTES).await {
-        Ok(body) => body,
-        Err(error) => return Ok(respond::error(Api::Chat, &error)),
-    };
-    let fields: Value = serde_json::from_slice(&body).map_err(|it| AdminError::Invalid(format!("not JSON: {it}")))?;
+/// A small JSON body.
+struct Fields(Value);
+
+impl FromRequest<()> for Fields {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, (): &()) -> Result<Self, Response> {
+        let (mut head, unread) = request.into_parts();
+        let Extension(admitted) = head.extract::<Extension<Admitted>>().await.map_err(IntoResponse::into_response)?;
+        let body = body::read(&admitted, &head.headers, unread, MAX_BODY_BYTES).await;
+        let fields = serde_json::from_slice(&body.map_err(|error| respond::error(Api::Chat, &error))?);
+        fields.map(Self).map_err(|error| AdminError::Invalid(format!("not JSON: {error}")).into_response())
+    }
+}
+
+async fn create_key(Extension(admitted): Extension<Admitted>, Fields(fields): Fields) -> Handled {
     let created = keys::create(&admitted.runtime.settings, &admitted.gateway.stores, fields).await?;
     load_keys(&admitted.gateway).await.ok();
     Ok((StatusCode::CREATED, respond::json(&created)).into_response())
 }
 
-async fn revoke_key(Extension(admitted): Extension<Admitted>, name: Result<Path<String>, PathRejection>) -> Handled {
+async fn update_key(Extension(admitted): Extension<Admitted>, name: KeyName, Fields(patch): Fields) -> Handled {
+    let name = name.map(|Path(name)| name).unwrap_or_default();
+    let updated = keys::update(&admitted.runtime.settings, &admitted.gateway.stores, &name, &patch).await?;
+    load_keys(&admitted.gateway).await?;
+    Ok(respond::json(&updated))
+}
+
+async fn revoke_key(Extension(admitted): Extension<Admitted>, name: KeyName) -> Handled {
     keys::revoke(&admitted.gateway.stores, &name.map(|Path(name)| name).unwrap_or_default(), false).await?;
     load_keys(&admitted.gateway).await?;
     Ok(StatusCode::NO_CONTENT.into_response())

@@ -29,6 +29,9 @@ pub fn query(parameters: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)
             _ => return Err(expected("no such parameter; there are by, since, until and key")),
         }
     }
+    if query.since.zip(query.until).is_some_and(|(since, until)| since > until) {
+        return Err(AdminError::Invalid("since: is later than until; swap them".to_owned()));
+    }
     if query.group_by.is_empty() {
         query.group_by = vec![Dimension::Model];
     }

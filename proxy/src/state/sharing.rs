@@ -124,7 +124,10 @@ pub(crate) async fn keep_up(gateway: Arc<Gateway>, mut outbox: mpsc::Receiver<No
 }
 
 async fn listen(gateway: &Gateway) {
-    let Some(mut news) = gateway.stores.coordinator.as_ref().map(|coordinator| coordinator.news()) else { return };
+    let Some(coordinator) = &gateway.stores.coordinator else { return };
+    // Any call will do, so that a fault is logged now and not at the first request.
+    let (mut news, first_call) = (coordinator.news(), coordinator.clone());
+    tokio::spawn(async move { first_call.recall(&[0]).await });
     while let Some(news) = news.next().await {
         if news == KEYS_CHANGED {
             load_keys(gateway).await.ok();

@@ -78,19 +78,11 @@ impl Compiler<'_> {
         }
     }
 
-    /// A key's list may name any model, so only a near miss is pointed out.
     pub(super) fn question_grants(&mut self) {
         let settings = &self.config.settings;
-        for (key, name) in
-            (settings.keys.iter()).flat_map(|(key, it)| it.grant.models.iter().flatten().map(move |it| (key, it)))
-        {
-            let known = settings.routes.keys().map(String::as_str).chain(["auto"]);
-            let is_plain = !name.contains(['*', ':']) && name != "auto" && !self.is_named(name);
-            if let Some(meant) = nearest(name, known).filter(|_| is_plain) {
-                self.warn(
-                    &Place(format!("keys.{key}")),
-                    format!("no route is called `{name}`; did you mean `{meant}`?"),
-                );
+        for (name, key) in &settings.keys {
+            for doubt in key.grant.doubts(settings) {
+                self.warn(&Place(format!("keys.{name}")), doubt);
             }
         }
     }
