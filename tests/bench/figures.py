@@ -57,7 +57,8 @@ def features(rounds):
     limits = {"rpm": 100_000_000, "tpm": 1_000_000_000, "budget": {"usd": 1_000_000, "per": "month"}}
     plugin = {"plugins/idle/__init__.py": HOOK, "plugins/idle/plugin.yaml": {"name": "idle"}}
     variants = {
-        "defaults": waypost,
+        "no ledger": lambda: waypost(ledger={"enabled": False}),
+        "the defaults": waypost,
         "a key with rates and a budget": lambda: waypost(keys={"caller": {"key": KEY, **limits}}),
         "a Python hook on every request": lambda: waypost(plugin, plugins={"enabled": ["idle"]}),
         "resume": lambda: waypost(routing={"resume": True}),
