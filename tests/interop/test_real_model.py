@@ -1,4 +1,4 @@
-"""The official SDKs get answers from SmolLM2 on a real Ollama, through a chain whose first target is dead."""
+"""The official SDKs get answers from DistilGPT2 on a real Ollama, through a chain whose first target is dead."""
 
 import contextlib
 import json
@@ -11,24 +11,21 @@ import openai
 import pytest
 from harness.processes import TOOLS, eventually, free_port, run, running, serving
 
-QUESTION = "What is the capital of France?"
-REQUEST = {"model": "auto", "messages": [{"role": "user", "content": QUESTION}], "max_tokens": 12, "temperature": 0}
+OPENING = "The President of the United"
+REQUEST = {"model": "auto", "messages": [{"role": "user", "content": OPENING}], "max_tokens": 12, "temperature": 0}
 
-# ChatML, with a last assistant turn left open, so that the model takes a prefill.
-TEMPLATE = """{{- range $i, $_ := .Messages }}{{ $last := eq (len (slice $.Messages $i)) 1 }}<|im_start|>{{ .Role }}
-{{ .Content }}{{ if not (and $last (eq .Role "assistant")) }}<|im_end|>
-{{ if $last }}<|im_start|>assistant
-{{ end }}{{ end }}{{ end }}"""
+# The model only goes on with a text, so the turns are joined. That also lets it take a prefill.
+TEMPLATE = "{{ range .Messages }}{{ .Content }}{{ end }}"
 
 
 @contextlib.contextmanager
 def model_server(home):
     host = f"127.0.0.1:{free_port()}"
     variables = {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": "512"}
-    (home / "Modelfile").write_text(f'FROM {TOOLS / "smol"}\nPARAMETER num_thread 1\nTEMPLATE """{TEMPLATE}"""\n')
+    (home / "Modelfile").write_text(f'FROM {TOOLS}/distilgpt2.gguf\nPARAMETER num_thread 1\nTEMPLATE "{TEMPLATE}"\n')
     with running(["ollama", "serve"], home, **variables) as process:
         eventually("Ollama ready", lambda: urllib.request.urlopen(f"http://{host}", timeout=5).read())
-        run(["ollama", "create", "smol"], home, **variables)
+        run(["ollama", "create", "tiny"], home, **variables)
         yield host, process
 
 
@@ -43,7 +40,7 @@ def waypost(ollama, tmp_path):
     config = {
         "model": {"provider": "dead", "default": "anything"},
         "providers": {"dead": {"base_url": f"http://127.0.0.1:{free_port()}/v1"}},
-        "fallback_providers": [{"provider": "ollama", "model": "smol"}],
+        "fallback_providers": [{"provider": "ollama", "model": "tiny"}],
     }
     with serving(tmp_path, config, OLLAMA_HOST=ollama) as waypost:
         yield waypost
@@ -59,30 +56,30 @@ def route(response):
 
 def test_python_sdk_whole(waypost):
     response = client_of(waypost).chat.completions.with_raw_response.create(**REQUEST)
-    assert route(response) == ["ollama", "smol", "config", "2"]
-    assert "Paris" in response.parse().choices[0].message.content
+    assert route(response) == ["ollama", "tiny", "config", "2"]
+    assert "States" in response.parse().choices[0].message.content
     assert response.parse().usage.completion_tokens > 0
 
 
 def test_python_sdk_streamed(waypost):
     response = client_of(waypost).chat.completions.with_raw_response.create(**REQUEST, stream=True)
-    assert route(response) == ["ollama", "smol", "config", "2"]
+    assert route(response) == ["ollama", "tiny", "config", "2"]
     choices = [chunk.choices[0] for chunk in response.parse()]
-    assert "Paris" in "".join(choice.delta.content or "" for choice in choices)
+    assert "States" in "".join(choice.delta.content or "" for choice in choices)
     assert len(choices) > 3 and choices[-1].finish_reason
 
 
 def test_node_sdk(waypost, tmp_path):
     script = Path(__file__).with_name("node_client.mjs")
-    got = json.loads(run(["node", script, TOOLS, f"{waypost.url}/v1", QUESTION], tmp_path))
-    assert "Paris" in got["whole"] and "Paris" in got["streamed"]
+    got = json.loads(run(["node", script, TOOLS, f"{waypost.url}/v1", OPENING], tmp_path))
+    assert "States" in got["whole"] and "States" in got["streamed"]
     assert (got["provider"], got["refusal"]) == ("ollama", "BadRequestError")
 
 
 def test_completions_and_embeddings(waypost):
     client = client_of(waypost)
-    assert client.completions.create(model="auto", prompt=QUESTION, max_tokens=8).choices[0].text
-    assert len(client.embeddings.create(model="ollama:smol", input="hello").data[0].embedding) == 576
+    assert client.completions.create(model="auto", prompt=OPENING, max_tokens=8).choices[0].text
+    assert len(client.embeddings.create(model="ollama:tiny", input="hello").data[0].embedding) == 768
     with pytest.raises(openai.InternalServerError):
         client.embeddings.create(model="dead:embedder", input="hello")
 
@@ -90,10 +87,10 @@ def test_completions_and_embeddings(waypost):
 def test_a_running_server_is_found_with_no_config(ollama, tmp_path):
     with serving(tmp_path, {}, OLLAMA_HOST=ollama) as waypost:
         client = client_of(waypost)
-        assert "ollama:smol:latest" in [model.id for model in client.models.list()]
+        assert "ollama:tiny:latest" in [model.id for model in client.models.list()]
         response = client.chat.completions.with_raw_response.create(**REQUEST)
-        assert route(response) == ["ollama", "smol:latest", "default", "1"]
-        assert "Paris" in response.parse().choices[0].message.content
+        assert route(response) == ["ollama", "tiny:latest", "default", "1"]
+        assert "States" in response.parse().choices[0].message.content
 
 
 def kill_with_its_children(process):
@@ -105,15 +102,19 @@ def kill_with_its_children(process):
 
 
 def test_a_second_server_finishes_the_answer_of_one_that_is_killed(ollama, tmp_path_factory):
-    request = {**REQUEST, "messages": [{"role": "user", "content": "Describe the Moon."}], "max_tokens": 60}
+    request = {
+        **REQUEST,
+        "messages": [{"role": "user", "content": "In 1969, the first people to land on the Moon"}],
+        "max_tokens": 60,
+    }
     with model_server(tmp_path_factory.mktemp("doomed")) as (doomed, process):
         hosts = {"doomed": doomed, "spare": ollama}
         config = {
-            "model": {"provider": "doomed", "default": "smol"},
+            "model": {"provider": "doomed", "default": "tiny"},
             "providers": {
                 name: {"base_url": f"http://{host}/v1", "supports_prefill": True} for name, host in hosts.items()
             },
-            "fallback_providers": [{"provider": "spare", "model": "smol"}],
+            "fallback_providers": [{"provider": "spare", "model": "tiny"}],
             "routing": {"resume": True},
         }
         with serving(tmp_path_factory.mktemp("resume"), config) as waypost:
