@@ -55,7 +55,7 @@ async fn probe_stores(settings: &StoreSettings, stores: &Stores) -> Vec<StoreFin
         findings.push(("store.database_url", stores.notices().await.err()));
     }
     if let Some(coordinator) = &stores.coordinator {
-        findings.push(("store.redis_url", coordinator.recall(&[0]).await.err()));
+        findings.push(("store.redis_url", coordinator.probe().await.err()));
     }
     findings
 }

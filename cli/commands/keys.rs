@@ -77,9 +77,16 @@ impl Granted {
         let Self { models, tools, expires, rpm, tpm, concurrency, budget, per, .. } = self;
         let budget =
             budget.as_ref().map(|usd| per.as_ref().map_or(json!({"usd": usd}), |per| json!({"usd": usd, "per": per})));
-        let values =
-            [json!(budget), json!(rpm), json!(tpm), json!(concurrency), json!(expires), json!(models), json!(tools)];
-        LIMITS.into_iter().zip(values).filter(|(_, value)| !value.is_null()).collect()
+        let fields = [
+            ("budget", json!(budget)),
+            ("rpm", json!(rpm)),
+            ("tpm", json!(tpm)),
+            ("concurrency", json!(concurrency)),
+            ("expires", json!(expires)),
+            ("models", json!(models)),
+            ("tools", json!(tools)),
+        ];
+        fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
 }
 

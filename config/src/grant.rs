@@ -55,9 +55,8 @@ impl Grant {
 
     /// Its list may name any model, so only near misses are pointed out.
     pub fn doubts(&self, settings: &Settings) -> Vec<String> {
-        let named = || settings.routes.keys().chain(settings.model_aliases.keys()).map(String::as_str);
         let is_provider = |name: &str| settings.providers.contains_key(&name.to_ascii_lowercase());
-        let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || named().any(|known| known == name);
+        let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || settings.is_named(name);
         let doubt = |name: &String| match nearest(name, settings.routes.keys().map(String::as_str).chain(["auto"])) {
             _ if is_known(name) => None,
             _ if is_provider(name) => Some(format!("`{name}` is read as a model; for the provider, write `{name}:*`")),

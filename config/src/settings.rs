@@ -34,6 +34,13 @@ pub struct Settings {
     pub cache: CacheSettings,
 }
 
+impl Settings {
+    /// Whether a route or an alias has this name.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.routes.contains_key(name) || self.model_aliases.contains_key(name)
+    }
+}
+
 /// Where a setting was written, such as `config.yaml:12`, for messages about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place(pub String);

@@ -125,9 +125,9 @@ pub(crate) async fn keep_up(gateway: Arc<Gateway>, mut outbox: mpsc::Receiver<No
 
 async fn listen(gateway: &Gateway) {
     let Some(coordinator) = &gateway.stores.coordinator else { return };
-    // Any call will do, so that a fault is logged now and not at the first request.
-    let (mut news, first_call) = (coordinator.news(), coordinator.clone());
-    tokio::spawn(async move { first_call.recall(&[0]).await });
+    // Probed, so that a fault is logged now and not at the first request.
+    let (mut news, probed) = (coordinator.news(), coordinator.clone());
+    tokio::spawn(async move { probed.probe().await });
     while let Some(news) = news.next().await {
         if news == KEYS_CHANGED {
             load_keys(gateway).await.ok();

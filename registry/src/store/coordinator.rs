@@ -18,6 +18,11 @@ pub trait Coordinator: Send + Sync {
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>>;
 
+    /// One round trip that changes nothing.
+    fn probe(&self) -> Stored<'_, ()> {
+        Box::pin(async move { self.recall(&[0]).await.map(drop) })
+    }
+
     /// Tells every replica that is listening now, this one too.
     fn announce<'a>(&'a self, news: &'a str) -> Stored<'a, ()>;
 

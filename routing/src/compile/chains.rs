@@ -63,7 +63,10 @@ impl Compiler<'_> {
     /// Any text is a model's name, so a slip in a fallback would otherwise show only in an outage.
     fn question_model(&mut self, entry: &TargetSettings) {
         let is_bare = entry.provider.is_none() && is_blank(&entry.endpoint);
-        let Some(model) = entry.model.as_deref().filter(|model| is_bare && !self.is_named(model)) else { return };
+        let Some(model) = entry.model.as_deref().filter(|model| is_bare && !self.config.settings.is_named(model))
+        else {
+            return;
+        };
         let meant = match model.split_once(':') {
             None => self.names.id(model).map(|id| format!("{id}:MODEL")),
             // `llama3:8b` is a model and its tag.
@@ -96,10 +99,6 @@ impl Compiler<'_> {
                 format!("no context engine is called `{engine}`; name one of [{known}], or enable its plugin");
             self.warn(&Place(format!("routes.{route}")), message);
         }
-    }
-
-    fn is_named(&self, name: &str) -> bool {
-        self.config.settings.routes.contains_key(name) || self.config.settings.model_aliases.contains_key(name)
     }
 
     pub(super) fn named(&mut self) -> (IndexMap<String, Named>, Vec<(WildMatch, Named)>) {
