@@ -20,6 +20,7 @@ mod hooks;
 mod host;
 mod media;
 mod models;
+mod path_name;
 mod record;
 mod respond;
 mod room;

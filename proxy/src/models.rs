@@ -2,18 +2,14 @@
 
 use std::collections::HashSet;
 
-use axum::{
-    Extension,
-    extract::{Path, rejection::PathRejection},
-    response::Response,
-};
+use axum::{Extension, response::Response};
 use futures_util::future::join_all;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use waypost_providers::{Api, ApiError, ListedModel};
 use waypost_routing::{Ask, Chain, Provider, Snapshot, Target};
 
-use crate::{admit::Admitted, respond, routes::dialect_of};
+use crate::{admit::Admitted, path_name::PathName, respond, routes::dialect_of};
 
 pub struct ModelEntry {
     pub id: String,
@@ -102,11 +98,10 @@ pub(crate) async fn list(Extension(admitted): Extension<Admitted>, headers: Head
 
 pub(crate) async fn retrieve(
     Extension(admitted): Extension<Admitted>,
-    id: Result<Path<String>, PathRejection>,
+    PathName(id): PathName,
     headers: HeaderMap,
 ) -> Response {
     let (api, snapshot) = (dialect_of("", &headers), &admitted.runtime.snapshot);
-    let id = id.map(|Path(id)| id).unwrap_or_default();
     // Any spelling that resolves to a listed model will do.
     let plan = snapshot.plan(&Chain::Named(id.clone()).ask()).await;
     let resolved = plan.ok().and_then(|plan| Some(plan.targets.first()?.to_string())).filter(|_| !id.is_empty());

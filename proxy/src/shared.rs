@@ -2,12 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use axum::{
-    Extension,
-    body::Body,
-    extract::{Path, Request, rejection::PathRejection},
-    response::Response,
-};
+use axum::{Extension, body::Body, extract::Request, response::Response};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http::{StatusCode, request::Parts};
@@ -15,9 +10,7 @@ use serde_json::{Map, Value, json};
 use waypost_providers::{Api, ApiError};
 use waypost_registry::{Caller, Origin, Registries, Registry, Route};
 
-use crate::{admit::Admitted, body, gate, respond, tools, wishes::Wishes};
-
-type Name = Result<Path<String>, PathRejection>;
+use crate::{admit::Admitted, body, gate, path_name::PathName, respond, tools, wishes::Wishes};
 
 /// What a caller can use, by kind. How Waypost itself is put together is for the operator alone.
 pub fn describe(registries: &Registries, caller: &Caller) -> Map<String, Value> {
@@ -85,26 +78,34 @@ pub(crate) async fn registry(Extension(admitted): Extension<Admitted>) -> Respon
     respond::json(&describe(&admitted.runtime.registries, &admitted.caller).into())
 }
 
-pub(crate) async fn one_kind(Extension(admitted): Extension<Admitted>, kind: Name) -> Response {
-    let (kind, mut kinds) = (text(kind), describe(&admitted.runtime.registries, &admitted.caller));
+pub(crate) async fn one_kind(Extension(admitted): Extension<Admitted>, PathName(kind): PathName) -> Response {
+    let mut kinds = describe(&admitted.runtime.registries, &admitted.caller);
     let entries = kinds.remove(&kind).map(|entries| json!({"object": "list", "data": entries}));
     answer(entries.ok_or_else(|| {
         missing(format!("registry `{kind}`. There are: {}", kinds.keys().cloned().collect::<Vec<_>>().join(", ")))
     }))
 }
 
-pub(crate) async fn call_tool(Extension(admitted): Extension<Admitted>, name: Name, request: Request) -> Response {
+pub(crate) async fn call_tool(
+    Extension(admitted): Extension<Admitted>,
+    PathName(name): PathName,
+    request: Request,
+) -> Response {
     let called = async {
         let (origin, arguments) = read_json(&admitted, request).await?;
-        let output = tools::call_by_name(&admitted.gateway, &text(name), arguments, &origin).await?;
+        let output = tools::call_by_name(&admitted.gateway, &name, arguments, &origin).await?;
         Ok(output.to_json())
     };
     answer(called.await)
 }
 
-pub(crate) async fn run_command(Extension(admitted): Extension<Admitted>, name: Name, request: Request) -> Response {
+pub(crate) async fn run_command(
+    Extension(admitted): Extension<Admitted>,
+    PathName(name): PathName,
+    request: Request,
+) -> Response {
     let ran = async {
-        let (name, (origin, body)) = (text(name), read_json(&admitted, request).await?);
+        let (origin, body) = read_json(&admitted, request).await?;
         let command = admitted.runtime.registries.commands.get(&name).filter(|_| admitted.caller.may_use(&name));
         let command = command.ok_or_else(|| missing(format!("command `{name}`")))?;
         let result = command.run(body["arguments"].as_str().unwrap_or_default(), &origin).await;
@@ -113,9 +114,8 @@ pub(crate) async fn run_command(Extension(admitted): Extension<Admitted>, name: 
     answer(ran.await)
 }
 
-pub(crate) async fn read_skill(Extension(admitted): Extension<Admitted>, name: Name) -> Response {
+pub(crate) async fn read_skill(Extension(admitted): Extension<Admitted>, PathName(name): PathName) -> Response {
     let read = async {
-        let name = text(name);
         let skill = admitted.runtime.registries.skills.get(&name).filter(|_| admitted.caller.may_use(&name));
         let skill = skill.ok_or_else(|| missing(format!("skill `{name}`")))?;
         Ok(json!({"name": name, "description": skill.description, "text": skill.read().await?}))
@@ -154,10 +154,6 @@ async fn read_json(admitted: &Admitted, request: Request) -> Result<(Origin, Val
     let unreadable =
         |error| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", format!("The body is not JSON: {error}."));
     Ok((origin, json.map_err(unreadable)?))
-}
-
-fn text(name: Name) -> String {
-    name.map(|Path(name)| name).unwrap_or_default()
 }
 
 fn missing(what: String) -> ApiError {

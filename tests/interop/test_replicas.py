@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from harness.plugins import cli
 from harness.processes import QUIET, eventually, free_port, serving
 from harness.provider import Reply
 from harness.stores import Postgres, Redis, started
@@ -241,8 +242,7 @@ def test_a_wrong_password_is_told_at_the_start_and_by_doctor(fleet, tmp_path):
     config["store"]["redis_url"] = fleet.redis.url.replace("://", "://nobody:hunter2@")
     with serving(tmp_path, config) as waypost:
         eventually("the fault", lambda: "Redis is out of reach" in waypost.log())
-    env = {**QUIET, "WAYPOST_HOME": str(tmp_path)}
-    done = subprocess.run([os.environ["WAYPOST_BINARY"], "doctor", "--json"], env=env, capture_output=True, text=True)
+    done = cli(tmp_path, "doctor", "--json")
     stores = {finding["store"]: finding["ok"] for finding in json.loads(done.stdout) if "store" in finding}
     assert (done.returncode, stores) == (1, {"store.database_url": True, "store.redis_url": False})
     assert "hunter2" not in done.stdout + done.stderr

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::{
     Extension, RequestPartsExt, Router,
-    extract::{FromRequest, Path, Request, rejection::PathRejection},
+    extract::{FromRequest, Request},
     response::{IntoResponse, Response},
     routing::{delete, get},
 };
@@ -19,7 +19,7 @@ use waypost_providers::{Api, ApiError};
 use waypost_registry::store::StoreError;
 use waypost_routing::Notice;
 
-use crate::{admit::Admitted, body, respond, state::load_keys};
+use crate::{admit::Admitted, body, path_name::PathName, respond, state::load_keys};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
@@ -47,7 +47,6 @@ impl IntoResponse for AdminError {
 }
 
 type Handled = Result<Response, AdminError>;
-type KeyName = Result<Path<String>, PathRejection>;
 
 pub(crate) fn routes() -> Router {
     Router::new()
@@ -128,15 +127,18 @@ async fn create_key(Extension(admitted): Extension<Admitted>, Fields(fields): Fi
     Ok((StatusCode::CREATED, respond::json(&created)).into_response())
 }
 
-async fn update_key(Extension(admitted): Extension<Admitted>, name: KeyName, Fields(patch): Fields) -> Handled {
-    let name = name.map(|Path(name)| name).unwrap_or_default();
+async fn update_key(
+    Extension(admitted): Extension<Admitted>,
+    PathName(name): PathName,
+    Fields(patch): Fields,
+) -> Handled {
     let updated = keys::update(&admitted.runtime.settings, &admitted.gateway.stores, &name, &patch).await?;
     load_keys(&admitted.gateway).await?;
     Ok(respond::json(&updated))
 }
 
-async fn revoke_key(Extension(admitted): Extension<Admitted>, name: KeyName) -> Handled {
-    keys::revoke(&admitted.gateway.stores, &name.map(|Path(name)| name).unwrap_or_default(), false).await?;
+async fn revoke_key(Extension(admitted): Extension<Admitted>, PathName(name): PathName) -> Handled {
+    keys::revoke(&admitted.gateway.stores, &name, false).await?;
     load_keys(&admitted.gateway).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

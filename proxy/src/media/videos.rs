@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Extension,
-    extract::{Path, Request, rejection::PathRejection},
-    response::Response,
-};
+use axum::{Extension, extract::Request, response::Response};
 use http::{HeaderMap, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,13 +15,11 @@ use waypost_registry::store::{Database, Document, StoreError, unix_millis};
 use waypost_routing::{Ask, Plan, Target};
 
 use super::{Made, failed, unreadable};
-use crate::{admit::Admitted, record::Record, turn::Turn, wishes::Wishes};
+use crate::{admit::Admitted, path_name::PathName, record::Record, turn::Turn, wishes::Wishes};
 
 const COLLECTION: &str = "video_jobs";
 const FORMAT: u32 = 1;
 const KEEP_DAYS: i64 = 30;
-
-type Id = Result<Path<String>, PathRejection>;
 
 #[derive(Deserialize, Serialize)]
 struct Job {
@@ -82,13 +76,17 @@ async fn keep(mut made: Made, asked: Option<String>, database: &dyn Database) ->
     Ok(made.send())
 }
 
-pub(super) async fn status(Extension(admitted): Extension<Admitted>, id: Id, headers: HeaderMap) -> Response {
+pub(super) async fn status(
+    Extension(admitted): Extension<Admitted>,
+    PathName(id): PathName,
+    headers: HeaderMap,
+) -> Response {
     follow(Media::VideoStatus, &admitted, id, None, &headers).await
 }
 
 pub(super) async fn content(
     Extension(admitted): Extension<Admitted>,
-    id: Id,
+    PathName(id): PathName,
     uri: Uri,
     headers: HeaderMap,
 ) -> Response {
@@ -97,8 +95,13 @@ pub(super) async fn content(
     follow(Media::VideoContent, &admitted, id, variant, &headers).await
 }
 
-async fn follow(media: Media, admitted: &Admitted, id: Id, variant: Option<String>, headers: &HeaderMap) -> Response {
-    let name = id.map(|Path(id)| id).unwrap_or_default();
+async fn follow(
+    media: Media,
+    admitted: &Admitted,
+    name: String,
+    variant: Option<String>,
+    headers: &HeaderMap,
+) -> Response {
     let mut record = Record::new(Api::Media(media), admitted.clone());
     let found = async { Ok((find(media, admitted, &name, variant).await?, Wishes::read(headers)?)) };
     let ((inbound, plan, pin), wishes) = match found.await {
