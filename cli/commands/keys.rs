@@ -11,7 +11,7 @@ use crate::{
     output,
 };
 
-const LIMITS: [&str; 7] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools"];
+const LIMITS: [&str; 8] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools", "files"];
 
 #[derive(Subcommand)]
 pub(crate) enum KeysCommand {
@@ -55,6 +55,9 @@ pub(crate) struct Granted {
     /// The tools, slash commands and skills that it may use, by name or pattern [for a new key: none]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tools: Option<Vec<String>>,
+    /// The ids of files and vector stores at a provider that it may name, or patterns [for a new key: none]
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    files: Option<Vec<String>>,
     /// A date, or a time such as 2027-01-31T12:00Z
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
@@ -80,7 +83,7 @@ pub(crate) struct Granted {
 impl Granted {
     /// Those that were given.
     fn fields(&self) -> Value {
-        let Self { models, tools, expires, rpm, tpm, concurrency, budget, per, .. } = self;
+        let Self { models, tools, files, expires, rpm, tpm, concurrency, budget, per, .. } = self;
         let budget =
             budget.as_ref().map(|usd| per.as_ref().map_or(json!({"usd": usd}), |per| json!({"usd": usd, "per": per})));
         let fields = [
@@ -91,6 +94,7 @@ impl Granted {
             ("expires", json!(expires)),
             ("models", json!(models)),
             ("tools", json!(tools)),
+            ("files", json!(files)),
         ];
         fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
@@ -170,7 +174,7 @@ fn row(key: &Value) -> [String; 5] {
 fn limits(key: &Value) -> String {
     let limit = |name: &str| match &key[name] {
         Value::Null => None,
-        Value::Array(names) if names.is_empty() && name == "tools" => None,
+        Value::Array(names) if names.is_empty() && name != "models" => None,
         Value::Array(names) => {
             Some(format!("{name} {}", names.iter().map(output::plain).collect::<Vec<_>>().join(",")))
         }

@@ -19,6 +19,8 @@ pub struct Grant {
     pub models: Option<Vec<String>>,
     /// Tools, slash commands and skills, by name or pattern.
     pub tools: Vec<String>,
+    /// Files, vector stores and other things that the operator stored at a provider, by id or pattern.
+    pub files: Vec<String>,
     pub expires: Option<Timestamp>,
     pub rpm: Option<u32>,
     pub tpm: Option<u32>,

@@ -205,6 +205,9 @@ pub struct Cost {
     /// US dollars for one character spoken, one image, or one second of a recording or a video.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unit: Option<f64>,
+    /// Other prices for a unit, by the request's quality, its size, or both with a space between, in lower case.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub variants: IndexMap<String, f64>,
     /// Other prices for long prompts, by the prompt size in tokens above which they apply.
     pub above: IndexMap<u64, Cost>,
 }

@@ -10,6 +10,8 @@ auto: never
 unlisted: true
 default_model: global.anthropic.claude-sonnet-5-6
 models_dev_id: amazon-bedrock
+quirks:
+  stops_on_disconnect: false
 models:
   "amazon.nova-2-lite-v1:0": {context_length: 1000000, max_output_tokens: 64000, supports_vision: true, supports_tools: true, supports_reasoning: true, cost: {input: 0.3, output: 2.5, cache_read: 0.075}, supports_pdf: true}
   "amazon.nova-lite-v1:0": {context_length: 300000, max_output_tokens: 10000, supports_vision: true, supports_tools: true, supports_reasoning: false, cost: {input: 0.06, output: 0.24, cache_read: 0.015}, supports_pdf: true}

@@ -17,6 +17,7 @@ auto: never
 unlisted: true
 models_dev_id: azure
 quirks:
+  stops_on_disconnect: true
   standard_only: true
   max_tokens_field: max_completion_tokens
 models:

@@ -242,6 +242,7 @@ components:
         models: {type: array, items: *text}
         routes: {type: array, items: *text}
         tools: {type: array, items: *text}
+        files: {type: array, items: *text}
         expires: {type: string, description: A date or an RFC 3339 time}
         rpm: *count
         tpm: *count
@@ -263,6 +264,7 @@ components:
         model: *text
         task: *text
         tools: {type: array, items: *text}
+        files: {type: array, items: *text}
         skills: {type: array, items: *text}
         budget: *budget
         timeout: {type: string, description: Such as `90s`}

@@ -11,6 +11,7 @@ unlisted: true
 default_model: gemini-3.8-flash
 models_dev_id: google-vertex
 quirks:
+  stops_on_disconnect: false
   # Claude on Vertex AI refuses a flag that it does not know.
   allowed_betas: [claude-code, compact-2026-01, computer-use-2025, context-1m, context-management, effort, fine-grained-tool-streaming, interleaved-thinking, mid-conversation, output-128k, per-turn-control, structured-outputs, task-budgets, thinking-, token-counting, token-efficient-tools, tool-examples, tool-search-tool, web-search]
 models:

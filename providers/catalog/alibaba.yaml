@@ -9,6 +9,8 @@ key_env: [DASHSCOPE_API_KEY]
 key_url: https://modelstudio.console.alibabacloud.com
 default_model: qwen3.7-plus
 own_models: ["qwen*-plus*", "qwen*-max*", "qwen*-flash*", "qwen*-turbo*", "qwq-plus*", "qvq-max*", "!*:*", "!*/*"]
+quirks:
+  stops_on_disconnect: false
 models:
   qwen-flash: {context_length: 1000000, max_output_tokens: 32768, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.05, output: 0.4}}
   qwen-plus: {context_length: 1000000, max_output_tokens: 32768, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.4, output: 1.2}}

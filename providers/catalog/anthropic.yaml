@@ -11,6 +11,7 @@ auto_rank: 4
 default_model: claude-sonnet-5-6
 own_models: ["claude-*", "!*:*"]
 quirks:
+  stops_on_disconnect: true
   billing_block: true
   system_messages: true
 models:

@@ -9,6 +9,7 @@ key_url: https://dashboard.cohere.com/api-keys
 default_model: command-a-03-2025
 own_models: ["command-*-20*", "!*:*", "!*/*"]
 quirks:
+  stops_on_disconnect: true
   max_embedding_inputs: 96
   developer_role: true
 models:

@@ -10,6 +10,7 @@ key_url: https://platform.deepseek.com/api_keys
 default_model: deepseek-flash
 own_models: [deepseek-chat, deepseek-reasoner, "deepseek-flash*", "deepseek-v4*", "!*:*", "!*/*"]
 quirks:
+  stops_on_disconnect: true
   max_tokens_field: max_tokens
   reasoning_control: thinking_switch
   reasoning_history: required

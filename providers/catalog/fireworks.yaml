@@ -9,6 +9,8 @@ key_env: [FIREWORKS_API_KEY]
 key_url: https://app.fireworks.ai/settings/users/api-keys
 default_model: accounts/fireworks/models/glm-5p3
 models_dev_id: fireworks-ai
+quirks:
+  stops_on_disconnect: true
 models:
   accounts/fireworks/models/deepseek-v4-flash: {context_length: 1048576, max_output_tokens: 384000, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.14, output: 0.28, cache_read: 0.028}}
   accounts/fireworks/models/deepseek-v4-pro: {context_length: 1048576, max_output_tokens: 384000, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 1.2, output: 1.2, cache_read: 0.6}}

@@ -11,6 +11,8 @@ auto_rank: 5
 default_model: gemini-3.8-flash
 own_models: ["gemini-*", "!*:*"]
 models_dev_id: google
+quirks:
+  stops_on_disconnect: false
 models:
   gemini-2.5-flash: {context_length: 1048576, max_output_tokens: 65536, supports_vision: true, supports_pdf: true, supports_tools: true, supports_reasoning: true, cost: {input: 0.3, output: 2.5, cache_read: 0.03}}
   gemini-2.5-flash-lite: {context_length: 1048576, max_output_tokens: 65536, supports_vision: true, supports_pdf: true, supports_tools: true, supports_reasoning: true, cost: {input: 0.1, output: 0.4, cache_read: 0.01}}

@@ -9,6 +9,7 @@ key_url: https://console.groq.com/keys
 default_model: openai/gpt-oss-120b
 own_models: ["groq/compound*"]
 quirks:
+  stops_on_disconnect: false
   drop_fields: [store, prompt_cache_key, verbosity]
   reasoning_history: refused
 models:

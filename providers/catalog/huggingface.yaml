@@ -10,6 +10,8 @@ key_url: https://huggingface.co/settings/tokens
 # The token is often set only to download models.
 auto: never
 default_model: deepseek-ai/DeepSeek-V4-Pro
+quirks:
+  stops_on_disconnect: false
 models:
   deepseek-ai/DeepSeek-V4-Flash: {context_length: 1048576, max_output_tokens: 384000, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.14, output: 0.28}}
   deepseek-ai/DeepSeek-V4-Pro: {context_length: 1048576, max_output_tokens: 393216, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.435, output: 0.87, cache_read: 0.003625}}

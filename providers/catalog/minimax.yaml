@@ -10,6 +10,8 @@ key_url: https://platform.minimax.io
 key_header: authorization
 default_model: MiniMax-M3
 own_models: ["MiniMax-*", "!*:*", "!*/*"]
+quirks:
+  stops_on_disconnect: false
 models:
   MiniMax-M2.5: {context_length: 1000000, max_output_tokens: 131072, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.3, output: 1.2, cache_read: 0.03, cache_write: 0.375}}
   MiniMax-M2.7: {context_length: 204800, max_output_tokens: 131072, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 0.3, output: 1.2, cache_read: 0.06, cache_write: 0.375}}

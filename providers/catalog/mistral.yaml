@@ -9,6 +9,7 @@ key_url: https://console.mistral.ai/api-keys
 default_model: mistral-medium-latest
 own_models: ["mistral-large-*", "mistral-medium*", "mistral-small-*", "mistral-embed*", "magistral-*", "ministral-*", "codestral-*", "devstral-*", "pixtral-*", "open-mistral-*", "open-mixtral-*", "!*:*", "!*/*"]
 quirks:
+  stops_on_disconnect: false
   # An unknown field is refused with a 422.
   drop_fields: [store, user, seed, logit_bias, service_tier]
   max_tokens_field: max_tokens

@@ -9,6 +9,8 @@ key_env: [NOVITA_API_KEY]
 key_url: https://novita.ai/settings/key-management
 default_model: moonshotai/kimi-k2.5
 models_dev_id: novita-ai
+quirks:
+  stops_on_disconnect: true
 models:
   deepseek/deepseek-v3-0324: {context_length: 163840, max_output_tokens: 65536, supports_tools: true, cost: {input: 0.27, output: 1.12, cache_read: 0.135}}
   minimax/minimax-m2.7: {context_length: 204800, max_output_tokens: 131072, supports_tools: true, supports_reasoning: true, cost: {input: 0.3, output: 1.2, cache_read: 0.06}}

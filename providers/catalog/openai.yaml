@@ -17,6 +17,7 @@ api_mode_by_model:
 default_model: gpt-6.2-sol
 own_models: ["gpt-*", "!gpt-oss*", "o1*", "o3*", "o4*", "chatgpt-*", "text-embedding-3*", "text-embedding-ada*", "tts-1*", "whisper-1", "dall-e-*", "sora-*", "!*:*"]
 quirks:
+  stops_on_disconnect: true
   standard_only: true
   max_tokens_field: max_completion_tokens
   developer_role: true

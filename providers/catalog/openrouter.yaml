@@ -18,6 +18,7 @@ headers: {X-Title: Waypost}
 default_model: anthropic/claude-sonnet-5
 own_models: [openrouter/auto, openrouter/bodybuilder, openrouter/free, openrouter/fusion, openrouter/pareto-code]
 quirks:
+  stops_on_disconnect: false
   cache_markers: true
   reasoning_control: reasoning_object
 models:

@@ -8,6 +8,8 @@ key_env: [TOGETHER_API_KEY]
 key_url: https://api.together.ai/settings/api-keys
 default_model: zai-org/GLM-5.3
 models_dev_id: togetherai
+quirks:
+  stops_on_disconnect: true
 models:
   deepseek-ai/DeepSeek-V4-Pro: {context_length: 512000, max_output_tokens: 384000, supports_vision: false, supports_pdf: false, supports_tools: true, supports_reasoning: true, cost: {input: 1.74, output: 3.48, cache_read: 0.2}}
   deepseek-ai/DeepSeek-V4.1-Flash: {context_length: 1000000, max_output_tokens: 1048576, supports_tools: true, cost: {input: 0.3, output: 1.2, cache_read: 0.006}}

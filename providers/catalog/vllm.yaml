@@ -8,3 +8,5 @@ key_env: [VLLM_API_KEY]
 key_optional: true
 # Many other programs listen on this port.
 auto: never
+quirks:
+  stops_on_disconnect: true

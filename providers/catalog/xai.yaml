@@ -11,6 +11,7 @@ also_speaks: {codex_responses: null}
 default_model: grok-4.7
 own_models: ["grok-*", "!*:*", "!*/*"]
 quirks:
+  stops_on_disconnect: true
   standard_only: true
   drop_fields: [service_tier]
   effort_names: {xhigh: high, max: high}

@@ -152,6 +152,11 @@ impl Inbound {
         PRICED_OPTIONS.into_iter().find(is_set).map(|(field, _)| field)
     }
 
+    /// The text of a top-level field.
+    pub fn setting(&self, field: &str) -> Option<std::borrow::Cow<'_, str>> {
+        self.root().get(field).str()
+    }
+
     /// How much media it asks for: characters to speak, images, or seconds of video. A recording's seconds are a guess.
     pub fn units(&self) -> u64 {
         self.attached.as_ref().map_or(0, |attached| attached.units)

@@ -23,6 +23,8 @@ pub struct Quirks {
     pub tool_ids: ToolIds,
     /// The provider only streams, so a whole reply is put together from its stream.
     pub stream_only: bool,
+    /// Whether the provider stops generating, and billing, when the connection of a stream closes. Unset if unknown.
+    pub stops_on_disconnect: Option<bool>,
     /// No cache markers are added for a client that sends none.
     pub no_auto_cache: bool,
     /// The most inputs that one call may embed. A larger request is split.

@@ -38,6 +38,8 @@ pub enum StoredKind {
     Response,
     /// An item of a response, named in place of its content.
     Item,
+    /// An item that has an id and no content. The provider may look it up, or may ignore the id.
+    EmptyItem,
     /// Something that can also be made outside Waypost, such as a file, a container or a conversation.
     Resource,
 }
@@ -67,7 +69,11 @@ impl Inbound {
         for (key, value) in self.root().fields() {
             match &*folded(key) {
                 "previous_response_id" => add_ids(value, StoredKind::Response, &mut found),
-                "conversation" | "container" => add_ids(value, StoredKind::Resource, &mut found),
+                "conversation" | "container" | "cached_content" => add_ids(value, StoredKind::Resource, &mut found),
+                "prompt" if value.is_object() => {
+                    add_ids(value, StoredKind::Resource, &mut found);
+                    find_resources(value, &mut found);
+                }
                 "input" => value.items().for_each(|item| find_in_item(item, &mut found)),
                 key if is_data(key) => {}
                 _ => find_resources(value, &mut found),
@@ -150,7 +156,7 @@ fn find_in_item<'a>(item: Json<'a>, found: &mut Vec<StoredId<'a>>) {
         add_ids(item, StoredKind::Item, found);
     } else if ITEM_CONTENT.iter().all(|field| item.get(field).is_empty()) {
         // With nothing but an id to go by, the provider may look the item up.
-        add_ids(item, StoredKind::Resource, found);
+        add_ids(item, StoredKind::EmptyItem, found);
     }
     find_resources(item, found);
 }
@@ -161,9 +167,10 @@ fn find_resources<'a>(value: Json<'a>, found: &mut Vec<StoredId<'a>>) {
         match &*key {
             // A tool call's arguments.
             "input" => continue,
-            "file_id" | "file_ids" | "container" | "container_id" | "audio" => {
+            "file_id" | "file_ids" | "container" | "container_id" | "vector_store_ids" | "cached_content" => {
                 add_ids(inner, StoredKind::Resource, found);
             }
+            "audio" => add_ids(inner, StoredKind::EmptyItem, found),
             _ => {}
         }
         if inner.is_object() || inner.is_array() {

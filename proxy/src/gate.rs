@@ -138,8 +138,9 @@ pub(crate) fn need(admitted: &Admitted, key: &Key, inbound: &Inbound, plan: &Pla
     for target in plan.targets.iter().filter(|target| target.link().is_ok()) {
         let Some(prices) = target.dearest_prices() else { continue };
         let own = most_cost(inbound, most_prompt, size.most_output(target), target, &prices);
-        need.most_cost = need.most_cost.max(own + size.added_cost(target, &prices));
-        need.likely_cost = need.likely_cost.max(size.likely_cost(target, &prices));
+        need.most_cost =
+            need.most_cost.max(own + size.units_cost(size.most_units, &prices) + size.added_cost(target, &prices));
+        need.likely_cost = need.likely_cost.max(size.crash_cost(target, &prices));
         let ordinary = Some(ordinary_cost(&prices) + Money::of_units(size.ordinary_units(), &prices));
         least_ordinary = ordinary.filter(|cost| cost.0 > 0).into_iter().chain(least_ordinary).min();
     }
@@ -158,7 +159,7 @@ fn most_cost(inbound: &Inbound, mut prompt: u64, output: u64, target: &Target, p
         Some(_) => Usage { cache_write: prompt, cache_write_1h: prompt, output, ..Usage::default() },
         None => Usage { input: prompt, output, ..Usage::default() },
     };
-    Money::of(&usage, prices) + Money::of_units(inbound.units(), prices)
+    Money::of(&usage, prices)
 }
 
 /// For a call to a tool, a command or a plugin's route. It counts as a request, and holds nothing while it runs.

@@ -14,7 +14,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode};
 use tokio::{
-    sync::{Notify, Semaphore, mpsc},
+    sync::{Notify, Semaphore, mpsc, watch},
     time::timeout,
 };
 use waypost_auth::{Accounts, IssuedKeys};
@@ -70,6 +70,8 @@ pub struct Gateway {
     pub(crate) stored_ids: Arc<StoredIds>,
     /// A permit for each stream that is read on for its usage after its client left.
     pub(crate) orphans: Arc<Semaphore>,
+    /// Set when those streams must end, so that they reach the ledger.
+    pub(crate) closing: watch::Sender<bool>,
     pub(crate) pins: Pins,
     pub(crate) descriptions: Descriptions,
     pub(crate) sessions: Sessions,
@@ -103,6 +105,7 @@ impl Gateway {
             memory: MemoryBudget::default(),
             stored_ids: StoredIds::start(stores.database.clone()),
             orphans: Arc::new(Semaphore::new(MAX_ORPHANS as usize)),
+            closing: watch::Sender::new(false),
             pins: Pins::new(stores.coordinator.clone()),
             descriptions: Descriptions::default(),
             sessions: Sessions::default(),
@@ -196,6 +199,8 @@ impl Gateway {
     /// Writes out what is still held. Each part has its own deadline, so one that hangs costs the others nothing.
     pub async fn close(&self) -> Result<(), LostEntries> {
         timeout(STORE_TIMEOUT * 2, self.orphans.acquire_many(MAX_ORPHANS)).await.ok();
+        self.closing.send_replace(true);
+        timeout(STORE_TIMEOUT, self.orphans.acquire_many(MAX_ORPHANS)).await.ok();
         let spending = async {
             if let Some(ledger) = &self.ledger {
                 timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();

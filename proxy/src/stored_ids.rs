@@ -2,6 +2,7 @@
 //!
 //! Keys share a provider's credential, so the provider would show one key's stored things to any other that names them.
 //! Each id is therefore recorded with the caller whose reply first held it, in the database so that replicas agree.
+//! An id that never came through Waypost is the operator's, and a key needs a grant for it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,6 +20,7 @@ use waypost_registry::{
     Caller,
     store::{Database, Day, Document, unix_millis},
 };
+use wildmatch::WildMatch;
 
 const COLLECTION: &str = "stored-ids";
 const FORMAT: u32 = 1;
@@ -77,7 +79,10 @@ impl StoredIds {
     }
 
     /// Refuses a request that names what is not the caller's, in the same words whether or not it exists.
-    pub(crate) async fn check(&self, caller: &Caller, named: Vec<StoredId<'_>>) -> Result<(), ApiError> {
+    pub(crate) async fn check(&self, caller: &Caller, mut named: Vec<StoredId<'_>>) -> Result<(), ApiError> {
+        let shared: Vec<_> =
+            caller.key().iter().flat_map(|key| &key.grant.files).map(|it| WildMatch::new(it)).collect();
+        named.retain(|it| it.kind != StoredKind::Resource || !shared.iter().any(|pattern| pattern.matches(&it.id)));
         let is_cached = |id: &Hashed| self.owners.contains_key(id) || self.unowned.contains_key(id);
         if named.iter().filter(|stored| !is_cached(&hash(&stored.id))).count() > MAX_LOOKUPS {
             let message = format!("The request names over {MAX_LOOKUPS} stored items. Send their content instead.");
@@ -96,34 +101,34 @@ impl StoredIds {
     }
 
     async fn check_one(&self, caller: &Caller, StoredId { id, kind }: &StoredId<'_>) -> Result<(), ApiError> {
-        // A file or a conversation that never came through Waypost is the operator's, who has shared its id.
-        let (hashed, may_be_shared) = (hash(id), *kind == StoredKind::Resource);
-        if may_be_shared && self.unowned.contains_key(&hashed) && !self.owners.contains_key(&hashed) {
+        // An empty item with an unknown id is common in a history that began at another provider.
+        let (hashed, may_be_foreign) = (hash(id), *kind == StoredKind::EmptyItem);
+        if may_be_foreign && self.unowned.contains_key(&hashed) && !self.owners.contains_key(&hashed) {
             return Ok(());
         }
         let mut owner = self.owner(hashed).await?;
-        if owner.is_none() && !may_be_shared {
+        if owner.is_none() && !may_be_foreign {
             sleep(WRITE_LAG).await;
             owner = self.owner(hashed).await?;
         }
         match owner {
             Some(owner) if *owner == *caller.owner() => return Ok(()),
-            None if may_be_shared => {
+            None if may_be_foreign => {
                 self.unowned.insert(hashed, ());
                 return Ok(());
             }
             _ => {}
         }
         let message = format!(
-            "This key has nothing stored with the id `{id:.100}`. A key can use only what its own requests stored, so \
-             send the content instead."
+            "This key has nothing stored with the id `{id:.100}`. A key can use only what its own requests stored, and \
+             the ids under its `files`. Send the content instead, or ask the operator to add the id."
         );
         Err(match kind {
             StoredKind::Response => ApiError {
                 param: Some("previous_response_id"),
                 ..ApiError::new(StatusCode::BAD_REQUEST, "previous_response_not_found", message)
             },
-            StoredKind::Item | StoredKind::Resource => ApiError::new(StatusCode::NOT_FOUND, "not_found", message),
+            _ => ApiError::new(StatusCode::NOT_FOUND, "not_found", message),
         })
     }
 
@@ -149,7 +154,7 @@ async fn write_all(database: Arc<dyn Database>, mut writes: mpsc::Receiver<Write
             Write::Flush(done) => Some(done),
             Write::Id(id, owner, kind) => {
                 let body = serde_json::to_string(&Stored { format: FORMAT, owner }).ok()?;
-                // One that nobody owns is open to every key, so its record must not expire.
+                // Providers keep a conversation or a file until it is deleted.
                 let expires_unix_millis =
                     (kind != StoredKind::Resource).then(|| unix_millis() + KEEP_DAYS * Day::MILLIS);
                 let document = Document { name: name(id), body, expires_unix_millis };

@@ -102,9 +102,13 @@ pub(crate) fn streaming(record: Box<Record>, live: Box<Live>) -> Streaming {
             && let Ok(runtime) = Handle::try_current()
             && let Ok(permit) = gateway.orphans.clone().try_acquire_owned()
         {
+            let mut closing = gateway.closing.subscribe();
             record.trail.reservation.iter_mut().for_each(Reservation::free_place);
             runtime.spawn(async move {
-                live.read_usage(&mut record.trail).await;
+                tokio::select! {
+                    () = live.read_usage(&mut record.trail) => {}
+                    _ = closing.wait_for(|is_closing| *is_closing) => {}
+                }
                 drop((record, permit));
             });
         }

@@ -77,8 +77,10 @@ impl Link {
     }
 
     /// A secret can also be in the operator's own headers, or in the URL's query.
+    /// A transport other than HTTP may have a login of its own.
     pub(crate) fn shows_no_secret(&self) -> bool {
         self.credentials.iter().all(Credential::is_anonymous)
+            && self.base_url().starts_with("http")
             && self.main_wire.query.is_none()
             && !self.headers.values().any(HeaderValue::is_sensitive)
     }

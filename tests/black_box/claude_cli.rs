@@ -74,3 +74,10 @@ async fn an_attempt_that_is_given_up_ends_the_cli_and_its_children() {
     assert_eq!(waypost.chat("claude-cli:opus", true).await.route(), "b mb request 2");
     eventually("its child told to end", async || waypost.path("claude-cli/ended").exists()).await;
 }
+
+#[tokio::test]
+async fn it_is_not_free_for_a_key_with_a_budget() {
+    let waypost = with_script(ANSWER, "keys: {ada: {key: k1, budget: {usd: 1, per: day}}}").await;
+    let refused = waypost.send(chat("claude-cli:opus", false), &[("x-api-key", "k1")]).await;
+    assert_eq!((refused.status, &refused.json()["error"]["code"]), (403, &json!("price_unknown")));
+}

@@ -19,7 +19,10 @@ providers:
     base_url: '${{MOCK}}/a/v1'
     api_key: key-a
     api_mode: {api_mode}
-    models: {{m: {{cost: {{input: 10, output: 100}}}}, dear: {{cost: {{input: 100, output: 1000}}}}}}
+    models:
+      m: {{cost: {{input: 10, output: 100}}}}
+      dear: {{cost: {{input: 100, output: 1000}}}}
+      draw: {{cost: {{unit: 0.04, variants: {{HD: 0.07, hd 1792x1024: 0.12}}}}}}
 server: {{admin_key: admin}}
 keys: {{ana: {{key: key-of-ana, {grant}}}}}
 "
@@ -224,4 +227,32 @@ async fn a_hosted_tool_is_charged_though_the_usage_never_comes() {
     waypost.mock.script("a", [Reply::events(vec![format!("data: {item}\n\n"); 2]).then_drop()]);
     ask(&waypost, "/v1/responses", &json!({"stream": true})).await;
     assert!(matches!(booked(&waypost).await, (0.5..0.51, true)));
+}
+
+#[tokio::test]
+async fn a_budget_pays_the_whole_limit_where_an_abandoned_answer_may_run_on() {
+    let waypost = serve("chat_completions", "budget: {usd: 50, per: day}").await;
+    waypost.mock.script("a", [Reply::events([text("42")]).then_hang()]);
+    let body = merged(chat("m", true), &json!({"max_tokens": 20_000}));
+    drop(waypost.request(Method::POST, "/v1/chat/completions", &ANA).body(body.to_string()).send().await.unwrap());
+    waypost.printed("cancelled").await;
+    assert!(matches!(booked(&waypost).await, (2.0..2.01, true)));
+}
+
+#[tokio::test]
+async fn size_and_quality_change_the_price_of_an_image() {
+    let waypost = serve("chat_completions", "").await;
+    waypost.mock.script("a", [Reply::json(200, &json!({"data": [{"b64_json": "eA=="}]}))]);
+    for (more, expected) in [
+        (json!({}), (0.04, false)),
+        (json!({"size": "1024x1024", "quality": "standard"}), (0.04, false)),
+        (json!({"quality": "hd"}), (0.07, false)),
+        (json!({"quality": "hd", "size": "1792x1024"}), (0.12, false)),
+        (json!({"quality": "hd", "size": "2048x2048"}), (0.28, true)),
+        (json!({"quality": "ultra"}), (0.16, true)),
+        (json!({"size": "4K"}), (0.16, true)),
+    ] {
+        waypost.post("/v1/images/generations", merged(json!({"model": "draw", "prompt": "x"}), &more), &ANA).await;
+        assert_eq!(booked(&waypost).await, expected, "{more}");
+    }
 }

@@ -48,7 +48,9 @@ async fn a_cost_that_nobody_foresaw_is_on_record_before_the_client_has_its_answe
     waypost
         .mock
         .script("a", [Reply::json(200, &json!({"choices": [choice], "usage": {"prompt_tokens": 1, "cost": 60}}))]);
-    assert_eq!(ask(&waypost, "ma").await.status, 200);
+    let mut question = chat("ma", false);
+    question["max_tokens"] = 20.into();
+    assert_eq!(waypost.send(question, &TEAM).await.status, 200);
     assert_eq!(spent(&waypost.crash().await).await, 60.0);
 }
 

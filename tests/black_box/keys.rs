@@ -84,7 +84,9 @@ async fn a_place_is_freed_on_every_path() {
         config("concurrency: 1, budget: {usd: 100, per: day}") + "cache: {enabled: true}\nrouting: {retries: 0}";
     let waypost = Waypost::with(&config).await;
     waypost.mock.script("a", [Reply::events([text("held")]).then_hang(), Reply::error(500, "no"), Reply::Good]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(chat("ma", true).to_string());
+    let mut question = chat("ma", true);
+    question["max_tokens"] = 100.into();
+    let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(question.to_string());
     let held = request.send().await.unwrap();
     assert_eq!(ask(&waypost, "ma").await.status, 429);
     drop(held);

@@ -19,7 +19,7 @@ providers:
   b: {{base_url: '${{MOCK}}/b/v1', api_key: key-b}}
 routes: {{chain: ['a:ma', 'b:mb'], alone: ['a:ma']}}
 routing: {{retries: 0, breaker_failures: 2}}
-keys: {{ana: {{key: key-of-ana}}, bob: {{key: key-of-bob}}, eve: {{key: key-of-eve}}}}
+keys: {{ana: {{key: key-of-ana}}, bob: {{key: key-of-bob, files: [file_shared, 'vs_*']}}, eve: {{key: key-of-eve}}}}
 server: {{admin_key: admin, max_buffered_bytes: 32MiB}}
 "
     )
@@ -137,7 +137,13 @@ async fn what_a_provider_stores_can_be_named_only_by_the_key_that_stored_it() {
             let statuses = [send(&waypost, &more, &BOB).await, send(&waypost, &more, &ANA).await];
             assert_eq!(statuses, [refusal, 200], "{more}");
         }
-        assert_eq!(send(&waypost, &file("file_shared"), &BOB).await, 200);
+        let search = json!({"tools": [{"type": "file_search", "vector_store_ids": ["vs_1"]}]});
+        for operators in [file("file_shared"), search] {
+            assert_eq!([send(&waypost, &operators, &ANA).await, send(&waypost, &operators, &BOB).await], [404, 200]);
+        }
+        assert_eq!(send(&waypost, &json!({"prompt": {"id": "pmpt_1"}}), &BOB).await, 404);
+        let foreign = json!({"input": [{"type": "reasoning", "id": "rs_elsewhere", "summary": []}]});
+        assert_eq!(send(&waypost, &foreign, &BOB).await, 200);
         let unknown = json!({"previous_response_id": "resp_made_elsewhere"});
         assert_eq!([send(&waypost, &unknown, &ANA).await, send(&waypost, &unknown, &ADMIN).await], [400, 200]);
         waypost = waypost.restart().await;

@@ -11,7 +11,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 use waypost_registry::store::{
-    Claim, Coordinator, Database, Hold, Limits, Money, Purpose, Report, Shortage, StoreError, Verdict, WriterId,
+    Claim, Coordinator, Database, Hold, Limits, Money, Purpose, Report, ReportKind, Shortage, StoreError, Verdict,
+    WriterId,
 };
 
 use super::{Need, books::Books};
@@ -126,11 +127,11 @@ impl Account {
         }
     }
 
-    pub(super) async fn report(&self) {
+    pub(super) async fn report(&self, kind: ReportKind) {
         let Some(coordinator) = self.stores.coordinator.as_deref() else { return };
         let _turn = self.turn.lock().await;
         let limits = self.books().present_limits();
-        self.send(coordinator, limits, None).await.ok();
+        self.send(coordinator, kind, limits, None).await.ok();
     }
 
     /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
@@ -143,16 +144,17 @@ impl Account {
         };
         let stored = self.stored(&limits).await?;
         let _turn = self.turn.lock().await;
-        self.send(coordinator, limits, Some(stored)).await
+        self.send(coordinator, ReportKind::Routine, limits, Some(stored)).await
     }
 
     async fn send(
         &self,
         coordinator: &dyn Coordinator,
+        kind: ReportKind,
         limits: Limits,
         stored: Option<Spending>,
     ) -> Result<(), StoreError> {
-        let report = Report { stored, ..self.books().report(&self.name, self.stores.writer, limits) };
+        let report = Report { kind, stored, ..self.books().report(&self.name, self.stores.writer, limits) };
         let unheard = scopeguard::guard(report, |report| self.books().unreported(report.released));
         coordinator.report(&unheard).await?;
         ScopeGuard::into_inner(unheard);
@@ -166,7 +168,7 @@ impl Account {
         }
         let seeding = async {
             let stored = self.stored(&claim.limits).await?;
-            self.send(coordinator, claim.limits, Some(stored)).await
+            self.send(coordinator, ReportKind::Routine, claim.limits, Some(stored)).await
         };
         self.once_for_all(seeding).await?;
         coordinator.reserve(claim).await

@@ -16,8 +16,8 @@ use governor::{
 };
 use tokio::time::Instant;
 use waypost_registry::store::{
-    Claim, Day, Hold, Limits, Money, Period, Purpose, Report, Shortage, Standing, StoreError, Verdict, WriterId,
-    unix_millis,
+    Claim, Day, Hold, Limits, Money, Period, Purpose, Report, ReportKind, Shortage, Standing, StoreError, Verdict,
+    WriterId, unix_millis,
 };
 
 use super::{
@@ -27,8 +27,6 @@ use super::{
 
 /// Past this, a release that could not be reported is left to lapse.
 const MAX_UNREPORTED: usize = 4096;
-/// About how long a fast model takes over the answer that a hold's likely cost allows for.
-const LIKELY_DURATION: Duration = Duration::from_secs(20);
 /// Each call that keeps within its hold shrinks `overrun` by this part.
 const OVERRUN_DECAY: i64 = 32;
 
@@ -38,8 +36,7 @@ pub(super) struct Books {
     requests_full_at: Instant,
     /// governor gives no refunds, so tokens have a bucket of their own that can be corrected.
     tokens_full_at: Instant,
-    /// Each with when it was made.
-    holds: HashMap<u64, (Hold, Instant)>,
+    holds: HashMap<u64, Hold>,
     held: Money,
     likely: Money,
     /// The cost of a recent call that passed its hold, as by a fee that nobody foresaw. New holds are no smaller.
@@ -217,10 +214,10 @@ impl Books {
             key: key.clone(),
             limits,
             writer,
-            is_dead: false,
+            kind: ReportKind::Routine,
             spent: limits.budget.map_or(Money(0), |(_, period)| self.spent_here_in(period)),
             stored: None,
-            live: self.holds.values().map(|(hold, _)| *hold).collect(),
+            live: self.holds.values().copied().collect(),
             released: mem::take(&mut self.released),
             token_correction: mem::take(&mut self.token_correction),
             standing: self.standing(Instant::now()),
@@ -250,19 +247,11 @@ impl Books {
     }
 
     pub(super) fn hold(&mut self, hold: Hold) {
-        self.holds.insert(hold.id, (hold, self.used_at));
+        self.holds.insert(hold.id, hold);
         self.held += hold.cost;
         self.likely += hold.likely_cost;
         self.places += u32::from(hold.is_place);
         self.leased_budget = self.limits.budget.or(self.leased_budget);
-    }
-
-    /// Holds `new` for the call that `old` was for. What a crash charges depends on when that call began.
-    pub(super) fn hold_again(&mut self, old: Hold, new: Hold) {
-        self.hold(new);
-        if let Some(&(_, since)) = self.holds.get(&old.id) {
-            self.holds.insert(new.id, (new, since));
-        }
     }
 
     pub(super) fn release(&mut self, hold: Hold) {
@@ -276,14 +265,9 @@ impl Books {
         as_of_now(Limits { budget: self.limits.budget.or(self.leased_budget), ..self.limits }).budget
     }
 
-    /// A call that has run for long is taken to have written more.
     pub(super) fn needed_cover(&self, period: Period) -> Cover {
-        let estimate = |(hold, since): &(Hold, Instant)| {
-            let times = since.elapsed().div_duration_f64(LIKELY_DURATION).ceil().max(1.0) as i64;
-            Money(hold.likely_cost.0.saturating_mul(times)).min(hold.cost)
-        };
         let spent = self.spent_here_in(period);
-        Cover { spent, estimate: spent + self.holds.values().map(estimate).sum(), ceiling: spent + self.held }
+        Cover { spent, estimate: spent + self.likely, ceiling: spent + self.held }
     }
 
     /// Whether the lease covers all holds, with the claim's if that `is_new`.

@@ -114,6 +114,13 @@ impl Account {
         self.write_lease(true).await
     }
 
+    /// Writes the lease again, after another process has removed it.
+    pub(super) async fn restore_lease(&self) -> Result<(), StoreError> {
+        let _turn = self.lease_turn.lock().await;
+        self.books().lease.written_at = None;
+        self.write_lease(true).await
+    }
+
     /// For a process that stops. A lease stays only if the ledger lacks some of its spending.
     pub(super) async fn close_lease(&self) -> Result<(), StoreError> {
         let _turn = self.lease_turn.lock().await;

@@ -26,7 +26,7 @@ use futures_util::{StreamExt, stream};
 use recovery::Recovery;
 pub use reservation::{Need, Reservation};
 use tokio::{sync::mpsc, time::sleep};
-use waypost_registry::store::{Coordinator, Database, Money, Period, Purpose, WriterId};
+use waypost_registry::store::{Coordinator, Database, Money, Period, Purpose, ReportKind, WriterId};
 
 use crate::Key;
 
@@ -97,6 +97,7 @@ impl Accounts {
 
     /// For a process that stops, once its ledger is written.
     pub async fn close(&self) {
+        self.refund_crash_charges().await.ok();
         let close = |account: Arc<Account>| async move { _ = account.close_lease().await };
         tokio::join!(self.report_all(), stream::iter(self.leased()).for_each_concurrent(WRITES_AT_ONCE, close));
     }
@@ -157,6 +158,7 @@ impl Accounts {
             let mut recovery = Recovery::default();
             loop {
                 recovery.check(&self.stores).await.ok();
+                self.refund_crash_charges().await.ok();
                 sleep(recovery::CHECK_EVERY).await;
             }
         };
@@ -165,5 +167,7 @@ impl Accounts {
 }
 
 async fn report_each(accounts: Vec<Arc<Account>>) {
-    stream::iter(accounts).for_each_concurrent(REPORTS_AT_ONCE, |account| async move { account.report().await }).await;
+    stream::iter(accounts)
+        .for_each_concurrent(REPORTS_AT_ONCE, |account| async move { account.report(ReportKind::Routine).await })
+        .await;
 }

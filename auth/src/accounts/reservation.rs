@@ -59,7 +59,7 @@ impl Reservation {
     pub fn free_place(&mut self) {
         if let Some(hold) = self.hold.filter(|hold| hold.is_place) {
             let money = Hold { id: fastrand::u64(..), is_place: false, ..hold };
-            self.account.books().hold_again(hold, *self.hold.insert(money));
+            self.account.books().hold(*self.hold.insert(money));
             self.account.settle(Some(hold), 0, Money(0));
         }
         if self.place.is_some() {

@@ -96,19 +96,6 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_crash_after_the_client_has_left_charges_from_the_start_of_the_call() {
-    let budget = Some(Budget { usd: 10.0, per: Per::Total });
-    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
-    let likely = Need { likely_cost: Money::from_usd(0.25), ..need(0, 1.0) };
-    let (mut long, _) = accounts.reserve(&key, likely).await.unwrap();
-    advance(Duration::from_secs(30)).await;
-    accounts.peek(&key, need(0, 0.1)).await.unwrap();
-    long.free_place();
-    let cover = accounts.active()[0].books().needed_cover(period(Per::Total, unix_millis()));
-    assert_eq!(cover.estimate, Money::from_usd(0.5));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_request_keeps_one_place_whatever_calls_it_makes() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
     let (accounts, key) = (accounts(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));

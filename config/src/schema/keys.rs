@@ -62,6 +62,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
     Grant {
         models,
         tools: section.get("tools").texts(),
+        files: section.get("files").texts(),
         expires,
         rpm,
         tpm,

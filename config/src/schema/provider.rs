@@ -209,12 +209,16 @@ fn cost(setting: &Setting<'_>) -> Cost {
         }
         Some((size?, cost(&tier)))
     };
+    let variant = |(name, usd): (&str, Setting<'_>)| {
+        Some((name.to_lowercase(), usd.parse("US dollars for one image or second, such as 0.08", dollars)?))
+    };
     let cost = Cost {
         input: price("input").unwrap_or_default(),
         output: price("output").unwrap_or_default(),
         cache_read: price("cache_read"),
         cache_write: price("cache_write"),
         unit: section.get("unit").parse("US dollars for one image, second or character, such as 0.04", dollars),
+        variants: section.get("variants").entries().into_iter().filter_map(variant).collect(),
         above: section.get("above").entries().into_iter().filter_map(tier).collect(),
     };
     if cost.unit == Some(0.0) && !setting.child("input").is_set() && !setting.child("output").is_set() {

@@ -21,6 +21,7 @@ function keyRow(key) {
     key.concurrency && `${key.concurrency} at once`,
     key.models && `models: ${key.models.join(", ")}`,
     key.tools.length && `tools: ${key.tools.join(", ")}`,
+    key.files.length && `files: ${key.files.join(", ")}`,
     key.expires && `until ${key.expires.slice(0, 10)}`,
   ];
   const { usd, per } = key.budget ?? {};

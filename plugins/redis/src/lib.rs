@@ -76,7 +76,7 @@ impl Coordinator for Shared {
         let holds = |holds: &[Hold]| holds.iter().map(|it| hold(report.writer, it)).collect::<Value>();
         let given = json!({
             "writer": report.writer.to_string(),
-            "is_dead": report.is_dead,
+            "kind": report.kind,
             "seeds": report.stored.is_some(),
             "totals": totals.map(|(writer, spent)| json!([writer.to_string(), spent.0])).collect::<Value>(),
             "live": holds(&report.live),

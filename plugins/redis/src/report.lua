@@ -2,7 +2,7 @@
 -- Takes in what one process knows. A writer's total only rises, so a report that is stale or repeated changes nothing.
 if budget then
   local lapsed = 'lapsed:' .. given.writer
-  if given.is_dead then
+  if given.kind == 'for_dead_writer' then
     -- The ledger and this counter have each estimated its last calls. The higher estimate stands.
     local known = redis.call('HMGET', spent, given.writer, lapsed)
     table.insert(given.totals, { given.writer, (tonumber(known[1]) or 0) + (tonumber(known[2]) or 0) })
@@ -10,7 +10,7 @@ if budget then
   for _, total in ipairs(given.totals) do
     local writer, amount = total[1], math.min(total[2], 2 ^ 53)
     local rise = amount - (tonumber(redis.call('HGET', spent, writer)) or 0)
-    if rise > 0 then
+    if rise > 0 or (given.kind == 'correction' and writer == given.writer) then
       redis.call('HSET', spent, writer, whole(amount))
       redis.call('HINCRBY', spent, 'total', whole(rise))
     end

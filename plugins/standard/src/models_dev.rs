@@ -87,6 +87,7 @@ fn cost(prices: &Value) -> Option<Cost> {
     let tiers = prices["tiers"].as_array().into_iter().flatten().filter(|tier| tier["tier"]["type"] == "context");
     Some(Cost {
         unit: None,
+        variants: Default::default(),
         input: price("input")?,
         output: price("output")?,
         cache_read: price("cache_read"),

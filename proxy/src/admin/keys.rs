@@ -60,7 +60,7 @@ pub async fn update(settings: &Settings, stores: &Stores, name: &str, patch: &Va
     }
     let (before, mut fields) = (json!(key.grant), json!({}));
     if !patch.as_object().is_some_and(|patch| patch.keys().all(|name| before.get(name).is_some())) {
-        return Err(invalid("expected some of models, tools, expires, rpm, tpm, concurrency and budget"));
+        return Err(invalid("expected some of models, tools, files, expires, rpm, tpm, concurrency and budget"));
     }
     merge(&mut fields, &before);
     merge(&mut fields, patch);

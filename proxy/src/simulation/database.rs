@@ -85,7 +85,8 @@ impl Database for InMemory {
             return future::err(out_of_reach()).boxed();
         }
         self.with(|tables| {
-            if tables.sequences.insert(batch.writer, batch.sequence) < Some(batch.sequence) {
+            if tables.sequences.get(&batch.writer) < Some(&batch.sequence) {
+                tables.sequences.insert(batch.writer, batch.sequence);
                 let writer = batch.on_behalf_of.unwrap_or(batch.writer);
                 tables.entries.extend(batch.entries.iter().map(|entry| (writer, entry.clone())));
             }

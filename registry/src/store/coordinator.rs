@@ -108,12 +108,21 @@ pub struct Standing {
     pub tokens_full_in: Duration,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportKind {
+    Routine,
+    /// Another process reports for a dead one, so the charge for its expired holds is not refunded.
+    ForDeadWriter,
+    /// The writer was wrongly taken for dead. Its own total replaces the estimate, even if that was higher.
+    Correction,
+}
+
 pub struct Report {
     pub key: Arc<str>,
     pub limits: Limits,
     pub writer: WriterId,
-    /// Another process makes this report for a dead one, so what its lapsed holds were charged is not taken back.
-    pub is_dead: bool,
+    pub kind: ReportKind,
     /// All that this writer has spent in the budget's period.
     pub spent: Money,
     /// What the database says that each writer has spent in it.

@@ -12,7 +12,9 @@ pub mod sql;
 
 use std::sync::Arc;
 
-pub use coordinator::{Claim, Coordinator, Hold, Limits, Period, Purpose, Report, Shortage, Standing, Verdict};
+pub use coordinator::{
+    Claim, Coordinator, Hold, Limits, Period, Purpose, Report, ReportKind, Shortage, Standing, Verdict,
+};
 pub use database::{Database, Document};
 use futures_util::future::BoxFuture;
 pub use lease::BudgetLease;

@@ -38,11 +38,16 @@ impl Live {
     }
 
     /// For a client that has left. It may have had the whole answer, so this reads on briefly to learn the real cost.
+    ///
+    /// If the provider would finish the answer anyway and a budget pays for it, this reads to the end.
     pub async fn read_usage(&mut self, trail: &mut Trail) {
         let left_at = Instant::now();
+        let reads_to_end = trail.attempts().last().is_some_and(|attempt| attempt.is_worth_reading_on(&trail.size));
         while self.awaits_usage() {
             let limit = left_at + if self.leg.progress().stopped { WAIT_FOR_USAGE } else { WAIT_FOR_END };
-            if Instant::now() >= limit || timeout_at(limit, self.leg.wait()).await.is_err() {
+            if reads_to_end {
+                self.leg.wait().await;
+            } else if Instant::now() >= limit || timeout_at(limit, self.leg.wait()).await.is_err() {
                 return;
             }
             self.leg.out.clear();

@@ -18,6 +18,7 @@ mod size;
 mod tests;
 mod trail;
 mod usage;
+mod variant;
 #[cfg(test)]
 mod vendor_tests;
 mod visit;

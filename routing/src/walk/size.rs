@@ -1,9 +1,10 @@
 //! How large a request is, and how much of it a key can still pay for.
 
 use waypost_config::Cost;
-use waypost_providers::{Api, Inbound, Usage};
+use waypost_providers::{Api, Inbound, Usage, media::Media};
 use waypost_registry::store::Money;
 
+use super::variant::Variant;
 use crate::{Link, Target};
 
 /// Where neither the client nor the model's metadata limits the output.
@@ -13,17 +14,23 @@ pub(super) const ORDINARY_TOKENS: u64 = 4096;
 /// A limit lower than this leaves no useful answer.
 const LEAST_OUTPUT_TOKENS: u64 = 256;
 
+/// A recording's length is guessed at 128 kbit/s, and speech is still clear at an eighth of that.
+const MAX_COMPRESSION: u64 = 8;
+
 /// Where the request sets no limit on them.
 const USUAL_HOSTED_USES: u64 = 5;
 const HOSTED_USE_USD: f64 = 0.01;
 
 /// By our own count.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Size {
     pub prompt_tokens: u64,
     /// Of media, and how many an ordinary request has.
     pub units: u64,
     ordinary_units: Option<u64>,
+    /// A recording can be longer than its size suggests.
+    pub most_units: u64,
+    pub(super) variant: Option<Box<Variant>>,
     max_output: Option<u64>,
     choices: u64,
     pub(super) streams: bool,
@@ -46,11 +53,14 @@ pub fn ordinary_cost(prices: &Cost) -> Money {
 impl Size {
     pub fn of(inbound: &Inbound) -> Self {
         let (inner_output, uses) = inbound.inner_limits();
+        let is_recording = matches!(inbound.api(), Api::Media(Media::Transcription | Media::Translation));
         Self {
             hosted_uses: if inbound.has_hosted_work() { uses.unwrap_or(USUAL_HOSTED_USES).max(1) } else { 0 },
             inner_output,
             prompt_tokens: inbound.estimate_tokens(),
             units: inbound.units(),
+            most_units: inbound.units().saturating_mul(if is_recording { MAX_COMPRESSION } else { 1 }),
+            variant: Variant::of(inbound),
             ordinary_units: if let Api::Media(media) = inbound.api() { Some(media.ordinary_units()) } else { None },
             max_output: inbound.max_output(),
             choices: inbound.choices(),
@@ -75,11 +85,23 @@ impl Size {
         self.most_of_each(target).min(tokens).saturating_mul(self.choices)
     }
 
-    /// What it costs with an uncached prompt and answers of ordinary length.
-    pub fn likely_cost(&self, target: &Target, prices: &Cost) -> Money {
-        let output = self.output_up_to(ORDINARY_TOKENS, target);
+    /// What the call is charged if this process dies during it: an uncached prompt, and the whole output limit.
+    pub fn crash_cost(&self, target: &Target, prices: &Cost) -> Money {
+        let output = self.output_up_to(if self.ordinary_units.is_some() { ORDINARY_TOKENS } else { u64::MAX }, target);
         let usage = Usage { input: self.prompt_tokens, output, ..Usage::default() };
-        Money::of(&usage, prices) + Money::of_units(self.units, prices)
+        Money::of(&usage, prices) + self.units_cost(self.most_units, prices)
+    }
+
+    /// The price of this many images, seconds or characters, at the size and quality that the request asks for.
+    pub fn units_cost(&self, units: u64, prices: &Cost) -> Money {
+        let each = self.variant.as_ref().map_or(prices.unit.unwrap_or_default(), |variant| variant.price(prices).0);
+        Money::from_usd(each * units as f64)
+    }
+
+    /// Whether a budget pays for a call that the provider may finish, and bill in full, after we disconnect.
+    pub(super) fn may_run_on(&self, target: &Target) -> bool {
+        let stops = self.streams && target.link().is_ok_and(|link| link.quirks.stops_on_disconnect == Some(true));
+        self.is_budgeted && self.units == 0 && !stops && target.prices().is_some_and(|prices| prices.output > 0.0)
     }
 
     /// What hosted tools and inner models can add. A lower limit on the output bounds neither.
@@ -108,7 +130,7 @@ impl Size {
 
         if let Some(ordinary_units) = self.ordinary_units {
             let ordinary = Money::of_units(ordinary_units, &prices) + ordinary_cost(&prices);
-            let likely = self.likely_cost(target, &prices);
+            let likely = self.crash_cost(target, &prices);
             return if likely <= ordinary || likely <= left + left.min(ordinary) { Ok(None) } else { Err(likely) };
         }
         let (allowed, most) = (left + left.min(ordinary_cost(&prices)), cost(self.most_output(target)));

@@ -12,6 +12,7 @@ use crate::Target;
 /// Faster than the models that cost much.
 const TOKENS_A_SECOND: f64 = 200.0;
 const FEW_BYTES: u64 = 64;
+const BYTES_SPOKEN_A_SECOND: u64 = 20;
 /// Audio and image tokens cost about this many times as much as text.
 const MEDIA_PRICE_FACTOR: u64 = 10;
 
@@ -46,15 +47,28 @@ impl Attempt {
         if charges.fees == 0 && (size.always_searches || (size.hosted_uses > 0 && self.was_abandoned())) {
             charges.add_tool_uses("search", 1);
         }
-        let units = if progress.done { progress.units } else { size.units };
+        let units = match reported {
+            Some(_) => progress.units,
+            None if !progress.done => size.units,
+            // A transcript shows that its recording was at least long enough to say it.
+            None => progress.units.max(size.most_units.min(progress.content_bytes / BYTES_SPOKEN_A_SECOND)),
+        };
         let prices = self.target.prices();
         let is_free = prices.as_deref() == Some(&Cost::default());
         let has_extras = !is_free && (charges != Charges::default() || size.has_unlisted_price);
+        let has_unlisted_variant =
+            size.variant.as_ref().zip(prices.as_ref()).is_some_and(|(it, prices)| it.price(prices).1);
         let cost = prices.map(|prices| {
-            let listed = Money::of(&usage, &prices) + Money::of_units(units, &prices);
+            let listed = Money::of(&usage, &prices) + size.units_cost(units, &prices);
             if has_extras { with_extras(listed, &charges, &prices, &self.target) } else { listed }
         });
-        Some(Used { usage, estimated: reported.is_none() || has_extras, cost })
+        Some(Used { usage, estimated: reported.is_none() || has_extras || has_unlisted_variant, cost })
+    }
+
+    /// Whether the provider is known to finish an abandoned stream, so that reading it to its end costs nothing more.
+    pub(super) fn is_worth_reading_on(&self, size: &Size) -> bool {
+        let runs_on = self.target.link().is_ok_and(|link| link.quirks.stops_on_disconnect == Some(false));
+        runs_on && size.may_run_on(&self.target)
     }
 
     /// Whether we hung up on a provider that was still at work. Many finish the answer all the same, and bill for it.
@@ -87,13 +101,14 @@ impl Attempt {
         let reasons = self.target.info.supports_reasoning;
         let ran_for = if self.failure.is_some() { self.elapsed.unwrap_or_default() } else { self.started.elapsed() };
         let by_time = (ran_for.as_secs_f64() * TOKENS_A_SECOND) as u64;
+        let has_sent_events = self.progress.events > 0 || self.progress.heartbeats > 0;
+        let is_at_work = !self.progress.stopped && (self.failure.is_none() || !size.streams || has_sent_events);
         match (self.was_abandoned(), self.failure.is_some()) {
             (false, false) if reasons == Some(true) => by_time,
             (false, _) => 0,
             (true, false) if self.progress.stopped && reasons == Some(false) => 0,
+            (true, _) if is_at_work && size.may_run_on(&self.target) => u64::MAX,
             (true, false) if size.streams && reasons == Some(false) => by_time,
-            // Nothing tells the provider that the client has gone, so the answer may run to its limit.
-            (true, false) if size.is_budgeted && !size.streams && size.units == 0 => u64::MAX,
             (true, false) => by_time.max(ORDINARY_TOKENS),
             // A stream that never began has most likely hung, and an outage must not empty a budget.
             (true, true) if size.streams && reasons == Some(true) => by_time.min(ORDINARY_TOKENS),

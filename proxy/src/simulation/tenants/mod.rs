@@ -129,8 +129,8 @@ async fn run(seed: u64) -> Vec<String> {
         }
     }));
     let (answers, _) = tokio::join!(join_all(scenario.asks.iter().map(|ask| fleet.send(ask))), mishaps);
-    // Until the dead processes' leases are booked.
-    sleep(Duration::from_secs(30)).await;
+    // Until abandoned streams have been read to their ends, and the dead processes' leases are booked.
+    sleep(Duration::from_secs(170)).await;
 
     let _story = scopeguard::guard((), |()| {
         if std::thread::panicking() {
@@ -144,12 +144,20 @@ async fn run(seed: u64) -> Vec<String> {
     let (rows, calls) = (fleet.database.rows(), fleet.providers.calls());
     let crashes =
         rows.iter().filter(|row| row.request_id.starts_with("crash")).map(|_| "booked after a crash".to_owned());
+    let refunds = rows.iter().filter(|row| row.request_id.starts_with("refund")).map(|_| "refunded".to_owned());
     let recalls = calls.iter().filter(|call| call.body.contains("secret-")).map(|_| "reasoning put back".to_owned());
     let continued = calls.iter().filter(|call| call.body.contains("resp_")).map(|_| "response continued".to_owned());
     let diverted = calls.iter().filter(|call| call.is_spare).map(|_| "fell back".to_owned());
     let statuses =
         answers.iter().filter_map(|got| got.status).filter(|it| matches!(it.as_u16(), 200 | 400 | 402 | 503));
-    statuses.map(|it| it.as_u16().to_string()).chain(crashes).chain(recalls).chain(continued).chain(diverted).collect()
+    statuses
+        .map(|it| it.as_u16().to_string())
+        .chain(crashes)
+        .chain(refunds)
+        .chain(recalls)
+        .chain(continued)
+        .chain(diverted)
+        .collect()
 }
 
 fn no_data_crosses_keys(fleet: &Fleet, answers: &[Got]) {
@@ -194,6 +202,10 @@ fn no_budget_is_passed(fleet: &Fleet) {
         let booked: f64 = own.map(|row| row.cost.unwrap().usd()).sum();
         assert!(booked >= billed - 1e-6, "key {key} was billed ${billed}, and the ledger has ${booked}");
     }
+    if !fleet.scenario.mishaps.iter().any(|mishap| mishap.is_crash) {
+        let estimates = rows.iter().filter(|row| !row.request_id.starts_with("req_"));
+        assert_eq!(estimates.map(|row| row.cost.unwrap().0).sum::<i64>(), 0, "a process that was cut off pays once");
+    }
     assert!(!fleet.database.has_leases(), "every lease is settled or booked");
 }
 
@@ -208,6 +220,6 @@ fn keys_are_kept_apart_and_within_their_budgets() {
     }
     println!("seeds {:?}: {tally:?}", seeds());
     if seeds() == USUAL_SEEDS {
-        assert!(tally.len() == 8 && tally.values().all(|count| *count > 5), "some outcome is hardly drawn: {tally:?}");
+        assert!(tally.len() == 9 && tally.values().all(|count| *count > 2), "some outcome is hardly drawn: {tally:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! Two healthy providers that keep a bill. They go on for a while after a caller has hung up, and bill for that too.
+//! Two healthy providers that keep a bill. Unless they are set to stop, they finish and bill an abandoned answer.
 
 use std::{
     sync::{Arc, Mutex},
@@ -22,7 +22,7 @@ use crate::simulation::{
 };
 
 const TOKENS_A_SECOND: u64 = 150;
-/// How far an answer is written even if nobody reads it.
+/// How far a provider that stops on a disconnect may still write.
 const TOKENS_AFTER_HANG_UP: u64 = 4096;
 /// What one request can draw from a healthy provider. A status of 0 is a dropped connection.
 const REFUSALS: [(u16, &str); 10] = [
@@ -79,8 +79,7 @@ impl Providers {
         let limit = body["max_tokens"].as_u64().or(body["max_output_tokens"].as_u64());
         let (each, choices) = (ask.tokens.min(limit.unwrap_or(u64::MAX)), body["n"].as_u64().unwrap_or(1));
         let (calls, began) = (self.calls.clone(), Instant::now());
-        // What a crash interrupts is only estimated, so the answer runs to its end only where there is none.
-        let runs_on = body["stream"] != true && !self.scenario.mishaps.iter().any(|mishap| mishap.is_crash);
+        let runs_on = body["stream"] != true || self.scenario.stops_on_disconnect != Some(true);
         let bill = scopeguard::guard((), move |()| {
             let written = if runs_on { each } else { (began.elapsed().as_secs() + 1) * TOKENS_A_SECOND };
             let tokens = each.min(written.max(TOKENS_AFTER_HANG_UP)) * choices;

@@ -27,6 +27,7 @@ pub(super) struct Scenario {
     pub processes: usize,
     pub mishaps: Vec<Mishap>,
     pub asks: Vec<Ask>,
+    pub stops_on_disconnect: Option<bool>,
     has_cache: bool,
 }
 
@@ -89,7 +90,7 @@ impl Scenario {
             at: millis(0..span * 2),
             process: usize(..processes),
             is_crash: !one_in(3),
-            lasts: millis(0..5000),
+            lasts: millis(0..one_of([5000, 60_000])),
         };
         let mut asks: Vec<Ask> = Vec::new();
         for id in 0..usize(1..=24) {
@@ -104,6 +105,7 @@ impl Scenario {
             budgets: (0..keys).map(budget).collect(),
             mishaps: (0..usize(..3)).map(mishap).collect(),
             asks,
+            stops_on_disconnect: one_of([None, Some(false), Some(true)]),
             has_cache: one_in(4),
             api,
             processes,
@@ -115,6 +117,7 @@ impl Scenario {
             json!({
                 "base_url": format!("sim://{name}"), "api_mode": self.api.api_mode(), "api_keys": ["first", "second"],
                 "cost": {"input": 0, "output": USD_A_TOKEN * 1e6}, "supports_reasoning": true,
+                "quirks": {"stops_on_disconnect": self.stops_on_disconnect},
             })
         };
         let key = |(at, budget): (usize, &Option<f64>)| {

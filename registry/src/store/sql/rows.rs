@@ -36,7 +36,7 @@ impl<'a> Value<'a> {
     }
 
     fn money(money: Money) -> Self {
-        Self::Number(money.0.clamp(0, MAX_TOTAL))
+        Self::Number(money.0.clamp(-MAX_TOTAL, MAX_TOTAL))
     }
 
     pub fn into_owned(self) -> Value<'static> {
