@@ -20,7 +20,7 @@ use crate::{
 };
 
 const VERSION: u64 = 1;
-/// Longer than a refresh may take, since one holds the lock throughout.
+/// Longer than a token refresh can take, since a refresh holds the lock throughout.
 const LOCK_PATIENCE: Duration = Duration::from_secs(45);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
@@ -34,7 +34,7 @@ pub struct AuthFile {
     unknown: JsonObject,
 }
 
-/// A key or a login. One with neither is from a later version.
+/// A saved API key or OAuth login. An entry with neither was written by a later version.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Saved {
     pub label: String,
@@ -48,7 +48,7 @@ pub struct Saved {
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct SavedLogin {
-    /// Stays the same while the tokens change.
+    /// Identifies the login across token refreshes.
     pub id: String,
     pub access_token: String,
     pub refresh_token: Option<String>,
@@ -85,7 +85,7 @@ impl AuthFile {
         }
     }
 
-    /// Waits for any other writer, in any process, and then reads. It blocks.
+    /// Blocks until it has the cross-process write lock, and then reads the file.
     pub fn lock(home: &Home) -> Result<LockedAuthFile, Problem> {
         let path = home.root().join("auth.lock");
         let lock = fs::create_dir_all(home.root()).and_then(|()| acquire(&path));
@@ -102,7 +102,7 @@ impl AuthFile {
         logins.find(|login| login.id == id)
     }
 
-    /// Leaves the tokens out, so that a refresh does not reload the config.
+    /// Hashes the credentials without their OAuth tokens, so that a token refresh does not trigger a config reload.
     pub(crate) fn hash_members(&self, hasher: &mut impl Hasher) {
         for (provider, pool) in &self.credentials {
             for Saved { label, key, login, .. } in pool {

@@ -1,4 +1,4 @@
-//! Settings as any serde type. Text becomes what the type asks for, and errors keep their place but not the value.
+//! A serde `Deserializer` for settings. Text is converted to the requested type, and errors never quote a value.
 
 use std::fmt::Display;
 
@@ -30,7 +30,7 @@ impl Error {
                 child if child.node.is_some() => Problem { place: child.place(), ..at.problem(message) },
                 _ => at.problem(message),
             },
-            // A type's own message may quote the text that it refused.
+            // A type's own error message may quote the rejected text, which could be a secret.
             Self::Unplaced(message) => match at.expanded() {
                 Some(Ok(text)) if text.len() > 3 => at.problem(message.replace(&text, "...")),
                 _ => at.problem(message),
@@ -61,7 +61,7 @@ impl de::Error for Error {
     }
 }
 
-/// Takes YAML 1.1's words too, as Hermes does.
+/// Also accepts YAML 1.1's booleans, such as `yes` and `off`, as Hermes Agent does.
 pub(crate) fn boolean(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
@@ -70,7 +70,7 @@ pub(crate) fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Gives text the type that it has in YAML when unquoted.
+/// Visits `text` as the type that an unquoted YAML scalar would have.
 fn visit_plain<'de, V: Visitor<'de>>(text: String, visitor: V) -> Result<V::Value, Error> {
     if let Ok(flag) = text.to_lowercase().parse() {
         visitor.visit_bool(flag)
@@ -86,7 +86,7 @@ fn visit_plain<'de, V: Visitor<'de>>(text: String, visitor: V) -> Result<V::Valu
 }
 
 impl Setting<'_> {
-    /// Hands a scalar's text to `scalar` and any other kind to the visitor, and places the error of either.
+    /// Passes a scalar's text to `scalar`, and any other node to the visitor. Errors get this setting's location.
     fn visit<'de, V: Visitor<'de>>(
         &self,
         visitor: V,
@@ -170,7 +170,7 @@ impl<'de> Deserializer<'de> for &Setting<'_> {
         self.deserialize_any(visitor)
     }
 
-    /// What nobody reads is not expanded, so its variables need not be set.
+    /// An ignored value is not expanded, so the variables in it need not be set.
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_unit()
     }

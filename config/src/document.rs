@@ -1,4 +1,4 @@
-//! A config file as it was written, for programs that pass one on: no variable is expanded, and no text gets a type.
+//! A config file as written, for export and install: variables are not expanded, and scalars stay untyped text.
 
 use std::{fmt, path::Path};
 
@@ -11,7 +11,7 @@ use crate::{
     yaml,
 };
 
-/// Aliases and merge keys are resolved, and comments are gone. It displays as YAML that loads the same.
+/// A YAML tree with aliases and merge keys resolved and comments dropped. `Display` writes equivalent YAML.
 #[derive(Clone, PartialEq)]
 pub enum Document {
     Null,
@@ -21,12 +21,12 @@ pub enum Document {
 }
 
 impl Document {
-    /// A file that is not there is empty.
+    /// A missing file reads as an empty map.
     pub fn read(file: &Path) -> Result<Self, Problem> {
         Self::parse(&read_text(file)?.unwrap_or_default(), file)
     }
 
-    /// `file` is for messages.
+    /// `file` is used only in error messages.
     pub fn parse(text: &str, file: &Path) -> Result<Self, Problem> {
         yaml::parse(text, file).map(Self::of)
     }
@@ -43,7 +43,7 @@ impl Document {
         if let Self::Text { text, .. } = self { Some(text) } else { None }
     }
 
-    /// The place for a key's value. Whatever is not a map becomes an empty one first.
+    /// The value under `key`, inserted as null if absent. If `self` is not a map, it becomes an empty one first.
     pub fn entry(&mut self, key: &str) -> &mut Self {
         match self {
             Self::Map(map) => map.entry(key.to_owned()).or_insert(Self::Null),

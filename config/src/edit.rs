@@ -1,7 +1,7 @@
-//! Switching the main model, or a plugin, in the user's own file.
+//! Edits the user's config file, to set the main model or to enable or disable a plugin.
 //!
-//! Each step splices the text, so comments and layout stay. YAML has more shapes than a splice can foresee, so each is
-//! parsed again and must say exactly what the same step on the tree says, or nothing is written.
+//! Each step splices the text, so comments and layout are kept. A splice can't handle every YAML shape, so its result
+//! is parsed again and compared with the same edit made on the tree. If they differ, nothing is written.
 
 use std::{ops::Range, path::Path};
 
@@ -19,19 +19,19 @@ use crate::{
 /// Older spellings, at the root, of keys under `model`.
 const ROOT_KEYS: &[&str] = &["provider", "base_url", "api_base", "context_length"];
 
-/// Without a `provider`, the file's stays. With another one, the old one's URL and key are commented out.
+/// With no `provider`, the file's is kept. If the provider changes, the old one's URL and key are commented out.
 pub fn set_main_model(file: &Path, provider: Option<&str>, model: &str) -> Result<(), ConfigError> {
     save(file, &switch(read_text(file)?.unwrap_or_default(), file, provider, model)?)
 }
 
-/// Puts a name into `plugins.enabled` and takes it out of `plugins.disabled`, or takes it out of `plugins.enabled`.
+/// Adds `name` to `plugins.enabled`, or removes it. Enabling also removes it from `plugins.disabled`.
 pub fn set_plugin_enabled(file: &Path, name: &str, enabled: bool) -> Result<(), ConfigError> {
     let old = read_text(file)?.unwrap_or_default();
     let mut new = toggle(old.clone(), file, name, enabled)?;
     if new == old {
         return Ok(());
     }
-    // A server does not reload a file that has only lost its end.
+    // A server would reject a prefix of the old text as a truncated file, so add a trailing comment.
     if old.starts_with(&new) {
         new += "\n# The end of the file.\n";
     }
@@ -154,7 +154,7 @@ impl Draft<'_> {
         self.splice(end..end, &format!("{gap}{section}"), &expected, 1)
     }
 
-    /// Adds a name to the end of one of the section's lists.
+    /// Appends `name` to the section's list under `key`, unless it is there already.
     fn list(&mut self, key: &str, name: &str) -> Result<(), Problem> {
         let (section, item) = (self.section, scalar(name));
         let mut items = self.items(key);
@@ -208,7 +208,7 @@ impl Draft<'_> {
         }
     }
 
-    /// What stands before an item of a list that has one to a line.
+    /// The indent and `-` before the list item at byte offset `item`, or `None` if the list is not in block style.
     fn bullet(&self, item: usize) -> Option<&str> {
         Some(self.slice(self.line_start(item)..item)).filter(|before| before.trim() == "-")
     }
@@ -256,7 +256,7 @@ impl Draft<'_> {
     }
 }
 
-/// The tree after `edit` has been at the map at `path`.
+/// The tree after applying `edit` to the map at `path`.
 fn edited(mut node: Node, path: &[&str], edit: impl FnOnce(&mut IndexMap<String, Node>)) -> Node {
     if let Kind::Map(map) = &mut node.kind {
         match path.split_first() {

@@ -1,4 +1,4 @@
-//! Variables as a value: a copy of the process's and the home's, which nothing writes back.
+//! A snapshot of environment variables, from the process and the home's `.env`. The real environment is never changed.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use secrecy::SecretString;
 
 use crate::{Place, Problem};
 
-/// What templates put where a key belongs. Not `dummy`: local servers are really started with that one.
+/// Placeholders that templates put where a key belongs. `dummy` is not one, since local servers really use it as a key.
 const STAND_INS: &[&str] = &["changeme", "your_api_key", "your_api_key_here", "placeholder", "none", "***"];
 
 #[derive(Clone, Default)]
@@ -38,7 +38,7 @@ impl Env {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// Like [`get`](Self::get), but a stand-in such as `changeme` counts as unset too.
+    /// Like [`get`](Self::get), but a placeholder such as `changeme` also counts as unset.
     pub fn secret(&self, name: &str) -> Option<SecretString> {
         self.get(name).and_then(real_secret)
     }
@@ -47,7 +47,7 @@ impl Env {
         self.0.iter().map(|(name, value)| (name.as_str(), value.trim()))
     }
 
-    /// These variables, with `lower` filling in for the unset and the blank.
+    /// Merges two sets of variables. `lower` supplies those that are unset or blank here.
     pub(crate) fn over(&self, lower: &Self) -> Self {
         let winners = self.iter().filter(|(name, value)| !value.is_empty() || lower.get(name).is_none());
         lower.iter().chain(winners).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
@@ -72,7 +72,7 @@ impl Env {
 
     /// Replaces `${VAR}` and `${VAR:-default}`. What a variable holds is not expanded again.
     pub(crate) fn expand(&self, mut text: &str) -> Result<String, ExpandError> {
-        // Taken as text, it would be a key that anyone can guess.
+        // Refuse a bare `$NAME`: taken literally, it would be a key that anyone can guess.
         let bare = text.trim().trim_start_matches("Bearer ").strip_prefix('$');
         if bare.is_some_and(|name| is_variable_name(name) && !name.contains(char::is_lowercase)) {
             return Err(ExpandError::NoBraces);

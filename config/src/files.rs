@@ -12,7 +12,7 @@ use crate::{Place, Problem};
 
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
 
-/// Stops one byte past the limit, so that the caller can tell a file that is too large.
+/// Reads at most one byte past the limit, so that the caller can detect a file that is too large.
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -36,14 +36,14 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Problem> {
     }
 }
 
-/// Replaces a file atomically, through any symlink. A new file is its owner's alone; an existing one keeps its mode.
+/// Replaces a file atomically, following symlinks. A new file gets mode 0600, and an existing one keeps its mode.
 pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
     let permissions = match fs::metadata(&path) {
         Ok(metadata) => Some(metadata.permissions()),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
-        // A loop of links ends here, which bounds the recursion below.
+        // A symlink loop fails here, which bounds the recursion below.
         Err(error) => return Err(error),
     };
     if let Ok(target) = fs::read_link(&path) {

@@ -1,4 +1,4 @@
-//! What a caller key may do. A key in the config and one issued at run time share this shape.
+//! A caller key's permissions and limits. Keys in the config and keys issued at run time both use this type.
 
 use std::path::Path;
 
@@ -32,7 +32,7 @@ pub struct Budget {
     pub per: Per,
 }
 
-/// Days and months are the calendar's, in UTC.
+/// A budget's period. Days and months are calendar ones, in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Per {
@@ -54,7 +54,7 @@ impl Grant {
         reader.finish().map(|_| grant)
     }
 
-    /// Its list may name any model, so only near misses are pointed out.
+    /// Warnings about likely mistakes in `models`. Any model name is valid there, so only near misses are reported.
     pub fn doubts(&self, settings: &Settings) -> Vec<String> {
         let is_provider = |name: &str| settings.providers.contains_key(&name.to_ascii_lowercase());
         let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || settings.is_named(name);
@@ -67,14 +67,14 @@ impl Grant {
     }
 }
 
-/// A name stands in logs, metrics and reports, beside those of the callers who hold no named key.
+/// Whether a key may have this name. Logs and metrics reserve `operator` and `anonymous` for callers without one.
 pub fn is_key_name(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.chars().all(|mark| mark.is_alphanumeric() || "-_.@".contains(mark))
         && !["operator", "anonymous"].contains(&name)
 }
 
-/// An owner is a key's name, perhaps with `~` and a suffix. So it is never the operator's or a job's.
+/// A data owner is a key name with an optional `~suffix`, so it can't collide with the operator's or a cron job's.
 pub fn is_owner(owner: &str) -> bool {
     owner.splitn(2, '~').all(is_key_name)
 }

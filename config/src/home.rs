@@ -11,7 +11,7 @@ impl Home {
     /// The profile that stands for the base home itself.
     pub const DEFAULT_PROFILE: &str = "default";
 
-    /// The profile named, else the one that `waypost profile use` chose, else the base home. A profile must exist.
+    /// The home of `profile`, else of the one set by `waypost profile use`, else the base home. A profile must exist.
     pub fn locate(env: &Env, profile: Option<&str>) -> Result<Self, ConfigError> {
         let base = Self::base(env)?;
         if base.0.is_file() {
@@ -24,7 +24,7 @@ impl Home {
         let chosen = read_text(&file)?.unwrap_or_default();
         match chosen.trim_start_matches('\u{feff}').trim() {
             "" => Ok(base),
-            // Going on in the base home would spend the wrong credentials.
+            // Falling back to the base home would use the wrong credentials.
             name => base.existing_profile(name).map_err(|_| {
                 let message = "names a profile that is not there; run `waypost -p default profile use default`";
                 Problem::new(Place::file(&file), message).into()
@@ -41,7 +41,7 @@ impl Home {
         }
     }
 
-    /// Where a profile of this base home is, or would be.
+    /// The home of the profile `name` under this base home, whether or not it exists.
     pub fn profile(&self, name: &str) -> Result<Self, Problem> {
         let is_name = name.len() <= 64
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())

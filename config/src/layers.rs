@@ -1,4 +1,4 @@
-//! Variables and flags, laid over the file. Defaults are the lowest layer: they fill what all of these leave unset.
+//! Merges `WAYPOST__*` variables and command-line flags over the file. Defaults apply later, to whatever is unset.
 
 use config::{Map, Source, Value, ValueKind};
 
@@ -9,9 +9,9 @@ use crate::{
 };
 
 const PREFIX: &str = "WAYPOST__";
-/// A blank variable is as good as unset, but for these that would open the server: they go on to be refused.
+/// A blank variable counts as unset, except for these: unset could open the server, so the schema rejects them.
 const GUARD_SUFFIXES: &[&str] = &["__KEY", "__ADMIN_KEY", "__METRICS_TOKEN"];
-/// `config` reads a top-level key as a path, splitting it at dots, so every layer hangs below this one key.
+/// The `config` crate splits a top-level key at dots, so every layer is nested under this one key.
 const ROOT: &str = "root";
 
 pub(crate) fn merge(mut file: Node, env: &Env, flags: &[(String, String)]) -> Result<Node, Problem> {
@@ -42,7 +42,7 @@ pub(crate) fn merge(mut file: Node, env: &Env, flags: &[(String, String)]) -> Re
 struct Layer(Value);
 
 impl Layer {
-    /// A layer that sets one value. A variable's name has no hyphens or case, so the file's spelling of a key is used.
+    /// A layer that sets one value. Variable names lose hyphens and case, so each key takes the file's spelling.
     fn set<'a>(file: &Node, path: impl Iterator<Item = &'a str>, text: &str, by: String) -> Result<Self, Problem> {
         let fold = |key: &str| key.to_lowercase().replace(['-', '.', ' '], "_");
         let mut keys = Vec::new();
@@ -85,7 +85,7 @@ fn to_value(node: &Node) -> Value {
     }
 }
 
-/// `config` keeps no lines, so they are taken back from what is `written` at the same path in the file.
+/// The `config` crate drops line numbers, so they are restored from `written`, the file's node at the same path.
 fn to_node(value: Value, written: Option<&Node>) -> Node {
     let set_by = value.origin().map(str::to_owned);
     match value.kind {

@@ -1,8 +1,8 @@
-//! Layered settings, homes and reload.
+//! Layered settings, home folders and reload.
 //!
-//! `yaml` parses the file into a tree that remembers its lines, `layers` lays variables and flags over that tree, and
-//! `schema` walks the result with a `reader` that knows the path and place of each value. Values stay text until a
-//! setting asks for a type, and `${VAR}` expands only in what is read. No message quotes a value: any may be a secret.
+//! `yaml` parses the file into a tree with line numbers, `layers` merges variables and flags over it, and `schema`
+//! reads the result through a `reader` that tracks each value's location. Values stay text until a setting asks for a
+//! type, and `${VAR}` is expanded only in values that are read. No message quotes a value, since any may be a secret.
 
 mod auth_file;
 mod de;

@@ -1,4 +1,4 @@
-//! From files, variables and flags to checked settings.
+//! Loads files, variables and flags into validated settings.
 
 use std::{
     fmt,
@@ -21,10 +21,10 @@ use crate::{
     yaml,
 };
 
-/// What stands for the file in messages about text that came from none.
+/// The file name that messages use when the text did not come from a file.
 const UNNAMED_FILE: &str = "config.yaml";
 
-/// Everything that a load reads, kept so that a reload reads the same.
+/// The inputs of a load, kept so that a reload uses the same ones.
 #[derive(Clone, Debug)]
 pub struct Sources {
     pub home: Home,
@@ -40,7 +40,7 @@ impl Sources {
         self.file.clone().unwrap_or_else(|| self.home.config_file())
     }
 
-    /// The process's variables, over the home's `.env`.
+    /// The process's variables, merged over the home's `.env`.
     pub fn env(&self) -> Result<Env, ConfigError> {
         Ok(self.process_env.over(&self.saved_env()?.0))
     }
@@ -56,7 +56,7 @@ impl Sources {
         Ok(Config { auth: AuthFile::read(&self.home)?, ..self.load_sections(|_| true)? })
     }
 
-    /// Reads only some top-level keys and no credentials, so that a fault in the rest is not in the way.
+    /// Loads only some top-level keys and no credentials, so that an error in the rest does not block the caller.
     pub fn load_sections(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Config, ConfigError> {
         let (env_file, (saved, env_text)) = (self.home.env_file(), self.saved_env()?);
 
@@ -87,7 +87,7 @@ impl Sources {
 #[derive(Clone)]
 pub struct Config {
     pub settings: Settings,
-    /// The process's variables, over the home's `.env`.
+    /// The process's variables, merged over the home's `.env`.
     pub env: Env,
     pub home: Home,
     /// The file that was read, if any.
@@ -112,7 +112,7 @@ impl Config {
         self.setting(&[key])
     }
 
-    /// Like [`section`](Self::section), for what lies at a path of keys.
+    /// Like [`section`](Self::section), for a nested value.
     pub fn setting<T: DeserializeOwned + Default>(&self, path: &[&str]) -> Result<T, ConfigError> {
         let reader = self.reader();
         let mut section = reader.root(&self.tree);
@@ -123,7 +123,7 @@ impl Config {
         Ok(if section.is_set() { section.deserialize()? } else { T::default() })
     }
 
-    /// The settings that have no effect. Ask once every plugin has read its sections.
+    /// The settings that have no effect. Call this only after every plugin has read its sections.
     pub fn unused(&self) -> Unused {
         self.reader().root(&self.tree).unused()
     }
@@ -132,13 +132,13 @@ impl Config {
         Reader::new(&self.env, self.file.as_deref().unwrap_or(Path::new(UNNAMED_FILE)), &self.usage)
     }
 
-    /// Its warnings, once these sections are known to have a reader.
+    /// The warnings, without the "unknown key" ones for `sections`, which plugins read.
     pub fn warnings_knowing<'a>(&'a self, sections: &'a [&str]) -> impl Iterator<Item = &'a Problem> {
         let is_moot = |warning| sections.iter().any(|section| problem::is_about_unknown_section(warning, section));
         self.warnings.iter().filter(move |&warning| !is_moot(warning))
     }
 
-    /// Reads a small file that the settings lead to, if it is there. A server reloads when it changes.
+    /// Reads a small file that the settings refer to, if it exists, and watches it: a change makes a server reload.
     pub fn read_and_follow(&self, path: &Path) -> Result<Option<String>, Problem> {
         self.followed.add(path);
         if path.exists() && !path.is_file() {

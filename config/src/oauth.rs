@@ -1,4 +1,4 @@
-//! How to log in to a provider. The config and the catalog share this shape.
+//! A provider's OAuth login settings. The config and the catalog both use this type.
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -12,15 +12,15 @@ pub struct OAuth {
     #[serde(skip)]
     pub client_secret: Option<SecretString>,
     pub scope: Option<String>,
-    /// With this the login is by device code, and otherwise by PKCE at `authorize_url`.
+    /// If set, the login uses the device-code flow. Otherwise it uses PKCE at `authorize_url`.
     pub device_url: Option<String>,
     pub authorize_url: Option<String>,
     pub token_url: Option<String>,
-    /// On loopback. Port 0 stands for any that is free.
+    /// Must be on loopback. Port 0 means any free port.
     pub redirect_uri: Option<String>,
-    /// The header that carries the refresh token, where the form does not.
+    /// If set, the refresh token is sent in this header, and not in the form body.
     pub refresh_header: Option<String>,
-    /// A PKCE variant with no client id, which takes `callback_url` and ends in a lasting API key.
+    /// Selects a PKCE variant that has no client id, takes `callback_url`, and returns a permanent API key.
     pub issues_key: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What is wrong with a config, and where.
+//! Config errors and warnings, with their locations.
 
 use std::{fmt, path::Path};
 
@@ -35,7 +35,7 @@ impl Place {
     }
 }
 
-/// Every problem found, so that one round of edits can cure them all.
+/// Every error found, so that the user can fix them all at once.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct ConfigError(pub Vec<Problem>);
@@ -46,7 +46,7 @@ impl From<Problem> for ConfigError {
     }
 }
 
-/// The known word that `word` is most likely a slip for, if any is close.
+/// The known word that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let slips = (word.len() / 3).max(1);
@@ -59,7 +59,7 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
-/// A key as a message may show it. A slip such as `{api_key:sk-1}` makes a secret part of a key.
+/// Shortens a map key for display. A typo such as `{api_key:sk-1}` makes a secret part of the key.
 pub(crate) fn shown(key: &str) -> String {
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let looks_random = name.len() >= 24 && name.contains(|c: char| c.is_ascii_digit());

@@ -1,4 +1,4 @@
-//! Cursors over the tree. A fault is noted with its path and place and reads as unset, so one pass finds them all.
+//! Cursors over the tree. An invalid value is recorded as a problem and reads as unset, so one pass finds every error.
 
 use std::{cell::RefCell, fmt::Display, path::Path, time::Duration};
 
@@ -13,7 +13,7 @@ use crate::{
     usage::Usage,
 };
 
-/// Longer than any real wait, and far too short to overflow an `Instant`.
+/// Longer than any realistic timeout, and far too short to overflow an `Instant`.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub(crate) struct Reader<'a> {
@@ -46,7 +46,7 @@ pub(crate) enum Severity {
     Error,
 }
 
-/// One value, which may be absent.
+/// A cursor at one value, which may be absent.
 #[derive(Clone)]
 pub(crate) struct Setting<'a> {
     pub(crate) reader: &'a Reader<'a>,
@@ -112,7 +112,7 @@ impl<'a> Setting<'a> {
         self.map().into_iter().flatten().map(|(key, _)| (key.as_str(), self.child(key))).collect()
     }
 
-    /// A map whose keys we choose.
+    /// Reads this as a map with a fixed set of keys.
     pub(crate) fn section(&self) -> Section<'a> {
         Section { map: self.map(), setting: self.clone(), known: Vec::new() }
     }
@@ -134,14 +134,14 @@ impl<'a> Setting<'a> {
         }
     }
 
-    /// A scalar's text, or `None` for any other kind. Only the file is expanded: a shell has been over the rest.
+    /// A scalar's text, or `None` for other kinds. `${VAR}` is expanded only in the file, not in variables or flags.
     pub(crate) fn expanded(&self) -> Option<Result<String, ExpandError>> {
         let node = self.node?;
         let text = node.as_text()?;
         Some(if node.set_by.is_some() { Ok(text.to_owned()) } else { self.reader.env.expand(text) })
     }
 
-    /// Expanded and trimmed; blank is unset.
+    /// The expanded and trimmed text, or `None` if that is blank.
     pub(crate) fn text(&self) -> Option<String> {
         if matches!(self.kind(), Kind::List(_) | Kind::Map(_)) {
             self.fail("expected a single value, not a list or map");
@@ -150,7 +150,7 @@ impl<'a> Setting<'a> {
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    /// A list of texts, or one text with commas.
+    /// A list of strings, or one comma-separated string.
     pub(crate) fn texts(&self) -> Vec<String> {
         if let Kind::List(_) = self.kind() {
             return self.items().iter().filter_map(Self::text).collect();
@@ -190,7 +190,7 @@ impl<'a> Setting<'a> {
         })
     }
 
-    /// A duration for which zero means unset, as in Hermes.
+    /// A duration for which zero means unset, as in Hermes Agent.
     pub(crate) fn timeout(&self) -> Option<Duration> {
         self.duration().filter(|duration| !duration.is_zero())
     }
@@ -222,7 +222,7 @@ impl<'a> Section<'a> {
         self.any(&[key])
     }
 
-    /// The first of a key's spellings that is set, though a variable or flag beats the file under any of them.
+    /// Reads a key that has aliases. The first that is set wins, but one set by a variable or flag beats the file.
     pub(crate) fn any(&mut self, spellings: &[&'static str]) -> Setting<'a> {
         self.known.extend(spellings);
         let rank = |key: &&str| self.map?.get(*key).map(|node| (!node.is_blank(), node.set_by.is_some()));
@@ -235,7 +235,7 @@ impl<'a> Section<'a> {
         setting
     }
 
-    /// Reports the keys that were neither asked for nor are known to be `unused`. `x-` keys are there to hold anchors.
+    /// Reports keys that were neither read nor listed in `unused`. `x-` keys are allowed, to hold YAML anchors.
     pub(crate) fn finish(mut self, severity: Severity, unused: &[&str]) {
         unused.iter().filter(|key| !self.known.contains(key)).for_each(|key| self.setting.child(key).pass_over());
         let unknown = |key: &&String| {

@@ -1,4 +1,4 @@
-//! The settings as the rest of Waypost sees them: every spelling of a key folded into one.
+//! The validated settings that the rest of Waypost reads, with each key's aliases merged into one field.
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -27,7 +27,7 @@ pub struct Settings {
     pub routing: RoutingSettings,
     pub server: ServerSettings,
     pub keys: IndexMap<String, KeySettings>,
-    /// By the provider's name in lower case, and where that was written.
+    /// By lower-case provider name, with the location of each entry.
     pub credential_pool_strategies: IndexMap<String, (Place, PoolStrategy)>,
     pub store: StoreSettings,
     pub ledger: LedgerSettings,
@@ -59,7 +59,7 @@ pub struct TargetSettings {
     pub share: Option<Share>,
 }
 
-/// A target's part of its tier's traffic. A tier is a run of weighted targets with the same `tier`.
+/// A target's weighted share of traffic. A tier is a run of consecutive weighted targets with the same `tier`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
     pub weight: u32,
@@ -72,28 +72,28 @@ pub struct RouteSettings {
     pub options: RouteOptions,
 }
 
-/// What a route decides for its own requests.
+/// A route's own settings, which apply to its requests only.
 #[derive(Clone, Debug, Default)]
 pub struct RouteOptions {
-    /// Replaces `routing.resume`.
+    /// Overrides `routing.resume`.
     pub resume: Option<bool>,
-    /// Whether a request that one provider refuses under its content policy goes on to the next.
+    /// Whether a content-policy refusal fails over to the next target.
     pub content_policy_fallback: bool,
-    /// What shortens a conversation that fits none of its targets.
+    /// The context engine that shortens a conversation which is too long for every target.
     pub context_engine: Option<std::sync::Arc<str>>,
 }
 
-/// How to reach a provider. What is unset comes from the catalog.
+/// How to reach a provider. Unset fields come from the catalog.
 #[derive(Clone, Debug, Default)]
 pub struct Endpoint {
     pub base_url: Option<String>,
     pub api_mode: Option<String>,
-    /// `api_key`, then `api_keys`, without blanks and stand-ins such as `changeme`.
+    /// `api_key`, then `api_keys`, without blanks and placeholders such as `changeme`.
     pub api_keys: Vec<SecretString>,
     pub key_env: Option<String>,
     /// A shell command that prints a key. It may hold a secret itself.
     pub key_cmd: Option<SecretString>,
-    /// The variables that `key_cmd` sees, beside the ordinary ones.
+    /// Variables that are passed to `key_cmd`, in addition to the standard ones such as `PATH`.
     pub key_cmd_env: Vec<String>,
     pub key_file: Option<PathBuf>,
     /// The auth provider to use in place of a key.
@@ -115,9 +115,9 @@ pub struct ProviderSettings {
     pub endpoint: Endpoint,
     pub default_model: Option<String>,
     pub models: IndexMap<String, ModelInfo>,
-    /// What holds for every model of this provider, unless the model says otherwise.
+    /// Metadata for all of this provider's models. A model's own entry overrides it.
     pub info: ModelInfo,
-    /// Overrides of the catalog's quirks, which the catalog's own types check.
+    /// Overrides of the catalog's quirks. They are validated later, by the catalog's types.
     pub quirks: JsonObject,
     pub discover_models: Option<bool>,
     pub request_timeout: Option<Duration>,
@@ -126,11 +126,11 @@ pub struct ProviderSettings {
     pub ssl_ca_cert: Option<PathBuf>,
     pub ssl_verify: Option<bool>,
     pub oauth: crate::OAuth,
-    /// A chain's entry has an endpoint or a key of its own, so what was saved for the provider is not for it.
+    /// Set for a chain entry with its own key or custom URL, which must not use the provider's saved credentials.
     pub stands_alone: bool,
 }
 
-/// What is known of a model. The config and the catalog share this shape.
+/// A model's limits, capabilities and prices. The config and the catalog both use this type.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelInfo {
@@ -145,7 +145,7 @@ pub struct ModelInfo {
     /// Whether the model is asked for an effort level in place of a thinking budget.
     pub adaptive_thinking: Option<bool>,
     pub cost: Option<Cost>,
-    /// The model that it is, where its own name hides that. Only the config sets this.
+    /// The underlying model, for one whose own name does not reveal it. Only the config sets this.
     #[serde(skip)]
     pub family: Option<String>,
     /// Only a target in the config sets these.
@@ -156,7 +156,7 @@ pub struct ModelInfo {
 /// The levels of reasoning effort, lowest first.
 pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
-/// Settings for a request that does not state them, in whatever dialect it is sent.
+/// Values for parameters that a request leaves out. They apply in every dialect.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RequestDefaults {
     /// One of [`EFFORTS`].
@@ -194,7 +194,7 @@ impl ModelInfo {
     }
 }
 
-/// US dollars a million tokens.
+/// Prices, in US dollars per million tokens.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cost {
@@ -227,24 +227,24 @@ pub struct TaskSettings {
 #[derive(Clone, Debug)]
 pub struct RoutingSettings {
     pub retries: u32,
-    /// How many retries and resumes a hundred requests earn.
+    /// The retry budget: how many retries and stream resumes every 100 requests earn.
     pub retry_percent: u32,
-    /// Calls to providers for one request, over the whole chain.
+    /// The most provider calls that one request may make, over the whole chain.
     pub max_attempts: u32,
     pub connect_timeout: Duration,
     pub first_token_timeout: Duration,
     pub idle_timeout: Duration,
-    /// The two above, for a model that reasons in silence. They are longer only by default.
+    /// The two timeouts above, for a model that streams nothing while it reasons. Only their defaults are longer.
     pub reasoning_first_token_timeout: Duration,
     pub reasoning_idle_timeout: Duration,
     pub deadline: Duration,
-    /// How long headers are held for a stream's first content, and the gap between keep-alive comments.
+    /// How long response headers wait for a stream's first content, and the interval between keep-alive comments.
     pub keep_alive: Duration,
-    /// Failed requests in a row after which a target is skipped.
+    /// How many consecutive failed requests open a target's circuit breaker.
     pub breaker_failures: u32,
-    /// How long a target is first skipped.
+    /// How long a circuit breaker stays open the first time.
     pub breaker_cooldown: Duration,
-    /// Whether the next attempt finishes a stream that broke.
+    /// Whether a broken stream is continued by another attempt.
     pub resume: bool,
 }
 
@@ -276,17 +276,17 @@ pub struct ServerSettings {
     pub metrics_token: Option<SecretString>,
     pub allowed_hosts: Vec<String>,
     pub cors_origins: Vec<String>,
-    /// Serves an address other than loopback with no key at all.
+    /// Allows listening on a non-loopback address with no key configured.
     pub allow_unauthenticated: bool,
     pub max_body_bytes: usize,
-    /// For the bodies of all requests in flight.
+    /// The memory budget for the bodies of all requests in flight.
     pub max_buffered_bytes: usize,
     pub max_connections: usize,
-    /// How long new requests are still taken after a signal to stop, while readiness fails.
+    /// How long new requests are still accepted after a stop signal, while the readiness check fails.
     pub drain_delay: Duration,
-    /// How long requests in flight may run after that.
+    /// How long requests in flight may run after `drain_delay`.
     pub drain_timeout: Duration,
-    /// How long a conversation is quiet before hooks hear that it has ended.
+    /// How long a conversation must be idle before hooks are notified that it has ended.
     pub session_idle: Duration,
 }
 
@@ -312,7 +312,7 @@ impl Default for ServerSettings {
 #[derive(Clone, Debug)]
 pub struct KeySettings {
     pub key: SecretString,
-    /// Whose stored data it has. If unset, that follows from its name and secret.
+    /// The owner under which this key's data is stored. By default it is derived from the key's name and secret.
     pub owner: Option<String>,
     pub grant: Grant,
 }
@@ -331,7 +331,7 @@ pub enum PoolStrategy {
 pub struct StoreSettings {
     pub database_url: Option<SecretString>,
     pub redis_url: Option<SecretString>,
-    /// Whether a key with a budget is served while its spending cannot be known.
+    /// Whether a key with a budget is still served while a store outage hides its spending.
     pub budgets_fail_open: bool,
 }
 
@@ -340,7 +340,7 @@ pub struct LedgerSettings {
     pub enabled: bool,
     /// Whether each entry keeps the request's body.
     pub prompts: bool,
-    /// How long single entries are kept. Daily totals are kept for good.
+    /// How long per-request entries are kept. Daily totals are never deleted.
     pub keep: Duration,
 }
 

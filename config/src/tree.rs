@@ -1,4 +1,4 @@
-//! Settings before they have types: text, lists and maps that know where they were written.
+//! The untyped config tree: scalars, lists and maps, each with its source location.
 
 use std::{ops::Range, path::Path};
 
@@ -70,7 +70,7 @@ impl Node {
     }
 }
 
-/// Nodes are equal if they say the same, wherever they say it.
+/// Equality compares contents and ignores source locations.
 impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {
         self.kind == other.kind

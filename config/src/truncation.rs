@@ -1,7 +1,7 @@
-//! Telling a file that was cut short, as by a full disk, from one that was edited.
+//! Distinguishes a truncated file, as after a full disk, from an edited one.
 //!
-//! What is left of such a file is often valid, and grants more than the whole did: a key without its budget, half a
-//! secret, no guard. It can be recognised only if it is a prefix of the text that was loaded before.
+//! A truncated file is often still valid, and grants more than the original: a key without its budget, half a secret,
+//! no guard. Truncation can be detected only when the new text is a prefix of the text that was loaded before.
 
 use crate::{
     Config, Place, Problem,
@@ -10,7 +10,7 @@ use crate::{
 
 const KEYS: &str = "keys";
 
-/// The files' contents. One that does not exist is empty.
+/// The contents of the config file and `.env`. A missing file is empty.
 #[derive(Clone, Default)]
 pub(crate) struct Texts {
     pub(crate) config: String,
@@ -18,9 +18,9 @@ pub(crate) struct Texts {
 }
 
 impl Config {
-    /// Fails if a file has only lost its end since `earlier`, and settings with it.
+    /// Fails if a file is now a prefix of what it was in `earlier`, and settings were lost as a result.
     ///
-    /// Losing whole entries of `keys` is no failure: that grants nothing, and a revocation must always take effect.
+    /// Losing only whole entries of `keys` is allowed: that grants nothing, and a revocation must always take effect.
     pub fn check_not_truncated(&self, earlier: &Self) -> Result<(), Problem> {
         let is_cut = |now: &str, before: &str| now.len() < before.len() && before.starts_with(now);
         let (now, before) = (&self.texts, &earlier.texts);

@@ -1,7 +1,7 @@
-//! Which settings have no effect.
+//! Finds the settings that have no effect.
 //!
-//! The schema marks what it passes over, such as a section that it leaves to plugins. Whatever is marked and then not
-//! read by anyone has no effect. So the list follows from the code that reads the config, and cannot go out of date.
+//! The schema marks the nodes that it skips, such as sections left to plugins. A skipped node that nothing reads later
+//! has no effect. The list is thus derived from the code that reads the config, and can't go out of date.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +15,7 @@ use crate::{
     tree::{Kind, Node},
 };
 
-/// A node's address. A config's tree is shared, and neither moves nor changes once it is read.
+/// A node's address, which is stable because a loaded config's tree is shared and immutable.
 type NodeId = usize;
 
 #[derive(Default)]
@@ -24,14 +24,14 @@ pub(crate) struct Usage(Mutex<Marks>);
 #[derive(Default)]
 struct Marks {
     passed_over: HashSet<NodeId>,
-    /// Each with the fields that its readers know, if it is a map.
+    /// The nodes that were read. A map also has the field names that its readers expect, for typo suggestions.
     read: HashMap<NodeId, Vec<&'static str>>,
 }
 
 /// The settings that nothing has read.
 #[derive(Default)]
 pub struct Unused {
-    /// Those that are close to a key that is read.
+    /// Those whose name is close to that of a key that is read.
     pub typos: Vec<Problem>,
     pub others: Vec<Problem>,
 }
@@ -47,7 +47,7 @@ impl Usage {
 }
 
 impl Setting<'_> {
-    /// It has no effect, and nor has anything in it, unless a plugin reads it.
+    /// Marks this setting and everything in it as having no effect, unless a plugin reads it later.
     pub(crate) fn pass_over(&self) {
         self.reader.usage.marks().passed_over.extend(self.node.map(id));
     }

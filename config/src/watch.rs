@@ -1,5 +1,5 @@
-//! Noticing that the config changed. Comparing contents sees what file events miss: a swapped symlink, an editor's
-//! rename, a folder that did not exist at first.
+//! Detects config changes by polling file contents. This catches what file events miss: a swapped symlink, an editor's
+//! rename, or a folder that did not exist at first.
 
 use std::{
     collections::HashMap,
@@ -18,17 +18,17 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Make it before the first load, so that no edit can fall between the two.
+    /// Call this before the first load, so that an edit between the two is not missed.
     pub fn new(sources: &Sources) -> Self {
         Self { sources: sources.clone(), seen: Seen::new(fingerprint(sources)), followed: Followed::default() }
     }
 
-    /// Also watches the files that are read for this config, in place of the last one's.
+    /// Also watches the files that `config` refers to, in place of the previous config's.
     pub fn follow(&mut self, config: &Config) {
         self.followed = config.followed.clone();
     }
 
-    /// True once for each change, when two polls in a row agree on it: a half-written file is not worth loading.
+    /// Returns true once per change, after two consecutive polls agree, so that a half-written file is not loaded.
     pub fn changed(&mut self) -> bool {
         let mut changed = self.seen.changed(fingerprint(&self.sources));
         for (file, seen) in self.followed.files().iter_mut() {
@@ -74,7 +74,7 @@ impl Seen {
 
 fn fingerprint(sources: &Sources) -> u64 {
     let (home, mut hasher) = (&sources.home, DefaultHasher::new());
-    // Too large to read at every poll, and only ever replaced whole.
+    // `models.json` is too large to read at every poll, and is only replaced whole, so its mtime is enough.
     home.models_file().metadata().and_then(|metadata| metadata.modified()).ok().hash(&mut hasher);
     [digest(&sources.config_file()), digest(&home.env_file())].hash(&mut hasher);
     AuthFile::read(home).map(|auth| auth.hash_members(&mut hasher)).is_ok().hash(&mut hasher);
@@ -83,7 +83,7 @@ fn fingerprint(sources: &Sources) -> u64 {
 
 fn digest(file: &Path) -> u64 {
     let mut hasher = DefaultHasher::new();
-    // Reading a pipe, as in `--config <(...)`, would take its contents from the load.
+    // Skip a pipe, as in `--config <(...)`: reading it here would consume what the load needs.
     file.is_file().then(|| read_bytes(file).ok()).hash(&mut hasher);
     hasher.finish()
 }

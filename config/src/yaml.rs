@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(crate) const MAX_DEPTH: usize = 32;
-/// Both count every copy that an anchor or alias makes.
+/// Limits on alias expansion. Both count every copy that an anchor or alias makes.
 const MAX_NODES: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 
@@ -91,7 +91,7 @@ impl Builder<'_> {
         Ok(Next::Node(node))
     }
 
-    /// Reads to the end of a list or map, and stretches its mark that far.
+    /// Reads to the end of a list or map, and extends `mark` to cover it.
     fn children(&mut self, style: StructureStyle, mark: &mut Mark, depth: usize) -> Result<Vec<Node>, Problem> {
         self.spend(mark, depth, 0)?;
         let mut children = Vec::new();
@@ -102,7 +102,7 @@ impl Builder<'_> {
                     children.push(child);
                 }
                 Next::End(end) => {
-                    // A block ends only where the next thing starts, past comments that are not its own.
+                    // A block's end event comes after any trailing comments, so only a flow collection's is used.
                     if style == StructureStyle::Flow {
                         mark.value.end = end;
                     }

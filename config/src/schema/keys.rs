@@ -1,4 +1,4 @@
-//! `keys`. A mistake here would grant more than was meant, so each is an error.
+//! The `keys` section. A mistake here could grant more access than intended, so it is an error and not a warning.
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use crate::{
     tree::Kind,
 };
 
-/// Shared counters are compared as doubles, which hold billionths of a dollar exactly up to nine million.
+/// Redis scripts compare spending as doubles, which hold billionths of a dollar exactly up to nine million dollars.
 const MAX_BUDGET_USD: f64 = 9e6;
 const MAX_MODELS: usize = 256;
 
@@ -70,7 +70,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
     }
 }
 
-/// A blank value, as from an unset variable, must not be read as "everything".
+/// Reads an allow-list. A blank value, as from an unset variable, is an error, so that it can't mean "allow all".
 fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
     list.node?;
     let names = list.texts();
@@ -83,7 +83,7 @@ fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// A bare date is its first moment, in UTC.
+/// Parses a timestamp. A bare date means midnight UTC at its start.
 fn moment(text: &str) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}T00:00Z").parse()).ok()
 }

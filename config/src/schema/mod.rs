@@ -1,4 +1,4 @@
-//! Which keys there are, under which spellings, and what each may hold.
+//! The config's schema: its keys, their aliases, and their valid values.
 
 mod keys;
 mod provider;
@@ -18,7 +18,7 @@ use crate::{
     reader::{Setting, Severity},
 };
 
-/// Sections that only LiteLLM has. Loading the rest of its config would drop its models, keys, budgets and guards.
+/// Sections that identify a LiteLLM config, which is refused: loading it would drop its keys, budgets and guards.
 const LITELLM: [&str; 5] = ["model_list", "litellm_settings", "router_settings", "general_settings", "guardrails"];
 
 pub(crate) fn settings(root: &Setting<'_>) -> Settings {

@@ -1,4 +1,4 @@
-//! Providers, how they are reached, and what is known of their models.
+//! The `providers` section: endpoints, credentials and model metadata.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use crate::{
     reader::{Section, Setting, Severity},
 };
 
-/// `providers`, then those of the older `custom_providers` list whose names are still free.
+/// Reads `providers`, then the entries of the legacy `custom_providers` list whose names are not taken.
 pub(super) fn providers(named: &Setting<'_>, listed: &Setting<'_>) -> IndexMap<String, ProviderSettings> {
     let mut providers = IndexMap::new();
     for (name, entry) in named.entries() {
@@ -50,7 +50,7 @@ fn check_name(name: &str, entry: &Setting<'_>) {
 fn provider(setting: &Setting<'_>) -> ProviderSettings {
     let mut section = setting.section();
     if section.get("enabled").flag() == Some(false) {
-        // The rest goes unread, so its variables need not be set.
+        // The other keys are not read, so their variables need not be set.
         return ProviderSettings { place: setting.place(), disabled: true, ..ProviderSettings::default() };
     }
     let base_url = section.any(&["base_url", "url", "api", "api_base", "baseUrl"]);
@@ -88,7 +88,7 @@ pub(super) fn strategies(setting: &Setting<'_>) -> IndexMap<String, (Place, Pool
     setting.entries().into_iter().filter_map(strategy).collect()
 }
 
-/// The caller picks `base_url` and `api_key`, as `api` spells the one in a provider and the other in a target.
+/// The caller looks up `base_url` and `api_key`, because `api` means the URL in a provider but the key in a target.
 pub(super) fn endpoint(section: &mut Section<'_>, base_url: &Setting<'_>, api_key: &Setting<'_>) -> Endpoint {
     let keys = api_key.text().into_iter().chain(section.get("api_keys").texts());
     let headers = [section.get("default_headers"), section.get("extra_headers")];
@@ -101,7 +101,7 @@ pub(super) fn endpoint(section: &mut Section<'_>, base_url: &Setting<'_>, api_ke
         base_url: base_url.text(),
         api_mode: section.any(&["api_mode", "transport", "apiMode"]).text().map(|mode| mode.to_lowercase()),
         api_keys: keys.filter_map(|key| real_secret(&key)).collect(),
-        // Later messages name this variable, so a key that was pasted here must not get that far.
+        // Later messages quote this variable's name, so reject a secret that was pasted here by mistake.
         key_env: section
             .any(&["key_env", "api_key_env", "keyEnv", "apiKeyEnv"])
             .parse("a variable's name, such as LAB_API_KEY; a key itself goes in `api_key`", |name| {
@@ -116,12 +116,12 @@ pub(super) fn endpoint(section: &mut Section<'_>, base_url: &Setting<'_>, api_ke
     }
 }
 
-/// A relative path starts at the config file, so that it does not depend on where Waypost was started.
+/// Resolves a relative path against the config file's folder, so that it does not depend on the working directory.
 fn path(setting: &Setting<'_>) -> Option<PathBuf> {
     Some(setting.reader.file.parent()?.join(setting.reader.env.path(&setting.text()?)))
 }
 
-/// A map from id to what is known, or a list of ids or of maps with an `id`.
+/// Accepts a map from model id to metadata, a list of ids, or a list of maps that each have an `id`.
 fn models(setting: &Setting<'_>) -> IndexMap<String, ModelInfo> {
     let info = |mut section: Section<'_>| {
         let info = model_info(&mut section);
@@ -152,7 +152,7 @@ fn model_info(section: &mut Section<'_>) -> ModelInfo {
     info_with_limit(section, &["max_output_tokens", "max_tokens"])
 }
 
-/// On a target, `max_tokens` is a default and not the model's limit.
+/// On a target, `max_tokens` is a default for requests, and not the model's limit.
 pub(super) fn target_info(section: &mut Section<'_>) -> ModelInfo {
     let temperature = |text: &str| text.parse().ok().filter(|temperature| (0.0..=2.0).contains(temperature));
     let defaults = RequestDefaults {
@@ -163,7 +163,7 @@ pub(super) fn target_info(section: &mut Section<'_>) -> ModelInfo {
     ModelInfo { defaults, ..info_with_limit(section, &["max_output_tokens"]) }
 }
 
-/// Hermes Agent's configs have this key too, with a few more words for it.
+/// Also accepts the synonyms that Hermes Agent's configs use.
 fn effort(setting: &Setting<'_>) -> Option<&'static str> {
     setting.parse("none, minimal, low, medium, high, xhigh or max", |word| match &*word.to_ascii_lowercase() {
         "false" | "off" | "disabled" => Some("none"),
@@ -189,7 +189,7 @@ fn info_with_limit(section: &mut Section<'_>, limit_keys: &[&'static str]) -> Mo
     }
 }
 
-/// Zero is unset.
+/// A token count, where zero means unset.
 pub(super) fn tokens(setting: &Setting<'_>) -> Option<u64> {
     setting.parse("a whole number of tokens, such as 32768", token_count).filter(|&tokens| tokens > 0)
 }

@@ -96,7 +96,7 @@ pub(super) fn size(text: &str) -> Option<usize> {
     text.parse::<ByteSize>().ok()?.as_u64().try_into().ok().filter(|&bytes| bytes > 0)
 }
 
-/// An empty key is refused: read as "no key", it would leave the server open.
+/// An empty key is an error, because treating it as unset would leave the server open.
 pub(super) fn access_key(setting: &Setting<'_>) -> Option<SecretString> {
     if setting.is_blank() {
         setting.fail("is empty; give it a value, or remove it");

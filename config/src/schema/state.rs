@@ -9,7 +9,7 @@ use crate::{
 };
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// Below this a cache has no room for the shortest answer.
+/// A smaller cache can't hold even the shortest response.
 const USEFUL_CACHE_BYTES: usize = 8 << 10;
 
 pub(super) fn store(setting: &Setting<'_>) -> StoreSettings {

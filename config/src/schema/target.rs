@@ -9,9 +9,9 @@ use crate::{
     tree::Kind,
 };
 
-/// The spellings of the model's name under `model`, strongest first.
+/// The aliases of the model-name key under `model`, in order of precedence.
 pub(crate) const MAIN_MODEL_KEYS: &[&str] = &["default", "model", "name"];
-/// The keys under `model` that hold only for the provider that they were written for.
+/// The keys under `model` that are specific to one provider, and must not carry over to another.
 #[rustfmt::skip]
 pub(crate) const ENDPOINT_KEYS: &[&str] = &[
     "base_url", "baseUrl", "api_base", "api_key", "apiKey", "api", "api_keys", "key_env", "keyEnv", "api_key_env",
@@ -23,7 +23,7 @@ pub(crate) fn provider_name(name: &str) -> String {
     name.trim().to_lowercase().replace(' ', "-")
 }
 
-/// Whether, where a provider is named, this stands for "whichever applies".
+/// Whether `name` is a keyword for "the default provider", and so can't name a real one.
 pub(super) fn is_reserved_provider(name: &str) -> bool {
     matches!(name, "auto" | "main")
 }
@@ -65,12 +65,12 @@ fn target(section: &mut Section<'_>, model_keys: &[&'static str]) -> TargetSetti
     }
 }
 
-/// The short form of a target. Only resolution knows whether the name starts with a provider's.
+/// A target written as one string. Resolution decides later whether it starts with a provider's name.
 fn short_target(setting: &Setting<'_>, name: Option<String>) -> TargetSettings {
     TargetSettings { place: setting.place(), model: name.and_then(named_model), ..TargetSettings::default() }
 }
 
-/// `model`, with the older keys at the root folded in, and the aliases under it.
+/// Reads `model`, merged with its legacy top-level keys, and `model.aliases`.
 pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<String, Alias>) {
     let mut section = root.get("model").section();
     let mut model = target(&mut section, MAIN_MODEL_KEYS);
@@ -104,7 +104,7 @@ pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<St
     } else if llm.is_set() {
         llm.warn("is not used, since `model` has a provider, URL or key; keep one of the two");
     }
-    // The rest of `agent` is Hermes Agent's.
+    // Only `agent.model` is read. The other keys of `agent` belong to Hermes Agent.
     agent.pass_over();
     if model.model.is_none() && agent.child("model").is_set() {
         [&agent, &agent.child("model")].iter().for_each(|setting| setting.mark_read(&[]));
@@ -116,7 +116,7 @@ pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<St
     (model, aliases)
 }
 
-/// `llm: {backend, model, api_key}`. Its key is for its backend, so the two are taken together or not at all.
+/// Reads `llm: {backend, model, api_key}`. The key belongs to the backend, so either both are used or neither.
 fn llm_form(llm: &Setting<'_>, main: TargetSettings) -> TargetSettings {
     if !llm.is_set() {
         return main;
@@ -234,7 +234,7 @@ fn alias(setting: &Setting<'_>) -> Option<Alias> {
 pub(super) fn auxiliary(setting: &Setting<'_>) -> IndexMap<String, TaskSettings> {
     let mut tasks = IndexMap::new();
     for (name, entry) in setting.entries() {
-        // Hermes Agent's settings here are single values, so a map is a task even under one of their names.
+        // Hermes Agent's own settings here are scalars, so a map is a task even if it has one of their names.
         if unused::AUXILIARY.contains(&name) && !entry.is_map() {
             entry.pass_over();
         } else if entry.is_set() && !entry.is_map() {

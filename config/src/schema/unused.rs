@@ -1,5 +1,5 @@
-//! Keys that Hermes Agent reads. They load, and their variables need not be set. `check` names those that no plugin
-//! reads either.
+//! Keys that Hermes Agent reads and Waypost's core does not. They are accepted, and their variables need not be set.
+//! `waypost check` lists those that no plugin reads either.
 
 /// At the top of the file.
 #[rustfmt::skip]
