@@ -1,4 +1,4 @@
-//! The command line's grammar.
+//! The command-line arguments. The doc comments below are the `--help` text.
 
 use std::path::PathBuf;
 
@@ -52,7 +52,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Ask every target of every chain for a few tokens, and say how to cure each fault
+    /// Send a small request to every target of every chain, and say how to fix each failure
     Doctor {
         #[command(flatten)]
         format: Format,
@@ -83,9 +83,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: crate::commands::AuthCommand,
     },
-    /// Send one prompt down the chain, without a server
+    /// Send one prompt, with fallbacks, without a server
     Chat(Chat),
-    /// Issue, list and revoke the keys that callers show
+    /// Issue, list and revoke the keys that callers authenticate with
     Keys {
         #[command(subcommand)]
         command: crate::commands::KeysCommand,

@@ -1,4 +1,4 @@
-//! What every command starts from.
+//! The state that all commands share: config sources, plugins, and the gateway once it is started.
 
 use std::{cell::OnceCell, sync::Arc};
 
@@ -15,7 +15,7 @@ pub(crate) struct Context {
     pub(crate) sources: Sources,
     pub(crate) plugins: Vec<Box<dyn Plugin>>,
     gateway: OnceCell<Arc<Gateway>>,
-    /// Kept to the end, so that what stopping logs is written.
+    /// Held until exit, so that lines logged during shutdown are flushed.
     pub(crate) logs: OnceCell<WorkerGuard>,
 }
 
@@ -35,15 +35,15 @@ impl Context {
         Runtime::new(config, &self.plugins).await
     }
 
-    /// Loads the config, and tells the user of its warnings.
+    /// Loads and compiles the config, and prints its warnings.
     pub(crate) async fn runtime(&self) -> Result<Runtime, ConfigError> {
         let runtime = self.compile(&self.sources.load()?).await?;
         runtime.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
         Ok(runtime)
     }
 
-    /// For commands that need no provider, and so start no plugin's process.
-    /// Only `store` is read: a key must be revocable from a shell that lacks the server's other secrets.
+    /// Opens the stores without starting any plugin process. Only the `store` section is read, so that a key can be
+    /// revoked from a shell that lacks the server's other secrets.
     pub(crate) fn stores(&self) -> Result<Stores, ConfigError> {
         let config = self.sources.load_sections(|key| key == "store")?;
         Stores::open(&config, &Registries::load(&self.plugins, &config)?)
@@ -56,7 +56,7 @@ impl Context {
         Ok(gateway)
     }
 
-    /// Plugins stop before the ledger closes, since what they do last may belong in it.
+    /// Plugins stop before the ledger closes, since their last calls may still need recording.
     pub(crate) async fn stop(&self) -> Result<(), CommandError> {
         self.gateway.get().inspect(|gateway| gateway.end_sessions());
         join_all(self.plugins.iter().map(|plugin| plugin.stop())).await;
@@ -67,7 +67,7 @@ impl Context {
     }
 }
 
-/// A mistake on the command line, which ends the process as one in the config does.
+/// A command-line mistake. It is a `ConfigError`, so that the process exits with status 2.
 pub(crate) fn bad_usage(message: impl Into<String>) -> CommandError {
     Box::new(ConfigError::from(Problem { place: Place::default(), message: message.into() }))
 }

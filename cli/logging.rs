@@ -1,4 +1,4 @@
-//! The log, on standard error: readable on a terminal, and one JSON object a line anywhere else.
+//! Logging to standard error: plain text on a terminal, and JSON lines otherwise.
 
 use std::{
     fmt,
@@ -21,10 +21,10 @@ use tracing_subscriber::{
 };
 use waypost_config::{ConfigError, Env, Place, Problem};
 
-/// Past this, lines are dropped: a stuck reader of the log must not stop requests.
+/// Lines beyond this backlog are dropped, so that a stalled log reader can't block requests.
 const QUEUED_LINES: usize = 8192;
 
-/// Logs from a thread of its own, until the guard is dropped.
+/// Starts logging on a background thread, which runs until the guard is dropped.
 pub(crate) fn start(env: &Env) -> Result<WorkerGuard, ConfigError> {
     let wrong = |name: &str, cure: &str| Problem { place: Place(name.to_owned()), message: cure.to_owned() };
     let level = env.get("WAYPOST_LOG").unwrap_or("info").parse::<LevelFilter>();
@@ -37,7 +37,7 @@ pub(crate) fn start(env: &Env) -> Result<WorkerGuard, ConfigError> {
     };
     // Libraries stay at warnings whatever the level: their debug output can hold headers and URLs.
     let filter = Targets::new().with_default(level.min(Level::WARN.into())).with_target("waypost", level);
-    // This one quotes URLs even in its errors, which reach the log through its caller anyway.
+    // `rmcp` quotes URLs even in its errors. Its callers log those errors anyway.
     let filter = filter.with_target("rmcp", LevelFilter::OFF);
     let lines = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES);
     let (writer, guard) = lines.finish(Unhurried(BufWriter::new(io::stderr())));
@@ -48,7 +48,7 @@ pub(crate) fn start(env: &Env) -> Result<WorkerGuard, ConfigError> {
     Ok(guard)
 }
 
-/// Rests after each flush. Lines gather meanwhile, and no request pays for waking the log's thread.
+/// Sleeps after each flush, so that lines are written in batches and requests don't pay to wake the log thread.
 struct Unhurried(BufWriter<io::Stderr>);
 
 impl Write for Unhurried {
@@ -61,7 +61,7 @@ impl Write for Unhurried {
     }
 }
 
-/// Every request writes a line, and the stock formatters spend a tenth of its time on that.
+/// A minimal JSON formatter. Every request logs a line, and the stock formatters take a tenth of a request's time.
 struct JsonLines(NonBlocking);
 
 impl<S: Subscriber> Layer<S> for JsonLines {

@@ -23,7 +23,7 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // With one core, work stealing only costs.
+    // On one core, the work-stealing scheduler is pure overhead.
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let mut builder =
         if cores == 1 { runtime::Builder::new_current_thread() } else { runtime::Builder::new_multi_thread() };
@@ -65,7 +65,7 @@ async fn run() -> Result<(), CommandError> {
     outcome.and(stopped)
 }
 
-/// A subcommand that the binary lacks may be an enabled plugin's.
+/// Runs a subcommand that is not built in, if an enabled plugin provides it. Otherwise exits with clap's error.
 async fn run_late_command(context: &Context, matches: &ArgMatches, unknown: clap::Error) -> Result<(), CommandError> {
     let runtime = context.runtime().await?;
     let found = matches.subcommand().and_then(|(name, args)| Some((runtime.registries.cli_commands.get(name)?, args)));

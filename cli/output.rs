@@ -1,4 +1,4 @@
-//! Data goes to standard output and remarks to standard error. Neither panics on a closed pipe.
+//! Data goes to standard output and diagnostics to standard error. Neither panics on a closed pipe.
 
 use std::{
     fmt::Display,
@@ -35,7 +35,7 @@ pub(crate) fn table(
     line(table.trim_fmt())
 }
 
-/// A value with no quotes around it.
+/// A JSON value as text, with no quotes around a string.
 pub(crate) fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -44,7 +44,7 @@ pub(crate) fn plain(value: &Value) -> String {
     }
 }
 
-/// Providers and models write some of this text, and must not get to steer the terminal.
+/// Strips control characters, so that text from providers and models can't inject terminal escape sequences.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
 }

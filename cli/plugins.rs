@@ -41,7 +41,7 @@ pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
         #[cfg(feature = "demo")]
         Box::new(waypost_plugin_demo::Demo::default()),
     ];
-    // Last, so that what it loads can be kept from taking a built-in entry's name.
+    // `External` registers last, so that it can stop the plugins that it loads from taking a built-in entry's name.
     #[cfg(feature = "external")]
     let plugins = {
         let external: Box<dyn Plugin> = Box::new(waypost_plugin_external::External::beside(&plugins));

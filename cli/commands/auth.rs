@@ -81,7 +81,7 @@ fn label(text: &str) -> Result<String, &'static str> {
     label.ok_or("use up to 64 letters, digits, `-`, `_`, `.` and `@`")
 }
 
-/// The config's warnings go untold: most are about the very credential that is being added.
+/// Resolves a provider name. Config warnings are not printed, since most are about the credential being added.
 async fn provider_id(context: &Context, name: &str) -> Result<String, CommandError> {
     let snapshot = context.compile(&context.sources.load()?).await?.snapshot;
     Ok(snapshot.provider(name).map_err(unresolved)?.id.to_string())
@@ -192,7 +192,7 @@ async fn list(context: &Context, only: Option<&str>, format: Format) -> Result<(
 
 async fn remove(context: &Context, name: &str, label: Option<&str>) -> Result<(), CommandError> {
     let mut file = AuthFile::lock(&context.sources.home).map_err(ConfigError::from)?;
-    // The provider may have left the config since.
+    // A provider that was removed from the config can still have saved credentials.
     let id =
         if file.contents.credentials.contains_key(name) { name.to_owned() } else { provider_id(context, name).await? };
     let pool = file.contents.credentials.entry(id.clone()).or_default();
@@ -215,7 +215,7 @@ async fn remove(context: &Context, name: &str, label: Option<&str>) -> Result<()
     ))?)
 }
 
-/// The last four characters, of a key that is long enough to spare them.
+/// Masks a key for display. The last four characters are shown only if the key is long enough to stay secret.
 fn masked(key: &str) -> String {
     format!("****{}", if key.len() >= 20 { key.get(key.len() - 4..).unwrap_or_default() } else { "" })
 }

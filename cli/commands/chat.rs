@@ -1,4 +1,4 @@
-//! `waypost chat`: one turn, through the same limits, hooks and ledger as a server's.
+//! `waypost chat`: sends one prompt through the same limits, hooks and ledger as a server would.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! `waypost doctor`: one small real call to every target, with every credential that it has, and to each store.
+//! `waypost doctor`: makes one small real call to every target with each of its credentials, and to each store.
 
 use std::time::{Duration, SystemTime};
 
@@ -66,7 +66,7 @@ fn warning_to_json(Warning { subject, message, cure }: &Warning) -> Value {
     json!({"warning": subject, "ok": true, "message": message, "cure": cure})
 }
 
-/// The setting that names a store, and what is wrong with it.
+/// The name of a store's URL setting, and the error from probing that store, if any.
 type StoreFinding = (&'static str, Option<StoreError>);
 
 async fn probe_stores(settings: &StoreSettings, stores: &Stores) -> Vec<StoreFinding> {
@@ -92,7 +92,7 @@ fn store_to_json((setting, fault): &StoreFinding) -> Value {
     json!({"store": setting, "ok": fault.is_none(), "message": message, "cure": cure})
 }
 
-/// Each target once, with the chains that it stands in.
+/// Every distinct target, with the names of the chains that contain it.
 async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, CommandError> {
     let mut targets: Vec<(Target, Vec<String>)> = Vec::new();
     let mut unresolved = None;
@@ -109,7 +109,7 @@ async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, Comm
     unresolved.map_or(Ok(targets), |error| Err(error.into()))
 }
 
-/// It would refuse to chat, and no call that it takes is small.
+/// Media targets are not probed: they would refuse a chat request, and no media request is cheap.
 fn is_for_media(target: &Target, chains: &[String]) -> bool {
     let tasks = [Media::Speech, Media::Transcription, Media::Image, Media::Video].map(Media::registry);
     target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_some())

@@ -1,11 +1,11 @@
-//! What `doctor` says of retired models and of old prices.
+//! `doctor`'s warnings about retired models and outdated prices.
 
 use std::time::{Duration, SystemTime};
 
 use waypost_routing::Target;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// How long before its retirement a model is pointed out.
+/// How many days before a model's retirement the warning starts.
 const NOTICE_DAYS: u32 = 60;
 const OLD_DAYS: u64 = 90;
 
@@ -26,7 +26,7 @@ pub(super) fn retirement(target: &Target, now: SystemTime) -> Option<Warning> {
     })
 }
 
-/// `updated` is when `models.json` was written. Its figures beat the catalog's, so its age is the one that counts.
+/// `updated` is when `models.json` was written. That file overrides the built-in catalog, so its age is used instead.
 pub(super) fn old_catalog(built_in: SystemTime, updated: Option<SystemTime>, now: SystemTime) -> Option<Warning> {
     let days = now.duration_since(updated.unwrap_or(built_in)).ok()?.as_secs() / DAY.as_secs();
     let source = if updated.is_some() { "models.json" } else { "the built-in catalog" };

@@ -1,4 +1,4 @@
-//! What `serve` prints as it starts.
+//! The banner that `serve` prints at startup.
 
 use std::io;
 

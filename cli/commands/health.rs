@@ -1,4 +1,4 @@
-//! `waypost auth status` and `reset`. Servers keep what they learn of credentials in the database.
+//! `waypost auth status` and `reset`. They work through the database, where servers publish credential health.
 
 use serde_json::{Value, json};
 use waypost_registry::{CommandError, store::unix_millis};

@@ -38,7 +38,7 @@ pub(crate) async fn init(context: &Context, force: bool) -> Result<(), CommandEr
     Ok(())
 }
 
-/// What `auto` means today, then the default model of each other provider that works.
+/// The target that `auto` resolves to now, then the default model of each other usable provider.
 async fn found(snapshot: &Snapshot) -> Vec<Target> {
     let may_suggest = |provider: &&Arc<Provider>| provider.spec.auto != AutoPick::Never;
     let others = snapshot.candidates().filter(may_suggest).map(|provider| Some(&*provider.id));
@@ -53,13 +53,13 @@ async fn found(snapshot: &Snapshot) -> Vec<Target> {
     found
 }
 
-/// Fallbacks are only suggested: a key that is lying around is not leave to spend it.
+/// The config file's text. Fallbacks are commented out, because finding a key is not permission to spend on it.
 fn text(found: &[Target]) -> Result<String, std::fmt::Error> {
     let mut text = "# Waypost's config. Changes apply as you save; `waypost check` checks them.\n\
                     # Keys come from the environment, or from the .env file in Waypost's home.\n\n\
                     # What the model `auto` means, and who serves a model that names no provider.\n"
         .to_owned();
-    // JSON's quoting is also YAML's, and a local server chooses its models' names.
+    // A local server can give a model any name, so quote it. A JSON string is also a valid YAML string.
     let quoted = |target: &Target| json!(target.model.replace("${", "$${"));
     match found.first() {
         Some(main) => writeln!(text, "model:\n  provider: {}\n  default: {}", main.provider.id, quoted(main))?,

@@ -1,4 +1,4 @@
-//! `waypost keys`. It works on the database, where a running server finds each change within a second.
+//! `waypost keys`. It works directly on the database, and a running server sees each change within a second.
 
 use clap::Subcommand;
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ pub(crate) struct Granted {
 }
 
 impl Granted {
-    /// Those that were given.
+    /// The limits that were given on the command line, as a JSON object.
     fn fields(&self) -> Value {
         let Self { models, tools, expires, rpm, tpm, concurrency, budget, per, .. } = self;
         let budget =
@@ -114,7 +114,7 @@ pub(crate) async fn keys(context: &Context, command: KeysCommand) -> Result<(), 
     }
 }
 
-/// An error in what was asked for ends the process as bad usage does.
+/// Turns invalid input into a usage error, which exits with status 2.
 pub(super) fn asked(error: AdminError) -> CommandError {
     if let AdminError::Invalid(message) = error { bad_usage(message) } else { error.into() }
 }

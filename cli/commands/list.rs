@@ -1,5 +1,3 @@
-//! `waypost providers` and `waypost models`.
-
 use serde_json::{Value, json};
 use waypost_proxy::{ModelEntry, list_models};
 use waypost_registry::{CommandError, Registries};

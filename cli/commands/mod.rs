@@ -30,7 +30,7 @@ pub(crate) use tools::{ToolsCommand, tools};
 pub(crate) use usage::{Usage, usage};
 use waypost_routing::Link;
 
-/// Where a provider's credentials come from, never what they are.
+/// The labels of a provider's credentials, which name their sources and hold no secret.
 fn credentials(link: &Link) -> String {
     link.credentials.iter().map(|credential| &*credential.label).collect::<Vec<_>>().join(", ")
 }

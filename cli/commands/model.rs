@@ -6,7 +6,7 @@ use crate::{
     output,
 };
 
-/// Saves what a request for this model would get now, so that `auto` gets the same from here on.
+/// Saves the target that a request for `model` resolves to now as the main model, which is what `auto` uses.
 pub(crate) async fn set_model(context: &Context, model: &str, provider: Option<&str>) -> Result<(), CommandError> {
     if model.starts_with("aux:") {
         return Err(bad_usage("a task follows the main model, and cannot be it"));

@@ -1,4 +1,4 @@
-//! `waypost serve`: start, reload and stop.
+//! `waypost serve`: startup, config reload and graceful shutdown.
 
 use std::{future, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
@@ -36,7 +36,7 @@ pub(crate) async fn serve(context: &Context) -> Result<(), CommandError> {
     run(gateway.clone(), listener, async { _ = tokio::join!(greet, reloads, services) }).await
 }
 
-/// A server that is draining starts no new work.
+/// Ticks the plugins' background services until `stop`, so that a draining server starts no new work.
 async fn run_services(host: Arc<dyn Host>, stop: impl Future<Output = ()>) {
     let mut ticks = tokio::time::interval(TICK_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -97,14 +97,14 @@ async fn start(context: &Context, config: Config) -> Result<(Arc<Gateway>, TcpLi
     Ok((context.start(runtime).await?, listener))
 }
 
-/// Guards and loop checks must go by the address that is really served.
+/// Compiles with the bound address in place of the configured one, since the exposure and loop checks depend on it.
 async fn compile(context: &Context, mut config: Config, bound: SocketAddr) -> Result<Runtime, ConfigError> {
     config.settings.server.listen = bound;
     Runtime::check_exposure(&config.settings)?;
     context.compile(&config).await
 }
 
-/// Serves, with `beside` running, until a signal. A second signal does not wait for requests in flight.
+/// Serves, and runs `background`, until a stop signal. A second signal skips the wait for requests in flight.
 async fn run(
     gateway: Arc<Gateway>,
     listener: TcpListener,
@@ -112,7 +112,7 @@ async fn run(
 ) -> Result<(), CommandError> {
     let stop = stop_signals(1)?.map(|()| tracing::info!("stopping"));
     let (drained, hurry) = (pin!(drain_services(gateway.clone(), stop_signals(1)?)), pin!(stop_signals(2)?));
-    // The server always runs to its end, since that is what writes the records of the requests that it cuts off.
+    // The server task always runs to completion, because it writes the records of the requests that it cuts off.
     let serving = tokio::spawn(waypost_proxy::serve(gateway, listener, stop, stop_signals(2)?));
     tokio::select! {
         (stopped, _) = join(serving, select(drained, hurry)) => stopped?,
@@ -166,7 +166,7 @@ fn base_url(address: SocketAddr) -> String {
     format!("http://{}/v1", reachable(address))
 }
 
-/// Where a client on this machine finds a server that listens here.
+/// The address at which a local client reaches a server that listens on `address`.
 pub(super) fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip([127, 0, 0, 1].into());

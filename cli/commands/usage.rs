@@ -1,5 +1,3 @@
-//! `waypost usage`.
-
 use serde_json::{Map, Value};
 use waypost_proxy::usage;
 use waypost_registry::CommandError;
@@ -74,7 +72,7 @@ pub(crate) async fn usage(context: &Context, args: Usage) -> Result<(), CommandE
 }
 
 fn print_csv(columns: &[&String], groups: &[Value]) -> Result<(), CommandError> {
-    // Callers choose some of these names, and a spreadsheet would run one that looks like a formula.
+    // Callers choose some of these values, so escape any that a spreadsheet would run as a formula.
     let cell = |value: &Value| match output::plain(value) {
         text if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
         text => text,
