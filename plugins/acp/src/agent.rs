@@ -1,4 +1,4 @@
-//! What one editor has open.
+//! The agent's state for one editor connection: its capabilities and open sessions.
 
 use std::{
     collections::HashMap,
@@ -63,7 +63,7 @@ impl Agent {
         connection: Connection,
     ) -> Result<LoadSessionResponse, Error> {
         let editor = self.editor(connection, request.session_id, request.cwd)?;
-        // A prompt that is still running would later write over what is loaded here.
+        // Stop any running prompt first, or it would later overwrite the transcript that is loaded here.
         if let Ok(open) = self.session(&editor.session) {
             open.settle().await;
         }

@@ -1,4 +1,4 @@
-//! Between the protocol's content and chat messages.
+//! Converts between ACP content blocks and OpenAI chat messages.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub(crate) fn user_message(prompt: Vec<ContentBlock>) -> Result<Value, Error> {
     Ok(json!({"role": "user", "content": parts}))
 }
 
-/// The way back, for one part of a user's message.
+/// Converts one part of a user message back to a content block.
 pub(crate) fn block(part: &Value) -> ContentBlock {
     let image = part["image_url"]["url"].as_str().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
     match image {
@@ -35,7 +35,7 @@ pub(crate) fn block(part: &Value) -> ContentBlock {
     }
 }
 
-/// Its id is new, since some servers give every call the same one.
+/// Converts a model's tool call. It gets a fresh id, since some providers give every call the same one.
 pub(crate) fn tool_call(editor: &Editor, call: &Value) -> ToolCall {
     let arguments = call["function"]["arguments"].as_str().and_then(|text| serde_json::from_str(text).ok());
     let name = call["function"]["name"].as_str().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The editor, as one session sees it.
+//! Sends one session's notifications and requests to the editor.
 
 use std::path::PathBuf;
 
@@ -43,7 +43,7 @@ impl Editor {
         self.show(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.clone(), fields)));
     }
 
-    /// Anything but a clear yes is a no.
+    /// Asks the user to allow a tool call. An error or an unknown answer counts as a refusal.
     pub(crate) async fn ask(&self, call: ToolCall) -> Permission {
         let options = vec![
             PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce),

@@ -66,7 +66,7 @@ impl Files {
     }
 }
 
-/// What a write would change, for the person who is asked to allow it.
+/// The diff that a write would make, to show in the permission request.
 pub(crate) async fn preview(editor: &Editor, name: &str, arguments: &Value) -> Option<Diff> {
     if name != WRITE || !editor.files.write_text_file || !editor.files.read_text_file {
         return None;

@@ -1,4 +1,4 @@
-//! The editor's own MCP servers.
+//! Connects to the MCP servers that the editor supplies for a session.
 
 use std::{path::Path, sync::Arc};
 

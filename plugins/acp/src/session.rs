@@ -18,10 +18,10 @@ pub(crate) struct Session {
     host: Arc<dyn Host>,
     editor: Editor,
     tools: Vec<Arc<dyn ToolProvider>>,
-    /// Apart from the transcript, so that it can be changed while a prompt runs.
+    /// Kept outside `state`, so that the model can be changed while a prompt runs.
     model: watch::Sender<String>,
     cancel: Arc<Notify>,
-    /// Held for the whole of a prompt.
+    /// Locked for the whole duration of a prompt.
     state: Mutex<State>,
 }
 
@@ -43,7 +43,7 @@ impl Session {
         Self { host, editor, tools, model, cancel: Arc::default(), state }
     }
 
-    /// It listens for a cancel from this call on, so one that comes before its first poll is not missed.
+    /// Subscribes to cancellation before it returns, so that a cancel before the future's first poll is not missed.
     pub(crate) fn prompt(
         self: Arc<Self>,
         prompt: Vec<ContentBlock>,
@@ -97,7 +97,7 @@ impl Session {
         self.cancel.notify_waiters();
     }
 
-    /// Cancels what is running, and waits until it is saved.
+    /// Cancels the running prompt, if any, and waits until its transcript is saved.
     pub(crate) async fn settle(&self) {
         self.cancel();
         drop(self.state.lock().await);
@@ -108,14 +108,14 @@ impl Session {
         state.transcript.save(&*self.host, &self.editor.session).await
     }
 
-    /// Every prompt saves when it ends, and tells the user if it cannot.
+    /// Saves unless a prompt is running. Errors are ignored, since every prompt saves at its end and reports them.
     pub(crate) async fn save_if_idle(&self) {
         if let Ok(mut state) = self.state.try_lock() {
             self.save(&mut state).await.ok();
         }
     }
 
-    /// Text that only looks like a command, such as a path, is the model's.
+    /// Parses a registered slash command. Other text that starts with `/`, such as a path, goes to the model.
     fn command_in(&self, prompt: &[ContentBlock]) -> Option<(Arc<dyn SlashCommand>, String)> {
         let ContentBlock::Text(first) = prompt.first()? else { return None };
         let line = first.text.strip_prefix('/')?;

@@ -1,4 +1,4 @@
-//! What has been said in a session, and how it is kept.
+//! A session's message history, and its storage in the database.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -23,7 +23,7 @@ pub(crate) struct Transcript {
     pub(crate) model: String,
     /// OpenAI chat messages.
     pub(crate) messages: Vec<Value>,
-    /// Which of them are tools' errors, which that shape cannot say.
+    /// The indexes of the messages that are tool errors, which the OpenAI format can't express.
     failures: BTreeSet<usize>,
 }
 
@@ -62,7 +62,7 @@ impl Transcript {
         self.messages.push(message);
     }
 
-    /// Providers refuse a history in which a call has no result.
+    /// Adds an error result for each unanswered tool call, since providers refuse a history that has such a call.
     pub(crate) fn answer_open_calls(&mut self, text: &str) {
         let answered = self.messages.iter().rev().take_while(|message| message["role"] == "tool").count();
         let calls = self.messages.iter().rev().nth(answered).and_then(|message| message["tool_calls"].as_array());

@@ -1,4 +1,4 @@
-//! Follows one turn: shows it in the editor, asks for permission, and adds it to the transcript.
+//! Runs one agent turn: streams it to the editor, asks for tool permissions, and adds it to the transcript.
 
 use std::mem;
 
@@ -22,7 +22,7 @@ pub(crate) struct Turn<'a> {
     editor: &'a Editor,
     state: &'a mut State,
     route: String,
-    /// Shown, but not yet in the transcript.
+    /// Text that the editor has been sent, but that is not yet in the transcript.
     text: String,
     /// The call in progress, and its tool's name.
     call: Option<(ToolCallId, String)>,
@@ -33,7 +33,7 @@ impl<'a> Turn<'a> {
         Self { editor, state, route: String::new(), text: String::new(), call: None }
     }
 
-    /// However it ends, the transcript is left fit for the next prompt.
+    /// Consumes the turn's events. However the turn ends, the transcript is left valid for the next prompt.
     pub(crate) async fn follow(
         mut self,
         events: BoxStream<'static, TurnEvent>,
@@ -53,7 +53,7 @@ impl<'a> Turn<'a> {
         if !self.text.is_empty() {
             transcript.messages.push(json!({"role": "assistant", "content": self.text}));
         }
-        // A prompt that no provider takes would spoil every later one.
+        // Drop a prompt that failed with no output. If providers reject it, every later prompt would fail too.
         if outcome.is_err() && transcript.messages.len() == before {
             transcript.messages.pop();
         }
@@ -63,7 +63,7 @@ impl<'a> Turn<'a> {
     async fn read(&mut self, mut events: BoxStream<'static, TurnEvent>) -> Result<StopReason, Error> {
         while let Some(event) = events.next().await {
             match event {
-                // An editor has no headers to read, and a fallback must not be silent.
+                // An editor can't see response headers, so show the route as a thought. A fallback must not be silent.
                 TurnEvent::Routed(route) if route != self.route => {
                     self.editor.think(format!("Waypost: {route}\n\n"));
                     self.route = route;

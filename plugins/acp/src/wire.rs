@@ -1,4 +1,4 @@
-//! Which message goes where. Handlers run one at a time, so whatever waits is spawned.
+//! Routes JSON-RPC messages to the agent. Handlers run one at a time, so any that has to wait is spawned.
 
 use std::{io, sync::Arc};
 
@@ -26,7 +26,7 @@ pub(crate) async fn serve(agent: &Arc<Agent>) -> acp::Result<()> {
             async |request: NewSessionRequest, responder, connection: Connection| {
                 let opening = agent.clone().new_session(request, connection.clone());
                 connection.spawn(opening.map(|opened| match opened {
-                    // An editor drops news of a session that it has not yet heard of.
+                    // Respond first, because an editor drops notifications for a session that it does not know yet.
                     Ok((session, response)) => responder.respond(response).map(|()| session.announce_commands()),
                     Err(error) => responder.respond_with_result(Err(error.into())),
                 }))
