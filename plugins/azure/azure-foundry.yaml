@@ -13,7 +13,7 @@ paths: {chat_completions: /openai/v1, codex_responses: /openai/v1, anthropic_mes
 key_env: [AZURE_FOUNDRY_API_KEY]
 key_url: https://ai.azure.com
 auto: never
-# Models go by their deployments' names, and what the service lists is what could be deployed.
+# Requests name a deployment, but the service's model list shows what could be deployed, so it is not used.
 unlisted: true
 models_dev_id: azure
 quirks:

@@ -1,5 +1,5 @@
-//! Entra ID tokens, from the first source that the variables describe: a client secret, a workload identity, else
-//! the machine's managed identity, else the Azure CLI's login.
+//! Entra ID tokens, from the first source that applies: a client secret, a workload identity, the machine's managed
+//! identity, or the Azure CLI's login. Environment variables select among them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +25,7 @@ use waypost_registry::{Call, Errands, Identity, Lease};
 use crate::errands::AzureErrands;
 
 const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com";
-/// Another cloud's metadata service answers 404, which the library takes as a reason to keep asking.
+/// On another cloud the metadata service answers 404, which the Azure SDK keeps retrying.
 const MANAGED_TIMEOUT: Duration = Duration::from_secs(8);
 const CURE: &str = "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";
 
@@ -74,7 +74,7 @@ impl Sources {
         if let Some(application) = self.application()? {
             return application.get_token(&[&self.scope], None).await;
         }
-        // The switch that Azure's own libraries read.
+        // Azure's own SDKs read this variable to choose a credential source.
         match self.variable("AZURE_TOKEN_CREDENTIALS").unwrap_or_default().to_lowercase().as_str() {
             "dev" | "azureclicredential" => self.cli_token().await,
             "prod" | "managedidentitycredential" => self.managed_token().await,
@@ -89,7 +89,7 @@ impl Sources {
         }
     }
 
-    /// An application that is half set up is an error, so that nobody else's identity is used in its place.
+    /// A partly configured application is an error, so that another identity is never used in its place.
     fn application(&self) -> azure_core::Result<Option<Arc<dyn TokenCredential>>> {
         let required = |name| self.variable(name).ok_or_else(|| refusal(format!("{name} is not set")));
         let client_options = self.client_options();
@@ -150,7 +150,7 @@ fn refusal(why: impl Into<String>) -> Error {
     Error::with_message(ErrorKind::Credential, why.into())
 }
 
-/// Trace ids and links follow it.
+/// The error's first line. The rest holds only trace ids and links.
 fn first_line(error: &Error) -> String {
     error.to_string().lines().next().unwrap_or_default().chars().take(300).collect()
 }

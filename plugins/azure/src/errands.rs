@@ -1,4 +1,4 @@
-//! Gives Azure's library our HTTP transport, and our way of running a program.
+//! Adapts Waypost's HTTP transport and process launcher to the Azure SDK's traits.
 
 use std::{ffi::OsStr, io, process::Output};
 
@@ -19,7 +19,7 @@ pub(crate) struct AzureErrands(pub Errands);
 impl HttpClient for AzureErrands {
     async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
         let call = call(request).with_kind(ErrorKind::DataConversion)?;
-        // Not `Connection`, which the library would retry for a minute on a machine with no metadata service.
+        // Not `ErrorKind::Connection`, which the SDK would retry for a minute on a machine with no metadata service.
         let reply = self.0.fetch(call).await.map_err(|failure| Error::new(ErrorKind::Other, failure))?;
         Ok(AsyncRawResponse::from_bytes(reply.status().as_u16().into(), Headers::new(), reply.into_body()))
     }

@@ -1,4 +1,4 @@
-//! Azure Foundry and Azure OpenAI. They speak the common dialects, so all that is theirs is data and Entra ID.
+//! Azure Foundry and Azure OpenAI. They speak the standard dialects, so this adds only catalog data and Entra ID auth.
 
 mod entra;
 mod errands;
@@ -34,7 +34,7 @@ impl Plugin for Azure {
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let foundry = embedded_provider(include_str!("../azure-foundry.yaml"))?;
-        // A provider apart, so that one resource's key is never paired with another's URL.
+        // A separate provider, so that one resource's key is never paired with another's URL.
         let openai = ProviderSpec {
             id: "azure-openai".into(),
             name: "Azure OpenAI".into(),
@@ -47,7 +47,7 @@ impl Plugin for Azure {
             registries.providers.add(spec.id.clone(), spec);
         }
 
-        // `model` may also be a plain name.
+        // Errors are ignored, because `model` may also be a plain string.
         let scope = config.section::<ModelSection>("model").ok().and_then(|model| model.entra.scope);
         let scope = scope.filter(|scope| !scope.is_empty()).unwrap_or_else(|| DEFAULT_SCOPE.to_owned());
         let identity = EntraId::new(Errands::new(&config.env, registries), scope);

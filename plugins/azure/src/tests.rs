@@ -11,7 +11,7 @@ use waypost_registry::{Call, Plugin, Registries, Reply, Transport, TransportBuil
 
 use crate::Azure;
 
-/// Stands in for the whole network. It numbers the tokens that it issues, and refuses the secret `wrong`.
+/// A mock transport for every URL. It numbers the tokens that it issues, and refuses the secret `wrong`.
 #[derive(Clone, Default)]
 struct TokenService(Arc<Mutex<Vec<String>>>);
 
@@ -114,7 +114,7 @@ async fn a_managed_identity_is_asked_for_by_its_client_id() {
 async fn the_cli_is_run_without_any_key() {
     use std::os::unix::fs::symlink;
 
-    // A link, since a file that was only just written may be refused as busy.
+    // Use a symlink, since executing a file that was only just written can fail with ETXTBSY.
     let folder = tempfile::tempdir().unwrap();
     symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/src/fake-az.sh"), folder.path().join("az")).unwrap();
     let path = folder.path().to_str().unwrap();
