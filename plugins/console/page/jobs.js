@@ -5,7 +5,7 @@ const moment = (time) => (time ? new Date(time).toLocaleString("en-GB") : h("spa
 const jobsPage = {
   title: "Jobs",
   isLive: true,
-  // Drawing again would wipe what is being typed.
+  // Pause the refresh while the form has input, which a redraw would erase.
   isHeld: () => [...document.querySelectorAll("main form [name]")].some((control) => control.value),
   async load() {
     if (!(await api("/v1/registry/routes")).data.some((route) => route.name === "/admin/cron")) return null;

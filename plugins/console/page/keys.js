@@ -1,5 +1,5 @@
 
-// Shown until the operator leaves the page.
+// The key that was just issued. It is shown until the operator leaves the page.
 let newKey = null;
 
 const keysPage = {

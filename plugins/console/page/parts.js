@@ -1,6 +1,6 @@
 "use strict";
 
-// Every text reaches the page as a text node or a property. Nothing is ever parsed as HTML.
+// Builds an element. Text is only ever set as a text node or a property, and never parsed as HTML.
 function h(selector, ...parts) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
@@ -20,7 +20,7 @@ class Locked extends Error {}
 async function send(path, { headers, body, ...options } = {}) {
   const key = sessionStorage.getItem("key");
   const authorization = key ? { authorization: `Bearer ${key}` } : {};
-  // Relative, so that Waypost can be served under a prefix.
+  // Derived from the page's own path, so that Waypost can be served under a prefix.
   const url = location.pathname.replace(/\/ui(\/.*)?$/, path);
   return fetch(url, { ...options, headers: { ...authorization, ...headers }, body: body && JSON.stringify(body) });
 }
@@ -57,7 +57,7 @@ const figure = (label, value, note) => h(".card", h("small", label), h("strong",
 const facts = (pairs) =>
   h("dl.facts", Object.entries(pairs).map(([name, value]) => value && h("", h("dt", name), h("dd", value))));
 
-// A title that starts with # heads a column of numbers.
+// A title that starts with # marks a numeric column.
 function table(titles, rows) {
   const cell = (tag) => (content, at) => h(`${tag}.${titles[at].startsWith("#") ? "number" : ""}`, content);
   const head = h("tr", titles.map((title) => title.replace("#", "")).map(cell("th")));

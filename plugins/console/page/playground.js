@@ -41,7 +41,7 @@ async function streamAnswer(model, content, signal, route, answer) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     for (const line of lines) {
-      // A slow first token sends the route in a comment.
+      // When the first token is slow, the headers have already been sent, so the route arrives in an SSE comment.
       if (line.startsWith(": x-waypost-")) showRoute((name) => line.match(`x-waypost-${name}=(\\S+)`)?.[1]);
       if (!/^data: ?\{/.test(line)) continue;
       const { error, choices } = JSON.parse(line.slice(5));

@@ -4,7 +4,7 @@ const openedRequests = new Set();
 const requestsPage = {
   title: "Requests",
   isLive: true,
-  // Rows would move under someone who is reading one.
+  // Pause the refresh while a request is expanded, so that rows don't move under the reader.
   isHeld: () => document.querySelector("details[open]"),
   load: async () => (await api("/admin/requests?limit=200")).requests,
   draw(requests) {
@@ -50,7 +50,7 @@ function drawRequest(request) {
 function timeline({ trail, attempts, provider, model, duration_ms: total }) {
   const plain = attempts ? [{ provider, model, outcome: "ok", called: true, start_ms: 0 }] : [];
   return (trail.length ? trail : plain).map((attempt) => {
-    // An answer's own time runs on to the end of its stream.
+    // The attempt that answered, or was cancelled, lasts until the request ends.
     const ms = ["ok", "cancelled"].includes(attempt.outcome) ? total - attempt.start_ms : (attempt.ms ?? 0);
     const style = { marginLeft: `min(${percent(attempt.start_ms, total)}, 100% - .4rem)`, width: percent(ms, total) };
     const how = [attempt.called ? duration(ms) : "skipped", attempt.status, attempt.message].filter(Boolean).join(" · ");

@@ -1,7 +1,7 @@
 //! `/ui` and `/openapi.json`.
 //!
-//! The console is one page that holds no data. It reads the admin API with the key that the operator types in, sent as
-//! a header, so there is no cookie for another site to ride on.
+//! The console is one static page. It calls the admin API with the key that the operator types in. The key is sent as a
+//! header and not a cookie, so cross-site request forgery is not possible.
 
 use std::sync::{Arc, LazyLock};
 
@@ -34,7 +34,7 @@ const SCRIPT: &str = concat!(
 static PAGE: LazyLock<String> =
     LazyLock::new(|| include_str!("../page/index.html").replace("/* style */", STYLE).replace("/* script */", SCRIPT));
 
-/// Only the page's own script and style may run, whatever a model's name or a provider's error holds.
+/// The content security policy. It allows only the page's own script and style, in case any text is injected.
 static POLICY: LazyLock<String> = LazyLock::new(|| {
     let [script, style] = [SCRIPT, STYLE].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
     format!(
@@ -80,7 +80,7 @@ impl Route for Document {
                     json!({"error": {"type": "invalid_request_error", "message": "This route takes only GET."}});
                 respond(StatusCode::METHOD_NOT_ALLOWED, "application/json", error.to_string())
             }
-            // A browser shows a 401's body, and the page then asks for the key.
+            // The page is sent even with a 401, since browsers render the body and the page then asks for the key.
             Self::Page => {
                 let status = if origin.caller == Caller::Operator { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
                 respond(status, "text/html; charset=utf-8", PAGE.as_str())
