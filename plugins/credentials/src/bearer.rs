@@ -1,11 +1,11 @@
-//! An access token, as the headers that it is sent in.
+//! Builds the request headers for an OAuth access token.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use serde_json::Value;
 use waypost_providers::ProviderSpec;
 
-/// Headers, each with the path to the claim that fills it.
+/// Extra headers that a provider needs, each with the path of the JWT claim that supplies its value.
 #[derive(Clone)]
 pub(crate) struct ClaimHeaders(Vec<(HeaderName, Vec<String>)>);
 
@@ -14,7 +14,7 @@ impl ClaimHeaders {
         Self(spec.claim_headers.iter().filter_map(|(name, path)| Some((name.parse().ok()?, path.clone()))).collect())
     }
 
-    /// `None` if no header can hold the token.
+    /// The claim headers and `Authorization`, or `None` if the token is not a valid header value.
     pub(crate) fn with_bearer(&self, token: &str) -> Option<HeaderMap> {
         let claims = claims(token);
         let mut headers: HeaderMap = self
@@ -41,7 +41,7 @@ pub(crate) fn expiry(token: &str) -> Option<u64> {
     claims(token)["exp"].as_u64()
 }
 
-/// What a JWT says of itself. Checking that is the provider's job.
+/// A JWT's claims, unverified. Verifying them is the provider's job.
 fn claims(token: &str) -> Value {
     let payload =
         token.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).ok());

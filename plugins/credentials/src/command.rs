@@ -23,7 +23,7 @@ const DEFAULT_LIFE: Duration = Duration::from_secs(900);
 const SHORTEST_LIFE: Duration = Duration::from_secs(2);
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
-/// By name. The old config holds each while the new one is built, so a reload runs no command again.
+/// The cached keys, by command. The old config keeps each alive while the new one is built, so a reload reruns nothing.
 pub(crate) type Leases = Arc<Mutex<HashMap<String, Weak<Lease<SecretString>>>>>;
 
 pub(crate) struct KeyCommands {

@@ -1,4 +1,4 @@
-//! Credentials in files that others write. A change reloads the config, so a new secret starts with a clean record.
+//! Credentials in files that other programs write. A change reloads the config, so a new secret has no failure history.
 
 use std::{future::ready, sync::Arc};
 
@@ -18,7 +18,7 @@ pub(crate) struct KeyFiles;
 impl CredentialSource for KeyFiles {
     fn credentials(&self, config: &Config, _: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
         let Some(path) = &settings.endpoint.key_file else { return Vec::new() };
-        // The path goes unquoted until it is known to be one: people paste the key there.
+        // Errors quote the path only after it has proved to be a file, because people paste the key itself here.
         vec![match config.read_and_follow(path) {
             Ok(Some(key)) if key.trim().is_empty() => Err(format!("key_file {} is empty", path.display())),
             Ok(Some(key)) => Ok(Pooled { label: "key_file".to_owned(), secret: PooledSecret::Key(key.into()) }),
@@ -28,7 +28,7 @@ impl CredentialSource for KeyFiles {
     }
 }
 
-/// The login of a vendor's own program. Its refresh token works once, so using that would log the program out.
+/// Reuses the login of a vendor's CLI. It is never refreshed, since using its one-time token would log the CLI out.
 pub(crate) struct CliLogins;
 
 impl CredentialSource for CliLogins {
@@ -38,7 +38,7 @@ impl CredentialSource for CliLogins {
     }
 }
 
-/// A file that holds no login is no mistake: most who have one never name this provider.
+/// A file with no login in it is not an error, since most users who have the file never use this provider.
 fn borrow(config: &Config, spec: &ProviderSpec) -> Option<Pooled> {
     let (login, env) = (spec.cli_login.as_ref()?, &config.env);
     let moved = env.get(&login.folder_env).map(|folder| env.path(folder));

@@ -38,7 +38,7 @@ impl Plugin for Credentials {
         Ok(())
     }
 
-    /// To end between a refresh and its save would end the login.
+    /// Waits for refreshes in progress, because exiting between a refresh and its save would lose the login.
     fn stop(&self) -> BoxFuture<'_, ()> {
         async {
             *self.is_stopping.write().await = true;
@@ -48,7 +48,7 @@ impl Plugin for Credentials {
     }
 }
 
-/// Whatever the cause, the rest of the pool may still work.
+/// Any cause is reported as a bad credential, so that the pool's other credentials are still tried.
 fn unusable(message: String) -> Failure {
     Failure::new(FailureKind::BadCredential, message)
 }

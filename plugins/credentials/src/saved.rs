@@ -1,8 +1,8 @@
 //! The keys and logins in `auth.json`.
 //!
-//! Many refresh tokens work only once. So a refresh takes the file's lock, looks whether another process got there
-//! first, saves the new tokens before anyone uses them, and runs to its end even if nobody is waiting any more.
-//! Tokens that cannot be saved are kept in [`Unsaved`].
+//! Many refresh tokens work only once. So a refresh locks the file, checks whether another process has already
+//! refreshed, saves the new tokens before they are used, and runs to completion even if its caller is cancelled. Tokens
+//! that can't be saved are kept in [`Unsaved`].
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -24,10 +24,10 @@ use crate::{
     unusable,
 };
 
-/// More than a lease's own margin, so that a lease which asks for a renewal gets one.
+/// How long before expiry a token is refreshed. It exceeds `Lease`'s margin, so an early renewal gets a new token.
 const MARGIN_SECONDS: u64 = 300;
 
-/// How a saved credential is named among the others of its pool.
+/// A saved credential's label in its provider's pool.
 pub fn pool_label(saved: &Saved) -> String {
     format!("auth.json:{}", saved.label)
 }
@@ -38,7 +38,7 @@ pub(crate) struct SavedCredentials {
     pub unsaved: Unsaved,
 }
 
-/// Each refresh holds it for reading, and a process that is ending waits to write.
+/// Each refresh holds a read lock, and shutdown takes the write lock, so shutdown waits for refreshes in progress.
 pub(crate) type IsStopping = Arc<RwLock<bool>>;
 
 impl CredentialSource for SavedCredentials {
@@ -84,7 +84,7 @@ impl Identity for Login {
         let look_up = || {
             let (store, runtime) = (self.store.clone(), Handle::current());
             async move {
-                // Unlike the look-up, this thread can't be cancelled.
+                // Run on a blocking thread, which can't be cancelled midway through a refresh as a task can.
                 let token = runtime.clone().spawn_blocking(move || runtime.block_on(store.token())).await;
                 token.map_err(|_| unusable("the refresh broke off".to_owned()))?.map_err(|it| unusable(it.to_string()))
             }
@@ -97,7 +97,7 @@ impl Identity for Login {
     }
 
     fn refresh(&self) -> bool {
-        // Locked first, so that the look-up which the revocation lets in can't miss the refusal.
+        // Lock before revoking, so that a look-up that the revocation triggers always sees the refused token.
         let mut refused = self.store.refused();
         let (in_use, may_differ) = (self.lease.valid(), self.lease.revoke());
         if let (Some(token), None) = (in_use, self.lease.valid()) {
@@ -112,14 +112,14 @@ struct Store {
     id: String,
     client: Client,
     claim_headers: ClaimHeaders,
-    /// The last access token that the provider turned down.
+    /// The last access token that the provider rejected.
     refused: Mutex<Option<Arc<str>>>,
     is_stopping: IsStopping,
     unsaved: Unsaved,
 }
 
 impl Store {
-    /// It blocks.
+    /// The current token and its remaining lifetime, after a refresh if one is due. It does blocking file I/O.
     async fn token(&self) -> Result<(Token, Duration), Error> {
         let saved = self.find(&mut AuthFile::read(&self.home)?)?.clone();
         let mut login = self.unsaved.newer_than(&saved).unwrap_or(saved);
@@ -127,7 +127,7 @@ impl Store {
             match self.renew().await {
                 Ok(renewed) => login = renewed,
                 Err(error) if self.life(&login).is_zero() => {
-                    // The refusal may have been a stray one, or of one model, so the next look-up tries the token again.
+                    // The rejection may have been transient, or for one model only, so let the next look-up try again.
                     *self.refused() = None;
                     return Err(error);
                 }
@@ -149,7 +149,7 @@ impl Store {
             return Ok(login);
         }
         if is_on_disk {
-            // A refresh token that is safe on disk is not spent while its successor could not be.
+            // Check that the file is writable first, so that the refresh token isn't spent for one that can't be saved.
             file.save()?;
         }
         self.client.refresh(&mut login).await?;

@@ -1,6 +1,6 @@
 //! Refreshed logins that could not be written to `auth.json`, as on a full disk.
 //!
-//! The refresh token in the file is spent by then, so the new one is kept in memory and written as soon as it can be.
+//! The file's refresh token is used up by then, so the new one is kept in memory, and saving it is retried.
 
 use std::{
     collections::HashMap,
@@ -12,13 +12,13 @@ use waypost_config::{AuthFile, Home, Problem, SavedLogin};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
-/// By the login's id. It belongs to the plugin, so it outlives a reload.
+/// Pending logins, by id. The plugin owns this, so it outlives a reload.
 #[derive(Clone, Default)]
 pub(crate) struct Unsaved(Arc<Mutex<HashMap<String, Pending>>>);
 
 struct Pending {
     home: Home,
-    /// The access token that the file still has. With any other there, the file is newer than this.
+    /// The access token that the file still has. If the file has a different one, this entry is out of date.
     replaces: String,
     login: SavedLogin,
 }
@@ -42,7 +42,7 @@ impl Unsaved {
         }
     }
 
-    /// A last try, for a process that is stopping.
+    /// Makes a last attempt to save, at shutdown.
     pub(crate) async fn save_all(&self) {
         let ids: Vec<_> = self.lock().keys().cloned().collect();
         for id in ids {
@@ -63,7 +63,7 @@ impl Unsaved {
         matches!(tokio::task::spawn_blocking(move || unsaved.save(&id)).await, Ok(Ok(())))
     }
 
-    /// It blocks.
+    /// Writes one pending login to the file. It blocks.
     fn save(&self, id: &str) -> Result<(), Problem> {
         let Some(home) = self.lock().get(id).map(|it| it.home.clone()) else { return Ok(()) };
         let mut file = AuthFile::lock(&home)?;

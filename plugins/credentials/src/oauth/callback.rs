@@ -1,4 +1,4 @@
-//! The browser's return: to a port on loopback, or pasted by the person.
+//! Receives the OAuth redirect, either on a loopback port or as a URL that the user pastes.
 
 use std::{net::Ipv4Addr, pin::pin, time::Duration};
 
@@ -12,7 +12,7 @@ use url::{Host, Url};
 
 use super::{Error, Person, service::error_code};
 
-/// Browsers open spare connections, and send nothing on them.
+/// Connections are served concurrently, because browsers open spare ones and send nothing on them.
 const VISITS_AT_ONCE: usize = 16;
 const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
@@ -77,7 +77,7 @@ impl<'a> Callback<'a> {
         }
     }
 
-    /// `None` for an address that is not the answer to this login.
+    /// Extracts the code or error from a redirect URL, or returns `None` if its path or `state` is not this login's.
     fn read(&self, address: &str) -> Option<Verdict> {
         let url = self.uri.join(address).ok().filter(|url| url.path() == self.uri.path())?;
         let field = |name| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());

@@ -1,4 +1,4 @@
-//! The device-code login: the person approves a short code on any device, while this one polls.
+//! The device-code login: the user approves a short code on any device, while this process polls for the tokens.
 
 use std::time::Duration;
 

@@ -44,10 +44,10 @@ impl From<Problem> for Error {
     }
 }
 
-/// The person who is logging in.
+/// Terminal I/O with the user who is logging in.
 pub struct Person<'a> {
     pub tell: &'a (dyn Fn(&str) + Sync),
-    /// The next line that they type. It never comes if they can't.
+    /// Reads the next line of input. The future never resolves if there is no input.
     pub ask: &'a (dyn Fn() -> BoxFuture<'static, String> + Sync),
 }
 
@@ -62,7 +62,7 @@ impl Client {
         Self { provider: provider.to_owned(), oauth, errands }
     }
 
-    /// The result has no label yet.
+    /// Runs the login flow. The caller must set the result's `label`.
     pub async fn log_in(&self, person: &Person<'_>) -> Result<Saved, Error> {
         if self.oauth.device_url.is_none() && self.oauth.authorize_url.is_none() {
             return Err(Error::NoLogin(self.provider.clone()));

@@ -1,4 +1,4 @@
-//! The PKCE login: the browser comes back with a code that only this process can redeem.
+//! The PKCE login: the browser is redirected back with a code that only this process can redeem.
 
 use std::time::Duration;
 

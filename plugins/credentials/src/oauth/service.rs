@@ -1,4 +1,4 @@
-//! Calls to a login service.
+//! HTTP calls to an OAuth authorization server.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl Client {
         url.ok_or_else(|| self.bad(key, "must be an https URL, or an http one on loopback"))
     }
 
-    /// Adds the client's own fields to the form.
+    /// Posts `form`, with the client's id and secret added.
     pub(super) async fn post_form(&self, url: Url, form: &[(&str, &str)], headers: HeaderMap) -> Result<Value, Error> {
         let secret = self.oauth.client_secret.as_ref().map(|secret| ("client_secret", secret.expose_secret()));
         let fields = form.iter().copied().chain([("client_id", self.client_id()?)]).chain(secret);
@@ -67,7 +67,7 @@ impl Client {
     }
 }
 
-/// Only a refusal's code is shown, since free text may quote a token.
+/// Passes an OAuth error code through, and replaces free text, which may quote a token.
 pub(super) fn error_code(text: &str) -> String {
     let is_code = text.len() <= 40 && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     if is_code { text } else { "error" }.to_owned()
