@@ -1,4 +1,4 @@
-//! `/admin/cron`. Only the operator gets this far.
+//! The `/admin/cron` routes. The gateway has already checked that the caller is the operator.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `waypost cron`. It works on the database, so no server need be running.
+//! `waypost cron`. It works directly on the database, so it needs no running server.
 
 use std::{
     io::{self, Write},
@@ -15,7 +15,7 @@ use waypost_registry::{CliCommand, CliHost, CommandError};
 
 use crate::{error::Error, job::Settings, jobs::Jobs, runner::Runner};
 
-/// A title, and a JSON pointer.
+/// A table column: its title, and a JSON pointer to its value.
 type Column = (&'static str, &'static str);
 
 #[rustfmt::skip]
@@ -92,7 +92,7 @@ impl Cli {
             _ => {
                 let mut interrupt = signal(SignalKind::interrupt())?;
                 let mut running = self.0.start(jobs, jobs.get(name).await?, None).await?;
-                // Ctrl-C must free the job's lease, and leave what was spent in the ledger.
+                // On Ctrl-C, stop the run cleanly, so that its lease is released and its spending is recorded.
                 let run = tokio::select! {
                     run = &mut running => run?,
                     _ = interrupt.recv() => self.0.stop().then(|()| running).await?,
@@ -134,7 +134,7 @@ fn table(items: &Value, columns: &[Column]) -> String {
     table.trim_fmt()
 }
 
-/// A model wrote some of this, and must not get to steer the terminal.
+/// Prints without control characters, so that a model's output can't inject terminal escape sequences.
 fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), ""))
 }

@@ -1,4 +1,4 @@
-//! What makes a job a persistent agent. Its identity, journal and memory are plain text, so any model can carry on.
+//! One run of a persistent agent: a job with an identity, a journal and memory. All are plain text, so any model works.
 
 use std::{path::Path, sync::Arc};
 
@@ -18,10 +18,10 @@ use crate::{
 const MAX_IDENTITY_BYTES: u64 = 64 << 10;
 const ENTRIES_KEPT: usize = 5;
 const MAX_ENTRY_BYTES: usize = 4 << 10;
-/// So many notes that match the prompt, and so many of the latest.
+/// How many notes are recalled by relevance to the prompt, and how many more by recency.
 const NOTES_RECALLED: usize = 10;
 
-/// Only the holder of the job's lease writes it.
+/// A persistent agent's latest results. Only the holder of the job's lease writes it.
 #[derive(Default, Deserialize, Serialize)]
 struct Journal {
     cycles: u64,
@@ -43,7 +43,7 @@ pub(crate) struct Cycle<'a> {
 }
 
 impl<'a> Cycle<'a> {
-    /// The number is stored first, so a cycle that is cut off still uses one up.
+    /// Stores the new cycle number first, so that the number of an interrupted cycle is not reused.
     pub(crate) async fn begin(jobs: &'a Jobs, job: &'a Job, origin: &'a Origin, run: &mut Run) -> Result<Self, Error> {
         let mut journal: Journal = jobs.store.get(JOURNALS, &job.name).await?.unwrap_or_default();
         journal.cycles += 1;
@@ -53,7 +53,7 @@ impl<'a> Cycle<'a> {
         Ok(Self { jobs, job, origin, journal })
     }
 
-    /// Read for each cycle, so an edit needs no restart.
+    /// Reads the identity file afresh for each cycle, so that an edit needs no restart.
     pub(crate) async fn identity(&self) -> Result<Option<String>, Error> {
         match &self.job.spec.identity {
             Some(file) => read_identity(&self.jobs.settings.locate(file)).await.map(Some),
@@ -61,7 +61,7 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// The job's prompt, after what the agent knows. A model wrote that, so it does not go among the instructions.
+    /// The job's prompt, after its memory and journal. A model wrote those, so they stay out of the system message.
     pub(crate) async fn prompt(&self) -> Result<String, Error> {
         let (prompt, now) = (&self.job.spec.prompt, Timestamp::now());
         let mut parts =
@@ -100,7 +100,7 @@ impl<'a> Cycle<'a> {
     }
 }
 
-/// For a run that began a cycle, however it ended.
+/// Fires the `on_cycle_end` hook if the run began a cycle, whatever its outcome.
 pub(crate) fn tell_of_end(jobs: &Jobs, job: &Job, run: &Run) {
     if let Some(number) = run.cycle {
         let arguments = json!({"job": job.name, "cycle_num": number, "result": run});
@@ -115,7 +115,7 @@ fn block(tag: &str, lines: impl Iterator<Item = String>) -> Option<String> {
 
 async fn read_identity(path: &Path) -> Result<String, Error> {
     let unusable = |why: &str| Error::Invalid(format!("the identity {} {why}", path.display()));
-    // Opening a pipe would wait for ever.
+    // Check first, because opening a FIFO would block forever.
     if !fs::metadata(path).await.is_ok_and(|found| found.is_file()) {
         return Err(unusable("is not a file; write it, or correct `identity`"));
     }

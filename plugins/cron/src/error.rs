@@ -24,7 +24,7 @@ pub(crate) enum Error {
     Memory(#[from] MemoryError),
 }
 
-/// A run keeps its error as text.
+/// Run records store errors as text.
 impl From<Error> for String {
     fn from(error: Error) -> Self {
         error.to_string()

@@ -1,4 +1,4 @@
-//! What a job is. One from the config and one added at run time share this shape.
+//! Job definitions and the `cron` config section. Jobs from the config and jobs added at run time share these types.
 
 use std::{
     path::{Path, PathBuf},
@@ -42,7 +42,7 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    /// As a request would name it.
+    /// The value for a request's `model` field.
     pub(crate) fn model(&self) -> Option<String> {
         self.task.as_ref().map(|task| format!("aux:{task}")).or_else(|| self.model.clone())
     }
@@ -87,7 +87,7 @@ impl Job {
         self.spec.identity.is_some() || self.spec.memory
     }
 
-    /// No caller's key has a colon in its name, so none can share this one's budget or memory.
+    /// Runs the job as the key `cron:NAME`. Caller keys can't have a colon, so none shares its budget or memory.
     pub(crate) fn origin(&self, run_id: &str) -> Origin {
         let grant = Grant { tools: self.spec.tools.clone(), budget: self.spec.budget, ..Grant::default() };
         let caller = Caller::Key(Arc::new(Key::new(&format!("cron:{}", self.name), grant)));
@@ -105,7 +105,7 @@ pub(crate) struct Settings {
     env: Env,
 }
 
-/// Hermes Agent has more keys here, which have no effect.
+/// The `cron` section. Hermes Agent's other keys in it are accepted and have no effect.
 #[derive(Default, Deserialize)]
 struct Section {
     jobs: Option<IndexMap<String, Spec>>,
@@ -115,7 +115,7 @@ struct Section {
 impl Settings {
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
         let section: Section = config.section("cron")?;
-        // Hermes Agent writes an empty one.
+        // Hermes Agent writes an empty string for "unset".
         let zone = config.section::<Option<String>>("timezone")?.filter(|zone| !zone.is_empty());
         let zone = zone.unwrap_or_else(|| "UTC".to_owned());
         let job = |(name, spec): (String, Spec)| {
@@ -132,7 +132,7 @@ impl Settings {
         self.folder.join(self.env.path(file))
     }
 
-    /// What a job names that is not there.
+    /// A message about the first destination, memory provider or skill that the job needs and that is not registered.
     pub(crate) fn lack(&self, job: &Job, registries: &Registries) -> Option<String> {
         let memory = || self.memory.choose(registries).err().filter(|_| job.spec.memory).map(|error| error.0);
         let skill = || job.spec.skills.iter().find(|name| registries.skills.get(name).is_none()).map(|it| no_skill(it));

@@ -1,4 +1,4 @@
-//! The config's jobs and the added ones as one list, and what an operator can do to it.
+//! Lists and manages jobs, both those in the config and those added at run time.
 
 use std::{
     cmp::Reverse,
@@ -27,12 +27,13 @@ pub(crate) struct Jobs {
     pub(crate) store: Store,
 }
 
-/// A changed schedule starts afresh, and replicas whose configs differ for a while do not undo each other's marks.
+/// The name of a job's mark (see [`MARKS`]). It includes the schedule, so that a changed schedule starts afresh, and
+/// replicas whose configs briefly differ don't overwrite each other's marks.
 pub(crate) fn mark_name(job: &Job) -> String {
     format!("{} {} {}", job.name, job.spec.timezone.as_deref().unwrap_or_default(), job.spec.schedule)
 }
 
-/// The admin key must not become a way to read any file, such as the home's `.env`.
+/// Restricts an added job's identity path, so that the admin key can't be used to read files such as the home's `.env`.
 fn is_markdown_below(path: &Path) -> bool {
     let stays_below = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     stays_below && !path.starts_with("~") && path.extension().is_some_and(|extension| extension == "md")
@@ -43,7 +44,7 @@ impl Jobs {
         Ok(Self { store: Store(host.database().ok_or(Error::NoDatabase)?), settings, host })
     }
 
-    /// A stored job that cannot be read spoils only its own entry. Of two with one name, the config's counts.
+    /// An unreadable stored job fails only its own entry. A job in the config hides a stored one with the same name.
     pub(crate) async fn all(&self) -> Result<Vec<(String, Result<Job, Error>)>, Error> {
         let job = |it: &Document| Job::new(&it.name, read(it)?, &self.settings.zone).map_err(Error::Invalid);
         let added = self.store.0.documents(JOBS).await?;
@@ -80,7 +81,7 @@ impl Jobs {
         Ok(described)
     }
 
-    /// `fields` are those of a job in the config, and its `name`.
+    /// `fields` has the same keys as a job in the config, plus `name`.
     pub(crate) async fn add(&self, mut fields: Value) -> Result<Value, Error> {
         let name = fields.as_object_mut().and_then(|fields| fields.shift_remove("name")).unwrap_or_default();
         let mut spec: Spec = serde_json::from_value(fields).map_err(|error| Error::Invalid(error.to_string()))?;
@@ -90,7 +91,7 @@ impl Jobs {
         }
         let job = Job::new(name.as_str().unwrap_or_default(), spec, &self.settings.zone).map_err(Error::Invalid)?;
         self.settings.lack(&job, &self.host.registries()).map_or(Ok(()), |lack| Err(Error::Invalid(lack)))?;
-        // The main model may be one that only the server's environment has.
+        // Check only an explicit provider or task, since the main model may exist only in the server's environment.
         if job.spec.provider.is_some() || job.spec.task.is_some() {
             let resolved = self.host.resolve(job.spec.provider.as_deref(), job.spec.model().as_deref()).await;
             resolved.map_err(|error| Error::Invalid(error.message))?;
@@ -117,7 +118,7 @@ impl Jobs {
         Ok(self.store.put(PAUSES, lasting(name, Timestamp::now())).await?)
     }
 
-    /// What came due meanwhile is not caught up.
+    /// Runs that came due during the pause are skipped.
     pub(crate) async fn resume(&self, name: &str) -> Result<(), Error> {
         let job = self.get(name).await?;
         if self.store.0.document(PAUSES, name).await?.is_some() {
@@ -132,9 +133,9 @@ impl Jobs {
             return Err(Error::InConfig(name.to_owned()));
         }
         self.store.0.document(JOBS, name).await?.ok_or_else(|| Error::Unknown(name.to_owned()))?;
-        // One that cannot be read can still be removed.
+        // An unreadable job can still be removed.
         let mark = self.get(name).await.map(|job| mark_name(&job)).unwrap_or_default();
-        // A run in progress would write its record after the rest had gone.
+        // Take the lease, or a run in progress would write its record after everything else was deleted.
         let lease = Lease::take(&self.store, name).await?.ok_or_else(|| Error::Running(name.to_owned()))?;
         for (collection, name) in [(JOBS, name), (PAUSES, name), (JOURNALS, name), (MARKS, &mark)] {
             self.store.0.delete(collection, name).await?;
@@ -146,13 +147,13 @@ impl Jobs {
 
     /// Newest first.
     pub(crate) async fn runs_of(&self, job: &Job) -> Result<Vec<Run>, Error> {
-        // Read on both sides, so that a run which starts or ends meanwhile is not taken for one whose process died.
+        // Read the lease before and after, so that a run that starts or ends meanwhile is not reported as dead.
         let holder = || self.store.get::<String>(LEASES, &job.name);
         let before = holder().await?;
         let documents = self.store.0.documents(&runs_of(&job.name)).await?;
         let holders = [before, holder().await?];
         let mut runs = documents.iter().rev().map(read).collect::<Result<Vec<Run>, _>>()?;
-        // One that is caught up was due before those that were asked for by hand meanwhile.
+        // Records are ordered by due time, but a late run may have started after a manual one.
         runs.sort_by_key(|run| Reverse(run.started));
         for run in &mut runs {
             if run.status == Status::Running && !holders.iter().flatten().any(|id| *id == run.id) {

@@ -1,4 +1,4 @@
-//! The right to run a job, which one process holds at a time. That of a process that died runs out.
+//! A lease that lets one process at a time run a job. It expires if its holder dies.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::store::{LEASES, Store, expiring};
 
 const LIFE: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-/// Less than its life, so that the holder lets go before another can take it, though their clocks differ a little.
+/// Shorter than `TTL`, so that the holder gives up before another process can take over, despite some clock skew.
 const TRUSTED_FOR: Duration = Duration::from_secs(12);
 
 pub(crate) struct Lease {
@@ -26,12 +26,12 @@ impl Lease {
         Ok(is_ours.then(|| Self { id, store: store.clone(), job: job.to_owned(), taken }))
     }
 
-    /// Renews it, and ends only if it is lost.
+    /// Keeps renewing the lease, and returns only if it is lost.
     pub(crate) async fn keep(&self) {
         keep(self.taken, || self.renew()).await;
     }
 
-    /// If this fails, the lease runs out instead.
+    /// If the release fails, the lease simply expires.
     pub(crate) async fn release(self) {
         if self.is_held().await.unwrap_or(false) {
             self.store.0.delete(LEASES, &self.job).await.ok();

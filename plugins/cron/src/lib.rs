@@ -1,7 +1,7 @@
 //! Prompts that run on a schedule.
 //!
-//! Every replica looks for due jobs once a second. The one that gets a job's `lease` runs it as an ordinary `turn`,
-//! and keeps what happened in the `store`. For a persistent agent, that turn is part of a `cycle`.
+//! Every replica's `scheduler` checks for due jobs once a second. The replica that gets a job's `lease` runs it as an
+//! agent `turn`, and records the result in the `store`. For a persistent agent, that turn is part of a `cycle`.
 
 mod admin;
 mod cli;
@@ -42,7 +42,7 @@ impl Plugin for Cron {
         let settings = Arc::new(Settings::read(config)?);
         for job in &settings.jobs {
             let place = Place(format!("cron.jobs.{}", job.name));
-            // What it lacks may be a plugin's that is slow to start.
+            // Only a warning, since the missing item may come from a plugin that is slow to start.
             registries.warnings.extend(settings.lack(job, registries).map(|message| Problem { place, message }));
         }
         if !settings.jobs.is_empty() && registries.databases.is_empty() {

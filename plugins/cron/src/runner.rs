@@ -1,4 +1,4 @@
-//! A run, from taking its lease to giving it back.
+//! A run's lifecycle: take the lease, claim the due time, run, record the result, and release the lease.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::{
 const MAX_AT_ONCE: u32 = 16;
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
-/// It outlives reloads, and so do the runs in progress.
+/// The plugin owns this, so runs in progress survive a reload.
 #[derive(Clone)]
 pub(crate) struct Runner {
     places: Arc<Semaphore>,
@@ -36,10 +36,10 @@ impl Default for Runner {
 }
 
 impl Runner {
-    /// A run that is not `due` was asked for by hand, and leaves the schedule as it is.
+    /// `due` is `None` for a manual run, which does not advance the schedule.
     pub(crate) async fn start(&self, jobs: &Jobs, job: Job, due: Option<Timestamp>) -> Result<JoinHandle<Run>, Error> {
         let place = self.places.clone().try_acquire_owned().map_err(|_| Error::Full)?;
-        // In a task of its own, or a caller that is dropped midway would leave a run that is claimed and never made.
+        // Spawned, so that cancelling the caller midway can't leave a run that is claimed but never started.
         tokio::spawn(self.clone().begin(jobs.clone(), job, due, place)).await.map_err(|_| Error::Stopping)?
     }
 
@@ -90,7 +90,7 @@ impl Runner {
     }
 }
 
-/// The record is named for its due time, so of all who found that time due, only one can make it.
+/// Creates the run's record. Its name is the due time, so only one replica can claim each scheduled run.
 async fn claim(jobs: &Jobs, job: &Job, run: &Run, is_scheduled: bool) -> Result<(), Error> {
     let (store, mark, taken) = (&jobs.store, mark_name(job), || Error::Running(job.name.clone()));
     if is_scheduled && store.get(MARKS, &mark).await?.and_then(|mark| job.schedule.next(mark)) != Some(run.due) {

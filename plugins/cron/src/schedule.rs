@@ -1,4 +1,4 @@
-//! When a job is due. Nothing here reads a clock.
+//! Parses schedules and computes due times. Nothing here reads a clock.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ impl Schedule {
         })
     }
 
-    /// The first time after `mark`.
+    /// The first due time after `mark`.
     pub(crate) fn next(&self, mark: Timestamp) -> Option<Timestamp> {
         match self {
             Self::Every { seconds } => Timestamp::from_second(mark.as_second() + seconds).ok(),
@@ -49,15 +49,15 @@ impl Schedule {
         }
     }
 
-    /// The mark that a run which was `due` leaves. It covers every time up to `now`, and keeps an interval's beat.
+    /// The mark to store after a run. It skips every missed time up to `now`, and keeps an interval's phase.
     pub(crate) fn mark(&self, due: Timestamp, now: Timestamp) -> Timestamp {
         let Self::Every { seconds } = self else { return now };
         Timestamp::from_second(now.as_second() - (now.as_second() - due.as_second()) % seconds).unwrap_or(now)
     }
 }
 
-/// For a pattern that names certain hours. A time that the clocks skip runs as they land, and one that they repeat
-/// runs the first time.
+/// For a pattern with specific hours. A time that a daylight-saving change skips runs right after the change, and a
+/// time that it repeats runs only once, at its first occurrence.
 fn next_time_of_day(cron: &Cron, zone: &TimeZone, mark: Timestamp) -> Option<Timestamp> {
     let mut local = zone.to_datetime(mark);
     loop {
@@ -72,7 +72,7 @@ fn next_time_of_day(cron: &Cron, zone: &TimeZone, mark: Timestamp) -> Option<Tim
     }
 }
 
-/// For a pattern that matches every hour. It runs whenever the clock shows a match, so a repeated hour has its runs.
+/// For a pattern that matches every hour. It runs at every wall-clock match, including those in a repeated hour.
 fn next_in_real_time(cron: &Cron, zone: &TimeZone, mark: Timestamp) -> Option<Timestamp> {
     let (mut after, mut offset) = (mark, zone.to_offset(mark));
     let mut changes = zone.following(mark);
@@ -83,13 +83,13 @@ fn next_in_real_time(cron: &Cron, zone: &TimeZone, mark: Timestamp) -> Option<Ti
     }
 }
 
-/// The next reading of a clock that never changes.
+/// The next matching wall-clock time, ignoring daylight-saving changes.
 fn next_match(cron: &Cron, after: DateTime) -> Option<DateTime> {
     let after = TimeZone::UTC.to_timestamp(after).ok()?.to_zoned_datetime(TimeZone::UTC);
     Some(TimeZone::UTC.to_datetime(cron.find_next_occurrence(&after, false).ok()?.timestamp()))
 }
 
-/// From a second to a year.
+/// Parses a duration from one second to one year.
 pub(crate) fn duration(text: &str) -> Option<Duration> {
     humantime::parse_duration(text).ok().filter(|time| (Duration::from_secs(1)..=LONGEST_PERIOD).contains(time))
 }
@@ -102,7 +102,7 @@ mod tests {
         Schedule::parse(text, TimeZone::get("America/New_York").unwrap())
     }
 
-    /// The runs of a server that wakes at each due time.
+    /// The due times, in UTC, for a server that runs each job on time.
     fn runs(text: &str, from: &str, count: usize) -> Vec<String> {
         runs_in("America/New_York", text, from, count)
     }
@@ -124,7 +124,7 @@ mod tests {
     fn a_time_that_the_clocks_repeat_runs_once_and_an_hourly_job_every_hour() {
         assert_eq!(runs("30 1 * * *", "2027-11-07T00:00Z", 2), ["07 05:30", "08 06:30"]);
         assert_eq!(runs("0 * * * *", "2027-11-07T04:30Z", 3), ["07 05:00", "07 06:00", "07 07:00"]);
-        // Caught up in the second pass, before the time comes round again.
+        // Starts in the repeated hour, before 01:30 comes round a second time.
         assert_eq!(runs("30 1 * * *", "2027-11-07T06:10Z", 1), ["08 06:30"]);
     }
 

@@ -23,7 +23,7 @@ use crate::{
 pub(crate) struct Scheduler {
     settings: Arc<Settings>,
     runner: Runner,
-    /// So that an outage is logged once, and not every second.
+    /// Whether the last tick failed, so that an outage is logged once and not every second.
     is_failing: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl Scheduler {
         }
         let pauses = jobs.store.0.documents(PAUSES).await?;
         all.retain(|(name, _)| pauses.iter().all(|pause| pause.name != *name));
-        // When there is no room for all, the same ones must not always be left out.
+        // Shuffle, so that the same jobs aren't always the ones left out at the concurrency limit.
         fastrand::shuffle(&mut all);
         let marks = jobs.store.0.documents(MARKS).await?.into_iter().map(|mark| (mark.name.clone(), mark)).collect();
         let mut outcome = Ok(());

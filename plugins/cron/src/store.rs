@@ -13,14 +13,14 @@ const FORMAT: u64 = 1;
 pub(crate) const JOBS: &str = "cron_jobs";
 /// When each paused job was paused.
 pub(crate) const PAUSES: &str = "cron_pauses";
-/// For each job and schedule, the time up to which nothing more is due.
+/// The "mark" of each job and schedule: the time up to which every due run has been claimed or skipped.
 pub(crate) const MARKS: &str = "cron_marks";
-/// The id of the run that holds each running job.
+/// For each running job, the id of the run that holds its lease.
 pub(crate) const LEASES: &str = "cron_leases";
 /// Each persistent agent's count of cycles, and its latest entries.
 pub(crate) const JOURNALS: &str = "cron_journals";
 
-/// A job's [`Run`]s, named so that they sort by when they were due.
+/// The collection that holds a job's [`Run`]s, whose names sort by due time.
 pub(crate) fn runs_of(job: &str) -> String {
     format!("cron_runs:{job}")
 }
@@ -35,7 +35,7 @@ pub(crate) struct Run {
     pub(crate) ended: Option<Timestamp>,
     pub(crate) provider: Option<Arc<str>>,
     pub(crate) model: Option<Arc<str>>,
-    /// For each round that differs from the last: who was asked and why, and what was changed.
+    /// How each model call was routed, and what was changed in it. Consecutive duplicates are left out.
     #[serde(default)]
     pub(crate) routes: Vec<String>,
     pub(crate) cost_usd: Option<f64>,
@@ -56,7 +56,7 @@ pub(crate) enum Status {
     Running,
     Ok,
     Failed,
-    /// The model answered, and a destination did not take it.
+    /// The model answered, but delivery to at least one destination failed.
     Undelivered,
     Interrupted,
 }
@@ -77,7 +77,7 @@ impl Store {
         self.0.create(collection, &document).await
     }
 
-    /// Keeps the last `count` by name.
+    /// Deletes all but the last `count` documents, in name order.
     pub(crate) async fn trim(&self, collection: &str, count: usize) -> Result<(), StoreError> {
         for old in self.0.documents(collection).await?.iter().rev().skip(count) {
             self.0.delete(collection, &old.name).await?;

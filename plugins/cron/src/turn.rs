@@ -1,4 +1,4 @@
-//! The work of a run: ask the model, and deliver what it said.
+//! The work of a run: call the model, and deliver its answer.
 
 use futures_util::{StreamExt, future::join_all};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::{
 };
 
 const MAX_KEPT_BYTES: usize = 32 << 10;
-/// An answer that starts with this has nothing to report.
+/// An answer that starts with this is not delivered.
 const SILENT: &str = "[SILENT]";
 
 pub(crate) async fn perform(jobs: &Jobs, job: &Job, run: &mut Run) {
@@ -32,7 +32,7 @@ pub(crate) async fn perform(jobs: &Jobs, job: &Job, run: &mut Run) {
     run.error = error.into_iter().chain(undelivered).reduce(|all, more| format!("{all}; {more}"));
 }
 
-/// What the model `said` is kept even if the rest fails.
+/// The model's text is written to `answer`, so that the caller has it even if a later step fails.
 async fn work(jobs: &Jobs, job: &Job, run: &mut Run, said: &mut String) -> Result<(), String> {
     let origin = job.origin(&run.id);
     let cycle = if job.is_persistent() { Some(Cycle::begin(jobs, job, &origin, run).await?) } else { None };
@@ -43,7 +43,7 @@ async fn work(jobs: &Jobs, job: &Job, run: &mut Run, said: &mut String) -> Resul
 
     let Some(mut cycle) = cycle else { return outcome };
     if let Err(error) = outcome {
-        // Its tools may have acted, which the next cycle should know. Failing to say so must not hide the cause.
+        // Tools may have had effects, so journal the failure. An error in doing so must not hide the original one.
         cycle.write_journal(&format!("This cycle failed: {error}")).await.ok();
         return Err(error);
     }
@@ -107,7 +107,7 @@ fn read(completed: Completed, run: &mut Run, said: &mut String) -> Result<(), St
     }
 }
 
-/// Gives a reason for each destination that did not take it.
+/// Sends `text` to the job's destinations, and returns an error message for each that failed.
 async fn deliver(host: &dyn Host, job: &Job, text: &str) -> Vec<String> {
     let adapters = &host.registries().platform_adapters;
     let sends = job.spec.deliver.iter().map(|name| async move {
