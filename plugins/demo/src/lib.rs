@@ -74,7 +74,7 @@ impl CliCommand for Demo {
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
         async {
-            // A home and an environment of its own keep the user's real keys and ledger out of reach.
+            // Use a temporary home and a clean environment, so that the demo can't touch the user's keys or ledger.
             let home = tempfile::tempdir()?;
             let env = Env::from_iter([("WAYPOST_HOME".to_owned(), home.path().display().to_string())]);
             let mut config = Config::from_yaml(CONFIG, env)?;

@@ -1,4 +1,4 @@
-//! Providers that speak OpenAI chat from inside the process. The URL's host picks the behaviour.
+//! In-process mock providers that speak OpenAI chat. The URL's host selects the behaviour.
 
 use std::{
     sync::{

@@ -1,4 +1,4 @@
-//! Simulated callers, so that the console has something to show. They keep off the main chain, which is the newcomer's.
+//! Simulated callers that give the console data to show. They avoid the main chain, which is left for the user to try.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use waypost_registry::{
 
 const PAUSE: Duration = Duration::from_millis(900);
 const PAST_DAYS: i64 = 30;
-/// A key, its surface, the name that it asks for, and who usually serves that.
+/// Each caller's key, surface and requested model, then the provider and model that usually serve it.
 const CALLERS: [[&str; 5]; 3] = [
     ["simulated-agent", "agent", "smart", "simulated-cloud", "large"],
     ["simulated-ci", "cron", "cheap", "simulated-steady", "small"],
