@@ -1,4 +1,4 @@
-//! `/mcp`: a caller's tools, and its skills as prompts. Nothing is kept between requests, so any replica can answer.
+//! `/mcp` serves a caller's tools, and its skills as MCP prompts. It is stateless, so any replica can answer.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ impl Route for Endpoint {
             if request.headers().contains_key("mcp-session-id") {
                 return not_found("Waypost issued no such session. Initialize again, without Mcp-Session-Id.");
             }
-            // The gateway has already checked the host, the origin and the size, by the operator's settings.
+            // The gateway has already checked `Host`, `Origin` and the body's size against the operator's settings.
             let config = StreamableHttpServerConfig::default()
                 .with_legacy_session_mode(false)
                 .with_json_response(true)
@@ -68,7 +68,7 @@ fn not_found(message: &str) -> Response<RouteBody> {
     response
 }
 
-/// The registries as one caller sees them.
+/// Handles one caller's MCP request, and exposes only what that caller may use.
 #[derive(Clone)]
 struct Visit {
     host: Arc<dyn Host>,
@@ -86,7 +86,7 @@ impl ServerHandler for Visit {
     async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
         let tools = self.host.tools(&self.origin).into_iter().map(|tool| {
             let mut schema = tool.parameters.as_object().cloned().unwrap_or_default();
-            // Clients refuse the whole list over one schema without it.
+            // Clients reject the whole list if one schema lacks `type`.
             schema.insert("type".into(), "object".into());
             Tool::new(tool.name.clone(), tool.description.clone(), schema)
         });
@@ -100,7 +100,7 @@ impl ServerHandler for Visit {
             Some(Err(error)) if error.status == StatusCode::NOT_FOUND => {
                 return Err(ErrorData::invalid_params(error.message, None));
             }
-            // As a result, a hook's refusal reaches the model, which can then do something else.
+            // Return a hook's refusal as a tool result, so that the model sees it and can try something else.
             Some(Err(error)) => ToolOutput::error(error.message),
             None => ToolOutput::error("The call was cancelled."),
         };

@@ -1,4 +1,4 @@
-//! Why a server is of no use just now. The libraries' own messages quote URLs and bodies, so none is passed on whole.
+//! Why an MCP server is unavailable. The libraries' own messages quote URLs and bodies, so none is passed on whole.
 
 use std::{error::Error as _, io, iter, time::Duration};
 

@@ -33,9 +33,9 @@ pub struct Mcp(Mutex<State>);
 struct State {
     attached: bool,
     start_wait: Duration,
-    /// The registries own the servers, so one ends with the last config that has it.
+    /// Weak, because the registries own the servers: a server stops when the last config that has it is dropped.
     servers: Vec<Weak<Server>>,
-    /// Keeps a reload's new servers from `prepare` to `register`.
+    /// Keeps a reload's new servers alive between `prepare` and `register`.
     prepared: Vec<Arc<Server>>,
 }
 
@@ -44,7 +44,7 @@ impl State {
         self.servers.iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// A server whose description has not changed is the same server.
+    /// The section's servers. A running server whose description has not changed is reused.
     fn adopt(&mut self, section: Section, env: &Env) -> Vec<Arc<Server>> {
         let live = self.live();
         self.start_wait = section.start_wait;
@@ -73,7 +73,7 @@ impl Mcp {
 
 async fn start(servers: &[Arc<Server>], wait: Duration) {
     let outcomes = join_all(servers.iter().map(|server| server.start(wait))).await;
-    // A command keeps no log, and its user still needs to know why tools are missing.
+    // A CLI command has no logger, but its user still needs to know why tools are missing.
     if !tracing::dispatcher::has_been_set() {
         for error in outcomes.into_iter().filter_map(Result::err) {
             writeln!(io::stderr(), "warning: {error}").ok();

@@ -1,6 +1,6 @@
-//! Names in the registry: `mcp__server__tool`, with a hash wherever that would be too long or taken.
+//! Registry names for MCP tools: `mcp__server__tool`, with a hash added where that is too long or would collide.
 //!
-//! No name depends on the order of servers or tools, so replicas agree and a key's grants stay true.
+//! No name depends on the order of servers or tools, so replicas agree and a key's grants keep their meaning.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ pub(crate) fn prefix(server: &str, all: &[&str]) -> String {
     format!("mcp__{}_{}__", words.join("_"), hash(server))
 }
 
-/// One name for each of a server's tools. Of several that would share one, the tool that is spelt that way keeps it.
+/// The registry name of each tool. If sanitized names collide, a tool that needed no sanitizing keeps the plain one.
 pub(crate) fn of_tools(prefix: &str, tools: &[&str]) -> Vec<String> {
     let mut claims = HashMap::<_, usize>::new();
     tools.iter().for_each(|tool| *claims.entry(sanitized(tool)).or_default() += 1);

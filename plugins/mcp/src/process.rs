@@ -1,4 +1,4 @@
-//! A server that is a child process, and that ends when Waypost does.
+//! Runs an MCP server as a child process, which is stopped when Waypost exits.
 
 use std::{io, process::Stdio, time::Duration};
 
@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Process {
     server: Child,
-    /// None on a machine with no shell.
+    /// Stops the process group when dropped, or when Waypost dies. `None` on a machine with no shell.
     lifeline: Option<Lifeline>,
 }
 
@@ -28,13 +28,13 @@ impl Process {
         if let Some(folder) = &program.cwd {
             command.current_dir(folder);
         }
-        // What a server prints may hold the secrets that it was given.
+        // Discard stderr, since a server may print the secrets that it was given.
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let pipes = server.stdout.take().zip(server.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Self { server, lifeline }, pipes))
     }
 
-    /// For after its input has closed: it may leave by itself, is then asked to, and is then killed.
+    /// Call this after closing the server's stdin. It may exit by itself, then gets SIGTERM, and is finally killed.
     pub(crate) async fn end(mut self) {
         timeout(GRACE, self.server.wait()).await.ok();
         drop(self.lifeline);

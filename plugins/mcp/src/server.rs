@@ -1,6 +1,6 @@
-//! One server as a provider of tools. A task keeps it connected, and publishes what it finds.
+//! An MCP server as a tool provider. A background task keeps it connected, and publishes its status and tools.
 //!
-//! The last list of tools stands while the server is away, so that a blip does not change the prompts that hold it.
+//! The last tool list is kept while the server is down, so that a brief outage does not change prompts.
 
 use std::{
     collections::BTreeMap,
@@ -27,23 +27,23 @@ use crate::{Description, error::Error, names, session::Session};
 const MAX_TOOLS: usize = 2000;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// Between listings, however often a server announces a change.
+/// The minimum time between tool listings, however often a server announces a change.
 const LISTING_GAP: Duration = Duration::from_millis(200);
-/// How long a call waits for a server that is away.
+/// How long a tool call waits for a disconnected server to come back.
 const RETURN_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Server {
     link: Arc<Link>,
-    /// When its task started, and a sender whose receiver that task holds.
+    /// When the background task started, and the sender that stops it.
     task: OnceLock<(Instant, watch::Sender<()>)>,
 }
 
-/// What the server and its task share.
+/// The state that a `Server` shares with its background task.
 struct Link {
     description: Description,
     env: Env,
     status: watch::Sender<Status>,
-    /// Asks for the tools to be listed again, which also shows whether the connection works.
+    /// Notified to have the tools listed again, which also checks that the connection works.
     stale: Arc<Notify>,
 }
 
@@ -52,7 +52,7 @@ struct Status {
     tools: Table,
 }
 
-/// By name in the registry: the server's own name for a tool, and the tool.
+/// Maps a tool's registry name to the server's own name for it, and its definition.
 type Table = BTreeMap<String, (String, Arc<Tool>)>;
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ impl Server {
         &self.link.description
     }
 
-    /// Starts connecting, if it has not yet, and gives the first attempt until `wait` after that.
+    /// Starts the background task if necessary, and waits for its first attempt until `wait` after the task began.
     pub(crate) async fn start(&self, wait: Duration) -> Result<(), Trouble> {
         let (started, _) = self.task.get_or_init(|| {
             let (stop, stopped) = watch::channel(());
@@ -157,7 +157,7 @@ impl Link {
                 session.close().await;
             }
             let Some(error) = error else { return };
-            // Only a connection that lasted starts the back-off afresh, or a server that crashes at once would spin.
+            // Reset the backoff only after a long-lived connection, or a server that crashes at once would spin.
             if began.elapsed() > LONGEST_PAUSE + self.description.connect_timeout {
                 pause = FIRST_PAUSE;
             }
@@ -182,7 +182,7 @@ impl Link {
                     tracing::info!(server = name, tools = tools.len(), "MCP server connected");
                 }
                 status.peer = Ok(session.peer.clone());
-                // Equal schemas may differ in the order of their keys; keeping the old ones keeps the bytes.
+                // Equal schemas may differ in key order. Keep the old ones, so that prompts stay byte-identical.
                 if status.tools != tools {
                     status.tools = tools;
                 }

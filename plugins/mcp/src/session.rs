@@ -19,7 +19,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Session {
     pub(crate) peer: Peer<RoleClient>,
-    /// None once it has ended.
+    /// `None` once the connection has ended.
     running: Option<BoxFuture<'static, ()>>,
     cancel: RunningServiceCancellationToken,
     process: Option<Process>,

@@ -1,4 +1,4 @@
-//! `mcp_servers`, in Hermes Agent's spelling.
+//! The `mcp_servers` section, which uses Hermes Agent's keys.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -15,7 +15,7 @@ const SECTION: &str = "mcp_servers";
 pub(crate) const START_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 
-/// Ours, then those that only Hermes reads.
+/// The keys that Waypost reads, then those that only Hermes Agent reads.
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "command", "args", "env", "cwd", "url", "headers", "ssl_verify", "enabled", "timeout", "connect_timeout",
@@ -24,7 +24,7 @@ const KEYS: &[&str] = &[
     "supports_parallel_tool_calls", "type",
 ];
 
-/// All that decides a connection. No `Debug`: most of it may be secret.
+/// All of one server's settings. No `Debug`, since most of them may be secret.
 #[derive(PartialEq)]
 pub struct Description {
     pub name: String,
@@ -73,13 +73,13 @@ impl Description {
     }
 }
 
-/// Patterns over the server's own names. A misspelt key here would show what was meant to be hidden, so it is an error.
+/// Patterns over the server's own tool names. An unknown key is an error, since a typo could expose hidden tools.
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     include: Option<Vec<String>>,
     exclude: Option<Vec<String>>,
-    /// Hermes Agent's, which have no effect.
+    /// Hermes Agent's keys, which are accepted and have no effect.
     resources: IgnoredAny,
     prompts: IgnoredAny,
 }
@@ -125,15 +125,15 @@ impl Section {
     }
 }
 
-/// A near miss of a key that is read is reported with those of every other section.
+/// The warning for an unknown key. Likely typos get none here, since the config's unused-key check reports them.
 fn complaint_about(key: &str) -> Option<String> {
-    // A slip such as `{token:abc}` makes a secret part of a key.
+    // A typo such as `{token:abc}` makes a secret part of the key, so show only the name.
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let is_unknown = !KEYS.contains(&key) && nearest(key, KEYS.iter().copied()).is_none();
     is_unknown.then(|| format!("unknown key `{name:.32}`; it is ignored"))
 }
 
-/// A program's key beside a `url`, or the other way round.
+/// The warning for a command-only key on a server with a `url`, or for a URL-only key on one without.
 fn misplaced(key: &str, is_remote: bool) -> Option<String> {
     match key {
         "command" | "args" | "env" | "cwd" if is_remote => Some(format!("`{key}` has no effect beside a `url`")),
@@ -148,7 +148,7 @@ struct Switch {
     enabled: Option<bool>,
 }
 
-/// An entry's error counts only if it is enabled, so a disabled server's variables need not be set.
+/// Defers an entry's error until it is known to be enabled, so that a disabled server's variables need not be set.
 struct Deferred(Result<Entry, String>);
 
 impl<'de> Deserialize<'de> for Deferred {
@@ -165,7 +165,7 @@ struct Entry {
     cwd: Option<String>,
     url: Option<String>,
     headers: Option<IndexMap<String, String>>,
-    /// A flag, or the file of an authority to trust.
+    /// A boolean, or the path of a CA certificate to trust.
     ssl_verify: Option<String>,
     timeout: Option<f64>,
     connect_timeout: Option<f64>,
