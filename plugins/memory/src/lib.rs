@@ -1,7 +1,7 @@
 //! Notes that callers keep between conversations.
 //!
-//! `notes` is the built-in provider: it has a model `distil` what is written, and `search`es what is kept. The `tools`
-//! serve whichever provider the config chooses.
+//! `notes` is the built-in memory provider. It uses `distil` to extract notes from a text, and `search` to rank them.
+//! `tools` exposes whichever provider the config selects.
 
 mod distil;
 mod notes;
@@ -29,7 +29,7 @@ impl Plugin for BuiltInMemory {
         Ok(())
     }
 
-    /// The tools are off until asked for, as a client that takes every tool would pay for them in each prompt.
+    /// The tools are opt-in, because a client that takes every tool would pay for their definitions in each prompt.
     fn follow_up(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let settings = MemorySettings::read(config)?;
         if settings.memory_enabled.unwrap_or(settings.provider.is_some()) {

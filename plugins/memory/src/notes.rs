@@ -87,7 +87,7 @@ impl Shelf {
         Ok(notes.into_iter().map(|(_, note)| note).collect())
     }
 
-    /// A note is named for its text, so saying a thing again only makes it newer.
+    /// A note's id is a hash of its text, so saving the same text again only updates its time.
     async fn put(&self, text: String) -> Result<Note, MemoryError> {
         let note = Note { id: format!("{:016x}", stable_hash(&[&text.to_lowercase()])), text: text.clone() };
         let body = json!(Stored { format: FORMAT, saved_unix_millis: unix_millis(), text }).to_string();

@@ -8,7 +8,7 @@ use waypost_registry::Note;
 const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
 
-/// Those that share a word with the query. Of two that match as well, the earlier stays ahead.
+/// The best `limit` notes that share a word with the query. Ties keep their order, and a blank query matches all.
 pub(crate) fn best(notes: Vec<Note>, query: &str, limit: usize) -> Vec<Note> {
     if query.trim().is_empty() {
         return notes.into_iter().take(limit).collect();
@@ -44,7 +44,7 @@ fn words(text: &str) -> Vec<String> {
     spaced.map(stem).chain(text.matches(stands_alone)).map(str::to_owned).collect()
 }
 
-/// Enough for `deploys` to find `deployed`.
+/// A crude stemmer, which is enough for `deploys` to match `deployed`.
 fn stem(word: &str) -> &str {
     let without = |ending| word.strip_suffix(ending).filter(|stem: &&str| stem.len() >= 3);
     ["ing", "ed", "es", "e", "s"].into_iter().find_map(without).unwrap_or(word)
