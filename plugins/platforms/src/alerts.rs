@@ -1,7 +1,7 @@
-//! Tells each destination of a trouble once, however often and on however many replicas it is raised.
+//! Delivers each alert to each destination once, however often and on however many replicas it is raised.
 //!
-//! A marker in the database says that it has been told. Each sighting pushes the marker's expiry back, so it goes only
-//! when the trouble has.
+//! A marker in the database records that an alert was sent. Each repeat extends the marker, so it expires only after
+//! the problem has stopped.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -18,15 +18,15 @@ use waypost_registry::{
 const MARKERS: &str = "alerts";
 const MAX_SUBJECTS: u64 = 4096;
 const MAX_AT_ONCE: u32 = 32;
-/// An outage raises one alert for each request, and the database hears of one in so long.
+/// An outage raises an alert for every request, so each subject is checked against the database only this often.
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
-/// It outlives reloads.
+/// Deduplicates and sends alerts. The plugin owns it, so it outlives reloads.
 pub(crate) struct Herald {
     pub(crate) database: OnceLock<Arc<dyn Database>>,
     just_seen: Cache<String, ()>,
-    /// This process's own. They decide when there is no database, or it is down.
+    /// This process's copy of the markers, which decides when there is no database or it is down.
     markers: Cache<String, Marker>,
     places: Arc<Semaphore>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Herald {
 #[derive(Clone, Copy)]
 struct Marker {
     expires_unix_millis: i64,
-    /// If not, another process took it on, and may yet fail.
+    /// If false, another process claimed the delivery, which may yet fail.
     was_sent_here: bool,
 }
 
@@ -50,7 +50,7 @@ impl Default for Herald {
 }
 
 impl Herald {
-    /// Waits for the alerts that are on their way.
+    /// Waits for the deliveries in progress.
     pub(crate) async fn finish(&self) {
         drop(timeout(STOP_PATIENCE, self.places.acquire_many(MAX_AT_ONCE)).await);
     }
@@ -61,7 +61,7 @@ impl Herald {
         }
         if let Err(why) = adapter.send(&format!("Waypost: {}", alert.text)).await {
             tracing::warn!(alert = name, "an alert was not delivered: {why}");
-            // A later sighting tries again.
+            // Remove the marker, so that the alert is sent again the next time it is raised.
             self.markers.invalidate(&name);
             if let Some(database) = self.database.get() {
                 database.delete(MARKERS, &name).await.ok();
@@ -69,7 +69,7 @@ impl Herald {
         }
     }
 
-    /// Says whether the trouble is new.
+    /// Creates or extends the alert's marker, and returns whether this process should send the alert.
     async fn mark(&self, name: &str, life: Duration) -> bool {
         let now = unix_millis();
         let expires_unix_millis = now + life.as_millis() as i64;
@@ -83,7 +83,7 @@ impl Herald {
         is_new
     }
 
-    /// Says whether the database lacked the marker, if it can be asked.
+    /// Writes the marker to the database. Returns whether it was new there, or `None` if the database is unavailable.
     async fn share(&self, name: &str, expiry: i64) -> Option<bool> {
         let (database, body) = (self.database.get()?, r#"{"format":1}"#.to_owned());
         let marker = Document { name: name.to_owned(), body, expires_unix_millis: Some(expiry) };
@@ -104,7 +104,7 @@ pub(crate) struct Listener {
 impl AlertListener for Listener {
     fn raise(&self, alert: &Alert) {
         let name = format!("{} {}", self.destination, alert.subject);
-        // With no place free it is dropped, and raised again if it lasts.
+        // At the concurrency limit the alert is dropped. It is raised again if the problem persists.
         let Ok(place) = self.herald.places.clone().try_acquire_owned() else { return };
         if self.herald.just_seen.entry_by_ref(&name).or_insert(()).is_fresh() {
             let (herald, adapter, alert) = (self.herald.clone(), self.adapter.clone(), alert.clone());
@@ -140,7 +140,7 @@ mod tests {
         }
     }
 
-    /// The first marker to be created is there already, and the second is not.
+    /// A database in which the first `create` finds an existing marker, and later ones succeed.
     #[derive(Default)]
     struct TakenAtFirst(AtomicUsize);
 

@@ -1,4 +1,4 @@
-//! Sends to one destination. Only a message that was turned away as too fast is sent again, so none arrives twice.
+//! Sends to one destination. Only a rate-limited message is retried, so none arrives twice.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(crate) struct Destination {
     platform: &'static Platform,
     address: Address,
     errands: Errands,
-    /// So that the parts of two messages do not mix, and a wait that the platform asks for holds back both.
+    /// Serializes sends, so that the parts of two messages don't interleave and a rate-limit wait delays both.
     turn: Mutex<()>,
 }
 

@@ -1,4 +1,4 @@
-//! The platforms. Each gets plain text, with mentions and link previews off where it has a switch for them.
+//! The supported platforms. Each is sent plain text, with mentions and link previews disabled where possible.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
@@ -65,7 +65,7 @@ const MATRIX: Platform = Platform {
     needs: &["token", "chat"],
     // A whole event may have 65,536 bytes, and the server adds its own fields.
     limit: Limit::JsonBytes(60_000),
-    // Older servers look at the text, whatever `m.mentions` says.
+    // Older servers detect `@room` in the text, whatever `m.mentions` says.
     escapes: &[("@room", "@\u{200b}")],
     call: |to, message| {
         let path = ["_matrix", "client", "v3", "rooms", &to.chat, "send", "m.room.message", message.id];
@@ -113,7 +113,7 @@ const DINGTALK: Platform = Platform {
         call
     },
     success: Some(("errcode", "0")),
-    // A robot that passes 20 messages a minute is shut out for ten minutes.
+    // A bot that exceeds 20 messages a minute is blocked for ten minutes.
     too_fast: &[("410100", 600), ("130101", 600)],
 };
 
@@ -137,7 +137,7 @@ const WEBHOOK: Platform = Platform {
 };
 
 fn sign(key: &[u8], text: &str) -> String {
-    // HMAC takes a key of any length.
+    // This can't fail, since HMAC accepts a key of any length.
     let mac = Hmac::<Sha256>::new_from_slice(key).map(|mac| mac.chain_update(text).finalize().into_bytes());
     mac.map(|mac| BASE64_STANDARD.encode(mac)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! What describes a platform. Nothing here does I/O.
+//! The description of a chat platform: how to build its request and interpret its reply. Nothing here does I/O.
 
 use std::time::Duration;
 
@@ -11,21 +11,21 @@ use crate::text::Limit;
 
 pub(crate) struct Platform {
     pub(crate) name: &'static str,
-    /// If there is none, the operator must give one.
+    /// The default URL. If there is none, the operator must give one.
     pub(crate) url: Option<&'static str>,
-    /// Which of `token`, `chat` and `secret` it must have.
+    /// Which of the settings `token`, `chat` and `secret` are required.
     pub(crate) needs: &'static [&'static str],
     pub(crate) limit: Limit,
-    /// Text that it would act on, in any case of letters, and what to send for its first character.
+    /// Markup that the platform would interpret, matched in any case, and the replacement for its first character.
     pub(crate) escapes: &'static [(&'static str, &'static str)],
     pub(crate) call: fn(&Address, &Message<'_>) -> Call,
-    /// A field that must have this JSON value in a reply, as some refuse with a 200.
+    /// A field and the JSON value that it has in a successful reply, since some platforms refuse with a 200.
     pub(crate) success: Option<(&'static str, &'static str)>,
-    /// Values of that field that mean "too fast", each with the seconds to wait.
+    /// The values of that field that mean "rate limited", each with the seconds to wait.
     pub(crate) too_fast: &'static [(&'static str, u64)],
 }
 
-/// What a platform does not use is empty. No `Debug`: any of it may be secret.
+/// A destination's settings. Fields that its platform does not use are empty. No `Debug`, since any may be secret.
 pub(crate) struct Address {
     pub(crate) url: Url,
     pub(crate) token: String,
@@ -34,7 +34,7 @@ pub(crate) struct Address {
 }
 
 pub(crate) struct Message<'a> {
-    /// The same for each attempt.
+    /// Stays the same across retries, so that it can serve as an idempotency key.
     pub(crate) id: &'a str,
     pub(crate) text: &'a str,
     pub(crate) unix_millis: i64,
@@ -47,7 +47,7 @@ pub(crate) enum Verdict {
 }
 
 impl Address {
-    /// A POST of JSON to these segments below the URL.
+    /// Builds a JSON POST to the destination's URL, with `segments` appended to its path.
     pub(crate) fn post(&self, segments: &[&str], headers: &[(&'static str, &str)], body: &Value) -> Call {
         let mut url = self.url.clone();
         if let (false, Ok(mut path)) = (segments.is_empty(), url.path_segments_mut()) {
@@ -55,7 +55,7 @@ impl Address {
         }
         let mut all = HeaderMap::new();
         for (name, value) in [("content-type", "application/json; charset=utf-8")].iter().chain(headers) {
-            // The settings allow only tokens that fit a header.
+            // This can't fail, since the settings accept only tokens that are valid header values.
             if let Ok(mut value) = HeaderValue::from_str(value) {
                 value.set_sensitive(true);
                 all.insert(*name, value);
@@ -64,7 +64,7 @@ impl Address {
         Call { method: Method::POST, url, headers: all, body: body.to_string().into() }
     }
 
-    /// A server may quote the request in its complaint.
+    /// Removes secrets from an error message, since a server may quote the request in it.
     pub(crate) fn scrub(&self, text: &str) -> String {
         let in_url = self.url.path().split('/').chain(self.url.query().unwrap_or_default().split(['&', '=']));
         let secrets = [self.token.as_str(), &self.secret].into_iter().filter(|secret| !secret.is_empty());

@@ -5,7 +5,7 @@ const CUT: &str = "[The rest of this message was too long to send.]";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Limit {
-    /// Never fewer than its characters, however a platform counts those.
+    /// UTF-16 code units, which never undercount, however a platform counts characters.
     Utf16(usize),
     JsonBytes(usize),
 }
@@ -42,7 +42,7 @@ pub(crate) fn parts(mut text: &str, limit: Limit, escapes: &[(&str, &str)]) -> V
     parts
 }
 
-/// It ends at a line's end if there is one in its second half, and never inside an escape.
+/// Splits off the first message. It ends at a line break in its second half if there is one, and never in an escape.
 fn first_part<'a>(mut rest: &'a str, limit: Limit, escapes: &[(&str, &str)]) -> (String, &'a str) {
     let (mut part, mut size, mut line_end) = (String::new(), 0, None);
     while let Some(next) = rest.chars().next() {

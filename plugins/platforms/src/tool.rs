@@ -1,5 +1,3 @@
-//! `send_message`.
-
 use std::sync::Arc;
 
 use futures_util::{FutureExt, future::BoxFuture};
