@@ -1,4 +1,4 @@
-//! The URL. `sslmode`, `sslrootcert`, `sslcert` and `sslkey` mean what they do to libpq; the driver knows only some of that.
+//! Parses the URL. `sslmode`, `sslrootcert`, `sslcert` and `sslkey` follow libpq, which the driver does only in part.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -8,9 +8,9 @@ use waypost_registry::store::StoreError;
 
 use crate::tls::{Check, Trust};
 
-/// For each host, so that a URL's second host is tried within a call's time.
+/// Applies to each host, so that a URL's second host is still tried within the query timeout.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Other clients' options that ask for nothing here: no prepared statement is kept, and the pool's size is fixed.
+/// Other clients' options that are safe to ignore: no prepared statement is kept, and the pool's size is fixed.
 const IGNORED: [&str; 5] = ["pgbouncer", "connection_limit", "pool_timeout", "statement_cache_size", "supa"];
 
 pub(crate) struct Address {
@@ -38,7 +38,7 @@ impl Address {
                 _ => others.push(pair),
             }
         }
-        // A `?` in a password that is not encoded would put a part of it here, so only a plain name is shown.
+        // An unencoded `?` in a password would put part of it in the query, so show only a plain option name.
         let refused = others.iter().find(|pair| format!("postgres://host?{pair}").parse::<Config>().is_err());
         if let Some((name, _)) = refused.filter(|_| !query.contains('@')).and_then(|pair| pair.split_once('='))
             && name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
@@ -47,7 +47,7 @@ impl Address {
         }
         let identity = match (certificate, key) {
             (None, Some(_)) => return Err(invalid("sslkey needs sslcert too")),
-            // One file may hold both.
+            // Without `sslkey`, the certificate's file must hold the key too.
             (certificate, key) => certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate))),
         };
         // The driver's own message may quote a part of the password.
@@ -65,7 +65,7 @@ impl Address {
             _ => return Err(invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")),
         };
         let file = authority.filter(|file| file != "system").map(|file| file.into_owned().into());
-        // Anyone can get a public authority's certificate for some name.
+        // Anyone can get a certificate from a public CA, so with the system's CAs the host name is checked too.
         let check = if check == Check::Authority && file.is_none() { Check::Name } else { check };
         config.ssl_mode(mode);
         if config.get_connect_timeout().is_none() {

@@ -1,4 +1,4 @@
-//! Statements. A whole batch is one of them, with an array for each column.
+//! Runs SQL statements. A ledger batch is written by one statement, with an array parameter for each column.
 
 use std::borrow::Cow;
 
@@ -35,7 +35,7 @@ impl Engine for Pool {
     }
 }
 
-/// Adds the rows to the parameters, and gives a statement that inserts them if the batch is `fresh`.
+/// Adds the rows to `parameters`, and returns an `INSERT` that does nothing if the batch is already stored.
 fn insert<'a>(
     table: &str,
     columns: &[Column],

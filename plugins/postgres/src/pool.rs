@@ -1,4 +1,4 @@
-//! A few connections, made when needed. Each checks the database's format first.
+//! A small pool of connections, opened on demand. Each new connection first checks and migrates the schema.
 
 use std::{
     error::Error,
@@ -39,7 +39,7 @@ struct Connection {
 }
 
 impl Drop for Connection {
-    /// Left alone, the driver would wait for a hung server's answer.
+    /// Aborts the driver task, which would otherwise keep waiting for a hung server.
     fn drop(&mut self) {
         self.driver.abort();
     }
@@ -50,7 +50,7 @@ impl Pool {
         Self { address, turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() }
     }
 
-    /// One round trip that leaves nothing in the session, so a pooler in transaction mode may stand between.
+    /// Makes one round trip and leaves no session state, so it works through a pooler in transaction mode.
     pub(crate) async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, StoreError> {
         let parameters: Vec<(&(dyn ToSql + Sync), Type)> =
             parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
@@ -67,7 +67,7 @@ impl Pool {
         };
         let outcome =
             timeout(TIMEOUT, in_turn).await.unwrap_or_else(|_| Err(said(format!("no answer in {TIMEOUT:?}"))));
-        // After a fail-over the spare connections are as dead as this one.
+        // After a database failover the idle connections are dead too, so drop them on any error.
         outcome.inspect_err(|_| self.idle().clear())
     }
 
@@ -87,7 +87,7 @@ impl Pool {
 
 async fn migrate(client: &mut Client) -> Result<(), StoreError> {
     let transaction = client.transaction().await.map_err(failed)?;
-    // A replica that vanishes here must not keep the lock, and those who waited must see what was done meanwhile.
+    // The timeout frees the lock if a replica dies here. READ COMMITTED lets a waiter see the holder's migration.
     let lock = format!(
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
          SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
@@ -107,7 +107,7 @@ async fn migrate(client: &mut Client) -> Result<(), StoreError> {
     transaction.commit().await.map_err(failed)
 }
 
-/// Leaves out the server's details, which quote rows.
+/// Converts a driver error. The server's detail field is left out, because it quotes row data.
 pub(crate) fn failed(error: tokio_postgres::Error) -> StoreError {
     match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => said(refusal.message()),

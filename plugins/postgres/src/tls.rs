@@ -1,4 +1,4 @@
-//! How much of the server's certificate is checked, and the client's own.
+//! TLS settings: how strictly the server's certificate is verified, and the client certificate.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -18,14 +18,14 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 pub(crate) enum Check {
     Nothing,
     Authority,
-    /// The authority, and the host's name.
+    /// Verifies both the certificate authority and the host name.
     Name,
 }
 
 #[derive(Clone)]
 pub(crate) struct Trust {
     pub check: Check,
-    /// Takes the place of the system's authorities.
+    /// A CA file to trust in place of the system's authorities.
     pub file: Option<PathBuf>,
     /// The files of the client's certificate and of its key.
     pub identity: Option<(PathBuf, PathBuf)>,
