@@ -1,4 +1,4 @@
-//! A command of its own for a profile.
+//! `waypost profile alias`: writes a wrapper script that runs Waypost with one profile.
 
 use std::{
     fs::{self, OpenOptions},
@@ -24,7 +24,7 @@ pub(crate) fn write(base: &Home, env: &Env, name: &str, folder: Option<PathBuf>)
     Ok(format!("{} now stands for `waypost -p {name}`.", file.display()))
 }
 
-/// Only one that is in the usual place, and still as it was written.
+/// Removes a profile's script, but only if it is in the default folder and unmodified.
 pub(crate) fn remove(base: &Home, env: &Env, name: &str) {
     if let (Some(file), Ok(script)) = (usual_folder(env).map(|folder| file(&folder, name)), script(base, name))
         && fs::read(&file).is_ok_and(|found| found == script.as_bytes())

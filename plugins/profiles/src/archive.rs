@@ -1,4 +1,4 @@
-//! Tar archives. Reading one writes nothing, so its paths and links never meet the file system.
+//! Tar archives. They are read into memory, so their paths and links never touch the file system.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -16,7 +16,7 @@ use crate::{
 
 const GZIP_MARK: &[u8] = b"\x1f\x8b";
 const MAX_DEPTH: usize = 32;
-/// Room for each file's headers and padding. The cap on the whole stream is what bounds an oversized header.
+/// Allows for each file's headers and padding. Capping the whole stream also bounds an oversized header.
 const MAX_STREAM_BYTES: u64 = MAX_BYTES + 2048 * MAX_FILES as u64;
 
 pub(crate) fn read(source: impl Read) -> Result<Bundle, Error> {
@@ -25,7 +25,7 @@ pub(crate) fn read(source: impl Read) -> Result<Bundle, Error> {
     let stream: Box<dyn Read> = if is_packed { Box::new(GzDecoder::new(source)) } else { Box::new(source) };
     let mut stream = stream.take(MAX_STREAM_BYTES);
     let bundle = entries(&mut stream).and_then(|bundle| {
-        // The checksum comes last.
+        // Read to the end, so that gzip's trailing checksum is verified.
         io::copy(&mut stream, &mut io::sink()).map(|_| bundle).map_err(|_| Error::BadArchive)
     });
     if stream.limit() == 0 {
@@ -62,14 +62,14 @@ fn inside(path: &Path) -> Result<PathBuf, Error> {
     if is_plain { Ok(parts.collect()) } else { Err(Error::Escapes(path.into())) }
 }
 
-/// The config is at the top, or in one folder that wraps the profile.
+/// The profile's root in the archive: either the top level, or a single folder that holds the config.
 fn top_folder(bundle: &Bundle) -> PathBuf {
     let folders = bundle.files.keys().filter(|path| path.ends_with(CONFIG)).filter_map(|path| path.parent());
     let nearest = folders.min_by_key(|folder| folder.iter().count());
     nearest.filter(|folder| folder.iter().count() <= 1).map(Path::to_owned).unwrap_or_default()
 }
 
-/// With no owners or dates, the same profile makes the same archive.
+/// Owners and dates are left out, so that archives are reproducible.
 pub(crate) fn write(bundle: &Bundle, folder: &str, to: impl Write) -> io::Result<()> {
     let mut archive = Builder::new(GzEncoder::new(to, Compression::default()));
     for (path, file) in &bundle.files {

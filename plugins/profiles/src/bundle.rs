@@ -1,4 +1,4 @@
-//! The files of a profile that travel, held in memory within limits. An export and an install choose them alike.
+//! A profile's shareable files, held in memory within size limits. Export and install use the same filter.
 
 use std::{
     collections::BTreeMap,
@@ -17,9 +17,9 @@ pub(crate) const CONFIG: &str = "config.yaml";
 pub(crate) const VARIABLES: &str = ".env.example";
 pub(crate) const JOBS: &str = "cron";
 
-/// Nothing else travels. A stranger's `.env` could set any setting, a command included.
+/// Only these are exported or installed. An untrusted `.env`, for one, could set any setting, including a command.
 const SHARED: &[&str] = &[CONFIG, JOBS, "LICENSE", "README.md", "SOUL.md", "plugins", "scripts", "skills"];
-/// In a plugin's folder, these are its state or its credentials.
+/// Never shared, because in a plugin's folder they hold its state or credentials.
 const PRIVATE_NAMES: &[&str] = &["__pycache__", "auth.json", "credentials.json", "token.json", "tokens.json", "venv"];
 const PRIVATE_ENDINGS: &[&str] = &["db", "db-shm", "db-wal", "env", "key", "log", "p12", "pem", "sqlite", "sqlite3"];
 

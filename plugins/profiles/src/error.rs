@@ -54,7 +54,7 @@ impl Error {
         }
     }
 
-    /// A bad name or config has an exit status of its own.
+    /// Unwraps a `ConfigError`, so that a bad name or config exits with status 2.
     pub(crate) fn for_exit(self) -> CommandError {
         match self {
             Self::Config(error) => error.into(),

@@ -1,5 +1,3 @@
-//! `waypost profile export`.
-
 use std::{fs, path::Path};
 
 use serde_json::Value;
@@ -14,7 +12,7 @@ use crate::{
     redact::{redact, sounds_secret},
 };
 
-/// A shorter one would be found in files by chance.
+/// Shorter secrets are not searched for, since they would match files by chance.
 const SHORTEST_SECRET: usize = 8;
 
 pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, Error> {
@@ -22,7 +20,7 @@ pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, E
     let secrets = known_secrets(home, findings.replaced)?;
 
     let mut bundle = Bundle::from_folder(home.root())?;
-    // Jobs hold prompts, their output and the addresses of webhooks.
+    // Jobs are not exported, because they hold prompts, their output and webhook URLs.
     bundle.files.retain(|path, _| !path.starts_with(JOBS) && path != Path::new(CONFIG) && path != Path::new(VARIABLES));
     bundle.irregular.retain(|path| path != Path::new(CONFIG));
     let tainted = bundle.files.extract_if(.., |_, file| {
@@ -49,7 +47,7 @@ pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, E
     .concat())
 }
 
-/// From the config, `.env` and `auth.json`, to look for in the other files.
+/// Collects the secrets in the config, `.env` and `auth.json`, so that other files can be searched for them.
 fn known_secrets(home: &Home, replaced: Vec<String>) -> Result<Vec<String>, Error> {
     let saved = Sources { home: home.clone(), file: None, process_env: Env::default(), flags: Vec::new() }.env()?;
     let mut named: Vec<_> = saved.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();

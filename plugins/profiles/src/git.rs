@@ -23,7 +23,7 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(300);
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
-/// How the user's git signs in.
+/// The variables that git needs to authenticate as the user.
 const VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO"];
 
 pub(crate) fn is_url(source: &str) -> bool {
@@ -47,7 +47,7 @@ pub(crate) async fn fetch(url: &str, scratch: &Path, env: &Env) -> Result<Bundle
             .await
     };
     let overgrown = async {
-        // The repository and the archive each hold a copy.
+        // Allow a multiple of the limit, since the repository and the archive each hold a copy.
         while size(folder.path()) <= 3 * MAX_BYTES {
             sleep(MEASURE_EVERY).await;
         }
@@ -65,7 +65,7 @@ async fn run(git: &mut Command, url: &str) -> Result<(), Error> {
     if status.success() {
         return Ok(());
     }
-    // Its messages may quote a token in the URL.
+    // Git's messages may quote a token that is in the URL.
     if url.starts_with("http") && url.contains(['@', '?']) {
         return Err(Error::Git("check the URL and the credentials in it".into()));
     }

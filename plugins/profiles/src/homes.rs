@@ -13,7 +13,7 @@ use waypost_config::{Document, Home, ServerSettings, write_private};
 
 use crate::error::Error;
 
-/// A profile being made. It appears whole or not at all.
+/// A new profile, built in a temporary folder and then renamed, so that it appears atomically.
 pub(crate) struct Draft {
     folder: TempDir,
     home: Home,
@@ -108,7 +108,7 @@ fn all(base: &Home) -> Vec<(String, Home)> {
     names.into_iter().filter_map(|name| base.existing_profile(&name).ok().map(|home| (name, home))).collect()
 }
 
-/// As its file has it.
+/// A profile's `server.listen` as written in its config file, or the default.
 fn listen(home: &Home) -> String {
     let config = Document::read(&home.config_file()).ok();
     let written = config.as_ref().and_then(|config| config.get("server")?.get("listen")?.as_text());

@@ -1,7 +1,7 @@
 //! `waypost profile install` and `trust`.
 //!
-//! Until the user agrees, the profile gets a config with only its inert settings. The whole config and the scheduled
-//! jobs wait in `held/`, where nothing reads them.
+//! Until the user trusts the profile, its config has only the inert settings, which can't run code. The full config and
+//! the scheduled jobs are kept in `held/`, where nothing reads them.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -128,7 +128,7 @@ impl Review {
     }
 }
 
-/// As a client would read it. One that holds a variable is shown as written.
+/// A URL's host and port, as an HTTP client would parse them. A URL that holds a variable is split as plain text.
 fn host(url: &str) -> Option<String> {
     if let Some(url) = Url::parse(url).ok().filter(|parsed| parsed.has_host() && !url.contains('$')) {
         return Some(url[Position::BeforeHost..Position::AfterPort].to_owned());

@@ -103,7 +103,7 @@ impl CliCommand for Profiles {
     }
 }
 
-/// Gives what to tell the user.
+/// Runs the action, and returns the text to print.
 async fn perform(action: Action, sources: &Sources) -> Result<String, Error> {
     let (env, base) = (&sources.process_env, &Home::base(&sources.process_env)?);
     match action {
@@ -121,7 +121,7 @@ async fn perform(action: Action, sources: &Sources) -> Result<String, Error> {
     }
 }
 
-/// A heading over its items, or nothing if there are none. The items may come from a stranger, and go to a terminal.
+/// A heading and its items, or nothing if there are none. Items may be untrusted, so control characters are replaced.
 fn paragraph(heading: &str, items: impl IntoIterator<Item = impl ToString>) -> String {
     let line = |item: String| format!("  {}\n", item.replace(char::is_control, "?"));
     let lines: String = items.into_iter().map(|item| line(item.to_string())).collect();

@@ -1,4 +1,4 @@
-//! A config without its secrets. Each becomes a reference to a variable, which whoever installs it sets.
+//! Removes the secrets from a config. Each is replaced by a `${VAR}` reference, which the installing user sets.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,14 @@ use waypost_config::Document;
 
 use crate::settings::{Holds, ITEM, classify, label, sift};
 
-/// Their first argument is the package or script to run.
+/// Programs whose first argument is the package or script to run, and so is not a secret.
 const LAUNCHERS: &[&str] = &["bunx", "node", "npx", "python", "python3", "uvx"];
-/// A longer piece of a URL's path may be a token.
+/// A longer URL path segment may be a token.
 const LONGEST_PATH_WORD: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    /// All that the redacted config refers to.
+    /// Every variable that the redacted config refers to.
     pub(crate) variables: BTreeSet<String>,
     pub(crate) unknown: BTreeSet<String>,
     /// The values that were replaced.
@@ -24,12 +24,12 @@ pub(crate) fn redact(config: &Document) -> (Document, Findings) {
     let mut findings = Findings::default();
     let redacted = sift(config, &mut |path, value| {
         let Some(setting) = classify(path) else {
-            // An install gives each profile its own address.
+            // `server.listen` is dropped without a report, since an install assigns a new address.
             findings.unknown.extend((path != ["server", "listen"]).then(|| label(path)));
             return None;
         };
         let Some(text) = value.as_text() else {
-            // `{Authorization:abc}`, with no space, is a key with no value.
+            // The typo `{Authorization:abc}` parses as a key with no value, and that key holds a secret.
             return (setting.holds == Holds::Words || *value != Document::Null).then(|| value.clone());
         };
         let (literal, references) = split_references(text);
@@ -69,7 +69,7 @@ pub(crate) fn sounds_secret(name: &str) -> bool {
     ["key", "token", "secret", "pass", "authorization", "pin"].iter().any(|word| name.contains(word))
 }
 
-/// The text without its `${NAME}` references, and their names. One with a default stays, since that may be a secret.
+/// Splits text into its literal part and its `${NAME}` names. `${NAME:-x}` stays literal, since `x` may be a secret.
 fn split_references(text: &str) -> (String, Vec<String>) {
     let mut pieces = text.split("${");
     let (mut literal, mut names) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());

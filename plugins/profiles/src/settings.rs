@@ -1,7 +1,7 @@
-//! What each setting may hold, and whether a stranger may set it.
+//! Classifies each setting: what kind of value it holds, and whether an untrusted profile may set it.
 //!
-//! Both lists name what is safe. A setting that is added elsewhere and not here is left out of an export and held back
-//! by an install.
+//! This is an allow-list. A setting that is added to the config but not here is left out of an export, and held back by
+//! an install.
 
 use waypost_config::Document;
 
@@ -22,7 +22,7 @@ pub(crate) enum Holds {
 #[derive(Clone, Copy)]
 pub(crate) struct Setting {
     pub(crate) holds: Holds,
-    /// It runs no program, reads no file, and opens Waypost to nobody.
+    /// Safe for an untrusted profile to set: it runs no program, reads no file, and gives nobody access.
     pub(crate) inert: bool,
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         | ["server", "max_body_bytes" | "drain_delay" | "drain_timeout" | "session_idle"]
         | ["keys", _, "models" | "routes" | "tools" | "expires" | "rpm" | "tpm" | "concurrency"]
         | ["keys", _, "budget", "usd" | "per"] => inert(Words),
-        // A guard that is left out would let through what it was there to stop. Waypost never runs these commands.
+        // Leaving a guard out would let through what it should block. Waypost never runs these hook commands.
         ["bedrock", "guardrail", _] | ["hooks", _, ITEM, "matcher" | "fail_closed" | "on_failure"] => inert(Words),
         ["hooks", _, ITEM, "command"] => inert(Secret),
         ["keys", _] | ["keys", _, "key"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
@@ -74,7 +74,7 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         ["mcp_servers", _, "command" | "args"] => potent(Command),
         ["mcp_servers", _, "env" | "headers", _] => potent(Secret),
         ["cron", "jobs", _, ..] | ["alerts", "deliver"] | ["destinations", _, "platform" | "chat"] => potent(Words),
-        // A webhook's URL is its key.
+        // A webhook's URL is itself a secret.
         ["destinations", _, "url" | "token" | "secret"] => potent(Secret),
         ["claude_cli", "command"] => potent(Command),
         ["claude_cli", "tools" | "cwd"] => potent(Words),
@@ -84,7 +84,7 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
     }
 }
 
-/// Within anything that names a provider or a model.
+/// Classifies a path inside a provider or target entry.
 fn target(path: &[&str]) -> Option<Setting> {
     use Holds::{Data, Secret, Url, Words};
     match path {
@@ -102,7 +102,7 @@ fn target(path: &[&str]) -> Option<Setting> {
     }
 }
 
-/// A copy with each value as `keep` gives it. A list or map that loses all its values goes too.
+/// Copies the config, mapping each leaf through `keep`. A list or map that loses all its values is dropped too.
 pub(crate) fn sift(config: &Document, keep: &mut impl FnMut(&[&str], &Document) -> Option<Document>) -> Document {
     fn walk<'a>(
         node: &'a Document,
@@ -130,11 +130,11 @@ pub(crate) fn sift(config: &Document, keep: &mut impl FnMut(&[&str], &Document) 
     walk(config, &mut Vec::new(), keep).unwrap_or_else(|| Document::Map(Default::default()))
 }
 
-/// How to speak of a setting. Below an unknown section even a key may be a secret, so only the section is named.
+/// A setting's name for reports. In an unknown section even a key may be a secret, so only the section is named.
 pub(crate) fn label(path: &[&str]) -> String {
     let is_known = |section: &str| classify(&[section]).or(classify(&[section, "enabled"])).is_some();
     let known = classify(path).is_some() || path.first().is_some_and(|section| is_known(section));
     let keys = path.iter().take(if known { 3 } else { 1 }).filter(|key| **key != ITEM);
-    // A slip such as `{api_key:abc}` makes a secret part of a key.
+    // A typo such as `{api_key:abc}` makes a secret part of the key.
     keys.filter_map(|key| key.split([':', '=', ' ']).next()).collect::<Vec<_>>().join(".")
 }
