@@ -1,19 +1,20 @@
--- What both scripts start with. Times are Redis's own, in microseconds, so replicas' clocks need not agree.
+-- The prelude of reserve.lua and report.lua. Times are Redis's own, in microseconds, so replicas' clocks need not
+-- agree. A writer is one Waypost process, and a hold is its reservation for one call in flight.
 --
--- account  a hash: when each rate's bucket is full again, the sum of the holds, and how many of them are extra
--- holds    a sorted set of "writer/id:most cost:likely cost", by when each lapses. An id that ends in "+" is extra:
---          it is for a further call of some request, and takes no place under the concurrency cap
--- spent    a hash for one period: each writer's total, what its lapsed holds were charged, and the sum of them all
--- born     when this run of Redis was first used
+-- account  a hash: when each rate limit's token bucket is full again, the holds' total cost, and how many are extra
+-- holds    a sorted set of "writer/id:maximum cost:likely cost", scored by expiry. An id that ends in "+" is extra:
+--          it is for an additional call of a request, and does not count against the concurrency limit
+-- spent    a hash for one budget period: each writer's total, the charges for its expired holds, and the sum of all
+-- born     when Waypost first used Redis under its current run id
 local account, holds, spent, born = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
--- A new run of Redis may have lost writes, so it is seeded again even if it loaded a snapshot.
+-- Redis may lose writes in a restart, so the data is seeded again for each run id, even if a snapshot was loaded.
 local seeded, given = 'seeded:' .. ARGV[1], cjson.decode(ARGV[2])
 local rpm, tpm, concurrency, budget = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local period_end = tonumber(ARGV[7])
 
 local SECOND = 1e6
 local MINUTE, DAY = 60 * SECOND, 86400 * SECOND
--- Replicas report every second.
+-- Replicas report every second. That renews their holds, and refills a restarted Redis within the warm-up.
 local LEASE, WARM_UP = 15 * SECOND, 3 * SECOND
 
 local function whole(number) return string.format('%d', number) end
@@ -41,9 +42,9 @@ end
 
 local function release(name) count(name, -redis.call('ZREM', holds, name)) end
 
--- Its process is taken for dead. If that reports after all, the charge is taken back.
+-- An expired hold's process is presumed dead, so charge the likely cost. A later report from it reverses the charge.
 for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, whole(now))) do
-  -- One that came with a snapshot may have been settled since, and then the ledger has its cost.
+  -- A hold restored from a snapshot is not charged: it may have been settled since, and then the ledger has its cost.
   local is_of_this_run = redis.call('ZSCORE', holds, lapsed) - LEASE >= born_at
   release(lapsed)
   if budget and is_of_this_run then

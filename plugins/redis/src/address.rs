@@ -1,4 +1,4 @@
-//! Where Redis is: at a fixed address, or wherever its sentinels say that the primary is now.
+//! Locates Redis: either at a fixed address, or by asking its sentinels for the current primary.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ const SENTINEL_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) struct Address {
-    /// With sentinels, all but its host and port.
+    /// With sentinels, this supplies every connection setting except the host and port.
     server: Client,
     sentinels: Vec<Client>,
     service: String,
@@ -63,7 +63,7 @@ impl Address {
         self.server.get_connection_info().redis_settings().db()
     }
 
-    /// Asked anew for every connection, which is how a failover is followed.
+    /// Called for every new connection, so that a failover is followed.
     pub(crate) async fn primary(&self) -> Result<Client, StoreError> {
         if self.sentinels.is_empty() {
             return Ok(self.server.clone());
@@ -91,7 +91,7 @@ impl Address {
             _ => ConnectionAddr::Tcp(host, port),
         };
         let primary = Client::open(info.set_addr(address)).map_err(|error| error.to_string())?;
-        // A sentinel that missed a failover names a replica, and must not outrun one that knows better.
+        // A sentinel that missed a failover names a replica. Test a write, so that its answer can't win the race.
         let connecting = primary.get_multiplexed_async_connection_with_config(&config);
         let mut connection = connecting.await.map_err(|error| error.to_string())?;
         let probe = redis::cmd("SET").arg(format!("{}:probe", crate::PREFIX)).arg(1).exec_async(&mut connection).await;

@@ -15,7 +15,7 @@ use crate::address::Address;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
-/// A subscriber never writes, so it would not notice a peer that vanished.
+/// A subscriber never writes, so it would not notice a dead connection. It reconnects periodically instead.
 const RESUBSCRIBE_EVERY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Connection {
@@ -52,7 +52,7 @@ impl Connection {
         self.with(|mut session| async move { command.query_async(&mut session.commands).await }).await
     }
 
-    /// A connection that was closed while idle says nothing of Redis, so the call is made once more on a new one.
+    /// Runs `call`. A broken connection may only have been closed while idle, so the call is retried on a new one.
     pub(crate) async fn with<T, F>(self: &Arc<Self>, call: impl Fn(Session) -> F) -> Result<T, StoreError>
     where
         F: Future<Output = RedisResult<T>>,
@@ -100,7 +100,7 @@ impl Connection {
         let patient = patient.set_response_timeout(Some(PATIENCE));
         let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&patient).await;
         let mut commands = commands.map_err(store_error)?;
-        // A write, since a server that takes none is of no use.
+        // Test a write, since a read-only server is of no use.
         redis::cmd("SET")
             .arg(format!("{}:probe", crate::PREFIX))
             .arg(1)
@@ -130,7 +130,7 @@ impl Connection {
     }
 }
 
-/// A replica that was the primary answers, but takes no writes.
+/// Whether to reconnect. `READONLY` means that a failover has turned this server into a replica.
 fn is_broken(error: &RedisError) -> bool {
     error.is_unrecoverable_error() || error.is_io_error() || error.is_timeout() || error.code() == Some("READONLY")
 }

@@ -1,4 +1,4 @@
-//! The coordinator on Redis. The rules are in the Lua scripts, so that each decision is atomic and one round trip.
+//! The Redis coordinator. Its rules are in Lua scripts, so that each decision is atomic and takes one round trip.
 
 mod address;
 mod connection;
@@ -91,7 +91,7 @@ impl Coordinator for Shared {
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()> {
         let call = move |mut session: Session| async move {
             let mut invocation = REMEMBER.key(remembered(&name));
-            // An index for each lifetime, so that a flood of brief values can't push out the lasting ones.
+            // Each TTL has its own index, so that a flood of short-lived values can't evict long-lived ones.
             invocation.key(format!("{PREFIX}:pins:{}", ttl.as_secs())).arg(value).arg(ttl.as_secs());
             invocation.invoke_async(&mut session.commands).await
         };
@@ -127,7 +127,7 @@ impl Shared {
         self.0.with(call).await
     }
 
-    /// Channels, unlike keys, are common to all of a server's databases.
+    /// Includes the database number, because pub/sub channels are shared by all of a server's databases.
     fn channel(&self) -> String {
         format!("{PREFIX}:news:{}", self.0.database())
     }

@@ -1,4 +1,4 @@
--- Sets a value that expires. Callers choose the names, so past a number of them, the oldest are dropped.
+-- Sets a value that expires. Callers choose the names, so their number is capped by evicting the oldest.
 local name, index = KEYS[1], KEYS[2]
 local value, seconds = ARGV[1], ARGV[2]
 local MOST = 200000

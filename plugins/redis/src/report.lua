@@ -1,9 +1,9 @@
 
--- Takes in what one process knows. A writer's total only rises, so a report that is stale or repeated changes nothing.
+-- Merges one process's report. A writer's total is monotonic, so a stale or repeated report does not change it.
 if budget then
   local lapsed = 'lapsed:' .. given.writer
   if given.is_dead then
-    -- The ledger and this counter have each estimated its last calls. The higher estimate stands.
+    -- The ledger and this counter have each estimated the dead writer's last calls. Keep the higher estimate.
     local known = redis.call('HMGET', spent, given.writer, lapsed)
     table.insert(given.totals, { given.writer, (tonumber(known[1]) or 0) + (tonumber(known[2]) or 0) })
   end
@@ -15,7 +15,7 @@ if budget then
       redis.call('HINCRBY', spent, 'total', whole(rise))
     end
   end
-  -- Its total and its holds now cover all that it has done.
+  -- The writer's total and holds now cover all its calls, so reverse the charges for its expired holds.
   redis.call('HINCRBY', spent, 'total', whole(0 - (redis.call('HGET', spent, lapsed) or 0)))
   redis.call('HDEL', spent, lapsed)
 

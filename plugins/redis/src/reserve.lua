@@ -1,12 +1,12 @@
 
 local left
 
--- Grants a claim, or names the first limit that it is short of.
+-- Grants the reservation, or returns the first limit that refuses it.
 local function decide()
   local period = budget and redis.call('HMGET', spent, 'total', seeded)
   if not account_is_seeded or (budget and not period[2]) then return 'unseeded' end
   left = budget and budget - (tonumber(period[1]) or 0)
-  -- A call that is made again, after its reply was lost.
+  -- The hold already exists if this script is being retried after a lost reply.
   if redis.call('ZSCORE', holds, given.hold) then return 'granted' end
 
   if left and left <= 0 then return 'budget' end
