@@ -28,7 +28,7 @@ pub(crate) enum Error {
     Format(#[from] StoreError),
 }
 
-/// `None` if nothing has been written yet, and nothing is about to be.
+/// Returns `None`, and creates nothing, if the database does not exist yet and `access` would not create it.
 pub(crate) fn open(path: &Path, access: Access) -> Result<Option<Connection>, Error> {
     let writes = matches!(access, Access::Write | Access::WriteSynced);
     if !path.try_exists()? {
@@ -49,13 +49,13 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Option<Connection>, Er
     Ok(Some(connection))
 }
 
-/// SQLite would let everyone read the file. The side files that it makes take this one's mode.
+/// Creates the file with mode 0600, since SQLite's default is world-readable. Its side files inherit that mode.
 fn create(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    // Closing a file that was already there would release this process's locks on it.
+    // Never open an existing file: closing it would release this process's POSIX locks on it.
     match options.write(true).create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
@@ -76,7 +76,7 @@ fn migrate(connection: &mut Connection) -> Result<(), Error> {
     Ok(transaction.commit()?)
 }
 
-/// When two make this switch at once, one fails without waiting out the busy time-out.
+/// Retries, because when two connections switch to WAL at once, one fails without waiting for the busy timeout.
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     let mut tries = 1..50;
     loop {

@@ -1,4 +1,4 @@
-//! Statements, run on blocking threads. Reads have connections of their own, so they never wait for a write.
+//! Runs SQL statements on blocking threads. Reads have their own connections, so they never wait for a write.
 
 use std::{
     path::{Path, PathBuf},
@@ -34,7 +34,7 @@ pub(crate) struct File {
     path: Arc<Path>,
     readers: Pool,
     writer: Pool,
-    /// `None` on a file system without locks, where other processes go by this one's heartbeat.
+    /// This process's liveness lock. `None` on a file system without locks, where others rely on its heartbeat.
     lock: OnceCell<Option<std::fs::File>>,
 }
 
@@ -135,7 +135,7 @@ fn insert(table: &str, columns: &[Column]) -> String {
     format!("INSERT INTO {table} ({}) VALUES ({}) ", sql::list(columns), vec!["?"; columns.len()].join(","))
 }
 
-/// To SQLite, `$2` is a name and `?2` a position.
+/// Rewrites `$2` to `?2`, because SQLite reads the former as a named parameter and the latter as a positional one.
 fn numbered(sql: &str) -> String {
     sql.replace('$', "?")
 }

@@ -30,7 +30,7 @@ impl Plugin for Sqlite {
 /// What follows the scheme, and any `//`, is a plain path.
 pub fn open(url: &str) -> Result<Arc<dyn Database>, StoreError> {
     let path = url.split_once(':').map_or("", |(_, path)| path.strip_prefix("//").unwrap_or(path));
-    // SQLite gives no special meaning to an absolute path.
+    // An absolute path also keeps SQLite from treating names such as `:memory:` specially.
     let path = std::path::absolute(path).map_err(|_| StoreError("the URL names no file; write sqlite:PATH".into()))?;
     Ok(Arc::new(Sql(engine::File::new(path))))
 }

@@ -1,5 +1,5 @@
-//! Which processes are running. Each holds a lock on a file of its own beside the database, which the system releases
-//! however the process ends. All of this blocks.
+//! Detects which processes are running. Each locks its own file beside the database, and the OS releases that lock
+//! however the process ends. Every function here blocks.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -10,7 +10,7 @@ use std::{
 
 use waypost_registry::store::WriterId;
 
-/// A dead process's file is kept until another has had time to book what it spent.
+/// How long a dead process's lock file is kept, so that another process has time to record what it spent.
 const KEEP: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn hold(database: &Path, writer: WriterId) -> io::Result<File> {
@@ -22,7 +22,7 @@ pub(crate) fn hold(database: &Path, writer: WriterId) -> io::Result<File> {
             fs::remove_file(entry.path()).ok();
         }
     }
-    // Locked before it has its name, so that nobody finds it unlocked.
+    // Lock the file before renaming it into place, so that no other process sees it unlocked.
     let unnamed = folder.join(format!("new-{writer}.lock"));
     let file = File::create(&unnamed)?;
     file.lock()?;
