@@ -32,7 +32,7 @@ PREFIXES = {
     "together": ["together_ai/"],
     "vertex": ["vertex_ai/", ""],
 }
-# A plan has no price for a token, and its limits are not the API's.
+# Subscription plans have no per-token price, and their limits differ from the API's.
 PLANS = {"openai-codex"}
 SDK_LISTS = {"anthropic": ("anthropic.types.model", "Model"), "openai": ("openai.types.shared.chat_model", "ChatModel")}
 PRICES = {
@@ -93,7 +93,7 @@ def cost(row: Fields, suffix: str = "") -> Fields:
 
 
 def refreshed(ours: Fields, row: Fields) -> Fields:
-    """Our entry with the table's figures. An ability is only ever added, since a wrong "no" skips a good target."""
+    """Our entry, updated from the table. Capabilities are only added, since a wrong "no" would skip a good target."""
     fields = dict(ours)
     # The table gives the longest input, which may be less than the context.
     if row.get("max_input_tokens", 0) > ours.get("context_length", 0):
