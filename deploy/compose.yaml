@@ -17,7 +17,7 @@ x-waypost: &waypost
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  # Above drain_delay (2 s), drain_timeout (25 s) and the flushes (10 s).
+  # Longer than drain_delay (2 s), drain_timeout (25 s) and the final flushes (10 s) together.
   stop_grace_period: 45s
   restart: unless-stopped
 
@@ -54,7 +54,7 @@ services:
   waypost-2:
     <<: *waypost
     profiles: [replicas]
-    # Without the stores this fails, where it would otherwise keep limits of its own.
+    # The stores are required here, because without them this replica would enforce its own separate limits.
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_started}
@@ -72,14 +72,14 @@ services:
   postgres:
     image: postgres:17-alpine
     profiles: [replicas]
-    # It refuses to set itself up with an empty password.
+    # PostgreSQL refuses to initialize with an empty password.
     environment: {POSTGRES_USER: waypost, POSTGRES_PASSWORD: "${STORE_PASSWORD:-}"}
     healthcheck: {test: [CMD, pg_isready, -h, 127.0.0.1, -U, waypost], interval: 3s, retries: 20}
     volumes: ["postgres:/var/lib/postgresql/data"]
     restart: unless-stopped
 
 configs:
-  # Without one of these, /metrics leaves out the keys and their spending.
+  # Without the metrics token or the admin key, /metrics leaves out the keys and their spending.
   metrics-token: {content: "${WAYPOST__SERVER__METRICS_TOKEN:-${WAYPOST_ADMIN_KEY}}"}
 
 volumes: {home: {}, home-2: {}, prometheus: {}, postgres: {}}

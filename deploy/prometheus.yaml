@@ -3,5 +3,5 @@ rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: waypost
     authorization: {credentials_file: /etc/prometheus/token}
-    # Every replica answers to this name.
+    # This DNS name resolves to every replica.
     dns_sd_configs: [{names: [replicas], type: A, port: 4100, refresh_interval: 10s}]

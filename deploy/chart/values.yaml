@@ -9,7 +9,7 @@ secret: waypost
 config: {}
 env: []
 
-# True takes DATABASE_URL and REDIS_URL from the Secret. More than one replica needs it.
+# If true, DATABASE_URL and REDIS_URL are read from the Secret. Required for more than one replica.
 sharedStores: false
 replicas: 1
 autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 10, cpuPercent: 70}

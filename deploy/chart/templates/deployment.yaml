@@ -12,7 +12,7 @@ spec:
   {{- if $v.sharedStores }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   {{- else }}
-  # Two pods at once would each hold a key to its limits alone.
+  # Without shared stores, two overlapping pods would each enforce a key's limits separately.
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -22,7 +22,7 @@ spec:
       labels: {{ include "waypost.selector" . }}
       annotations: {{ toJson $v.podAnnotations }}
     spec:
-      # The flushes take up to 10 s, and the rest is for plugins to stop.
+      # The extra 20 s cover the final flushes (up to 10 s) and stopping the plugins.
       terminationGracePeriodSeconds: {{ add $v.drain.delaySeconds $v.drain.timeoutSeconds 20 }}
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -75,7 +75,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            # The whole folder, because a file mounted alone is never updated.
+            # Mount the whole folder, because Kubernetes never updates a file that is mounted with subPath.
             - {name: config, mountPath: /etc/waypost, readOnly: true}
             - {name: home, mountPath: /var/lib/waypost}
             - {name: tmp, mountPath: /tmp}
