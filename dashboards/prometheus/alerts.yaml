@@ -1,9 +1,9 @@
-# Each expression ends in its threshold. The tests take that off, to see that the rest finds real series.
+# Each expression ends in its threshold, which the tests strip to check that the rest matches real series.
 groups:
   - name: waypost
     rules:
       - alert: WaypostDown
-        # Discovery forgets a replica that is gone, and then there is no `up` to be 0.
+        # Service discovery drops a replica that is gone, so its `up` series is absent and not 0.
         expr: (sum(up{job=~".*waypost.*"}) or vector(0)) == 0
         for: 2m
         labels: {severity: critical}
@@ -27,7 +27,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of requests fail despite fallbacks. Run `waypost doctor`."
 
       - alert: WaypostTargetSkipped
-        # An average, since a broken target is tried again now and then.
+        # Averaged, because a failing target's circuit breaker periodically lets a trial call through.
         expr: avg by (job, gen_ai_provider_name, gen_ai_request_model) (avg_over_time(waypost_target_up[10m])) < 0.5
         for: 10m
         labels: {severity: warning}
@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} can't write its ledger. Mend the database before you restart it."
 
-      # This counter and the next appear at their first count, which `increase` alone would miss.
+      # This counter and the next exist only from their first increment, which `increase` alone would miss.
       - alert: WaypostLedgerLosingEntries
         expr: |
           ((waypost_ledger_lost_total unless waypost_ledger_lost_total offset 15m)
