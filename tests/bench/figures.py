@@ -1,4 +1,4 @@
-"""What a request costs. Gateways take turns in each round, so that a slow spell of the machine falls on all."""
+"""CPU and memory per request. Gateways alternate in each round, so that a slow period affects all of them."""
 
 import collections
 import concurrent.futures
@@ -23,7 +23,7 @@ def measure(start, model, can_hold):
         figures = {"start to first answer, ms": gateway.ready_ms, "idle, MiB": gateway.mib()}
         held = can_hold and gateway.load("hold", model)
         figures |= {f"`{it}`, CPU µs": gateway.load(it, model)[CPU] for it in ("small", "agent", "stream")}
-        # A gateway that falls behind gathers tokens, and so has less to do.
+        # A gateway that falls behind sends tokens in batches, which takes less CPU, so such a run is left out.
         if held and held["p50_us"] < 12_000_000:
             figures |= {"`hold`, CPU µs": held[CPU], "`hold`, KiB a stream": held["rss_growth_kib_per_connection"]}
         return figures
@@ -82,7 +82,7 @@ def scale():
         ]
     table(["Body", "CPU µs", "to Anthropic"], rows)
 
-    # Each takes two descriptors.
+    # Each stream takes two file descriptors.
     streams = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - 16)
     with waypost() as gateway, concurrent.futures.ThreadPoolExecutor() as pool:
         holding, most = pool.submit(gateway.load, "hold", SAME, "--connections", streams, "--pace", 300), 0

@@ -1,4 +1,4 @@
-"""How long `waypost usage` takes over a year of a team's requests. They are written by SQL, to spread them in time."""
+"""Times `waypost usage` over a year of a team's requests, which are inserted by SQL so that they can be backdated."""
 
 import contextlib
 import json

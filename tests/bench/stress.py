@@ -1,4 +1,4 @@
-"""Waypost under more than it may hold, and for a long time under faults."""
+"""Stress tests: `flood` sends more than the memory budget allows, and `soak` runs for a long time under faults."""
 
 import collections
 import concurrent.futures
@@ -21,7 +21,7 @@ WHOLE_ANSWER = "".join(f" w{index}" for index in range(200))
 
 
 def post(body, header="", withheld=0):
-    """Gives the status, or `held` if none came while the body's end was withheld."""
+    """Returns the status, or `held` if no response came while the body's last `withheld` bytes were not sent."""
     with socket.create_connection(("127.0.0.1", PORT), timeout=120) as connection:
         head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\n{header}content-length: {len(body) + withheld}\r\n\r\n"
         with contextlib.suppress(ConnectionError):
@@ -94,7 +94,7 @@ def ask_until(end):
 
 
 def soak(minutes):
-    """Ten spells of load. After each the config is reloaded, and the server measured at rest."""
+    """Runs ten rounds of load. After each, it reloads the config and measures the idle server."""
     chain = [{"provider": name, "model": SAME} for name in ("flaky-chat", "flaky-claude", "ok-chat")]
     priced = {"cost": {"input": 1, "output": 1}, "request_timeout_seconds": 1}
     config = {

@@ -1,4 +1,4 @@
-//! The two ends of a benchmark. `run` puts a gateway between them.
+//! The benchmark's load generator and mock provider. The `run` script puts a gateway between them.
 
 mod load;
 mod process;

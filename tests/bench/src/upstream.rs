@@ -1,4 +1,4 @@
-//! The mock provider. A path's end picks the dialect. Under `/flaky`, half of the calls fail, in one way or another.
+//! The mock provider. The path's suffix selects the dialect. Under `/flaky`, half of the calls fail in various ways.
 
 use std::{convert::Infallible, io, sync::LazyLock, time::Duration};
 
@@ -18,7 +18,7 @@ use tokio::{net::TcpSocket, time::sleep};
 
 pub const TOKENS: usize = 200;
 pub const SHORT_ANSWER: &str = "The capital of France is Paris.";
-/// A small request that holds this, and then a number, waits that many milliseconds before each event.
+/// In a small request, this marker and a number make the mock wait that many milliseconds before each event.
 pub const PACED: &str = "paced:";
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
