@@ -21,7 +21,7 @@ use crate::{
 
 const VERSION: u64 = 1;
 /// Longer than a token refresh can take, since a refresh holds the lock throughout.
-const LOCK_PATIENCE: Duration = Duration::from_secs(45);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -103,7 +103,7 @@ impl AuthFile {
     }
 
     /// Hashes the credentials without their OAuth tokens, so that a token refresh does not trigger a config reload.
-    pub(crate) fn hash_members(&self, hasher: &mut impl Hasher) {
+    pub(crate) fn hash_without_tokens(&self, hasher: &mut impl Hasher) {
         for (provider, pool) in &self.credentials {
             for Saved { label, key, login, .. } in pool {
                 (provider, label, key, login.as_ref().map(|login| &login.id)).hash(hasher);
@@ -141,11 +141,11 @@ fn acquire(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let file = options.create(true).append(true).open(path)?;
-    for _ in 0..LOCK_PATIENCE.as_millis() / LOCK_POLL.as_millis() {
+    for _ in 0..LOCK_TIMEOUT.as_millis() / LOCK_POLL.as_millis() {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => thread::sleep(LOCK_POLL),
             outcome => return Ok(outcome.map(|()| file)?),
         }
     }
-    Err(io::Error::other(format!("another process has held it for {LOCK_PATIENCE:?}")))
+    Err(io::Error::other(format!("another process has held it for {LOCK_TIMEOUT:?}")))
 }

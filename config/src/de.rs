@@ -15,23 +15,23 @@ use crate::{Problem, problem::unknown_key, reader::Setting, tree::Kind};
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{0}")]
-    Unplaced(String),
+    Unlocated(String),
     #[error("{message}")]
     UnknownKey { key: String, message: String },
     #[error("{0}")]
-    Placed(Problem),
+    Located(Problem),
 }
 
 impl Error {
     pub(crate) fn into_problem(self, at: &Setting<'_>) -> Problem {
         match self {
-            Self::Placed(problem) => problem,
+            Self::Located(problem) => problem,
             Self::UnknownKey { key, message } => match at.child(&key) {
                 child if child.node.is_some() => Problem { place: child.place(), ..at.problem(message) },
                 _ => at.problem(message),
             },
             // A type's own error message may quote the rejected text, which could be a secret.
-            Self::Unplaced(message) => match at.expanded() {
+            Self::Unlocated(message) => match at.expanded() {
                 Some(Ok(text)) if text.len() > 3 => at.problem(message.replace(&text, "...")),
                 _ => at.problem(message),
             },
@@ -41,7 +41,7 @@ impl Error {
 
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
-        Self::Unplaced(message.to_string())
+        Self::Unlocated(message.to_string())
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -101,7 +101,7 @@ impl Setting<'_> {
             }
             (None, _) => visitor.visit_unit(),
         };
-        visited.map_err(|error| Error::Placed(error.into_problem(self)))
+        visited.map_err(|error| Error::Located(error.into_problem(self)))
     }
 }
 
@@ -143,7 +143,7 @@ impl<'de> Deserializer<'de> for &Setting<'_> {
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.mark_read(&[]);
         let visited = if self.is_blank() { visitor.visit_none() } else { visitor.visit_some(self) };
-        visited.map_err(|error: Error| Error::Placed(error.into_problem(self)))
+        visited.map_err(|error: Error| Error::Located(error.into_problem(self)))
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use crate::{Place, Problem};
 
 /// Placeholders that templates put where a key belongs. `dummy` is not one, since local servers really use it as a key.
-const STAND_INS: &[&str] = &["changeme", "your_api_key", "your_api_key_here", "placeholder", "none", "***"];
+const PLACEHOLDERS: &[&str] = &["changeme", "your_api_key", "your_api_key_here", "placeholder", "none", "***"];
 
 #[derive(Clone, Default)]
 pub struct Env(Arc<BTreeMap<String, String>>);
@@ -123,7 +123,7 @@ impl fmt::Debug for Env {
 
 pub(crate) fn real_secret(text: &str) -> Option<SecretString> {
     let folded = text.to_lowercase().replace('-', "_");
-    (!STAND_INS.contains(&folded.as_str())).then(|| text.into())
+    (!PLACEHOLDERS.contains(&folded.as_str())).then(|| text.into())
 }
 
 pub(crate) fn is_variable_name(name: &str) -> bool {

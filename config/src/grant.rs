@@ -58,12 +58,12 @@ impl Grant {
     pub fn doubts(&self, settings: &Settings) -> Vec<String> {
         let is_provider = |name: &str| settings.providers.contains_key(&name.to_ascii_lowercase());
         let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || settings.is_named(name);
-        let doubt = |name: &String| match nearest(name, settings.routes.keys().map(String::as_str).chain(["auto"])) {
+        let warning = |name: &String| match nearest(name, settings.routes.keys().map(String::as_str).chain(["auto"])) {
             _ if is_known(name) => None,
             _ if is_provider(name) => Some(format!("`{name}` is read as a model; for the provider, write `{name}:*`")),
             meant => meant.map(|meant| format!("no route is called `{name}`; did you mean `{meant}`?")),
         };
-        self.models.iter().flatten().filter_map(doubt).collect()
+        self.models.iter().flatten().filter_map(warning).collect()
     }
 }
 

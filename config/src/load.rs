@@ -15,9 +15,9 @@ use crate::{
     reader::Reader,
     schema,
     tree::{Kind, Node},
-    truncation::Texts,
+    truncation::FileTexts,
     usage::{Unused, Usage},
-    watch::Followed,
+    watch::WatchedFiles,
     yaml,
 };
 
@@ -67,7 +67,7 @@ impl Sources {
         }
         let file = text.is_some().then_some(path);
         let env = self.process_env.over(&saved);
-        let texts = Texts { config: text.unwrap_or_default(), env: env_text };
+        let texts = FileTexts { config: text.unwrap_or_default(), env: env_text };
         let mut tree = layered(&texts.config, file.as_deref(), &env, &self.flags)?;
         if let Kind::Map(sections) = &mut tree.kind {
             sections.retain(|key, _| is_wanted(key));
@@ -94,8 +94,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     pub warnings: Vec<Problem>,
     pub auth: AuthFile,
-    pub(crate) followed: Followed,
-    pub(crate) texts: Texts,
+    pub(crate) watched: WatchedFiles,
+    pub(crate) texts: FileTexts,
     pub(crate) tree: Arc<Node>,
     usage: Arc<Usage>,
 }
@@ -134,13 +134,13 @@ impl Config {
 
     /// The warnings, without the "unknown key" ones for `sections`, which plugins read.
     pub fn warnings_knowing<'a>(&'a self, sections: &'a [&str]) -> impl Iterator<Item = &'a Problem> {
-        let is_moot = |warning| sections.iter().any(|section| problem::is_about_unknown_section(warning, section));
-        self.warnings.iter().filter(move |&warning| !is_moot(warning))
+        let is_claimed = |warning| sections.iter().any(|section| problem::is_about_unknown_section(warning, section));
+        self.warnings.iter().filter(move |&warning| !is_claimed(warning))
     }
 
     /// Reads a small file that the settings refer to, if it exists, and watches it: a change makes a server reload.
     pub fn read_and_follow(&self, path: &Path) -> Result<Option<String>, Problem> {
-        self.followed.add(path);
+        self.watched.add(path);
         if path.exists() && !path.is_file() {
             return Err(Problem::new(Place::file(path), "is not a regular file"));
         }
@@ -152,8 +152,8 @@ impl Config {
         let reader = Reader::new(&env, file.as_deref().unwrap_or(Path::new(UNNAMED_FILE)), &usage);
         let settings = schema::settings(&reader.root(&tree));
         let warnings = reader.finish()?;
-        let (auth, followed, texts) = Default::default();
-        Ok(Self { settings, env, home, file, warnings, auth, followed, texts, tree, usage })
+        let (auth, watched, texts) = Default::default();
+        Ok(Self { settings, env, home, file, warnings, auth, watched, texts, tree, usage })
     }
 }
 

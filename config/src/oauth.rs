@@ -26,18 +26,18 @@ pub struct OAuth {
 
 impl OAuth {
     /// Fills what is unset here from the catalog.
-    pub fn or(self, stock: &Self) -> Self {
-        let stock = stock.clone();
+    pub fn or(self, catalog: &Self) -> Self {
+        let catalog = catalog.clone();
         Self {
-            client_id: self.client_id.or(stock.client_id),
+            client_id: self.client_id.or(catalog.client_id),
             client_secret: self.client_secret,
-            scope: self.scope.or(stock.scope),
-            device_url: self.device_url.or(stock.device_url.filter(|_| self.authorize_url.is_none())),
-            authorize_url: self.authorize_url.or(stock.authorize_url),
-            token_url: self.token_url.or(stock.token_url),
-            redirect_uri: self.redirect_uri.or(stock.redirect_uri),
-            refresh_header: self.refresh_header.or(stock.refresh_header),
-            issues_key: stock.issues_key,
+            scope: self.scope.or(catalog.scope),
+            device_url: self.device_url.or(catalog.device_url.filter(|_| self.authorize_url.is_none())),
+            authorize_url: self.authorize_url.or(catalog.authorize_url),
+            token_url: self.token_url.or(catalog.token_url),
+            redirect_uri: self.redirect_uri.or(catalog.redirect_uri),
+            refresh_header: self.refresh_header.or(catalog.refresh_header),
+            issues_key: catalog.issues_key,
         }
     }
 

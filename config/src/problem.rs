@@ -49,18 +49,18 @@ impl From<Problem> for ConfigError {
 /// The known word that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let slips = (word.len() / 3).max(1);
+    let max_edits = (word.len() / 3).max(1);
     known
         .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= slips)
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= max_edits)
         .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= slips)
+        .filter(|&(distance, _)| distance <= max_edits)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate)
 }
 
 /// Shortens a map key for display. A typo such as `{api_key:sk-1}` makes a secret part of the key.
-pub(crate) fn shown(key: &str) -> String {
+pub(crate) fn display_key(key: &str) -> String {
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let looks_random = name.len() >= 24 && name.contains(|c: char| c.is_ascii_digit());
     let name: String = name.chars().take(if looks_random { 4 } else { 64 }).collect();
@@ -72,7 +72,7 @@ pub(crate) fn is_about_unknown_section(problem: &Problem, section: &str) -> bool
 }
 
 pub(crate) fn unknown_key(key: &str, known: &[&str], unused: &[&str]) -> String {
-    let key = shown(key);
+    let key = display_key(key);
     let close = |keys: &[&str]| nearest(key.trim_end_matches('.'), keys.iter().copied()).map(str::to_owned);
     match close(known).or_else(|| close(unused)) {
         Some(close) => format!("unknown key `{key}`; did you mean `{close}`?"),

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     ConfigError, Env, JsonObject, Place, Problem,
     env::ExpandError,
-    problem::{shown, unknown_key},
+    problem::{display_key, unknown_key},
     tree::{Kind, Node},
     usage::Usage,
 };
@@ -103,7 +103,7 @@ impl<'a> Setting<'a> {
 
     pub(crate) fn child(&self, key: &str) -> Self {
         let separator = if self.path.is_empty() { "" } else { "." };
-        let path = format!("{}{separator}{}", self.path, shown(key));
+        let path = format!("{}{separator}{}", self.path, display_key(key));
         Self { reader: self.reader, node: self.node.and_then(|node| node.get(key)), path }
     }
 
@@ -228,7 +228,7 @@ impl<'a> Section<'a> {
         let rank = |key: &&str| self.map?.get(*key).map(|node| (!node.is_blank(), node.set_by.is_some()));
         let key = spellings.iter().copied().rev().max_by_key(rank).unwrap_or_default();
         let setting = self.setting.child(key);
-        spellings.iter().filter(|other| **other != key).for_each(|other| self.setting.child(other).pass_over());
+        spellings.iter().filter(|other| **other != key).for_each(|other| self.setting.child(other).mark_skipped());
         if let Some(usual) = spellings.first().filter(|_| key.contains(char::is_uppercase)) {
             setting.warn(format_args!("read as `{usual}`; rename it"));
         }
@@ -237,7 +237,7 @@ impl<'a> Section<'a> {
 
     /// Reports keys that were neither read nor listed in `unused`. `x-` keys are allowed, to hold YAML anchors.
     pub(crate) fn finish(mut self, severity: Severity, unused: &[&str]) {
-        unused.iter().filter(|key| !self.known.contains(key)).for_each(|key| self.setting.child(key).pass_over());
+        unused.iter().filter(|key| !self.known.contains(key)).for_each(|key| self.setting.child(key).mark_skipped());
         let unknown = |key: &&String| {
             !(self.known.contains(&key.as_str()) || unused.contains(&key.as_str()) || key.starts_with("x-"))
         };

@@ -12,7 +12,7 @@ const KEYS: &str = "keys";
 
 /// The contents of the config file and `.env`. A missing file is empty.
 #[derive(Clone, Default)]
-pub(crate) struct Texts {
+pub(crate) struct FileTexts {
     pub(crate) config: String,
     pub(crate) env: String,
 }

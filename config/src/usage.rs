@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     Problem,
-    problem::{nearest, shown},
+    problem::{display_key, nearest},
     reader::Setting,
     tree::{Kind, Node},
 };
@@ -23,7 +23,7 @@ pub(crate) struct Usage(Mutex<Marks>);
 
 #[derive(Default)]
 struct Marks {
-    passed_over: HashSet<NodeId>,
+    skipped: HashSet<NodeId>,
     /// The nodes that were read. A map also has the field names that its readers expect, for typo suggestions.
     read: HashMap<NodeId, Vec<&'static str>>,
 }
@@ -48,8 +48,8 @@ impl Usage {
 
 impl Setting<'_> {
     /// Marks this setting and everything in it as having no effect, unless a plugin reads it later.
-    pub(crate) fn pass_over(&self) {
-        self.reader.usage.marks().passed_over.extend(self.node.map(id));
+    pub(crate) fn mark_skipped(&self) {
+        self.reader.usage.marks().skipped.extend(self.node.map(id));
     }
 
     pub(crate) fn mark_read(&self, fields: &[&'static str]) {
@@ -67,20 +67,20 @@ impl Setting<'_> {
         unused
     }
 
-    fn find_unused(&self, marks: &Marks, is_passed_over: bool, unused: &mut Unused) {
+    fn find_unused(&self, marks: &Marks, is_skipped: bool, unused: &mut Unused) {
         if let Kind::List(_) = self.kind() {
-            return self.items().iter().for_each(|item| item.find_unused(marks, is_passed_over, unused));
+            return self.items().iter().for_each(|item| item.find_unused(marks, is_skipped, unused));
         }
         let known = self.node.and_then(|node| marks.read.get(&id(node))).map_or(&[][..], Vec::as_slice);
         for (key, node) in self.node.and_then(Node::as_map).into_iter().flatten() {
-            let (child, is_passed_over) = (self.child(key), is_passed_over || marks.passed_over.contains(&id(node)));
+            let (child, is_skipped) = (self.child(key), is_skipped || marks.skipped.contains(&id(node)));
             if key.starts_with("x-") {
                 continue;
             }
-            if !is_passed_over || marks.read.contains_key(&id(node)) {
-                child.find_unused(marks, is_passed_over, unused);
+            if !is_skipped || marks.read.contains_key(&id(node)) {
+                child.find_unused(marks, is_skipped, unused);
             } else if let Some(meant) = nearest(key, known.iter().copied()).filter(|_| !known.contains(&key.as_str())) {
-                let message = format!("unknown key `{}`; did you mean `{meant}`?", shown(key));
+                let message = format!("unknown key `{}`; did you mean `{meant}`?", display_key(key));
                 unused.typos.push(Problem { place: child.place(), ..self.problem(message) });
             } else {
                 let message = format!("no effect in Waypost: {}", child.leaves().join(", "));

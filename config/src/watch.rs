@@ -13,51 +13,55 @@ use crate::{AuthFile, Config, Sources, files::read_bytes};
 #[derive(Debug)]
 pub struct Watch {
     sources: Sources,
-    seen: Seen,
-    followed: Followed,
+    debounce: Debounce,
+    watched: WatchedFiles,
 }
 
 impl Watch {
     /// Call this before the first load, so that an edit between the two is not missed.
     pub fn new(sources: &Sources) -> Self {
-        Self { sources: sources.clone(), seen: Seen::new(fingerprint(sources)), followed: Followed::default() }
+        Self {
+            sources: sources.clone(),
+            debounce: Debounce::new(fingerprint(sources)),
+            watched: WatchedFiles::default(),
+        }
     }
 
     /// Also watches the files that `config` refers to, in place of the previous config's.
     pub fn follow(&mut self, config: &Config) {
-        self.followed = config.followed.clone();
+        self.watched = config.watched.clone();
     }
 
     /// Returns true once per change, after two consecutive polls agree, so that a half-written file is not loaded.
     pub fn changed(&mut self) -> bool {
-        let mut changed = self.seen.changed(fingerprint(&self.sources));
-        for (file, seen) in self.followed.files().iter_mut() {
-            changed |= seen.changed(digest(file));
+        let mut changed = self.debounce.changed(fingerprint(&self.sources));
+        for (file, debounce) in self.watched.files().iter_mut() {
+            changed |= debounce.changed(digest(file));
         }
         changed
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Followed(Arc<Mutex<HashMap<PathBuf, Seen>>>);
+pub(crate) struct WatchedFiles(Arc<Mutex<HashMap<PathBuf, Debounce>>>);
 
-impl Followed {
+impl WatchedFiles {
     pub(crate) fn add(&self, file: &Path) {
-        self.files().entry(file.to_owned()).or_insert_with(|| Seen::new(digest(file)));
+        self.files().entry(file.to_owned()).or_insert_with(|| Debounce::new(digest(file)));
     }
 
-    fn files(&self) -> MutexGuard<'_, HashMap<PathBuf, Seen>> {
+    fn files(&self) -> MutexGuard<'_, HashMap<PathBuf, Debounce>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[derive(Debug)]
-struct Seen {
+struct Debounce {
     reported: u64,
     last_read: u64,
 }
 
-impl Seen {
+impl Debounce {
     fn new(contents: u64) -> Self {
         Self { reported: contents, last_read: contents }
     }
@@ -77,7 +81,7 @@ fn fingerprint(sources: &Sources) -> u64 {
     // `models.json` is too large to read at every poll, and is only replaced whole, so its mtime is enough.
     home.models_file().metadata().and_then(|metadata| metadata.modified()).ok().hash(&mut hasher);
     [digest(&sources.config_file()), digest(&home.env_file())].hash(&mut hasher);
-    AuthFile::read(home).map(|auth| auth.hash_members(&mut hasher)).is_ok().hash(&mut hasher);
+    AuthFile::read(home).map(|auth| auth.hash_without_tokens(&mut hasher)).is_ok().hash(&mut hasher);
     hasher.finish()
 }
 

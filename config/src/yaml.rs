@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use crate::{
     Place, Problem,
-    problem::shown,
+    problem::display_key,
     tree::{Kind, Mark, Node},
 };
 
@@ -63,7 +63,7 @@ impl Builder<'_> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let quoted =
                     !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some_and(|tag| tag.suffix() == "str");
-                self.spend(&mark, depth, value.len())?;
+                self.count_node(&mark, depth, value.len())?;
                 let null = !quoted && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 (if null { Kind::Null } else { Kind::Scalar { text: value.into_owned(), quoted } }, anchor_id)
             }
@@ -78,14 +78,14 @@ impl Builder<'_> {
                 let anchored = self.anchors.get(&anchor_id).cloned();
                 let anchored =
                     anchored.ok_or_else(|| self.problem(&mark, "an alias cannot be inside its own anchor"))?;
-                self.spend_on_copy(&anchored, &mark, depth)?;
+                self.count_copy(&anchored, &mark, depth)?;
                 (anchored.kind, 0)
             }
             _ => return Ok(Next::End(mark.value.end)),
         };
         let node = Node { kind, mark, set_by: None };
         if anchor != 0 {
-            self.spend_on_copy(&node, &node.mark, depth)?;
+            self.count_copy(&node, &node.mark, depth)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(Next::Node(node))
@@ -93,7 +93,7 @@ impl Builder<'_> {
 
     /// Reads to the end of a list or map, and extends `mark` to cover it.
     fn children(&mut self, style: StructureStyle, mark: &mut Mark, depth: usize) -> Result<Vec<Node>, Problem> {
-        self.spend(mark, depth, 0)?;
+        self.count_node(mark, depth, 0)?;
         let mut children = Vec::new();
         loop {
             match self.next(depth + 1)? {
@@ -127,7 +127,8 @@ impl Builder<'_> {
                     _ => merged.push(value),
                 }
             } else if let Some(first) = map.get(&key) {
-                let message = format!("duplicate key `{}`, first on line {}; keep one", shown(&key), first.mark.line);
+                let message =
+                    format!("duplicate key `{}`, first on line {}; keep one", display_key(&key), first.mark.line);
                 return Err(self.problem(&value.mark, message));
             } else {
                 map.insert(key, value);
@@ -144,7 +145,7 @@ impl Builder<'_> {
         Ok(map)
     }
 
-    fn spend(&mut self, mark: &Mark, depth: usize, bytes: usize) -> Result<(), Problem> {
+    fn count_node(&mut self, mark: &Mark, depth: usize, bytes: usize) -> Result<(), Problem> {
         self.nodes += 1;
         self.bytes += bytes;
         if depth > MAX_DEPTH {
@@ -157,13 +158,13 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn spend_on_copy(&mut self, node: &Node, mark: &Mark, depth: usize) -> Result<(), Problem> {
-        self.spend(mark, depth, node.as_text().map_or(0, str::len))?;
+    fn count_copy(&mut self, node: &Node, mark: &Mark, depth: usize) -> Result<(), Problem> {
+        self.count_node(mark, depth, node.as_text().map_or(0, str::len))?;
         match &node.kind {
-            Kind::List(items) => items.iter().try_for_each(|item| self.spend_on_copy(item, mark, depth + 1)),
+            Kind::List(items) => items.iter().try_for_each(|item| self.count_copy(item, mark, depth + 1)),
             Kind::Map(map) => map.iter().try_for_each(|(key, value)| {
-                self.spend(mark, depth + 1, key.len())?;
-                self.spend_on_copy(value, mark, depth + 1)
+                self.count_node(mark, depth + 1, key.len())?;
+                self.count_copy(value, mark, depth + 1)
             }),
             Kind::Null | Kind::Scalar { .. } => Ok(()),
         }

@@ -56,7 +56,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
     let lists = [section.get("models"), section.get("routes")];
     let models = lists.iter().filter_map(allowed).reduce(|models, routes| [models, routes].concat());
     let expires =
-        section.get("expires").parse("a date such as 2027-01-31, or a time such as 2027-01-31T12:00Z", moment);
+        section.get("expires").parse("a date such as 2027-01-31, or a time such as 2027-01-31T12:00Z", timestamp);
     let mut limit = |name| count(&section.get(name), 1..=1_000_000_000);
     let (rpm, tpm, concurrency) = (limit("rpm"), limit("tpm"), limit("concurrency"));
     Grant {
@@ -84,7 +84,7 @@ fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
 }
 
 /// Parses a timestamp. A bare date means midnight UTC at its start.
-fn moment(text: &str) -> Option<Timestamp> {
+fn timestamp(text: &str) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}T00:00Z").parse()).ok()
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     let (older_aliases, mut root) = (root.child("model").child("aliases"), root.section());
     let (model, mut model_aliases) = target::main_model(&mut root);
     for (name, alias) in target::aliases(&root.get("model_aliases")) {
-        older_aliases.child(&name).pass_over();
+        older_aliases.child(&name).mark_skipped();
         model_aliases.insert(name, alias);
     }
 

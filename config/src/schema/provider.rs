@@ -95,7 +95,7 @@ pub(super) fn endpoint(section: &mut Section<'_>, base_url: &Setting<'_>, api_ke
     let header = |(name, value): (&str, Setting<'_>)| Some((name.to_owned(), value.text()?.into()));
     let (key_cmd, key_cmd_env) = (section.get("key_cmd"), section.get("key_cmd_env"));
     if !key_cmd.is_set() {
-        key_cmd_env.pass_over();
+        key_cmd_env.mark_skipped();
     }
     Endpoint {
         base_url: base_url.text(),

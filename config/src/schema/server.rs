@@ -18,20 +18,20 @@ pub(super) fn routing(setting: &Setting<'_>) -> RoutingSettings {
     let mut section = setting.section();
     let default = RoutingSettings::default();
     let [first_token, idle, reasoning] =
-        ["first_token_timeout", "idle_timeout", "reasoning_timeout"].map(|key| wait(&section.get(key)));
+        ["first_token_timeout", "idle_timeout", "reasoning_timeout"].map(|key| positive_duration(&section.get(key)));
     let routing = RoutingSettings {
         retries: count(&section.get("retries"), 0..=100).unwrap_or(default.retries),
         retry_percent: count(&section.get("retry_percent"), 0..=10_000).unwrap_or(default.retry_percent),
         max_attempts: count(&section.get("max_attempts"), 1..=1000).unwrap_or(default.max_attempts),
-        connect_timeout: wait(&section.get("connect_timeout")).unwrap_or(default.connect_timeout),
+        connect_timeout: positive_duration(&section.get("connect_timeout")).unwrap_or(default.connect_timeout),
         first_token_timeout: first_token.unwrap_or(default.first_token_timeout),
         idle_timeout: idle.unwrap_or(default.idle_timeout),
         reasoning_first_token_timeout: reasoning.or(first_token).unwrap_or(default.reasoning_first_token_timeout),
         reasoning_idle_timeout: reasoning.or(idle).unwrap_or(default.reasoning_idle_timeout),
-        deadline: wait(&section.get("deadline")).unwrap_or(default.deadline),
-        keep_alive: wait(&section.get("keep_alive")).unwrap_or(default.keep_alive),
+        deadline: positive_duration(&section.get("deadline")).unwrap_or(default.deadline),
+        keep_alive: positive_duration(&section.get("keep_alive")).unwrap_or(default.keep_alive),
         breaker_failures: count(&section.get("breaker_failures"), 1..=1_000_000).unwrap_or(default.breaker_failures),
-        breaker_cooldown: wait(&section.get("breaker_cooldown")).unwrap_or(default.breaker_cooldown),
+        breaker_cooldown: positive_duration(&section.get("breaker_cooldown")).unwrap_or(default.breaker_cooldown),
         resume: section.get("resume").flag().unwrap_or(default.resume),
     };
     section.finish(Severity::Error, &[]);
@@ -43,7 +43,7 @@ pub(super) fn count(setting: &Setting<'_>, range: RangeInclusive<u32>) -> Option
     setting.parse(expected, |text| text.parse().ok().filter(|count| range.contains(count)))
 }
 
-pub(super) fn wait(setting: &Setting<'_>) -> Option<Duration> {
+pub(super) fn positive_duration(setting: &Setting<'_>) -> Option<Duration> {
     let duration = setting.duration()?;
     if duration < Duration::from_millis(1) {
         setting.fail("must be at least 1ms; remove the key to get the default");
@@ -72,7 +72,7 @@ pub(super) fn server(setting: &Setting<'_>) -> ServerSettings {
         max_connections: max_connections.map_or(default.max_connections, |count| count as usize),
         drain_delay: section.get("drain_delay").duration().unwrap_or(default.drain_delay),
         drain_timeout: section.get("drain_timeout").duration().unwrap_or(default.drain_timeout),
-        session_idle: wait(&section.get("session_idle")).unwrap_or(default.session_idle),
+        session_idle: positive_duration(&section.get("session_idle")).unwrap_or(default.session_idle),
     };
     section.finish(Severity::Error, &[]);
     server

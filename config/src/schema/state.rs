@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::server::{size, wait};
+use super::server::{positive_duration, size};
 use crate::{
     CacheSettings, LedgerSettings, StoreSettings,
     reader::{Setting, Severity},
@@ -28,10 +28,10 @@ pub(super) fn ledger(setting: &Setting<'_>) -> LedgerSettings {
     let ledger = LedgerSettings {
         enabled: section.get("enabled").flag().unwrap_or(default.enabled),
         prompts: section.get("prompts").flag().unwrap_or(default.prompts),
-        keep: wait(&section.get("keep")).unwrap_or(default.keep),
+        keep: positive_duration(&section.get("keep")).unwrap_or(default.keep),
     };
     if !ledger.enabled {
-        ["prompts", "keep"].iter().for_each(|key| setting.child(key).pass_over());
+        ["prompts", "keep"].iter().for_each(|key| setting.child(key).mark_skipped());
     }
     if ledger.keep < DAY {
         section.get("keep").warn("is under a day; a bare number is seconds, so write days as 30d");
@@ -46,10 +46,10 @@ pub(super) fn cache(setting: &Setting<'_>) -> CacheSettings {
     let cache = CacheSettings {
         enabled: section.get("enabled").flag().unwrap_or(default.enabled),
         max_bytes: max_bytes.unwrap_or(default.max_bytes),
-        ttl: wait(&section.get("ttl")).unwrap_or(default.ttl),
+        ttl: positive_duration(&section.get("ttl")).unwrap_or(default.ttl),
     };
     if !cache.enabled {
-        ["max_bytes", "ttl"].iter().for_each(|key| setting.child(key).pass_over());
+        ["max_bytes", "ttl"].iter().for_each(|key| setting.child(key).mark_skipped());
     }
     if cache.max_bytes < USEFUL_CACHE_BYTES {
         section.get("max_bytes").warn("is too small to hold an answer; a bare number is bytes, so write 64MiB");

@@ -84,13 +84,13 @@ pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<St
         model.provider = named_provider(&provider);
         model.place = provider.place();
     } else {
-        provider.pass_over();
+        provider.mark_skipped();
     }
     if model.endpoint.base_url.is_some() {
-        base_url.pass_over();
+        base_url.mark_skipped();
     }
     if model.info.context_length.is_some() {
-        context_length.pass_over();
+        context_length.mark_skipped();
     }
     if model.place.0.is_empty() {
         model.place = base_url.place();
@@ -105,7 +105,7 @@ pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<St
         llm.warn("is not used, since `model` has a provider, URL or key; keep one of the two");
     }
     // Only `agent.model` is read. The other keys of `agent` belong to Hermes Agent.
-    agent.pass_over();
+    agent.mark_skipped();
     if model.model.is_none() && agent.child("model").is_set() {
         [&agent, &agent.child("model")].iter().for_each(|setting| setting.mark_read(&[]));
         model.model = agent.child("model").text().and_then(named_model);
@@ -126,10 +126,10 @@ fn llm_form(llm: &Setting<'_>, main: TargetSettings) -> TargetSettings {
     let short = target(&mut section, &["model"]);
     section.finish(Severity::Warning, &[]);
     if backend.is_some() {
-        llm.child("provider").pass_over();
+        llm.child("provider").mark_skipped();
     }
     if main.model.is_some() {
-        llm.child("model").pass_over();
+        llm.child("model").mark_skipped();
     }
     let (provider, model) = (backend.or(short.provider), main.model.or(short.model));
     TargetSettings { provider, model, info: main.info.or(&short.info), ..short }
@@ -236,7 +236,7 @@ pub(super) fn auxiliary(setting: &Setting<'_>) -> IndexMap<String, TaskSettings>
     for (name, entry) in setting.entries() {
         // Hermes Agent's own settings here are scalars, so a map is a task even if it has one of their names.
         if unused::AUXILIARY.contains(&name) && !entry.is_map() {
-            entry.pass_over();
+            entry.mark_skipped();
         } else if entry.is_set() && !entry.is_map() {
             entry.warn("is ignored; a task is a map, such as `{provider: NAME, model: NAME}`");
         } else {
