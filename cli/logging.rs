@@ -40,7 +40,7 @@ pub(crate) fn start(env: &Env) -> Result<WorkerGuard, ConfigError> {
     // `rmcp` quotes URLs even in its errors. Its callers log those errors anyway.
     let filter = filter.with_target("rmcp", LevelFilter::OFF);
     let lines = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES);
-    let (writer, guard) = lines.finish(Unhurried(BufWriter::new(io::stderr())));
+    let (writer, guard) = lines.finish(BatchingWriter(BufWriter::new(io::stderr())));
     let colour = io::stderr().is_terminal() && env.get("NO_COLOR").is_none();
     let text = tracing_subscriber::fmt::layer().with_writer(writer.clone()).with_target(false).with_ansi(colour);
     let format = if is_json { JsonLines(writer).boxed() } else { text.boxed() };
@@ -49,9 +49,9 @@ pub(crate) fn start(env: &Env) -> Result<WorkerGuard, ConfigError> {
 }
 
 /// Sleeps after each flush, so that lines are written in batches and requests don't pay to wake the log thread.
-struct Unhurried(BufWriter<io::Stderr>);
+struct BatchingWriter(BufWriter<io::Stderr>);
 
-impl Write for Unhurried {
+impl Write for BatchingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes)
     }

@@ -58,7 +58,7 @@ async fn run() -> Result<(), CommandError> {
     };
     let mut context = Context::new(Global::from_arg_matches(&matches)?, plugins)?;
     let outcome = match unknown {
-        Some(error) => run_late_command(&context, &matches, error).await,
+        Some(error) => run_plugin_command(&context, &matches, error).await,
         None => dispatch(&mut context, definition, &matches, &added).await,
     };
     let stopped = context.stop().await;
@@ -66,7 +66,7 @@ async fn run() -> Result<(), CommandError> {
 }
 
 /// Runs a subcommand that is not built in, if an enabled plugin provides it. Otherwise exits with clap's error.
-async fn run_late_command(context: &Context, matches: &ArgMatches, unknown: clap::Error) -> Result<(), CommandError> {
+async fn run_plugin_command(context: &Context, matches: &ArgMatches, unknown: clap::Error) -> Result<(), CommandError> {
     let runtime = context.runtime().await?;
     let found = matches.subcommand().and_then(|(name, args)| Some((runtime.registries.cli_commands.get(name)?, args)));
     let Some((command, args)) = found.map(|(command, args)| (command.clone(), args)) else {

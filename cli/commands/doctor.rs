@@ -17,8 +17,8 @@ use waypost_routing::{Attempt, Snapshot, Target, Walker};
 use super::freshness::{self, Warning};
 use crate::{args::Format, context::Context, output};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const AT_ONCE: usize = 8;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CONCURRENT_PROBES: usize = 8;
 const STORE_CURE: &str = "check the address and the password in that URL, and that the server is running";
 
 pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), CommandError> {
@@ -28,10 +28,10 @@ pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), Comm
     targets.retain(|(target, chains)| !is_for_media(target, chains));
     let walker = Walker::default();
     let probe = async |(target, chains): &(Target, Vec<String>)| {
-        let attempts = walker.probe(&snapshot.policy, target, &question(target)?, PATIENCE).await;
+        let attempts = walker.probe(&snapshot.policy, target, &probe_request(target)?, PROBE_TIMEOUT).await;
         Ok::<_, ApiError>(attempts.into_iter().map(|attempt| (attempt, chains.clone())).collect::<Vec<_>>())
     };
-    let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(AT_ONCE).collect().await;
+    let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(MAX_CONCURRENT_PROBES).collect().await;
     let findings: Vec<_> = probed.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     let stores = probe_stores(&settings.store, &stores).await;
 
@@ -117,7 +117,7 @@ fn is_for_media(target: &Target, chains: &[String]) -> bool {
         || chains.iter().filter_map(|chain| chain.strip_prefix("aux:")).any(|task| tasks.contains(&task))
 }
 
-fn question(target: &Target) -> Result<Inbound, ApiError> {
+fn probe_request(target: &Target) -> Result<Inbound, ApiError> {
     let (api, body) = match target.model.contains("embed") {
         true => (Api::Embeddings, json!({"input": "ping"})),
         false => (Api::Chat, json!({"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})),

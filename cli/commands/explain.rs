@@ -33,7 +33,12 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
 
     let level = |verdict: &Verdict| {
         let provider = verdict.provider.as_deref().unwrap_or("-").to_owned();
-        [verdict.source.name().to_owned(), standing(&plan, verdict).to_owned(), provider, verdict.reason.to_owned()]
+        [
+            verdict.source.name().to_owned(),
+            verdict_label(&plan, verdict).to_owned(),
+            provider,
+            verdict.reason.to_owned(),
+        ]
     };
     output::table(["LEVEL", "VERDICT", "PROVIDER", "WHY"], verdicts.iter().map(level))?;
     output::line("")?;
@@ -47,10 +52,10 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     };
     output::table(["TRY", "PROVIDER", "MODEL", "URL", "CREDENTIAL"], plan.targets.iter().enumerate().map(target))?;
     for target in &plan.targets {
-        for lesson in health.learned_of(target) {
+        for learned in health.learned_of(target) {
             let (whose, minutes) =
-                (if lesson.one_caller { " for one caller" } else { "" }, lesson.expires_in_seconds / 60);
-            let (setting, repair) = (lesson.setting, lesson.repair);
+                (if learned.one_caller { " for one caller" } else { "" }, learned.expires_in_seconds / 60);
+            let (setting, repair) = (learned.setting, learned.repair);
             output::line(format_args!("Learned of {target}{whose}: {setting} {repair}, for {minutes} more minutes."))?;
         }
     }
@@ -60,7 +65,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     Ok(())
 }
 
-fn standing(plan: &Plan, verdict: &Verdict) -> &'static str {
+fn verdict_label(plan: &Plan, verdict: &Verdict) -> &'static str {
     match verdict.source.cmp(&plan.source) {
         std::cmp::Ordering::Less => "passes",
         std::cmp::Ordering::Equal => "wins",
@@ -72,7 +77,7 @@ fn to_json(plan: &Plan, verdicts: &[Verdict], health: &Health) -> Value {
     let level = |verdict: &Verdict| {
         json!({
             "source": verdict.source.name(),
-            "verdict": standing(plan, verdict),
+            "verdict": verdict_label(plan, verdict),
             "provider": verdict.provider,
             "reason": verdict.reason,
         })

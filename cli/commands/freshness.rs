@@ -6,8 +6,8 @@ use waypost_routing::Target;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How many days before a model's retirement the warning starts.
-const NOTICE_DAYS: u32 = 60;
-const OLD_DAYS: u64 = 90;
+const RETIREMENT_WARNING_DAYS: u32 = 60;
+const MAX_CATALOG_AGE_DAYS: u64 = 90;
 
 pub(super) struct Warning {
     pub subject: String,
@@ -17,7 +17,7 @@ pub(super) struct Warning {
 
 pub(super) fn retirement(target: &Target, now: SystemTime) -> Option<Warning> {
     let provider = &target.provider;
-    let day = provider.spec.retirement(&target.model).filter(|day| *day < now + DAY * NOTICE_DAYS)?;
+    let day = provider.spec.retirement(&target.model).filter(|day| *day < now + DAY * RETIREMENT_WARNING_DAYS)?;
     let verb = if day <= now { "was retired" } else { "will be retired" };
     Some(Warning {
         subject: target.to_string(),
@@ -30,7 +30,7 @@ pub(super) fn retirement(target: &Target, now: SystemTime) -> Option<Warning> {
 pub(super) fn old_catalog(built_in: SystemTime, updated: Option<SystemTime>, now: SystemTime) -> Option<Warning> {
     let days = now.duration_since(updated.unwrap_or(built_in)).ok()?.as_secs() / DAY.as_secs();
     let source = if updated.is_some() { "models.json" } else { "the built-in catalog" };
-    (days > OLD_DAYS).then(|| Warning {
+    (days > MAX_CATALOG_AGE_DAYS).then(|| Warning {
         subject: "catalog".to_owned(),
         message: format!("the prices and limits in {source} are {days} days old"),
         cure: "run `waypost models update`, and upgrade Waypost for newer default models".to_owned(),

@@ -22,8 +22,8 @@ pub(super) async fn status(context: &Context, only: Option<&str>, format: Format
                     .subject()
                     .is_some_and(|it| it.is_at(Some(&provider.id)) && it.credential_id() == Some(credential.id()))
             };
-            let troubles: Vec<_> = notices.iter().filter(is_about_it).filter_map(trouble).collect();
-            let status = if troubles.is_empty() { "ready".to_owned() } else { troubles.join("; ") };
+            let problems: Vec<_> = notices.iter().filter(is_about_it).filter_map(problem).collect();
+            let status = if problems.is_empty() { "ready".to_owned() } else { problems.join("; ") };
             rows.push([provider.id.to_string(), credential.label.to_string(), status]);
         }
     }
@@ -35,7 +35,7 @@ pub(super) async fn status(context: &Context, only: Option<&str>, format: Format
     Ok(output::table(["PROVIDER", "LABEL", "STATUS"], rows)?)
 }
 
-fn trouble(notice: &Notice) -> Option<String> {
+fn problem(notice: &Notice) -> Option<String> {
     match notice {
         Notice::Cooling { subject, until_unix_millis } => {
             let seconds = (until_unix_millis - unix_millis()) / 1000;

@@ -18,7 +18,7 @@ pub(crate) enum KeysCommand {
     /// Issue a key, and print it this once
     Create {
         #[command(flatten)]
-        granted: Granted,
+        grant: GrantArgs,
         /// Take over an earlier key's notes and sessions; `keys list --json` shows each key's owner
         #[arg(long)]
         owner: Option<String>,
@@ -26,7 +26,7 @@ pub(crate) enum KeysCommand {
     /// Change what an issued key may do; its secret and its spending stay
     Update {
         #[command(flatten)]
-        granted: Granted,
+        grant: GrantArgs,
         /// Limits to lift
         #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = LIMITS)]
         unset: Vec<String>,
@@ -47,7 +47,7 @@ pub(crate) enum KeysCommand {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(crate) struct Granted {
+pub(crate) struct GrantArgs {
     name: String,
     /// The routes, aliases, tasks, models and patterns that it may use [for a new key: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', alias = "routes")]
@@ -77,7 +77,7 @@ pub(crate) struct Granted {
     format: Format,
 }
 
-impl Granted {
+impl GrantArgs {
     /// The limits that were given on the command line, as a JSON object.
     fn fields(&self) -> Value {
         let Self { models, tools, expires, rpm, tpm, concurrency, budget, per, .. } = self;
@@ -98,8 +98,8 @@ impl Granted {
 
 pub(crate) async fn keys(context: &Context, command: KeysCommand) -> Result<(), CommandError> {
     match command {
-        KeysCommand::Create { granted, owner } => create(context, granted, owner).await,
-        KeysCommand::Update { granted, unset } => update(context, granted, unset).await,
+        KeysCommand::Create { grant, owner } => create(context, grant, owner).await,
+        KeysCommand::Update { grant, unset } => update(context, grant, unset).await,
         KeysCommand::List { format } => {
             let keys = keys::list(&context.sources.load()?.settings, &context.stores()?).await?;
             if format.json {
@@ -115,21 +115,21 @@ pub(crate) async fn keys(context: &Context, command: KeysCommand) -> Result<(), 
 }
 
 /// Turns invalid input into a usage error, which exits with status 2.
-pub(super) fn asked(error: AdminError) -> CommandError {
+pub(super) fn admin_error(error: AdminError) -> CommandError {
     if let AdminError::Invalid(message) = error { bad_usage(message) } else { error.into() }
 }
 
-async fn create(context: &Context, mut granted: Granted, owner: Option<String>) -> Result<(), CommandError> {
-    granted.per.get_or_insert_with(|| "month".to_owned());
-    let (settings, mut fields) = (context.sources.load()?.settings, granted.fields());
-    fields["name"] = granted.name.as_str().into();
+async fn create(context: &Context, mut grant: GrantArgs, owner: Option<String>) -> Result<(), CommandError> {
+    grant.per.get_or_insert_with(|| "month".to_owned());
+    let (settings, mut fields) = (context.sources.load()?.settings, grant.fields());
+    fields["name"] = grant.name.as_str().into();
     fields["owner"] = owner.into();
-    let key = keys::create(&settings, &context.stores()?, fields).await.map_err(asked)?;
-    if granted.format.json {
+    let key = keys::create(&settings, &context.stores()?, fields).await.map_err(admin_error)?;
+    if grant.format.json {
         return Ok(output::json(&key)?);
     }
     output::line(key["key"].as_str().unwrap_or_default())?;
-    output::note(format_args!("That is the key `{}`. It cannot be shown again.", granted.name));
+    output::note(format_args!("That is the key `{}`. It cannot be shown again.", grant.name));
     if settings.server.admin_key.is_none() {
         output::note("Every caller needs a key from now on, and /admin needs server.admin_key.");
     }
@@ -137,20 +137,20 @@ async fn create(context: &Context, mut granted: Granted, owner: Option<String>) 
     Ok(())
 }
 
-async fn update(context: &Context, granted: Granted, unset: Vec<String>) -> Result<(), CommandError> {
-    let (settings, mut patch) = (context.sources.load()?.settings, granted.fields());
+async fn update(context: &Context, grant: GrantArgs, unset: Vec<String>) -> Result<(), CommandError> {
+    let (settings, mut patch) = (context.sources.load()?.settings, grant.fields());
     for name in unset {
         if patch.get(&name).is_some() {
             return Err(bad_usage(format!("`{name}` is both set and unset; give one")));
         }
         patch[name] = Value::Null;
     }
-    let key = keys::update(&settings, &context.stores()?, &granted.name, &patch).await.map_err(asked)?;
-    if granted.format.json {
+    let key = keys::update(&settings, &context.stores()?, &grant.name, &patch).await.map_err(admin_error)?;
+    if grant.format.json {
         return Ok(output::json(&key)?);
     }
     let limits = Some(limits(&key)).filter(|limits| !limits.is_empty());
-    output::line(format_args!("The key `{}` now has: {}", granted.name, limits.as_deref().unwrap_or("no limit")))?;
+    output::line(format_args!("The key `{}` now has: {}", grant.name, limits.as_deref().unwrap_or("no limit")))?;
     warn(&key);
     Ok(())
 }

@@ -1,10 +1,10 @@
 mod auth;
+mod banner;
 mod chat;
 mod check;
 mod doctor;
 mod explain;
 mod freshness;
-mod greeting;
 mod health;
 mod init;
 mod keys;

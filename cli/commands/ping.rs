@@ -11,13 +11,13 @@ use waypost_registry::CommandError;
 use super::serve::reachable;
 use crate::{context::Context, output};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) fn ping(context: &Context) -> Result<(), CommandError> {
     let address = reachable(context.sources.load()?.settings.server.listen);
     let status = || {
-        let mut socket = TcpStream::connect_timeout(&address, PATIENCE)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        let mut socket = TcpStream::connect_timeout(&address, TIMEOUT)?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
         socket.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
         BufReader::new(socket).lines().next().transpose()
     };

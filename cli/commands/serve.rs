@@ -15,7 +15,7 @@ use waypost_config::{Config, ConfigError, Sources, Watch};
 use waypost_proxy::{Gateway, Runtime};
 use waypost_registry::{CliHost, CommandError, Host};
 
-use super::greeting;
+use super::banner;
 use crate::{context::Context, logging, output};
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
@@ -26,14 +26,14 @@ pub(crate) async fn serve(context: &Context) -> Result<(), CommandError> {
     let config = context.sources.load()?;
     watch.follow(&config);
     context.logs.set(logging::start(&config.env)?).ok();
-    let asked = config.settings.server.listen;
+    let configured = config.settings.server.listen;
     let (gateway, listener) = start(context, config.clone()).await?;
     let bound = listener.local_addr()?;
 
-    let greet = greeting::print(&gateway, config, base_url(bound));
-    let reloads = reload_on_change(context, watch, gateway.clone(), (asked, bound))?;
+    let print_banner = banner::print(&gateway, config, base_url(bound));
+    let reloads = reload_on_change(context, watch, gateway.clone(), (configured, bound))?;
     let services = run_services(gateway.host(), stop_signals(1)?);
-    run(gateway.clone(), listener, async { _ = tokio::join!(greet, reloads, services) }).await
+    run(gateway.clone(), listener, async { _ = tokio::join!(print_banner, reloads, services) }).await
 }
 
 /// Ticks the plugins' background services until `stop`, so that a draining server starts no new work.
@@ -74,12 +74,12 @@ impl CliHost for Context {
         async { Ok(self.start(self.runtime().await?).await?.host()) }.boxed_local()
     }
 
-    fn serve(&self, config: Config, greet: fn(&str) -> String) -> LocalBoxFuture<'_, Result<(), CommandError>> {
+    fn serve(&self, config: Config, make_banner: fn(&str) -> String) -> LocalBoxFuture<'_, Result<(), CommandError>> {
         async move {
             self.logs.set(logging::start(&self.sources.process_env)?).ok();
             let (gateway, listener) = start(self, config).await?;
-            let greeting = greet(&base_url(listener.local_addr()?));
-            run(gateway, listener, async { _ = output::line(greeting) }).await
+            let banner = make_banner(&base_url(listener.local_addr()?));
+            run(gateway, listener, async { _ = output::line(banner) }).await
         }
         .boxed_local()
     }
@@ -88,10 +88,10 @@ impl CliHost for Context {
 async fn start(context: &Context, config: Config) -> Result<(Arc<Gateway>, TcpListener), CommandError> {
     // Each stream holds two sockets, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(u64::MAX).ok();
-    let asked = config.settings.server.listen;
+    let configured = config.settings.server.listen;
     Runtime::check_exposure(&config.settings)?;
-    let listener = waypost_proxy::bind(asked)
-        .map_err(|error| format!("cannot listen on {asked}: {error}. Choose another address with --listen"))?;
+    let listener = waypost_proxy::bind(configured)
+        .map_err(|error| format!("cannot listen on {configured}: {error}. Choose another address with --listen"))?;
     let runtime = compile(context, config, listener.local_addr()?).await?;
     runtime.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     Ok((context.start(runtime).await?, listener))
@@ -108,15 +108,15 @@ async fn compile(context: &Context, mut config: Config, bound: SocketAddr) -> Re
 async fn run(
     gateway: Arc<Gateway>,
     listener: TcpListener,
-    beside: impl Future<Output = ()>,
+    background: impl Future<Output = ()>,
 ) -> Result<(), CommandError> {
     let stop = stop_signals(1)?.map(|()| tracing::info!("stopping"));
-    let (drained, hurry) = (pin!(drain_services(gateway.clone(), stop_signals(1)?)), pin!(stop_signals(2)?));
+    let (drained, forced) = (pin!(drain_services(gateway.clone(), stop_signals(1)?)), pin!(stop_signals(2)?));
     // The server task always runs to completion, because it writes the records of the requests that it cuts off.
     let serving = tokio::spawn(waypost_proxy::serve(gateway, listener, stop, stop_signals(2)?));
     tokio::select! {
-        (stopped, _) = join(serving, select(drained, hurry)) => stopped?,
-        () = beside.then(|()| future::pending()) => {}
+        (stopped, _) = join(serving, select(drained, forced)) => stopped?,
+        () = background.then(|()| future::pending()) => {}
     }
     Ok(())
 }
@@ -137,7 +137,7 @@ fn reload_on_change(
     context: &Context,
     mut watch: Watch,
     gateway: Arc<Gateway>,
-    (asked, bound): (SocketAddr, SocketAddr),
+    (configured, bound): (SocketAddr, SocketAddr),
 ) -> io::Result<impl Future<Output = ()>> {
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
@@ -151,7 +151,7 @@ fn reload_on_change(
                 let reloaded = async {
                     let config = context.sources.load()?;
                     watch.follow(&config);
-                    if config.settings.server.listen != asked {
+                    if config.settings.server.listen != configured {
                         tracing::warn!("server.listen changes only at a restart; still serving on {bound}");
                     }
                     compile(context, config, bound).await

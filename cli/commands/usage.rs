@@ -2,10 +2,10 @@ use serde_json::{Map, Value};
 use waypost_proxy::usage;
 use waypost_registry::CommandError;
 
-use super::keys::asked;
+use super::keys::admin_error;
 use crate::{args::Format, context::Context, output};
 
-const SHOWN: [(&str, &str); 6] = [
+const COLUMNS: [(&str, &str); 6] = [
     ("requests", "REQUESTS"),
     ("failed", "FAILED"),
     ("input_tokens", "INPUT"),
@@ -38,7 +38,8 @@ pub(crate) struct Usage {
 
 pub(crate) async fn usage(context: &Context, args: Usage) -> Result<(), CommandError> {
     let given = [("by", args.by), ("since", args.since), ("until", args.until), ("key", args.key)];
-    let query = usage::query(given.into_iter().filter_map(|(name, value)| Some((name, value?)))).map_err(asked)?;
+    let query =
+        usage::query(given.into_iter().filter_map(|(name, value)| Some((name, value?)))).map_err(admin_error)?;
     let report = usage::report(&context.stores()?, &query).await?;
     if args.format.json {
         return Ok(output::json(&report)?);
@@ -59,8 +60,8 @@ pub(crate) async fn usage(context: &Context, args: Usage) -> Result<(), CommandE
         cost if name == "cost_usd" => format!("${:.4}", cost.as_f64().unwrap_or_default()),
         value => output::plain(value),
     };
-    let columns = || names.iter().map(String::as_str).chain(SHOWN.map(|(name, _)| name));
-    let header = names.iter().map(|name| name.to_uppercase()).chain(SHOWN.map(|(_, title)| title.to_owned()));
+    let columns = || names.iter().map(String::as_str).chain(COLUMNS.map(|(name, _)| name));
+    let header = names.iter().map(|name| name.to_uppercase()).chain(COLUMNS.map(|(_, title)| title.to_owned()));
     let rows = groups.iter().chain([&report]).map(|row| columns().map(|name| cell(row, name)).collect::<Vec<_>>());
     output::table(header, rows)?;
     for (count, what) in [("estimated", "have estimated tokens"), ("unpriced", "used a model whose price is unknown")] {
