@@ -65,7 +65,7 @@ impl Agent {
         let editor = self.editor(connection, request.session_id, request.cwd)?;
         // Stop any running prompt first, or it would later overwrite the transcript that is loaded here.
         if let Ok(open) = self.session(&editor.session) {
-            open.settle().await;
+            open.cancel_and_wait().await;
         }
         let transcript = Transcript::load(&*self.host, &editor.session).await?;
         transcript.replay(&editor);

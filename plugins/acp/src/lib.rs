@@ -5,11 +5,11 @@ mod content;
 mod editor;
 mod error;
 mod files;
+mod rpc;
 mod servers;
 mod session;
 mod transcript;
 mod turn;
-mod wire;
 
 use clap::{ArgMatches, Command};
 use futures_util::{FutureExt, future::LocalBoxFuture};
@@ -45,7 +45,7 @@ impl CliCommand for Acp {
             // Editors often stop an agent with a signal, and the ledger must still be written.
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             tokio::select! {
-                served = wire::serve(&agent) => served?,
+                served = rpc::serve(&agent) => served?,
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }

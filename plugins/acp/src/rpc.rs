@@ -35,21 +35,21 @@ pub(crate) async fn serve(agent: &Arc<Agent>) -> acp::Result<()> {
         )
         .on_receive_request(
             async |request: LoadSessionRequest, responder, connection: Connection| {
-                later(&connection, responder, agent.clone().load_session(request, connection.clone()))
+                respond_later(&connection, responder, agent.clone().load_session(request, connection.clone()))
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async |request: SetSessionConfigOptionRequest, responder, connection: Connection| {
                 let session = agent.session(&request.session_id);
-                later(&connection, responder, async { session?.choose_model(request).await })
+                respond_later(&connection, responder, async { session?.choose_model(request).await })
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async |request: PromptRequest, responder, connection: Connection| {
                 let answer = agent.session(&request.session_id).map(|session| session.prompt(request.prompt));
-                later(&connection, responder, async { answer?.await.map(PromptResponse::new) })
+                respond_later(&connection, responder, async { answer?.await.map(PromptResponse::new) })
             },
             on_receive_request!(),
         )
@@ -67,11 +67,11 @@ pub(crate) async fn serve(agent: &Arc<Agent>) -> acp::Result<()> {
             },
             on_receive_notification!(),
         )
-        .connect_to(Lines::new(SinkExt::<String>::sink_map_err(outgoing, broken), incoming.map_err(broken)))
+        .connect_to(Lines::new(SinkExt::<String>::sink_map_err(outgoing, io_error), incoming.map_err(io_error)))
         .await
 }
 
-fn later<T: JsonRpcResponse>(
+fn respond_later<T: JsonRpcResponse>(
     connection: &Connection,
     responder: Responder<T>,
     answer: impl Future<Output = Result<T, Error>> + Send + 'static,
@@ -79,7 +79,7 @@ fn later<T: JsonRpcResponse>(
     connection.spawn(answer.map(|answer| responder.respond_with_result(answer.map_err(Into::into))))
 }
 
-fn broken(error: LinesCodecError) -> io::Error {
+fn io_error(error: LinesCodecError) -> io::Error {
     match error {
         LinesCodecError::Io(error) => error,
         LinesCodecError::MaxLineLengthExceeded => {

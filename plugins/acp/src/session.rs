@@ -98,7 +98,7 @@ impl Session {
     }
 
     /// Cancels the running prompt, if any, and waits until its transcript is saved.
-    pub(crate) async fn settle(&self) {
+    pub(crate) async fn cancel_and_wait(&self) {
         self.cancel();
         drop(self.state.lock().await);
     }

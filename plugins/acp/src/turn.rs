@@ -16,7 +16,7 @@ use crate::{
     session::State,
 };
 
-const CUT_SHORT: &str = "The user cancelled the turn before this call had a result.";
+const CANCELLED_RESULT: &str = "The user cancelled the turn before this call had a result.";
 
 pub(crate) struct Turn<'a> {
     editor: &'a Editor,
@@ -46,10 +46,10 @@ impl<'a> Turn<'a> {
             outcome = self.read(events) => outcome,
         };
         if let Some((id, _)) = &self.call {
-            self.editor.update_call(id, content::result(&json!({"content": CUT_SHORT}), true));
+            self.editor.update_call(id, content::result(&json!({"content": CANCELLED_RESULT}), true));
         }
         let transcript = &mut self.state.transcript;
-        transcript.answer_open_calls(CUT_SHORT);
+        transcript.answer_open_calls(CANCELLED_RESULT);
         if !self.text.is_empty() {
             transcript.messages.push(json!({"role": "assistant", "content": self.text}));
         }
