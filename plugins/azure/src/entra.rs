@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Errands, Identity, Lease};
 
-use crate::errands::AzureErrands;
+use crate::sdk::SdkAdapter;
 
 const PUBLIC_AUTHORITY: &str = "https://login.microsoftonline.com";
 /// On another cloud the metadata service answers 404, which the Azure SDK keeps retrying.
@@ -36,7 +36,7 @@ pub(crate) struct EntraId {
 
 impl EntraId {
     pub(crate) fn new(errands: Errands, scope: String) -> Self {
-        let sources = Sources { errands: Arc::new(AzureErrands(errands)), scope };
+        let sources = Sources { errands: Arc::new(SdkAdapter(errands)), scope };
         Self { sources: Arc::new(sources), bearer: Lease::default() }
     }
 }
@@ -55,7 +55,7 @@ impl Identity for EntraId {
 }
 
 struct Sources {
-    errands: Arc<AzureErrands>,
+    errands: Arc<SdkAdapter>,
     scope: String,
 }
 

@@ -1,7 +1,7 @@
 //! Azure Foundry and Azure OpenAI. They speak the standard dialects, so this adds only catalog data and Entra ID auth.
 
 mod entra;
-mod errands;
+mod sdk;
 
 use std::sync::Arc;
 

@@ -13,10 +13,10 @@ use http::{HeaderName, HeaderValue};
 use waypost_registry::{Call, Errands};
 
 #[derive(Debug)]
-pub(crate) struct AzureErrands(pub Errands);
+pub(crate) struct SdkAdapter(pub Errands);
 
 #[async_trait]
-impl HttpClient for AzureErrands {
+impl HttpClient for SdkAdapter {
     async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
         let call = call(request).with_kind(ErrorKind::DataConversion)?;
         // Not `ErrorKind::Connection`, which the SDK would retry for a minute on a machine with no metadata service.
@@ -38,7 +38,7 @@ fn call(request: &Request) -> http::Result<Call> {
 }
 
 #[async_trait]
-impl Executor for AzureErrands {
+impl Executor for SdkAdapter {
     async fn run(&self, program: &OsStr, args: &[&OsStr]) -> io::Result<Output> {
         self.0.run(program, args, &["AZURE_CONFIG_DIR"]).await
     }
