@@ -16,7 +16,7 @@ use waypost_registry::{Completion, ContextEngine, Host, Origin, Plugin, Registri
 const CACHE_BYTES: u64 = 32 << 20;
 const MAX_SUMMARY_TOKENS: u64 = 4096;
 /// The most transcript that one summariser call gets. It is halved after each context overflow.
-const MAX_PIECE_BYTES: usize = 400_000;
+const MAX_CHUNK_BYTES: usize = 400_000;
 const MAX_CALLS: usize = 24;
 const INSTRUCTIONS: &str = "You keep notes on a conversation, for an assistant who must carry it on and cannot read it. \
     You are given your notes so far and the next part of the transcript. Write the new notes, which replace both. Keep \
@@ -50,7 +50,7 @@ impl ContextEngine for Compressor {
     fn summarise<'a>(
         &'a self,
         passages: &'a [Passage],
-        room: u64,
+        budget: u64,
         origin: &'a Origin,
         host: &'a dyn Host,
     ) -> BoxFuture<'a, Result<Summary, String>> {
@@ -58,18 +58,18 @@ impl ContextEngine for Compressor {
             let cuts = cuts(origin.caller.owner(), passages);
             let known = |cut: &Cut| Some((cut.at, self.0.get(&cut.key)?));
             let fits = |cut: &Cut| {
-                known(cut).filter(|(_, text)| cut.tokens_after + estimate_tokens(text.len() as u64) <= room)
+                known(cut).filter(|(_, text)| cut.tokens_after + estimate_tokens(text.len() as u64) <= budget)
             };
             if let Some((replaces, text)) = cuts.iter().find_map(fits) {
                 return Ok(Summary { replaces, text: text.to_string() });
             }
 
             // Keep at most half of the token budget as recent turns. The rest is for the summary and future turns.
-            let cut = cuts.iter().find(|cut| cut.tokens_after <= room / 2).or(cuts.last());
+            let cut = cuts.iter().find(|cut| cut.tokens_after <= budget / 2).or(cuts.last());
             let cut = cut.ok_or("there are no old turns")?;
             let (from, notes) = cuts[..cut.at].iter().rev().find_map(known).unwrap_or_default();
             let transcript: String = passages[from..cut.at].iter().map(|passage| &*passage.text).collect();
-            let limit = (room.saturating_sub(cut.tokens_after) / 2).min(MAX_SUMMARY_TOKENS);
+            let limit = (budget.saturating_sub(cut.tokens_after) / 2).min(MAX_SUMMARY_TOKENS);
             let text = Summariser { host, origin, limit }.fold(notes.to_string(), &transcript).await?;
             self.0.insert(cut.key, text.as_str().into());
             Ok(Summary { replaces: cut.at, text })
@@ -105,10 +105,10 @@ struct Summariser<'a> {
 
 impl Summariser<'_> {
     async fn fold(&self, mut notes: String, mut transcript: &str) -> Result<String, String> {
-        let mut size = MAX_PIECE_BYTES;
+        let mut size = MAX_CHUNK_BYTES;
         for _ in 0..MAX_CALLS {
-            let (piece, rest) = transcript.split_at(transcript.ceil_char_boundary(size));
-            match self.host.complete(self.request(&notes, piece)).await {
+            let (chunk, rest) = transcript.split_at(transcript.ceil_char_boundary(size));
+            match self.host.complete(self.request(&notes, chunk)).await {
                 Ok(reply) => {
                     let text = reply.body["choices"][0]["message"]["content"].as_str().map(str::trim);
                     text.filter(|text| !text.is_empty())
@@ -116,7 +116,7 @@ impl Summariser<'_> {
                         .clone_into(&mut notes);
                     transcript = rest;
                 }
-                Err(error) if error.is_overflow() && piece.len() > 1024 => size = piece.len().div_ceil(2),
+                Err(error) if error.is_overflow() && chunk.len() > 1024 => size = chunk.len().div_ceil(2),
                 Err(error) => return Err(format!("aux:compression failed: {error}")),
             }
             if transcript.is_empty() {
@@ -126,10 +126,10 @@ impl Summariser<'_> {
         Err(format!("it takes over {MAX_CALLS} calls; give auxiliary.compression a model with a larger window"))
     }
 
-    fn request(&self, notes: &str, piece: &str) -> Completion {
+    fn request(&self, notes: &str, chunk: &str) -> Completion {
         let messages = json!([
             {"role": "system", "content": format!("{INSTRUCTIONS}, in at most {} words.", self.limit / 2)},
-            {"role": "user", "content": format!("<notes>\n{notes}\n</notes>\n<transcript>\n{piece}</transcript>")},
+            {"role": "user", "content": format!("<notes>\n{notes}\n</notes>\n<transcript>\n{chunk}</transcript>")},
         ]);
         // Double the limit, since a reasoning model's thinking also counts against `max_tokens`.
         let body = json!({"model": "aux:compression", "messages": messages, "max_tokens": (self.limit * 2).max(256)});
