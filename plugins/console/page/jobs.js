@@ -6,7 +6,7 @@ const jobsPage = {
   title: "Jobs",
   isLive: true,
   // Pause the refresh while the form has input, which a redraw would erase.
-  isHeld: () => [...document.querySelectorAll("main form [name]")].some((control) => control.value),
+  isPaused: () => [...document.querySelectorAll("main form [name]")].some((control) => control.value),
   async load() {
     if (!(await api("/v1/registry/routes")).data.some((route) => route.name === "/admin/cron")) return null;
     const { jobs } = await api("/admin/cron");

@@ -11,7 +11,7 @@ function report(error) {
 }
 
 async function show() {
-  const [name, turn] = [currentName(), ++latest];
+  const [name, generation] = [currentName(), ++latest];
   const page = PAGES[name];
   document.title = `${page.title} · Waypost`;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
@@ -19,7 +19,7 @@ async function show() {
   try {
     const data = await page.load();
     const state = JSON.stringify([name, chosen, newKey, data]);
-    if (turn !== latest) return;
+    if (generation !== latest) return;
     isLocked = false;
     report(null);
     if (state === drawn) return;
@@ -28,7 +28,7 @@ async function show() {
     document.getElementById(focused)?.focus();
     drawn = state;
   } catch (error) {
-    if (turn === latest) (error instanceof Locked ? askForKey : report)(error);
+    if (generation === latest) (error instanceof Locked ? askForKey : report)(error);
   }
 }
 
@@ -64,6 +64,6 @@ leave.onclick = () => act(() => sessionStorage.removeItem("key"));
 onhashchange = () => act(() => (newKey = null));
 setInterval(() => {
   const page = PAGES[currentName()];
-  if (page.isLive && !isLocked && !document.hidden && !page.isHeld?.()) show();
+  if (page.isLive && !isLocked && !document.hidden && !page.isPaused?.()) show();
 }, REFRESH_MS);
 show();

@@ -31,8 +31,8 @@ const playgroundPage = {
 async function streamAnswer(model, content, signal, route, answer) {
   const body = { model, stream: true, messages: [{ role: "user", content }] };
   const response = await send("/v1/chat/completions", { method: "POST", headers: { "x-waypost-surface": "console" }, body, signal });
-  const showRoute = (told) =>
-    route.replaceChildren(facts({ Provider: told("provider"), Model: told("model"), "Chosen by": told("source"), Calls: told("attempts"), Changed: told("changed") }));
+  const showRoute = (header) =>
+    route.replaceChildren(facts({ Provider: header("provider"), Model: header("model"), "Chosen by": header("source"), Calls: header("attempts"), Changed: header("changed") }));
   showRoute((name) => response.headers.get(`x-waypost-${name}`));
   if (!response.ok) throw new Error((await response.json()).error.message);
 

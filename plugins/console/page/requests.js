@@ -5,7 +5,7 @@ const requestsPage = {
   title: "Requests",
   isLive: true,
   // Pause the refresh while a request is expanded, so that rows don't move under the reader.
-  isHeld: () => document.querySelector("details[open]"),
+  isPaused: () => document.querySelector("details[open]"),
   load: async () => (await api("/admin/requests?limit=200")).requests,
   draw(requests) {
     const filters = { all: () => true, fallbacks: (it) => it.trail.length > 1, failures: (it) => tone(it.outcome) !== "good" };
