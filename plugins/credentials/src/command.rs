@@ -19,8 +19,8 @@ use waypost_registry::{CredentialSource, Errands, Found, KeySource, Lease, Lifel
 use crate::{bearer::seconds, unusable};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-const DEFAULT_LIFE: Duration = Duration::from_secs(900);
-const SHORTEST_LIFE: Duration = Duration::from_secs(2);
+const DEFAULT_TTL: Duration = Duration::from_secs(900);
+const MIN_TTL: Duration = Duration::from_secs(2);
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
 /// The cached keys, by command. The old config keeps each alive while the new one is built, so a reload reruns nothing.
@@ -61,8 +61,8 @@ impl KeySource for KeyCommand {
             let mut command = self.errands.command("/bin/sh".as_ref(), &variables);
             command.args(["-c", self.script.expose_secret()]).stdout(Stdio::piped()).stderr(Stdio::null());
             async {
-                let printed = timeout(TIMEOUT, run(command)).await.unwrap_or(Err(Fault::Slow));
-                printed.and_then(|text| parse(&text)).map_err(|fault| unusable(format!("key_cmd {fault}")))
+                let printed = timeout(TIMEOUT, run(command)).await.unwrap_or(Err(Error::Timeout));
+                printed.and_then(|text| parse(&text)).map_err(|error| unusable(format!("key_cmd {error}")))
             }
         };
         self.lease.get_detached(look_up).boxed()
@@ -74,41 +74,41 @@ impl KeySource for KeyCommand {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum Error {
     #[error("could not be run: {0}")]
     Io(#[from] io::Error),
     #[error("did not end within {TIMEOUT:?}; it must not wait for input")]
-    Slow,
+    Timeout,
     #[error("failed ({0}); run it by hand to see why, and list the variables that it needs in key_cmd_env")]
     Failed(std::process::ExitStatus),
     #[error("must print one key and nothing else, or JSON with an `access_token`")]
     NoKey,
     #[error("printed nothing; list the variables that it needs in key_cmd_env")]
-    Silent,
+    NoOutput,
 }
 
-async fn run(mut command: Command) -> Result<String, Fault> {
+async fn run(mut command: Command) -> Result<String, Error> {
     let lifeline = Lifeline::new()?;
     let (mut child, mut printed) = (command.process_group(lifeline.group()).spawn()?, Vec::new());
-    child.stdout.take().ok_or(Fault::NoKey)?.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut printed).await?;
+    child.stdout.take().ok_or(Error::NoKey)?.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut printed).await?;
     if printed.len() == MAX_OUTPUT_BYTES {
-        return Err(Fault::NoKey);
+        return Err(Error::NoKey);
     }
     match child.wait().await? {
-        status if status.success() => String::from_utf8(printed).map_err(|_| Fault::NoKey),
-        status => Err(Fault::Failed(status)),
+        status if status.success() => String::from_utf8(printed).map_err(|_| Error::NoKey),
+        status => Err(Error::Failed(status)),
     }
 }
 
-fn parse(printed: &str) -> Result<(SecretString, Duration), Fault> {
+fn parse(printed: &str) -> Result<(SecretString, Duration), Error> {
     let printed = printed.trim_start_matches('\u{feff}').trim();
     if printed.is_empty() {
-        return Err(Fault::Silent);
+        return Err(Error::NoOutput);
     }
     let json: Value = serde_json::from_str(printed).unwrap_or_default();
     let key = if printed.starts_with('{') { json["access_token"].as_str().unwrap_or_default() } else { printed };
     if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Fault::NoKey);
+        return Err(Error::NoKey);
     }
-    Ok((key.into(), seconds(&json["expires_in"]).map_or(DEFAULT_LIFE, Duration::from_secs).max(SHORTEST_LIFE)))
+    Ok((key.into(), seconds(&json["expires_in"]).map_or(DEFAULT_TTL, Duration::from_secs).max(MIN_TTL)))
 }

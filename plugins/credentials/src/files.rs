@@ -34,18 +34,18 @@ pub(crate) struct CliLogins;
 impl CredentialSource for CliLogins {
     fn credentials(&self, config: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
         let has_its_own = settings.endpoint.names_a_key() || settings.oauth.client_id.is_some();
-        if has_its_own { Vec::new() } else { borrow(config, spec).map(Ok).into_iter().collect() }
+        if has_its_own { Vec::new() } else { cli_login(config, spec).map(Ok).into_iter().collect() }
     }
 }
 
 /// A file with no login in it is not an error, since most users who have the file never use this provider.
-fn borrow(config: &Config, spec: &ProviderSpec) -> Option<Pooled> {
+fn cli_login(config: &Config, spec: &ProviderSpec) -> Option<Pooled> {
     let (login, env) = (spec.cli_login.as_ref()?, &config.env);
     let moved = env.get(&login.folder_env).map(|folder| env.path(folder));
     let folder = moved.or_else(|| Some(env.user_home()?.join(&login.folder)))?;
     let file = serde_json::from_str(&config.read_and_follow(&folder.join(&login.file)).ok()??).ok()?;
     let token = bearer::text_at(&file, &login.token)?;
-    let identity = Arc::new(Borrowed {
+    let identity = Arc::new(CliLogin {
         headers: ClaimHeaders::of(spec).with_bearer(token)?,
         expires_at: bearer::expiry(token),
         command: login.command.clone(),
@@ -53,13 +53,13 @@ fn borrow(config: &Config, spec: &ProviderSpec) -> Option<Pooled> {
     Some(Pooled { label: login.command.clone(), secret: PooledSecret::Login { name: token.to_owned(), identity } })
 }
 
-struct Borrowed {
+struct CliLogin {
     headers: HeaderMap,
     expires_at: Option<u64>,
     command: String,
 }
 
-impl Identity for Borrowed {
+impl Identity for CliLogin {
     fn authorize<'a>(&'a self, call: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
         if self.expires_at.is_some_and(|expiry| expiry <= unix_seconds()) {
             let message = format!("the login has expired; use its own program once, or run `{}`", self.command);

@@ -126,7 +126,7 @@ impl Store {
         if self.is_due(&login) {
             match self.renew().await {
                 Ok(renewed) => login = renewed,
-                Err(error) if self.life(&login).is_zero() => {
+                Err(error) if self.time_left(&login).is_zero() => {
                     // The rejection may have been transient, or for one model only, so let the next look-up try again.
                     *self.refused() = None;
                     return Err(error);
@@ -135,8 +135,8 @@ impl Store {
             }
         }
         let headers = self.claim_headers.with_bearer(&login.access_token).ok_or(Error::Missing("access_token"))?;
-        let life = self.life(&login).max(Duration::from_secs(2));
-        Ok((Token { text: login.access_token.into(), headers }, life))
+        let time_left = self.time_left(&login).max(Duration::from_secs(2));
+        Ok((Token { text: login.access_token.into(), headers }, time_left))
     }
 
     async fn renew(&self) -> Result<SavedLogin, Error> {
@@ -169,7 +169,7 @@ impl Store {
         file.login(&self.id).ok_or_else(|| self.client.logged_out("it was removed"))
     }
 
-    fn life(&self, login: &SavedLogin) -> Duration {
+    fn time_left(&self, login: &SavedLogin) -> Duration {
         if self.refused().as_deref() == Some(&login.access_token) {
             return Duration::ZERO;
         }
@@ -177,8 +177,8 @@ impl Store {
     }
 
     fn is_due(&self, login: &SavedLogin) -> bool {
-        let whole_life = login.expires_at.unwrap_or(u64::MAX).saturating_sub(login.obtained_at);
-        self.life(login).as_secs() <= MARGIN_SECONDS.min(whole_life / 2)
+        let lifetime = login.expires_at.unwrap_or(u64::MAX).saturating_sub(login.obtained_at);
+        self.time_left(login).as_secs() <= MARGIN_SECONDS.min(lifetime / 2)
     }
 
     fn refused(&self) -> MutexGuard<'_, Option<Arc<str>>> {

@@ -13,11 +13,11 @@ use url::{Host, Url};
 use super::{Error, Person, service::error_code};
 
 /// Connections are served concurrently, because browsers open spare ones and send nothing on them.
-const VISITS_AT_ONCE: usize = 16;
-const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 16;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
 
-type Verdict = Result<String, Error>;
+type Outcome = Result<String, Error>;
 
 pub(super) struct Callback<'a> {
     pub uri: Url,
@@ -37,48 +37,48 @@ impl<'a> Callback<'a> {
         Ok(Self { uri, state, listener })
     }
 
-    pub(super) async fn code(&self, person: &Person<'_>) -> Verdict {
+    pub(super) async fn code(&self, person: &Person<'_>) -> Outcome {
         tokio::select! {
-            verdict = self.visited() => verdict,
-            verdict = self.pasted(person) => verdict,
+            outcome = self.redirected() => outcome,
+            outcome = self.pasted(person) => outcome,
         }
     }
 
-    async fn visited(&self) -> Verdict {
-        let visits = stream::repeat(()).then(|()| self.listener.accept()).map(async |accepted| match accepted {
-            Ok((connection, _)) => timeout(VISIT_TIMEOUT, self.serve(connection)).await.ok().flatten(),
+    async fn redirected(&self) -> Outcome {
+        let connections = stream::repeat(()).then(|()| self.listener.accept()).map(async |accepted| match accepted {
+            Ok((connection, _)) => timeout(CONNECTION_TIMEOUT, self.serve(connection)).await.ok().flatten(),
             Err(error) => Some(Err(error.into())),
         });
-        let verdicts = visits.buffer_unordered(VISITS_AT_ONCE).filter_map(std::future::ready);
-        pin!(verdicts).next().await.unwrap_or(Err(Error::Expired))
+        let outcomes = connections.buffer_unordered(MAX_CONNECTIONS).filter_map(std::future::ready);
+        pin!(outcomes).next().await.unwrap_or(Err(Error::Expired))
     }
 
-    async fn serve(&self, mut connection: TcpStream) -> Option<Verdict> {
+    async fn serve(&self, mut connection: TcpStream) -> Option<Outcome> {
         let mut lines = BufReader::new((&mut connection).take(MAX_REQUEST_BYTES)).lines();
         let request = lines.next_line().await.ok()??;
         // Closing with headers unread would reset the connection.
         while !lines.next_line().await.ok()??.is_empty() {}
-        let verdict = self.read(request.split(' ').nth(1)?);
-        let (status, text) = match verdict {
+        let outcome = self.read(request.split(' ').nth(1)?);
+        let (status, text) = match outcome {
             Some(_) => ("200 OK", "You can close this page and go back to the terminal."),
             None => ("404 Not Found", "This is not the login that Waypost is waiting for."),
         };
         let head = format!("HTTP/1.1 {status}\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n");
         connection.write_all((head + text).as_bytes()).await.ok();
-        verdict
+        outcome
     }
 
-    async fn pasted(&self, person: &Person<'_>) -> Verdict {
+    async fn pasted(&self, person: &Person<'_>) -> Outcome {
         loop {
             match self.read((person.ask)().await.trim()) {
-                Some(verdict) => return verdict,
+                Some(outcome) => return outcome,
                 None => (person.tell)(&format!("That is not this login's address, which starts with {}?", self.uri)),
             }
         }
     }
 
     /// Extracts the code or error from a redirect URL, or returns `None` if its path or `state` is not this login's.
-    fn read(&self, address: &str) -> Option<Verdict> {
+    fn read(&self, address: &str) -> Option<Outcome> {
         let url = self.uri.join(address).ok().filter(|url| url.path() == self.uri.path())?;
         let field = |name| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
         if self.state.is_some() && field("state").as_deref() != self.state {

@@ -12,7 +12,7 @@ use url::Url;
 use super::{Client, Error, Person, callback::Callback, random, service::is_loopback_http};
 
 const REDIRECT_URI: &str = "http://127.0.0.1:0/callback";
-const PATIENCE: Duration = Duration::from_secs(900);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(900);
 
 impl Client {
     pub(super) async fn by_pkce(&self, person: &Person<'_>) -> Result<Value, Error> {
@@ -22,21 +22,21 @@ impl Client {
         let wanted = wanted.ok_or_else(|| self.bad("redirect_uri", "must be like http://127.0.0.1:8765/callback"))?;
         let (verifier, state) = (random()?, random()?);
         let callback = Callback::listen(wanted, (!oauth.issues_key).then_some(state.as_str())).await?;
-        let back = callback.uri.as_str();
+        let redirect_uri = callback.uri.as_str();
 
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
         let mut query = vec![("code_challenge", challenge.as_str()), ("code_challenge_method", "S256")];
         if oauth.issues_key {
-            query.push(("callback_url", back));
+            query.push(("callback_url", redirect_uri));
         } else {
             query.extend([("response_type", "code"), ("client_id", self.client_id()?)]);
-            query.extend([("redirect_uri", back), ("state", &state)]);
+            query.extend([("redirect_uri", redirect_uri), ("state", &state)]);
             query.extend(oauth.scope.as_deref().map(|scope| ("scope", scope)));
         }
         page.query_pairs_mut().extend_pairs(query);
         (person.tell)(&format!("Open this page to log in:\n\n  {page}\n"));
         (person.tell)("If the browser is on another machine, paste the address where it ends up.");
-        let code = timeout(PATIENCE, callback.code(person)).await.map_err(|_| Error::Expired)??;
+        let code = timeout(LOGIN_TIMEOUT, callback.code(person)).await.map_err(|_| Error::Expired)??;
 
         if oauth.issues_key {
             let body = json!({"code": code, "code_verifier": verifier, "code_challenge_method": "S256"});
@@ -45,7 +45,7 @@ impl Client {
         let form = [
             ("grant_type", "authorization_code"),
             ("code", &code),
-            ("redirect_uri", back),
+            ("redirect_uri", redirect_uri),
             ("code_verifier", &verifier),
         ];
         self.post_form(self.token_url()?, &form, HeaderMap::new()).await
