@@ -12,7 +12,7 @@ use crate::{
     error::Error,
     job::Job,
     jobs::Jobs,
-    store::{JOURNALS, Run, lasting},
+    store::{JOURNALS, Run, permanent},
 };
 
 const MAX_IDENTITY_BYTES: u64 = 64 << 10;
@@ -47,7 +47,7 @@ impl<'a> Cycle<'a> {
     pub(crate) async fn begin(jobs: &'a Jobs, job: &'a Job, origin: &'a Origin, run: &mut Run) -> Result<Self, Error> {
         let mut journal: Journal = jobs.store.get(JOURNALS, &job.name).await?.unwrap_or_default();
         journal.cycles += 1;
-        jobs.store.put(JOURNALS, lasting(&job.name, &journal)).await?;
+        jobs.store.put(JOURNALS, permanent(&job.name, &journal)).await?;
         run.cycle = Some(journal.cycles);
         jobs.host.tell(HookPoint::OnCycleStart, json!({"job": job.name, "cycle_num": run.cycle}), origin);
         Ok(Self { jobs, job, origin, journal })
@@ -84,7 +84,7 @@ impl<'a> Cycle<'a> {
         let text = text[..text.floor_char_boundary(MAX_ENTRY_BYTES)].to_owned();
         entries.push(Entry { cycle: *cycles, time: Timestamp::now(), text });
         entries.drain(..entries.len().saturating_sub(ENTRIES_KEPT));
-        Ok(self.jobs.store.put(JOURNALS, lasting(&self.job.name, &self.journal)).await?)
+        Ok(self.jobs.store.put(JOURNALS, permanent(&self.job.name, &self.journal)).await?)
     }
 
     pub(crate) async fn remember(&self, text: &str) -> Result<(), Error> {
@@ -101,7 +101,7 @@ impl<'a> Cycle<'a> {
 }
 
 /// Fires the `on_cycle_end` hook if the run began a cycle, whatever its outcome.
-pub(crate) fn tell_of_end(jobs: &Jobs, job: &Job, run: &Run) {
+pub(crate) fn fire_end_hook(jobs: &Jobs, job: &Job, run: &Run) {
     if let Some(number) = run.cycle {
         let arguments = json!({"job": job.name, "cycle_num": number, "result": run});
         jobs.host.tell(HookPoint::OnCycleEnd, arguments, &job.origin(&run.id));

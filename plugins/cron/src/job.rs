@@ -133,7 +133,7 @@ impl Settings {
     }
 
     /// A message about the first destination, memory provider or skill that the job needs and that is not registered.
-    pub(crate) fn lack(&self, job: &Job, registries: &Registries) -> Option<String> {
+    pub(crate) fn missing_dependency(&self, job: &Job, registries: &Registries) -> Option<String> {
         let memory = || self.memory.choose(registries).err().filter(|_| job.spec.memory).map(|error| error.0);
         let skill = || job.spec.skills.iter().find(|name| registries.skills.get(name).is_none()).map(|it| no_skill(it));
         registries.missing_destination(&job.spec.deliver).or_else(memory).or_else(skill)

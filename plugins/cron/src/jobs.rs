@@ -15,7 +15,7 @@ use crate::{
     job::{Job, Settings, Spec},
     lease::Lease,
     schedule,
-    store::{JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, lasting, read, runs_of},
+    store::{JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of},
 };
 
 const MAX_ADDED: usize = 1000;
@@ -90,7 +90,9 @@ impl Jobs {
             spec.schedule = format!("{time:.0}");
         }
         let job = Job::new(name.as_str().unwrap_or_default(), spec, &self.settings.zone).map_err(Error::Invalid)?;
-        self.settings.lack(&job, &self.host.registries()).map_or(Ok(()), |lack| Err(Error::Invalid(lack)))?;
+        self.settings
+            .missing_dependency(&job, &self.host.registries())
+            .map_or(Ok(()), |why| Err(Error::Invalid(why)))?;
         // Check only an explicit provider or task, since the main model may exist only in the server's environment.
         if job.spec.provider.is_some() || job.spec.task.is_some() {
             let resolved = self.host.resolve(job.spec.provider.as_deref(), job.spec.model().as_deref()).await;
@@ -106,23 +108,23 @@ impl Jobs {
         if self.store.0.documents(JOBS).await?.len() >= MAX_ADDED {
             return Err(Error::Invalid(format!("there are {MAX_ADDED} added jobs; remove some first")));
         }
-        if self.settings.has(&job.name) || !self.store.create(JOBS, lasting(&job.name, &job.spec)).await? {
+        if self.settings.has(&job.name) || !self.store.create(JOBS, permanent(&job.name, &job.spec)).await? {
             return Err(Error::Taken(job.name));
         }
-        self.store.put(MARKS, lasting(&mark_name(&job), now)).await?;
+        self.store.put(MARKS, permanent(&mark_name(&job), now)).await?;
         self.describe(&job).await
     }
 
     pub(crate) async fn pause(&self, name: &str) -> Result<(), Error> {
         self.get(name).await?;
-        Ok(self.store.put(PAUSES, lasting(name, Timestamp::now())).await?)
+        Ok(self.store.put(PAUSES, permanent(name, Timestamp::now())).await?)
     }
 
     /// Runs that came due during the pause are skipped.
     pub(crate) async fn resume(&self, name: &str) -> Result<(), Error> {
         let job = self.get(name).await?;
         if self.store.0.document(PAUSES, name).await?.is_some() {
-            self.store.put(MARKS, lasting(&mark_name(&job), Timestamp::now())).await?;
+            self.store.put(MARKS, permanent(&mark_name(&job), Timestamp::now())).await?;
             self.store.0.delete(PAUSES, name).await?;
         }
         Ok(())

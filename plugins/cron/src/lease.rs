@@ -7,7 +7,7 @@ use waypost_registry::store::StoreError;
 
 use crate::store::{LEASES, Store, expiring};
 
-const LIFE: Duration = Duration::from_secs(15);
+const TTL: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// Shorter than `TTL`, so that the holder gives up before another process can take over, despite some clock skew.
 const TRUSTED_FOR: Duration = Duration::from_secs(12);
@@ -22,7 +22,7 @@ pub(crate) struct Lease {
 impl Lease {
     pub(crate) async fn take(store: &Store, job: &str) -> Result<Option<Self>, StoreError> {
         let (id, taken) = (format!("{:016x}", fastrand::u64(..)), Instant::now());
-        let is_ours = store.create(LEASES, expiring(job, &id, LIFE)).await?;
+        let is_ours = store.create(LEASES, expiring(job, &id, TTL)).await?;
         Ok(is_ours.then(|| Self { id, store: store.clone(), job: job.to_owned(), taken }))
     }
 
@@ -41,7 +41,7 @@ impl Lease {
     async fn renew(&self) -> Result<bool, StoreError> {
         let is_held = self.is_held().await?;
         if is_held {
-            self.store.put(LEASES, expiring(&self.job, &self.id, LIFE)).await?;
+            self.store.put(LEASES, expiring(&self.job, &self.id, TTL)).await?;
         }
         Ok(is_held)
     }

@@ -15,32 +15,32 @@ use crate::{
     job::Job,
     jobs::{Jobs, mark_name},
     lease::Lease,
-    store::{MARKS, Run, Status, lasting, runs_of},
+    store::{MARKS, Run, Status, permanent, runs_of},
     turn,
 };
 
-const MAX_AT_ONCE: u32 = 16;
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_CONCURRENT_RUNS: u32 = 16;
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The plugin owns this, so runs in progress survive a reload.
 #[derive(Clone)]
 pub(crate) struct Runner {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     is_stopping: watch::Sender<bool>,
 }
 
 impl Default for Runner {
     fn default() -> Self {
-        Self { places: Arc::new(Semaphore::new(MAX_AT_ONCE as usize)), is_stopping: watch::Sender::new(false) }
+        Self { permits: Arc::new(Semaphore::new(MAX_CONCURRENT_RUNS as usize)), is_stopping: watch::Sender::new(false) }
     }
 }
 
 impl Runner {
     /// `due` is `None` for a manual run, which does not advance the schedule.
     pub(crate) async fn start(&self, jobs: &Jobs, job: Job, due: Option<Timestamp>) -> Result<JoinHandle<Run>, Error> {
-        let place = self.places.clone().try_acquire_owned().map_err(|_| Error::Full)?;
+        let permit = self.permits.clone().try_acquire_owned().map_err(|_| Error::Full)?;
         // Spawned, so that cancelling the caller midway can't leave a run that is claimed but never started.
-        tokio::spawn(self.clone().begin(jobs.clone(), job, due, place)).await.map_err(|_| Error::Stopping)?
+        tokio::spawn(self.clone().begin(jobs.clone(), job, due, permit)).await.map_err(|_| Error::Stopping)?
     }
 
     async fn begin(
@@ -48,7 +48,7 @@ impl Runner {
         jobs: Jobs,
         job: Job,
         due: Option<Timestamp>,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
     ) -> Result<JoinHandle<Run>, Error> {
         let lease = Lease::take(&jobs.store, &job.name).await?.ok_or_else(|| Error::Running(job.name.clone()))?;
         let started = Timestamp::now();
@@ -68,12 +68,12 @@ impl Runner {
                 (run.status, run.error) = (Status::Interrupted, Some(why.to_owned()));
             }
             run.ended = Some(Timestamp::now());
-            cycle::tell_of_end(&jobs, &job, &run);
+            cycle::fire_end_hook(&jobs, &job, &run);
             if let Err(error) = record(&jobs, &job, &run).await {
                 tracing::warn!(job = job.name, "a run could not be recorded: {error}");
             }
             lease.release().await;
-            drop(place);
+            drop(permit);
             run
         }))
     }
@@ -81,12 +81,12 @@ impl Runner {
     /// Interrupts the runs in progress, and waits for them to record that.
     pub(crate) async fn stop(&self) {
         self.is_stopping.send_replace(true);
-        timeout(STOP_PATIENCE, self.idle()).await.ok();
+        timeout(STOP_TIMEOUT, self.idle()).await.ok();
     }
 
     /// Waits for the runs in progress. None can start meanwhile.
     pub(crate) async fn idle(&self) {
-        drop(self.places.acquire_many(MAX_AT_ONCE).await);
+        drop(self.permits.acquire_many(MAX_CONCURRENT_RUNS).await);
     }
 }
 
@@ -96,9 +96,9 @@ async fn claim(jobs: &Jobs, job: &Job, run: &Run, is_scheduled: bool) -> Result<
     if is_scheduled && store.get(MARKS, &mark).await?.and_then(|mark| job.schedule.next(mark)) != Some(run.due) {
         return Err(taken());
     }
-    let is_first = store.create(&runs_of(&job.name), lasting(&run.name(), run)).await?;
+    let is_first = store.create(&runs_of(&job.name), permanent(&run.name(), run)).await?;
     if is_scheduled {
-        store.put(MARKS, lasting(&mark, job.schedule.mark(run.due, run.started))).await?;
+        store.put(MARKS, permanent(&mark, job.schedule.mark(run.due, run.started))).await?;
     }
     if is_first { Ok(()) } else { Err(taken()) }
 }
@@ -110,6 +110,6 @@ async fn record(jobs: &Jobs, job: &Job, run: &Run) -> Result<(), Error> {
         None => tracing::info!(job = job.name, "a scheduled job ran"),
     }
     let runs = runs_of(&job.name);
-    jobs.store.put(&runs, lasting(&run.name(), run)).await?;
+    jobs.store.put(&runs, permanent(&run.name(), run)).await?;
     Ok(jobs.store.trim(&runs, jobs.settings.runs_kept).await?)
 }

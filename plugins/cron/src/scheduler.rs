@@ -17,7 +17,7 @@ use crate::{
     job::{Job, Settings},
     jobs::{Jobs, mark_name},
     runner::Runner,
-    store::{MARKS, PAUSES, lasting, read},
+    store::{MARKS, PAUSES, permanent, read},
 };
 
 pub(crate) struct Scheduler {
@@ -69,7 +69,7 @@ impl Scheduler {
     async fn start_if_due(&self, jobs: &Jobs, job: Job, marks: &HashMap<String, Document>) -> Result<(), Error> {
         let (name, now) = (mark_name(&job), Timestamp::now());
         let Some(mark) = marks.get(&name) else {
-            jobs.store.create(MARKS, lasting(&name, now)).await?;
+            jobs.store.create(MARKS, permanent(&name, now)).await?;
             return Ok(());
         };
         let Some(due) = job.schedule.next(read(mark)?).filter(|due| *due <= now) else { return Ok(()) };

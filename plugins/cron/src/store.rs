@@ -86,13 +86,13 @@ impl Store {
     }
 }
 
-pub(crate) fn lasting(name: &str, value: impl Serialize) -> Document {
+pub(crate) fn permanent(name: &str, value: impl Serialize) -> Document {
     let body = json!({"format": FORMAT, "value": value}).to_string();
     Document { name: name.to_owned(), body, expires_unix_millis: None }
 }
 
-pub(crate) fn expiring(name: &str, value: impl Serialize, life: Duration) -> Document {
-    Document { expires_unix_millis: Some(unix_millis() + life.as_millis() as i64), ..lasting(name, value) }
+pub(crate) fn expiring(name: &str, value: impl Serialize, ttl: Duration) -> Document {
+    Document { expires_unix_millis: Some(unix_millis() + ttl.as_millis() as i64), ..permanent(name, value) }
 }
 
 pub(crate) fn read<T: DeserializeOwned>(document: &Document) -> Result<T, StoreError> {
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn only_this_format_is_read() {
-        let mut document = lasting("daily", 7);
+        let mut document = permanent("daily", 7);
         assert_eq!((document.body.as_str(), read::<u8>(&document).unwrap()), (r#"{"format":1,"value":7}"#, 7));
         document.body = document.body.replace('1', "2");
         assert!(read::<u8>(&document).unwrap_err().0.contains("newer Waypost"));

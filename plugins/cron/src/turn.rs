@@ -17,12 +17,12 @@ const MAX_KEPT_BYTES: usize = 32 << 10;
 const SILENT: &str = "[SILENT]";
 
 pub(crate) async fn perform(jobs: &Jobs, job: &Job, run: &mut Run) {
-    let (host, mut said) = (&*jobs.host, String::new());
-    let error = work(jobs, job, run, &mut said).await.err();
+    let (host, mut answer) = (&*jobs.host, String::new());
+    let error = work(jobs, job, run, &mut answer).await.err();
     let undelivered = match &error {
-        Some(error) => deliver(host, job, &format!("The job {} failed: {error}\n\n{said}", job.name)).await,
-        None if said.trim().is_empty() || said.trim_start().starts_with(SILENT) => Vec::new(),
-        None => deliver(host, job, &said).await,
+        Some(error) => deliver(host, job, &format!("The job {} failed: {error}\n\n{answer}", job.name)).await,
+        None if answer.trim().is_empty() || answer.trim_start().starts_with(SILENT) => Vec::new(),
+        None => deliver(host, job, &answer).await,
     };
     run.status = match error {
         Some(_) => Status::Failed,
@@ -33,13 +33,13 @@ pub(crate) async fn perform(jobs: &Jobs, job: &Job, run: &mut Run) {
 }
 
 /// The model's text is written to `answer`, so that the caller has it even if a later step fails.
-async fn work(jobs: &Jobs, job: &Job, run: &mut Run, said: &mut String) -> Result<(), String> {
+async fn work(jobs: &Jobs, job: &Job, run: &mut Run, answer: &mut String) -> Result<(), String> {
     let origin = job.origin(&run.id);
     let cycle = if job.is_persistent() { Some(Cycle::begin(jobs, job, &origin, run).await?) } else { None };
 
     let late = |_| format!("it took more than {}; raise its `timeout`", humantime::format_duration(job.timeout));
     let asking = timeout(job.timeout, ask(&*jobs.host, job, cycle.as_ref(), origin.clone(), &mut run.routes));
-    let outcome = asking.await.map_err(late).flatten().and_then(|completed| read(completed, run, said));
+    let outcome = asking.await.map_err(late).flatten().and_then(|completed| read(completed, run, answer));
 
     let Some(mut cycle) = cycle else { return outcome };
     if let Err(error) = outcome {
@@ -47,10 +47,10 @@ async fn work(jobs: &Jobs, job: &Job, run: &mut Run, said: &mut String) -> Resul
         cycle.write_journal(&format!("This cycle failed: {error}")).await.ok();
         return Err(error);
     }
-    cycle.write_journal(said).await?;
-    let news = run.output.trim().trim_start_matches(SILENT).trim_start();
-    if !news.is_empty() {
-        cycle.remember(news).await?;
+    cycle.write_journal(answer).await?;
+    let output = run.output.trim().trim_start_matches(SILENT).trim_start();
+    if !output.is_empty() {
+        cycle.remember(output).await?;
     }
     Ok(())
 }
@@ -91,13 +91,13 @@ async fn messages(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>) -> Resu
     Ok(system.into_iter().chain([json!({"role": "user", "content": prompt})]).collect())
 }
 
-fn read(completed: Completed, run: &mut Run, said: &mut String) -> Result<(), String> {
+fn read(completed: Completed, run: &mut Run, answer: &mut String) -> Result<(), String> {
     let Completed { body, provider, model, cost, .. } = completed;
     (run.provider, run.model, run.cost_usd) = (Some(provider), Some(model), cost.map(Money::usd));
     let (message, stop) = (&body["choices"][0]["message"], &body["choices"][0]["finish_reason"]);
-    *said = message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default().to_owned();
-    run.output = said[..said.floor_char_boundary(MAX_KEPT_BYTES)].to_owned();
-    if run.output.len() < said.len() {
+    *answer = message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default().to_owned();
+    run.output = answer[..answer.floor_char_boundary(MAX_KEPT_BYTES)].to_owned();
+    if run.output.len() < answer.len() {
         run.output += "\n[The rest was not kept.]";
     }
     if stop == "length" || stop == "content_filter" {
