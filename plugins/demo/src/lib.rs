@@ -82,13 +82,13 @@ impl CliCommand for Demo {
                 config.settings.server.listen = *listen;
             }
             self.is_running.store(true, Ordering::Relaxed);
-            host.serve(config, greeting).await
+            host.serve(config, banner).await
         }
         .boxed_local()
     }
 }
 
-fn greeting(base_url: &str) -> String {
+fn banner(base_url: &str) -> String {
     let origin = base_url.trim_end_matches("/v1");
     format!(
         r#"Waypost demo on {base_url}
