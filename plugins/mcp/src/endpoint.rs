@@ -50,9 +50,9 @@ impl Route for Endpoint {
                 .with_json_response(true)
                 .disable_allowed_hosts()
                 .with_max_request_body_bytes(usize::MAX);
-            let visit = Visit { host, origin: Origin { surface: Some("mcp".into()), ..origin } };
+            let handler = Handler { host, origin: Origin { surface: Some("mcp".into()), ..origin } };
             let sessions = Arc::new(NeverSessionManager::default());
-            let service = StreamableHttpService::new(move || Ok(visit.clone()), sessions, config);
+            let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
             let response = service.handle(request.map(Full::new)).await;
             response.map(|body| body.into_data_stream().map(|Ok(bytes)| bytes).boxed())
         }
@@ -70,14 +70,14 @@ fn not_found(message: &str) -> Response<RouteBody> {
 
 /// Handles one caller's MCP request, and exposes only what that caller may use.
 #[derive(Clone)]
-struct Visit {
+struct Handler {
     host: Arc<dyn Host>,
     origin: Origin,
 }
 
 type Context = RequestContext<RoleServer>;
 
-impl ServerHandler for Visit {
+impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_tools().build())
             .with_server_info(crate::identity())

@@ -23,7 +23,7 @@ use rmcp::model::Implementation;
 use waypost_config::{Config, ConfigError, Env};
 use waypost_registry::{Host, Plugin, Registries, ToolConnector, ToolProvider, ToolServer};
 
-pub use crate::settings::{Description, Filter, Program, Reach, Remote};
+pub use crate::settings::{Description, Filter, Location, Program, Remote};
 use crate::{server::Server, settings::Section};
 
 #[derive(Default)]
@@ -131,15 +131,15 @@ impl ToolConnector for Connector {
         let (names, servers): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
         let describe = |(name, server): (&&str, _)| {
-            let reach = match server {
+            let location = match server {
                 ToolServer::Program { command, args, env, cwd } => {
-                    Reach::Program(Program { command, args, env: env.into_iter().collect(), cwd: Some(cwd) })
+                    Location::Program(Program { command, args, env: env.into_iter().collect(), cwd: Some(cwd) })
                 }
                 ToolServer::Remote { url, headers } => {
-                    Reach::Remote(Remote { url, headers, verify_tls: true, ca_file: None })
+                    Location::Remote(Remote { url, headers, verify_tls: true, ca_file: None })
                 }
             };
-            Description { prefix: names::prefix(name, &names), ..Description::new(name, reach) }
+            Description { prefix: names::prefix(name, &names), ..Description::new(name, location) }
         };
         let servers: Vec<_> =
             names.iter().zip(servers).map(describe).map(|it| Arc::new(Server::new(it, &self.0))).collect();

@@ -8,13 +8,13 @@ use waypost_config::Env;
 
 use crate::{Remote, error::Error};
 
-const CALLS_AT_ONCE: usize = 256;
+const MAX_CONCURRENT_CALLS: usize = 256;
 const NO_TLS: Error = Error::Setup("TLS cannot be set up; install the system's certificate authorities");
 
 pub(crate) async fn transport(remote: &Remote, env: &Env) -> Result<StreamableHttpClientTransport<Client>, Error> {
     let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
-        .max_concurrent_requests(CALLS_AT_ONCE);
+        .max_concurrent_requests(MAX_CONCURRENT_CALLS);
     let (remote, env) = (remote.clone(), env.clone());
     // Building a client reads certificates from disk.
     let client = tokio::task::spawn_blocking(move || client(&remote, &env)).await.map_err(|_| NO_TLS)??;

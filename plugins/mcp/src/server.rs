@@ -25,21 +25,21 @@ use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 use crate::{Description, error::Error, names, session::Session};
 
 const MAX_TOOLS: usize = 2000;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// The minimum time between tool listings, however often a server announces a change.
 const LISTING_GAP: Duration = Duration::from_millis(200);
 /// How long a tool call waits for a disconnected server to come back.
-const RETURN_WAIT: Duration = Duration::from_secs(3);
+const RECONNECT_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Server {
-    link: Arc<Link>,
+    shared: Arc<Shared>,
     /// When the background task started, and the sender that stops it.
     task: OnceLock<(Instant, watch::Sender<()>)>,
 }
 
 /// The state that a `Server` shares with its background task.
-struct Link {
+struct Shared {
     description: Description,
     env: Env,
     status: watch::Sender<Status>,
@@ -57,7 +57,7 @@ type Table = BTreeMap<String, (String, Arc<Tool>)>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("MCP server `{server}`: {cause}")]
-pub(crate) struct Trouble {
+pub(crate) struct ServerError {
     server: String,
     cause: Arc<Error>,
 }
@@ -65,19 +65,19 @@ pub(crate) struct Trouble {
 impl Server {
     pub(crate) fn new(description: Description, env: &Env) -> Self {
         let status = watch::Sender::new(Status { peer: Err(Error::Starting.into()), tools: Table::new() });
-        let link = Link { description, env: env.clone(), status, stale: Arc::default() };
-        Self { link: link.into(), task: OnceLock::new() }
+        let shared = Shared { description, env: env.clone(), status, stale: Arc::default() };
+        Self { shared: shared.into(), task: OnceLock::new() }
     }
 
     pub(crate) fn description(&self) -> &Description {
-        &self.link.description
+        &self.shared.description
     }
 
     /// Starts the background task if necessary, and waits for its first attempt until `wait` after the task began.
-    pub(crate) async fn start(&self, wait: Duration) -> Result<(), Trouble> {
+    pub(crate) async fn start(&self, wait: Duration) -> Result<(), ServerError> {
         let (started, _) = self.task.get_or_init(|| {
             let (stop, stopped) = watch::channel(());
-            tokio::spawn(self.link.clone().keep_connected(stopped));
+            tokio::spawn(self.shared.clone().keep_connected(stopped));
             (Instant::now(), stop)
         });
         let is_settled = |status: &Status| !matches!(&status.peer, Err(error) if matches!(**error, Error::Starting));
@@ -91,15 +91,15 @@ impl Server {
         }
     }
 
-    async fn peer_when(&self, holds: fn(&Status) -> bool, deadline: Instant) -> Result<Peer<RoleClient>, Trouble> {
-        let mut status = self.link.status.subscribe();
+    async fn peer_when(&self, holds: fn(&Status) -> bool, deadline: Instant) -> Result<Peer<RoleClient>, ServerError> {
+        let mut status = self.shared.status.subscribe();
         timeout_at(deadline, status.wait_for(holds).map(drop)).await.ok();
-        status.borrow().peer.clone().map_err(|cause| self.link.trouble(cause))
+        status.borrow().peer.clone().map_err(|cause| self.shared.error(cause))
     }
 
-    async fn try_call(&self, request: CallToolRequestParams) -> Result<ToolOutput, Trouble> {
+    async fn try_call(&self, request: CallToolRequestParams) -> Result<ToolOutput, ServerError> {
         let is_up = |status: &Status| status.peer.as_ref().is_ok_and(|peer| !peer.is_transport_closed());
-        let peer = self.peer_when(is_up, Instant::now() + RETURN_WAIT).await?;
+        let peer = self.peer_when(is_up, Instant::now() + RECONNECT_WAIT).await?;
         let limit = self.description().call_timeout;
         // A call is never sent twice: the tool may have run.
         let cause = match timeout(limit, peer.call_tool_once(request)).await {
@@ -115,37 +115,37 @@ impl Server {
             Ok(Err(error)) => error.into(),
             Err(_) => Error::Timeout(limit, "timeout"),
         };
-        self.link.stale.notify_one();
-        Err(self.link.trouble(cause.into()))
+        self.shared.stale.notify_one();
+        Err(self.shared.error(cause.into()))
     }
 }
 
 impl ToolProvider for Server {
     fn tools(&self) -> Vec<Arc<Tool>> {
-        self.link.status.borrow().tools.values().map(|(_, tool)| tool.clone()).collect()
+        self.shared.status.borrow().tools.values().map(|(_, tool)| tool.clone()).collect()
     }
 
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, _: &'a Origin) -> BoxFuture<'a, ToolOutput> {
-        let own_name = self.link.status.borrow().tools.get(&tool.name).map(|(name, _)| name.clone());
+        let own_name = self.shared.status.borrow().tools.get(&tool.name).map(|(name, _)| name.clone());
         async move {
             let Some(name) = own_name else { return ToolOutput::error("The server no longer has this tool.") };
             let mut request = CallToolRequestParams::new(name);
             if let Value::Object(arguments) = arguments {
                 request.arguments = Some(arguments);
             }
-            self.try_call(request).await.unwrap_or_else(|trouble| ToolOutput::error(trouble.to_string()))
+            self.try_call(request).await.unwrap_or_else(|error| ToolOutput::error(error.to_string()))
         }
         .boxed()
     }
 }
 
-impl Link {
-    fn trouble(&self, cause: Arc<Error>) -> Trouble {
-        Trouble { server: self.description.name.clone(), cause }
+impl Shared {
+    fn error(&self, cause: Arc<Error>) -> ServerError {
+        ServerError { server: self.description.name.clone(), cause }
     }
 
     async fn keep_connected(self: Arc<Self>, mut stopped: watch::Receiver<()>) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
             let (began, mut session) = (Instant::now(), None);
             let error = select! {
@@ -158,22 +158,22 @@ impl Link {
             }
             let Some(error) = error else { return };
             // Reset the backoff only after a long-lived connection, or a server that crashes at once would spin.
-            if began.elapsed() > LONGEST_PAUSE + self.description.connect_timeout {
-                pause = FIRST_PAUSE;
+            if began.elapsed() > MAX_BACKOFF + self.description.connect_timeout {
+                backoff = MIN_BACKOFF;
             }
-            tracing::warn!("{}. Trying again in {pause:?}", self.trouble(error));
-            if timeout(pause, stopped.changed()).await.is_ok() {
+            tracing::warn!("{}. Trying again in {backoff:?}", self.error(error));
+            if timeout(backoff, stopped.changed()).await.is_ok() {
                 return;
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
     /// Connects, and keeps the list of tools fresh until something fails. The caller closes what is left in `slot`.
     async fn follow(&self, slot: &mut Option<Session>) -> Result<(), Error> {
-        let Description { name, reach, connect_timeout, refresh_every, .. } = &self.description;
+        let Description { name, location, connect_timeout, refresh_every, .. } = &self.description;
         let too_slow = |_| Error::Timeout(*connect_timeout, "connect_timeout");
-        let opening = timeout(*connect_timeout, Session::open(reach, &self.env, &self.stale));
+        let opening = timeout(*connect_timeout, Session::open(location, &self.env, &self.stale));
         let session = slot.insert(opening.await.map_err(too_slow)??);
         loop {
             let tools = timeout(*connect_timeout, self.list(&session.peer)).await.map_err(too_slow)??;

@@ -13,9 +13,9 @@ use rmcp::{
 use tokio::{sync::Notify, time::timeout};
 use waypost_config::Env;
 
-use crate::{Reach, error::Error, process::Process, remote};
+use crate::{Location, error::Error, process::Process, remote};
 
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Session {
     pub(crate) peer: Peer<RoleClient>,
@@ -28,24 +28,29 @@ pub(crate) struct Session {
 impl Session {
     /// `initialize` goes first, since an older server may hang or exit on anything else. `stale` is notified when the
     /// server says that its tools have changed.
-    pub(crate) async fn open(reach: &Reach, env: &Env, stale: &Arc<Notify>) -> Result<Self, Error> {
-        match Self::open_by(ClientLifecycleMode::Initialize, reach, env, stale).await {
+    pub(crate) async fn open(location: &Location, env: &Env, stale: &Arc<Notify>) -> Result<Self, Error> {
+        match Self::open_by(ClientLifecycleMode::Initialize, location, env, stale).await {
             Err(refusal @ (Error::Refused(_) | Error::Status(400))) => {
                 let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                Self::open_by(discover, reach, env, stale).await.or(Err(refusal))
+                Self::open_by(discover, location, env, stale).await.or(Err(refusal))
             }
             outcome => outcome,
         }
     }
 
-    async fn open_by(mode: ClientLifecycleMode, reach: &Reach, env: &Env, stale: &Arc<Notify>) -> Result<Self, Error> {
+    async fn open_by(
+        mode: ClientLifecycleMode,
+        location: &Location,
+        env: &Env,
+        stale: &Arc<Notify>,
+    ) -> Result<Self, Error> {
         let listener = Listener(stale.clone());
-        let (service, process) = match reach {
-            Reach::Program(program) => {
+        let (service, process) = match location {
+            Location::Program(program) => {
                 let (process, pipes) = Process::spawn(program, env).map_err(Error::Spawn)?;
                 (listener.serve_with_lifecycle(pipes, mode).await?, Some(process))
             }
-            Reach::Remote(remote) => {
+            Location::Remote(remote) => {
                 (listener.serve_with_lifecycle(remote::transport(remote, env).await?, mode).await?, None)
             }
         };
@@ -65,7 +70,7 @@ impl Session {
     pub(crate) async fn close(self) {
         self.cancel.cancel();
         if let Some(running) = self.running {
-            timeout(FAREWELL, running).await.ok();
+            timeout(CLOSE_TIMEOUT, running).await.ok();
         }
         if let Some(process) = self.process {
             process.end().await;

@@ -30,7 +30,7 @@ pub struct Description {
     pub name: String,
     /// What the names of its tools start with.
     pub prefix: String,
-    pub reach: Reach,
+    pub location: Location,
     pub tools: Filter,
     pub call_timeout: Duration,
     pub connect_timeout: Duration,
@@ -38,7 +38,7 @@ pub struct Description {
 }
 
 #[derive(PartialEq)]
-pub enum Reach {
+pub enum Location {
     Program(Program),
     Remote(Remote),
 }
@@ -60,11 +60,11 @@ pub struct Remote {
 }
 
 impl Description {
-    pub fn new(name: &str, reach: Reach) -> Self {
+    pub fn new(name: &str, location: Location) -> Self {
         Self {
             name: name.to_owned(),
             prefix: names::prefix(name, &[]),
-            reach,
+            location,
             tools: Filter::default(),
             call_timeout: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(60),
@@ -110,7 +110,7 @@ impl Section {
                 continue;
             }
             let problem = |message| Problem { place: Place(format!("{SECTION}.{name}")), message };
-            warnings.extend(keys.keys().filter_map(|key| complaint_about(key)).map(problem));
+            warnings.extend(keys.keys().filter_map(|key| unknown_key_warning(key)).map(problem));
             warnings.extend(keys.keys().filter_map(|key| misplaced(key, keys.contains_key("url"))).map(problem));
             let entry = entry.map_err(|message| Problem { place: Place::default(), message })?;
             if let Some(feature) = entry.unsupported() {
@@ -126,7 +126,7 @@ impl Section {
 }
 
 /// The warning for an unknown key. Likely typos get none here, since the config's unused-key check reports them.
-fn complaint_about(key: &str) -> Option<String> {
+fn unknown_key_warning(key: &str) -> Option<String> {
     // A typo such as `{token:abc}` makes a secret part of the key, so show only the name.
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let is_unknown = !KEYS.contains(&key) && nearest(key, KEYS.iter().copied()).is_none();
@@ -189,7 +189,7 @@ impl Entry {
 
     fn describe(self, name: &str, config: &Config) -> Result<Description, String> {
         let in_home = |path: &str| config.home.root().join(config.env.path(path));
-        let reach = match (self.url, self.command) {
+        let location = match (self.url, self.command) {
             (Some(url), _) => {
                 let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
                 let url = url.ok_or("`url` must be an address that starts with http:// or https://")?;
@@ -200,9 +200,9 @@ impl Entry {
                     _ => (true, Some(in_home(verify))),
                 };
                 let headers = self.headers.iter().flatten().map(header).collect::<Result<_, _>>()?;
-                Reach::Remote(Remote { url, headers, verify_tls, ca_file })
+                Location::Remote(Remote { url, headers, verify_tls, ca_file })
             }
-            (None, Some(command)) => Reach::Program(Program {
+            (None, Some(command)) => Location::Program(Program {
                 command: config.env.path(&command),
                 args: self.args.unwrap_or_default(),
                 env: self.env.into_iter().flatten().map(|(name, value)| (name, value.unwrap_or_default())).collect(),
@@ -213,7 +213,7 @@ impl Entry {
         let wait = |key: &str, given: Option<f64>, default| {
             given.map_or(Some(default), seconds).ok_or_else(|| format!("`{key}` must be seconds, from 0.1 to 86400"))
         };
-        let default = Description::new(name, reach);
+        let default = Description::new(name, location);
         Ok(Description {
             tools: self.tools.unwrap_or_default(),
             call_timeout: wait("timeout", self.timeout, default.call_timeout)?,
