@@ -35,7 +35,7 @@ struct Stored {
 impl Memory for Notes {
     fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
         async move {
-            let (notes, query) = (self.shelf(origin)?.newest_first().await?, query.to_owned());
+            let (notes, query) = (self.collection(origin)?.newest_first().await?, query.to_owned());
             let found = tokio::task::spawn_blocking(move || search::best(notes, &query, limit));
             found.await.map_err(|_| MemoryError("the search was cut off; try again".into()))
         }
@@ -44,12 +44,12 @@ impl Memory for Notes {
 
     fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
         async move {
-            let (shelf, mut notes) = (self.shelf(origin)?, Vec::new());
+            let (collection, mut notes) = (self.collection(origin)?, Vec::new());
             for text in distil(self.host()?, text, origin).await? {
-                notes.push(shelf.put(text).await?);
+                notes.push(collection.put(text).await?);
             }
-            for oldest in shelf.newest_first().await?.iter().skip(MAX_NOTES) {
-                shelf.remove(&oldest.id).await?;
+            for oldest in collection.newest_first().await?.iter().skip(MAX_NOTES) {
+                collection.remove(&oldest.id).await?;
             }
             Ok(notes)
         }
@@ -57,7 +57,7 @@ impl Memory for Notes {
     }
 
     fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool> {
-        async move { self.shelf(origin)?.remove(id).await }.boxed()
+        async move { self.collection(origin)?.remove(id).await }.boxed()
     }
 }
 
@@ -66,22 +66,22 @@ impl Notes {
         self.host.get().map(Arc::as_ref).ok_or_else(|| MemoryError("Waypost is still starting; try again".into()))
     }
 
-    fn shelf(&self, origin: &Origin) -> Result<Shelf, MemoryError> {
+    fn collection(&self, origin: &Origin) -> Result<Collection, MemoryError> {
         let missing = || MemoryError("memory needs a database; build with the `sqlite` or `postgres` feature".into());
         let database = self.host()?.database().ok_or_else(missing)?;
-        Ok(Shelf { database, collection: format!("memory:{}", origin.caller.owner()) })
+        Ok(Collection { database, name: format!("memory:{}", origin.caller.owner()) })
     }
 }
 
 /// One caller's notes.
-struct Shelf {
+struct Collection {
     database: Arc<dyn Database>,
-    collection: String,
+    name: String,
 }
 
-impl Shelf {
+impl Collection {
     async fn newest_first(&self) -> Result<Vec<Note>, MemoryError> {
-        let documents = self.database.documents(&self.collection).await.map_err(failed)?;
+        let documents = self.database.documents(&self.name).await.map_err(failed)?;
         let mut notes = documents.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
         notes.sort_by_key(|(saved, _)| Reverse(*saved));
         Ok(notes.into_iter().map(|(_, note)| note).collect())
@@ -92,12 +92,12 @@ impl Shelf {
         let note = Note { id: format!("{:016x}", stable_hash(&[&text.to_lowercase()])), text: text.clone() };
         let body = json!(Stored { format: FORMAT, saved_unix_millis: unix_millis(), text }).to_string();
         let document = Document { name: note.id.clone(), body, expires_unix_millis: None };
-        self.database.put(&self.collection, &document).await.map_err(failed)?;
+        self.database.put(&self.name, &document).await.map_err(failed)?;
         Ok(note)
     }
 
     async fn remove(&self, id: &str) -> Result<bool, MemoryError> {
-        self.database.delete(&self.collection, id).await.map_err(failed)
+        self.database.delete(&self.name, id).await.map_err(failed)
     }
 }
 

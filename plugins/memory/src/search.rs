@@ -22,9 +22,9 @@ pub(crate) fn best(notes: Vec<Note>, query: &str, limit: usize) -> Vec<Note> {
         }
     }
     let total = texts.len() as f64;
-    let usual_length = texts.iter().map(Vec::len).sum::<usize>() as f64 / total;
+    let mean_length = texts.iter().map(Vec::len).sum::<usize>() as f64 / total;
     let score = |text: &Vec<String>| -> f64 {
-        let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * text.len() as f64 / usual_length);
+        let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * text.len() as f64 / mean_length);
         let weigh = |same: &[String]| {
             let (holders, times) = (*holders.get(&same[0])?, same.len() as f64);
             Some(f64::ln_1p((total - holders + 0.5) / (holders + 0.5)) * times / (times + damping))

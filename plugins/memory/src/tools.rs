@@ -9,7 +9,7 @@ use waypost_registry::{Memory, MemoryError, Origin, Tool, ToolOutput, ToolProvid
 const SEARCH: &str = "memory_search";
 const SAVE: &str = "memory_save";
 const FORGET: &str = "memory_forget";
-const USUAL_LIMIT: u64 = 10;
+const DEFAULT_LIMIT: u64 = 10;
 const MAX_LIMIT: u64 = 100;
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
@@ -41,7 +41,7 @@ impl Tools {
         };
         match tool {
             SEARCH => {
-                let limit = arguments["limit"].as_u64().unwrap_or(USUAL_LIMIT).clamp(1, MAX_LIMIT);
+                let limit = arguments["limit"].as_u64().unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
                 Ok(json!({"notes": self.memory.recall(text("query")?, limit as usize, origin).await?}))
             }
             SAVE => Ok(json!({"notes": self.memory.remember(text("text")?, origin).await?})),
