@@ -17,18 +17,18 @@ use waypost_registry::{
 
 const MARKERS: &str = "alerts";
 const MAX_SUBJECTS: u64 = 4096;
-const MAX_AT_ONCE: u32 = 32;
+const MAX_CONCURRENT_SENDS: u32 = 32;
 /// An outage raises an alert for every request, so each subject is checked against the database only this often.
-const LOOK_EVERY: Duration = Duration::from_secs(60);
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const CHECK_EVERY: Duration = Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Deduplicates and sends alerts. The plugin owns it, so it outlives reloads.
-pub(crate) struct Herald {
+pub(crate) struct AlertDispatcher {
     pub(crate) database: OnceLock<Arc<dyn Database>>,
     just_seen: Cache<String, ()>,
     /// This process's copy of the markers, which decides when there is no database or it is down.
     markers: Cache<String, Marker>,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,24 +38,24 @@ struct Marker {
     was_sent_here: bool,
 }
 
-impl Default for Herald {
+impl Default for AlertDispatcher {
     fn default() -> Self {
         Self {
             database: OnceLock::new(),
-            just_seen: Cache::builder().max_capacity(MAX_SUBJECTS).time_to_live(LOOK_EVERY).build(),
+            just_seen: Cache::builder().max_capacity(MAX_SUBJECTS).time_to_live(CHECK_EVERY).build(),
             markers: Cache::new(MAX_SUBJECTS),
-            places: Arc::new(Semaphore::new(MAX_AT_ONCE as usize)),
+            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_SENDS as usize)),
         }
     }
 }
 
-impl Herald {
+impl AlertDispatcher {
     /// Waits for the deliveries in progress.
     pub(crate) async fn finish(&self) {
-        drop(timeout(STOP_PATIENCE, self.places.acquire_many(MAX_AT_ONCE)).await);
+        drop(timeout(STOP_TIMEOUT, self.permits.acquire_many(MAX_CONCURRENT_SENDS)).await);
     }
 
-    async fn tell(&self, name: String, alert: &Alert, adapter: &dyn PlatformAdapter) {
+    async fn deliver(&self, name: String, alert: &Alert, adapter: &dyn PlatformAdapter) {
         if !self.mark(&name, alert.over_after).await {
             return;
         }
@@ -70,9 +70,9 @@ impl Herald {
     }
 
     /// Creates or extends the alert's marker, and returns whether this process should send the alert.
-    async fn mark(&self, name: &str, life: Duration) -> bool {
+    async fn mark(&self, name: &str, ttl: Duration) -> bool {
         let now = unix_millis();
-        let expires_unix_millis = now + life.as_millis() as i64;
+        let expires_unix_millis = now + ttl.as_millis() as i64;
         let known = self.markers.get(name).filter(|marker| marker.expires_unix_millis > now);
         let was_sent_here = known.is_some_and(|marker| marker.was_sent_here);
         let is_new = match self.share(name, expires_unix_millis).await {
@@ -96,7 +96,7 @@ impl Herald {
 }
 
 pub(crate) struct Listener {
-    pub(crate) herald: Arc<Herald>,
+    pub(crate) dispatcher: Arc<AlertDispatcher>,
     pub(crate) destination: Arc<str>,
     pub(crate) adapter: Arc<dyn PlatformAdapter>,
 }
@@ -105,12 +105,12 @@ impl AlertListener for Listener {
     fn raise(&self, alert: &Alert) {
         let name = format!("{} {}", self.destination, alert.subject);
         // At the concurrency limit the alert is dropped. It is raised again if the problem persists.
-        let Ok(place) = self.herald.places.clone().try_acquire_owned() else { return };
-        if self.herald.just_seen.entry_by_ref(&name).or_insert(()).is_fresh() {
-            let (herald, adapter, alert) = (self.herald.clone(), self.adapter.clone(), alert.clone());
+        let Ok(permit) = self.dispatcher.permits.clone().try_acquire_owned() else { return };
+        if self.dispatcher.just_seen.entry_by_ref(&name).or_insert(()).is_fresh() {
+            let (dispatcher, adapter, alert) = (self.dispatcher.clone(), self.adapter.clone(), alert.clone());
             tokio::spawn(async move {
-                herald.tell(name, &alert, &*adapter).await;
-                drop(place);
+                dispatcher.deliver(name, &alert, &*adapter).await;
+                drop(permit);
             });
         }
     }
@@ -156,19 +156,19 @@ mod tests {
 
     #[tokio::test]
     async fn what_another_replica_failed_to_deliver_is_taken_on_once() {
-        let herald = Herald::default();
-        herald.database.get_or_init(|| Arc::new(Sql(TakenAtFirst::default())));
+        let dispatcher = AlertDispatcher::default();
+        dispatcher.database.get_or_init(|| Arc::new(Sql(TakenAtFirst::default())));
         for is_new in [false, true, false] {
-            assert_eq!(herald.mark("chain", Duration::from_secs(3600)).await, is_new);
+            assert_eq!(dispatcher.mark("chain", Duration::from_secs(3600)).await, is_new);
         }
     }
 
     #[tokio::test]
     async fn it_is_sent_again_only_after_a_failed_delivery_or_once_the_trouble_was_over() {
-        let (herald, adapter) = (Herald::default(), DownAtFirst::default());
+        let (dispatcher, adapter) = (AlertDispatcher::default(), DownAtFirst::default());
         for (seconds, sends) in [(3600, 1), (3600, 2), (3600, 2), (0, 2), (3600, 3)] {
             let alert = Alert { subject: String::new(), text: String::new(), over_after: Duration::from_secs(seconds) };
-            herald.tell("chain".to_owned(), &alert, &adapter).await;
+            dispatcher.deliver("chain".to_owned(), &alert, &adapter).await;
             assert_eq!(adapter.0.load(Relaxed), sends);
         }
     }

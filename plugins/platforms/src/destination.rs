@@ -24,7 +24,7 @@ pub(crate) struct Destination {
     address: Address,
     errands: Errands,
     /// Serializes sends, so that the parts of two messages don't interleave and a rate-limit wait delays both.
-    turn: Mutex<()>,
+    sending: Mutex<()>,
 }
 
 impl PlatformAdapter for Destination {
@@ -40,15 +40,15 @@ impl PlatformAdapter for Destination {
 
 impl Destination {
     pub(crate) fn new(platform: &'static Platform, address: Address, errands: Errands) -> Self {
-        Self { platform, address, errands, turn: Mutex::new(()) }
+        Self { platform, address, errands, sending: Mutex::new(()) }
     }
 
     async fn send_parts(&self, text: &str) -> Result<(), String> {
-        let _turn = self.turn.lock().await;
+        let _guard = self.sending.lock().await;
         let parts = text::parts(text, self.platform.limit, self.platform.escapes);
         for (sent, part) in parts.iter().enumerate() {
             let id = format!("{:032x}", fastrand::u128(..));
-            patiently(|| self.attempt(&id, part)).await.map_err(|why| match sent {
+            retry_rate_limited(|| self.attempt(&id, part)).await.map_err(|why| match sent {
                 0 => why,
                 _ => format!("after {sent} of {} parts, {why}", parts.len()),
             })?;
@@ -59,22 +59,22 @@ impl Destination {
     async fn attempt(&self, id: &str, text: &str) -> Verdict {
         let call = (self.platform.call)(&self.address, &Message { id, text, unix_millis: unix_millis() });
         match timeout(CALL_TIMEOUT, self.errands.fetch(call)).await {
-            Ok(Ok(reply)) => self.platform.judge(reply.status(), reply.headers(), reply.body()),
+            Ok(Ok(reply)) => self.platform.classify(reply.status(), reply.headers(), reply.body()),
             Ok(Err(failure)) => Verdict::Refused(failure.message),
             Err(_) => Verdict::Refused(format!("{} did not answer in {CALL_TIMEOUT:?}", self.platform.name)),
         }
     }
 }
 
-async fn patiently<F: Future<Output = Verdict>>(attempt: impl Fn() -> F) -> Result<(), String> {
+async fn retry_rate_limited<F: Future<Output = Verdict>>(attempt: impl Fn() -> F) -> Result<(), String> {
     let mut attempts = 0;
     loop {
         attempts += 1;
         match attempt().await {
-            Verdict::Taken => return Ok(()),
+            Verdict::Accepted => return Ok(()),
             Verdict::Refused(why) => return Err(why),
-            Verdict::TooFast(wait) if wait <= LONGEST_WAIT && attempts < MAX_ATTEMPTS => sleep(wait).await,
-            Verdict::TooFast(wait) => return Err(format!("it is rate-limited for {wait:?}; send less often")),
+            Verdict::RateLimited(wait) if wait <= LONGEST_WAIT && attempts < MAX_ATTEMPTS => sleep(wait).await,
+            Verdict::RateLimited(wait) => return Err(format!("it is rate-limited for {wait:?}; send less often")),
         }
     }
 }
@@ -91,7 +91,7 @@ mod tests {
     async fn waiting_is_bounded_in_count_and_in_length() {
         for (asked, waited) in [(30, 90), (600, 0)] {
             let start = Instant::now();
-            assert!(patiently(|| ready(Verdict::TooFast(Duration::from_secs(asked)))).await.is_err());
+            assert!(retry_rate_limited(|| ready(Verdict::RateLimited(Duration::from_secs(asked)))).await.is_err());
             assert_eq!(start.elapsed().as_secs(), waited);
         }
     }

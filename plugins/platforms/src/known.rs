@@ -22,7 +22,7 @@ const TELEGRAM: Platform = Platform {
         to.post(&[&format!("bot{}", to.token), "sendMessage"], &[], &body)
     },
     success: Some(("ok", "true")),
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const SLACK: Platform = Platform {
@@ -39,7 +39,7 @@ const SLACK: Platform = Platform {
         to.post(&["chat.postMessage"], &[("authorization", &format!("Bearer {}", to.token))], &body)
     },
     success: Some(("ok", "true")),
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const DISCORD: Platform = Platform {
@@ -56,7 +56,7 @@ const DISCORD: Platform = Platform {
         to.post(&["channels", &to.chat, "messages"], &[("authorization", &authorization), ("user-agent", agent)], &body)
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const MATRIX: Platform = Platform {
@@ -73,7 +73,7 @@ const MATRIX: Platform = Platform {
         Call { method: Method::PUT, ..to.post(&path, &[("authorization", &format!("Bearer {}", to.token))], &body) }
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const FEISHU: Platform = Platform {
@@ -93,7 +93,7 @@ const FEISHU: Platform = Platform {
         to.post(&[], &[], &body)
     },
     success: Some(("code", "0")),
-    too_fast: &[("11232", 2)],
+    rate_limit_codes: &[("11232", 2)],
 };
 
 const DINGTALK: Platform = Platform {
@@ -114,7 +114,7 @@ const DINGTALK: Platform = Platform {
     },
     success: Some(("errcode", "0")),
     // A bot that exceeds 20 messages a minute is blocked for ten minutes.
-    too_fast: &[("410100", 600), ("130101", 600)],
+    rate_limit_codes: &[("410100", 600), ("130101", 600)],
 };
 
 /// Signed as the Standard Webhooks specification says.
@@ -133,7 +133,7 @@ const WEBHOOK: Platform = Platform {
         to.post(&[], &headers, &body)
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 fn sign(key: &[u8], text: &str) -> String {

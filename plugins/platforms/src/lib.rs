@@ -17,14 +17,14 @@ use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{Errands, Host, Plugin, Registries};
 
 use crate::{
-    alerts::{Herald, Listener},
+    alerts::{AlertDispatcher, Listener},
     destination::Destination,
     tool::SendMessage,
 };
 
 #[derive(Default)]
 pub struct Platforms {
-    herald: Arc<Herald>,
+    dispatcher: Arc<AlertDispatcher>,
 }
 
 impl Plugin for Platforms {
@@ -53,7 +53,8 @@ impl Plugin for Platforms {
         registries.warnings.extend(missing.map(|message| Problem { place: Place("alerts".to_owned()), message }));
         for name in names {
             if let Some(adapter) = registries.platform_adapters.get(&name).cloned() {
-                let listener = Listener { herald: self.herald.clone(), destination: name.as_str().into(), adapter };
+                let listener =
+                    Listener { dispatcher: self.dispatcher.clone(), destination: name.as_str().into(), adapter };
                 registries.alert_listeners.add(name, Arc::new(listener));
             }
         }
@@ -61,11 +62,11 @@ impl Plugin for Platforms {
     }
 
     fn attach(&self, host: Arc<dyn Host>) -> BoxFuture<'_, ()> {
-        host.database().map(|database| self.herald.database.set(database));
+        host.database().map(|database| self.dispatcher.database.set(database));
         async {}.boxed()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
-        self.herald.finish().boxed()
+        self.dispatcher.finish().boxed()
     }
 }

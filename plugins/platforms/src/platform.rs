@@ -22,7 +22,7 @@ pub(crate) struct Platform {
     /// A field and the JSON value that it has in a successful reply, since some platforms refuse with a 200.
     pub(crate) success: Option<(&'static str, &'static str)>,
     /// The values of that field that mean "rate limited", each with the seconds to wait.
-    pub(crate) too_fast: &'static [(&'static str, u64)],
+    pub(crate) rate_limit_codes: &'static [(&'static str, u64)],
 }
 
 /// A destination's settings. Fields that its platform does not use are empty. No `Debug`, since any may be secret.
@@ -41,8 +41,8 @@ pub(crate) struct Message<'a> {
 }
 
 pub(crate) enum Verdict {
-    Taken,
-    TooFast(Duration),
+    Accepted,
+    RateLimited(Duration),
     Refused(String),
 }
 
@@ -74,23 +74,23 @@ impl Address {
 }
 
 impl Platform {
-    pub(crate) fn judge(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Verdict {
+    pub(crate) fn classify(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Verdict {
         let body: Value = serde_json::from_slice(body).unwrap_or_default();
         let code = self.success.map(|(field, _)| body[field].to_string());
-        let known_wait = self.too_fast.iter().find(|(too_fast, _)| code.as_deref() == Some(too_fast));
+        let known_wait = self.rate_limit_codes.iter().find(|(limited, _)| code.as_deref() == Some(limited));
         if status == StatusCode::TOO_MANY_REQUESTS || known_wait.is_some() {
             let otherwise = Duration::from_secs(known_wait.map_or(2, |(_, seconds)| *seconds));
-            return Verdict::TooFast(named_wait(headers, &body).unwrap_or(otherwise));
+            return Verdict::RateLimited(retry_after(headers, &body).unwrap_or(otherwise));
         }
         if status.is_success() && code.as_deref() == self.success.map(|(_, value)| value) {
-            return Verdict::Taken;
+            return Verdict::Accepted;
         }
         let said = ["description", "error", "message", "msg", "errmsg"].iter().find_map(|field| body[field].as_str());
         Verdict::Refused(format!("{} answered {}: {}", self.name, status.as_u16(), said.unwrap_or("no reason given")))
     }
 }
 
-fn named_wait(headers: &HeaderMap, body: &Value) -> Option<Duration> {
+fn retry_after(headers: &HeaderMap, body: &Value) -> Option<Duration> {
     let in_body = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64());
     let seconds = in_body
         .or_else(|| body["retry_after_ms"].as_f64().map(|millis| millis / 1000.0))
