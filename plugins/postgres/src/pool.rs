@@ -29,7 +29,7 @@ pub(crate) type Parameter<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
 
 pub(crate) struct Pool {
     address: Address,
-    turns: Semaphore,
+    permits: Semaphore,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -47,15 +47,15 @@ impl Drop for Connection {
 
 impl Pool {
     pub(crate) fn new(address: Address) -> Self {
-        Self { address, turns: Semaphore::new(CONNECTIONS), idle: Mutex::default() }
+        Self { address, permits: Semaphore::new(CONNECTIONS), idle: Mutex::default() }
     }
 
     /// Makes one round trip and leaves no session state, so it works through a pooler in transaction mode.
     pub(crate) async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, StoreError> {
         let parameters: Vec<(&(dyn ToSql + Sync), Type)> =
             parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        let in_turn = async {
-            let _turn = self.turns.acquire().await;
+        let query = async {
+            let _permit = self.permits.acquire().await;
             let spare = iter::from_fn(|| self.idle().pop()).find(|connection| !connection.client.is_closed());
             let connection = match spare {
                 Some(connection) => connection,
@@ -66,7 +66,7 @@ impl Pool {
             Ok(rows)
         };
         let outcome =
-            timeout(TIMEOUT, in_turn).await.unwrap_or_else(|_| Err(said(format!("no answer in {TIMEOUT:?}"))));
+            timeout(TIMEOUT, query).await.unwrap_or_else(|_| Err(store_error(format!("no answer in {TIMEOUT:?}"))));
         // After a database failover the idle connections are dead too, so drop them on any error.
         outcome.inspect_err(|_| self.idle().clear())
     }
@@ -77,7 +77,7 @@ impl Pool {
 
     async fn connect(&self) -> Result<Connection, StoreError> {
         let trust = self.address.trust.clone();
-        let tls = task::spawn_blocking(move || trust.connector()).await.map_err(said)?.map_err(said)?;
+        let tls = task::spawn_blocking(move || trust.connector()).await.map_err(store_error)?.map_err(store_error)?;
         let (client, driver) = self.address.config.connect(tls).await.map_err(failed)?;
         let mut connection = Connection { client, driver: tokio::spawn(driver).abort_handle() };
         migrate(&mut connection.client).await?;
@@ -110,12 +110,12 @@ async fn migrate(client: &mut Client) -> Result<(), StoreError> {
 /// Converts a driver error. The server's detail field is left out, because it quotes row data.
 pub(crate) fn failed(error: tokio_postgres::Error) -> StoreError {
     match (error.as_db_error(), error.source()) {
-        (Some(refusal), _) => said(refusal.message()),
-        (None, Some(cause)) => said(format!("{error}: {cause}")),
-        (None, None) => said(error),
+        (Some(refusal), _) => store_error(refusal.message()),
+        (None, Some(cause)) => store_error(format!("{error}: {cause}")),
+        (None, None) => store_error(error),
     }
 }
 
-fn said(cause: impl std::fmt::Display) -> StoreError {
+fn store_error(cause: impl std::fmt::Display) -> StoreError {
     StoreError(format!("PostgreSQL: {cause}"))
 }
