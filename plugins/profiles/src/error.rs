@@ -17,7 +17,7 @@ pub(crate) enum Error {
     #[error("the profile `{0}` exists already; choose another name, or delete it first")]
     Exists(String),
     #[error("{} exists already; remove it, or choose another place", .0.display())]
-    InTheWay(PathBuf),
+    PathExists(PathBuf),
     #[error("`default` is the home itself, and cannot be deleted")]
     DeleteDefault,
     #[error("this would delete {}, with its credentials and its ledger; add --yes to do so", .0.display())]
@@ -49,7 +49,7 @@ pub(crate) enum Error {
 impl Error {
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |error| match error.kind() {
-            io::ErrorKind::AlreadyExists => Self::InTheWay(path.into()),
+            io::ErrorKind::AlreadyExists => Self::PathExists(path.into()),
             _ => Self::Io(path.into(), error),
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     bundle::{Bundle, CONFIG, JOBS, VARIABLES},
     error::Error,
     paragraph,
-    redact::{redact, sounds_secret},
+    redact::{looks_secret, redact},
 };
 
 /// Shorter secrets are not searched for, since they would match files by chance.
@@ -55,7 +55,7 @@ fn known_secrets(home: &Home, replaced: Vec<String>) -> Result<Vec<String>, Erro
         collect_texts("", &logins, &mut named);
     }
     let holds_login = |value: &str| url::Url::parse(value).is_ok_and(|url| url.password().is_some());
-    let secrets = named.into_iter().filter(|(name, value)| sounds_secret(name) || holds_login(value));
+    let secrets = named.into_iter().filter(|(name, value)| looks_secret(name) || holds_login(value));
     let bare =
         secrets.map(|(_, value)| value).chain(replaced).map(|value| value.trim_start_matches("Bearer ").to_owned());
     Ok(bare.filter(|secret| secret.len() >= SHORTEST_SECRET).collect())

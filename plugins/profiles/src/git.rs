@@ -21,7 +21,7 @@ use crate::{
     error::Error,
 };
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 /// The variables that git needs to authenticate as the user.
 const VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO"];
@@ -46,15 +46,15 @@ pub(crate) async fn fetch(url: &str, scratch: &Path, env: &Env) -> Result<Bundle
         run(git().arg("--git-dir").arg(&repository).args(["archive", "--format=tar", "HEAD", "-o"]).arg(&tar), url)
             .await
     };
-    let overgrown = async {
+    let too_large = async {
         // Allow a multiple of the limit, since the repository and the archive each hold a copy.
         while size(folder.path()) <= 3 * MAX_BYTES {
             sleep(MEASURE_EVERY).await;
         }
     };
     select! {
-        done = timeout(PATIENCE, steps) => done.map_err(|_| Error::Git("it took over five minutes".into()))??,
-        () = overgrown => return Err(Error::TooLarge),
+        done = timeout(TIMEOUT, steps) => done.map_err(|_| Error::Git("it took over five minutes".into()))??,
+        () = too_large => return Err(Error::TooLarge),
     }
     archive::read(fs::File::open(&tar).map_err(Error::at(&tar))?)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use waypost_config::Document;
 
-use crate::settings::{Holds, ITEM, classify, label, sift};
+use crate::settings::{Holds, ITEM, classify, filter_leaves, label};
 
 /// Programs whose first argument is the package or script to run, and so is not a secret.
 const LAUNCHERS: &[&str] = &["bunx", "node", "npx", "python", "python3", "uvx"];
@@ -22,7 +22,7 @@ pub(crate) struct Findings {
 
 pub(crate) fn redact(config: &Document) -> (Document, Findings) {
     let mut findings = Findings::default();
-    let redacted = sift(config, &mut |path, value| {
+    let redacted = filter_leaves(config, &mut |path, value| {
         let Some(setting) = classify(path) else {
             // `server.listen` is dropped without a report, since an install assigns a new address.
             findings.unknown.extend((path != ["server", "listen"]).then(|| label(path)));
@@ -64,7 +64,7 @@ impl Findings {
     }
 }
 
-pub(crate) fn sounds_secret(name: &str) -> bool {
+pub(crate) fn looks_secret(name: &str) -> bool {
     let name = name.rsplit('.').find(|key| *key != ITEM).unwrap_or_default().to_lowercase();
     ["key", "token", "secret", "pass", "authorization", "pin"].iter().any(|word| name.contains(word))
 }
@@ -96,7 +96,7 @@ fn is_misplaced_key(path: &[&str], text: &str) -> bool {
 
 fn is_quantity(path: &[&str], text: &str) -> bool {
     let name = path.join(".");
-    text.len() < 8 && text.parse::<f64>().is_ok() && (name.ends_with("tokens") || !sounds_secret(&name))
+    text.len() < 8 && text.parse::<f64>().is_ok() && (name.ends_with("tokens") || !looks_secret(&name))
 }
 
 fn is_bare_url(literal: &str, whole: &str) -> bool {

@@ -30,7 +30,7 @@ const fn inert(holds: Holds) -> Option<Setting> {
     Some(Setting { holds, inert: true })
 }
 
-const fn potent(holds: Holds) -> Option<Setting> {
+const fn privileged(holds: Holds) -> Option<Setting> {
     Some(Setting { holds, inert: false })
 }
 
@@ -69,17 +69,17 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         | ["plugins", "enabled" | "disabled"]
         | ["mcp_servers", _, "enabled" | "transport" | "cwd" | "ssl_verify"]
         | ["mcp_servers", _, "timeout" | "connect_timeout" | "keepalive_interval"]
-        | ["mcp_servers", _, "tools", "include" | "exclude"] => potent(Words),
-        ["store", "database_url" | "redis_url"] | ["mcp_servers", _, "url"] => potent(Url),
-        ["mcp_servers", _, "command" | "args"] => potent(Command),
-        ["mcp_servers", _, "env" | "headers", _] => potent(Secret),
-        ["cron", "jobs", _, ..] | ["alerts", "deliver"] | ["destinations", _, "platform" | "chat"] => potent(Words),
+        | ["mcp_servers", _, "tools", "include" | "exclude"] => privileged(Words),
+        ["store", "database_url" | "redis_url"] | ["mcp_servers", _, "url"] => privileged(Url),
+        ["mcp_servers", _, "command" | "args"] => privileged(Command),
+        ["mcp_servers", _, "env" | "headers", _] => privileged(Secret),
+        ["cron", "jobs", _, ..] | ["alerts", "deliver"] | ["destinations", _, "platform" | "chat"] => privileged(Words),
         // A webhook's URL is itself a secret.
-        ["destinations", _, "url" | "token" | "secret"] => potent(Secret),
-        ["claude_cli", "command"] => potent(Command),
-        ["claude_cli", "tools" | "cwd"] => potent(Words),
-        ["claude_cli", "env", _] => potent(Secret),
-        ["plugins", ..] => potent(Data),
+        ["destinations", _, "url" | "token" | "secret"] => privileged(Secret),
+        ["claude_cli", "command"] => privileged(Command),
+        ["claude_cli", "tools" | "cwd"] => privileged(Words),
+        ["claude_cli", "env", _] => privileged(Secret),
+        ["plugins", ..] => privileged(Data),
         _ => None,
     }
 }
@@ -95,15 +95,18 @@ fn target(path: &[&str]) -> Option<Setting> {
         ["api_key" | "apiKey" | "api_keys"] | ["extra_headers" | "default_headers", _] => inert(Secret),
         ["extra_body" | "quirks", ..] => inert(Data),
         ["auth_mode" | "key_file" | "key_cmd_env" | "ssl_ca_cert" | "ssl_verify"]
-        | ["oauth", "client_id" | "scope" | "refresh_header"] => potent(Words),
-        ["oauth", "device_url" | "authorize_url" | "token_url" | "redirect_uri"] => potent(Url),
-        ["key_cmd"] | ["oauth", "client_secret"] => potent(Secret),
+        | ["oauth", "client_id" | "scope" | "refresh_header"] => privileged(Words),
+        ["oauth", "device_url" | "authorize_url" | "token_url" | "redirect_uri"] => privileged(Url),
+        ["key_cmd"] | ["oauth", "client_secret"] => privileged(Secret),
         _ => None,
     }
 }
 
 /// Copies the config, mapping each leaf through `keep`. A list or map that loses all its values is dropped too.
-pub(crate) fn sift(config: &Document, keep: &mut impl FnMut(&[&str], &Document) -> Option<Document>) -> Document {
+pub(crate) fn filter_leaves(
+    config: &Document,
+    keep: &mut impl FnMut(&[&str], &Document) -> Option<Document>,
+) -> Document {
     fn walk<'a>(
         node: &'a Document,
         path: &mut Vec<&'a str>,
