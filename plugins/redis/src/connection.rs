@@ -13,7 +13,7 @@ use waypost_registry::store::StoreError;
 
 use crate::address::Address;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 /// A subscriber never writes, so it would not notice a dead connection. It reconnects periodically instead.
 const RESUBSCRIBE_EVERY: Duration = Duration::from_secs(300);
@@ -73,7 +73,7 @@ impl Connection {
     }
 
     async fn replace(self: &Arc<Self>, broken: Arc<State>) -> Arc<State> {
-        let _turn = self.changing.lock().await;
+        let _guard = self.changing.lock().await;
         if Arc::ptr_eq(&self.state.load(), &broken) {
             let state = self.connect().await.map(State::Open).unwrap_or_else(|error| {
                 tracing::error!("Redis is out of reach, so limits are each replica's own for now: {error}");
@@ -96,9 +96,9 @@ impl Connection {
     }
 
     async fn connect(&self) -> Result<Session, StoreError> {
-        let patient = AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE));
-        let patient = patient.set_response_timeout(Some(PATIENCE));
-        let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&patient).await;
+        let config = AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT));
+        let config = config.set_response_timeout(Some(TIMEOUT));
+        let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&config).await;
         let mut commands = commands.map_err(store_error)?;
         // Test a write, since a read-only server is of no use.
         redis::cmd("SET")
@@ -120,7 +120,7 @@ impl Connection {
             Some(subscriber.into_on_message().take_until(sleep(RESUBSCRIBE_EVERY)))
         };
         let attempts = stream::repeat((self.address.clone(), channel)).filter_map(move |to| async move {
-            let messages = timeout(PATIENCE, subscribe(to)).await.ok().flatten();
+            let messages = timeout(TIMEOUT, subscribe(to)).await.ok().flatten();
             if messages.is_none() {
                 sleep(RETRY_EVERY).await;
             }
