@@ -39,13 +39,13 @@ pub(crate) struct File {
 }
 
 struct Pool {
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
 impl File {
     pub(crate) fn new(path: PathBuf) -> Self {
-        let pool = |size| Pool { turns: Arc::new(Semaphore::new(size)), idle: Arc::default() };
+        let pool = |size| Pool { permits: Arc::new(Semaphore::new(size)), idle: Arc::default() };
         Self { path: path.into(), readers: pool(READERS), writer: pool(1), lock: OnceCell::new() }
     }
 
@@ -71,11 +71,11 @@ impl File {
             idle().push(connection);
             Ok(outcome)
         };
-        let in_turn = async {
-            let turn = pool.turns.clone().acquire_owned().await;
-            task::spawn_blocking(move || (blocking(), turn).0).await
+        let job = async {
+            let permit = pool.permits.clone().acquire_owned().await;
+            task::spawn_blocking(move || (blocking(), permit).0).await
         };
-        let cause = match timeout(TIMEOUT, in_turn).await {
+        let cause = match timeout(TIMEOUT, job).await {
             Ok(Ok(Ok(outcome))) => return Ok(outcome),
             Ok(Ok(Err(error))) => error.to_string(),
             Ok(Err(_)) => "the work broke off".to_owned(),
