@@ -30,7 +30,7 @@ enum Dialect {
 }
 
 #[derive(Deserialize)]
-struct Ask {
+struct Params {
     stream: Option<bool>,
 }
 
@@ -74,7 +74,7 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, Infallible
     };
     let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let small = if body.len() < 4096 { String::from_utf8_lossy(&body) } else { "".into() };
-    let Ok(ask) = serde_json::from_slice::<Ask>(&body) else {
+    let Ok(params) = serde_json::from_slice::<Params>(&body) else {
         return Ok(reply(400, &failure(dialect, 400)));
     };
     let events: &[Bytes] = match dialect {
@@ -84,7 +84,7 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, Infallible
     let first = |count: usize| stream::iter(&events[..count]).map(|event| Ok(event.clone()));
     let (fault, cut) = (path.starts_with("/flaky").then(|| fastrand::u8(..16)), fastrand::usize(..TOKENS));
     let pace = small.split_once(PACED).and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    Ok(match (fault, ask.stream == Some(true), pace.map(Duration::from_millis)) {
+    Ok(match (fault, params.stream == Some(true), pace.map(Duration::from_millis)) {
         (Some(0), ..) => reply(429, &failure(dialect, 429)),
         (Some(1 | 2), ..) => reply(500, &failure(dialect, 500)),
         (Some(3), false, _) => std::future::pending().await,
