@@ -29,34 +29,19 @@ pub(super) const MODEL: &[&str] = &[
 ];
 
 /// In a provider.
-#[rustfmt::skip]
-pub(super) const PROVIDER: &[&str] = &[
-    "name", "provider", "rateLimitDelay", "rate_limit_delay",
-];
+pub(super) const PROVIDER: &[&str] = &["name", "provider", "rateLimitDelay", "rate_limit_delay"];
 
 /// In one of a provider's `models`.
-#[rustfmt::skip]
-pub(super) const PROVIDER_MODEL: &[&str] = &[
-    "name", "stale_timeout_seconds", "timeout_seconds",
-];
+pub(super) const PROVIDER_MODEL: &[&str] = &["name", "stale_timeout_seconds", "timeout_seconds"];
 
 /// In an entry of a fallback chain.
-#[rustfmt::skip]
-pub(super) const FALLBACK: &[&str] = &[
-    "timeout",
-];
+pub(super) const FALLBACK: &[&str] = &["timeout"];
 
 /// Beside the tasks under `auxiliary`.
-#[rustfmt::skip]
-pub(super) const AUXILIARY: &[&str] = &[
-    "free_only", "openrouter_model", "transient_retries",
-];
+pub(super) const AUXILIARY: &[&str] = &["free_only", "openrouter_model", "transient_retries"];
 
 /// In an auxiliary task.
-#[rustfmt::skip]
-pub(super) const TASK: &[&str] = &[
-    "download_timeout", "enabled", "language", "max_concurrency",
-];
+pub(super) const TASK: &[&str] = &["download_timeout", "enabled", "language", "max_concurrency"];
 
 /// Under `delegation`.
 #[rustfmt::skip]
