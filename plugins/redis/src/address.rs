@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::select_ok;
-use redis::{AsyncConnectionConfig, Client, ConnectionAddr};
+use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisResult, aio::MultiplexedConnection};
 use waypost_registry::store::StoreError;
 
 const SENTINEL_FORM: &str = "redis+sentinel://:PASSWORD@HOST:26379,HOST:26379/SERVICE/0?sentinel_password=PASSWORD";
@@ -94,9 +94,12 @@ impl Address {
         // A sentinel that missed a failover names a replica. Test a write, so that its answer can't win the race.
         let connecting = primary.get_multiplexed_async_connection_with_config(&config);
         let mut connection = connecting.await.map_err(|error| error.to_string())?;
-        let probe = redis::cmd("SET").arg(format!("{}:probe", crate::PREFIX)).arg(1).exec_async(&mut connection).await;
-        probe.map(|()| primary).map_err(|error| error.to_string())
+        probe_write(&mut connection).await.map(|()| primary).map_err(|error| error.to_string())
     }
+}
+
+pub(crate) async fn probe_write(connection: &mut MultiplexedConnection) -> RedisResult<()> {
+    redis::cmd("SET").arg(format!("{}:probe", crate::PREFIX)).arg(1).exec_async(connection).await
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::{
 };
 use waypost_registry::store::StoreError;
 
-use crate::address::Address;
+use crate::address::{Address, probe_write};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
@@ -101,12 +101,7 @@ impl Connection {
         let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&config).await;
         let mut commands = commands.map_err(store_error)?;
         // Test a write, since a read-only server is of no use.
-        redis::cmd("SET")
-            .arg(format!("{}:probe", crate::PREFIX))
-            .arg(1)
-            .exec_async(&mut commands)
-            .await
-            .map_err(store_error)?;
+        probe_write(&mut commands).await.map_err(store_error)?;
         // Some hosts forbid INFO. A restart is then noticed only if it loses everything.
         let info: Option<InfoDict> = redis::cmd("INFO").arg("server").query_async(&mut commands).await.ok();
         let run_id: String = info.and_then(|info| info.get("run_id")).unwrap_or_default();
