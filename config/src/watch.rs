@@ -13,18 +13,14 @@ use crate::{AuthFile, Config, Sources, files::read_bytes};
 #[derive(Debug)]
 pub struct Watch {
     sources: Sources,
-    debounce: Debounce,
+    main: Debounce,
     watched: WatchedFiles,
 }
 
 impl Watch {
     /// Call this before the first load, so that an edit between the two is not missed.
     pub fn new(sources: &Sources) -> Self {
-        Self {
-            sources: sources.clone(),
-            debounce: Debounce::new(fingerprint(sources)),
-            watched: WatchedFiles::default(),
-        }
+        Self { sources: sources.clone(), main: Debounce::new(fingerprint(sources)), watched: WatchedFiles::default() }
     }
 
     /// Also watches the files that `config` refers to, in place of the previous config's.
@@ -34,7 +30,7 @@ impl Watch {
 
     /// Returns true once per change, after two consecutive polls agree, so that a half-written file is not loaded.
     pub fn changed(&mut self) -> bool {
-        let mut changed = self.debounce.changed(fingerprint(&self.sources));
+        let mut changed = self.main.changed(fingerprint(&self.sources));
         for (file, debounce) in self.watched.files().iter_mut() {
             changed |= debounce.changed(digest(file));
         }
