@@ -33,12 +33,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
 
     let level = |verdict: &Verdict| {
         let provider = verdict.provider.as_deref().unwrap_or("-").to_owned();
-        [
-            verdict.source.name().to_owned(),
-            verdict_label(&plan, verdict).to_owned(),
-            provider,
-            verdict.reason.to_owned(),
-        ]
+        [verdict.source.name().to_owned(), outcome(&plan, verdict).to_owned(), provider, verdict.reason.to_owned()]
     };
     output::table(["LEVEL", "VERDICT", "PROVIDER", "WHY"], verdicts.iter().map(level))?;
     output::line("")?;
@@ -65,7 +60,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     Ok(())
 }
 
-fn verdict_label(plan: &Plan, verdict: &Verdict) -> &'static str {
+fn outcome(plan: &Plan, verdict: &Verdict) -> &'static str {
     match verdict.source.cmp(&plan.source) {
         std::cmp::Ordering::Less => "passes",
         std::cmp::Ordering::Equal => "wins",
@@ -77,7 +72,7 @@ fn to_json(plan: &Plan, verdicts: &[Verdict], health: &Health) -> Value {
     let level = |verdict: &Verdict| {
         json!({
             "source": verdict.source.name(),
-            "verdict": verdict_label(plan, verdict),
+            "verdict": outcome(plan, verdict),
             "provider": verdict.provider,
             "reason": verdict.reason,
         })
