@@ -90,9 +90,9 @@ impl Jobs {
             spec.schedule = format!("{time:.0}");
         }
         let job = Job::new(name.as_str().unwrap_or_default(), spec, &self.settings.zone).map_err(Error::Invalid)?;
-        self.settings
-            .missing_dependency(&job, &self.host.registries())
-            .map_or(Ok(()), |why| Err(Error::Invalid(why)))?;
+        if let Some(why) = self.settings.missing_dependency(&job, &self.host.registries()) {
+            return Err(Error::Invalid(why));
+        }
         // Check only an explicit provider or task, since the main model may exist only in the server's environment.
         if job.spec.provider.is_some() || job.spec.task.is_some() {
             let resolved = self.host.resolve(job.spec.provider.as_deref(), job.spec.model().as_deref()).await;

@@ -43,9 +43,8 @@ impl Plugin for Cron {
         for job in &settings.jobs {
             let place = Place(format!("cron.jobs.{}", job.name));
             // Only a warning, since the missing item may come from a plugin that is slow to start.
-            registries
-                .warnings
-                .extend(settings.missing_dependency(job, registries).map(|message| Problem { place, message }));
+            let missing = settings.missing_dependency(job, registries);
+            registries.warnings.extend(missing.map(|message| Problem { place, message }));
         }
         if !settings.jobs.is_empty() && registries.databases.is_empty() {
             let message = "jobs need a database; build with the `sqlite` or `postgres` feature".to_owned();
