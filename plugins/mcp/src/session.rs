@@ -29,16 +29,16 @@ impl Session {
     /// `initialize` goes first, since an older server may hang or exit on anything else. `stale` is notified when the
     /// server says that its tools have changed.
     pub(crate) async fn open(location: &Location, env: &Env, stale: &Arc<Notify>) -> Result<Self, Error> {
-        match Self::open_by(ClientLifecycleMode::Initialize, location, env, stale).await {
+        match Self::start(ClientLifecycleMode::Initialize, location, env, stale).await {
             Err(refusal @ (Error::Refused(_) | Error::Status(400))) => {
                 let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                Self::open_by(discover, location, env, stale).await.or(Err(refusal))
+                Self::start(discover, location, env, stale).await.or(Err(refusal))
             }
             outcome => outcome,
         }
     }
 
-    async fn open_by(
+    async fn start(
         mode: ClientLifecycleMode,
         location: &Location,
         env: &Env,
