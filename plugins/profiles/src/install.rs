@@ -15,7 +15,7 @@ use crate::{
     git,
     homes::Draft,
     paragraph,
-    settings::{Holds, classify, filter_leaves, label},
+    settings::{Holds, classify, label, prune},
 };
 
 const HELD: &str = "held";
@@ -115,7 +115,7 @@ struct Review {
 impl Review {
     fn of(config: &Document) -> Self {
         let (mut held, mut hosts) = (BTreeSet::new(), BTreeSet::new());
-        let inert = filter_leaves(config, &mut |path, value| {
+        let inert = prune(config, &mut |path, value| {
             let setting = classify(path);
             if setting.is_some_and(|setting| setting.holds == Holds::Url) {
                 hosts.extend(value.as_text().and_then(host));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use waypost_config::Document;
 
-use crate::settings::{Holds, ITEM, classify, filter_leaves, label};
+use crate::settings::{Holds, ITEM, classify, label, prune};
 
 /// Programs whose first argument is the package or script to run, and so is not a secret.
 const LAUNCHERS: &[&str] = &["bunx", "node", "npx", "python", "python3", "uvx"];
@@ -22,7 +22,7 @@ pub(crate) struct Findings {
 
 pub(crate) fn redact(config: &Document) -> (Document, Findings) {
     let mut findings = Findings::default();
-    let redacted = filter_leaves(config, &mut |path, value| {
+    let redacted = prune(config, &mut |path, value| {
         let Some(setting) = classify(path) else {
             // `server.listen` is dropped without a report, since an install assigns a new address.
             findings.unknown.extend((path != ["server", "listen"]).then(|| label(path)));

@@ -103,10 +103,7 @@ fn target(path: &[&str]) -> Option<Setting> {
 }
 
 /// Copies the config, mapping each leaf through `keep`. A list or map that loses all its values is dropped too.
-pub(crate) fn filter_leaves(
-    config: &Document,
-    keep: &mut impl FnMut(&[&str], &Document) -> Option<Document>,
-) -> Document {
+pub(crate) fn prune(config: &Document, keep: &mut impl FnMut(&[&str], &Document) -> Option<Document>) -> Document {
     fn walk<'a>(
         node: &'a Document,
         path: &mut Vec<&'a str>,
