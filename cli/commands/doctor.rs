@@ -1,4 +1,4 @@
-//! `waypost doctor`: one small real call to every target, with every credential that it has, and to each store.
+//! `waypost doctor`: makes one small real call to every target with each of its credentials, and to each store.
 
 use std::time::{Duration, SystemTime};
 
@@ -17,8 +17,8 @@ use waypost_routing::{Attempt, Snapshot, Target, Walker};
 use super::freshness::{self, Warning};
 use crate::{args::Format, context::Context, output};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const AT_ONCE: usize = 8;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CONCURRENT_PROBES: usize = 8;
 const STORE_CURE: &str = "check the address and the password in that URL, and that the server is running";
 
 pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), CommandError> {
@@ -28,10 +28,10 @@ pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), Comm
     targets.retain(|(target, chains)| !is_for_media(target, chains));
     let walker = Walker::default();
     let probe = async |(target, chains): &(Target, Vec<String>)| {
-        let attempts = walker.probe(&snapshot.policy, target, &question(target)?, PATIENCE).await;
+        let attempts = walker.probe(&snapshot.policy, target, &probe_request(target)?, PROBE_TIMEOUT).await;
         Ok::<_, ApiError>(attempts.into_iter().map(|attempt| (attempt, chains.clone())).collect::<Vec<_>>())
     };
-    let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(AT_ONCE).collect().await;
+    let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(MAX_CONCURRENT_PROBES).collect().await;
     let findings: Vec<_> = probed.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     let stores = probe_stores(&settings.store, &stores).await;
 
@@ -66,7 +66,7 @@ fn warning_to_json(Warning { subject, message, cure }: &Warning) -> Value {
     json!({"warning": subject, "ok": true, "message": message, "cure": cure})
 }
 
-/// The setting that names a store, and what is wrong with it.
+/// The name of a store's URL setting, and the error from probing that store, if any.
 type StoreFinding = (&'static str, Option<StoreError>);
 
 async fn probe_stores(settings: &StoreSettings, stores: &Stores) -> Vec<StoreFinding> {
@@ -92,7 +92,7 @@ fn store_to_json((setting, fault): &StoreFinding) -> Value {
     json!({"store": setting, "ok": fault.is_none(), "message": message, "cure": cure})
 }
 
-/// Each target once, with the chains that it stands in.
+/// Every distinct target, with the names of the chains that contain it.
 async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, CommandError> {
     let mut targets: Vec<(Target, Vec<String>)> = Vec::new();
     let mut unresolved = None;
@@ -109,7 +109,7 @@ async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, Comm
     unresolved.map_or(Ok(targets), |error| Err(error.into()))
 }
 
-/// It would refuse to chat, and no call that it takes is small.
+/// Media targets are not probed: they would refuse a chat request, and no media request is cheap.
 fn is_for_media(target: &Target, chains: &[String]) -> bool {
     let tasks = [Media::Speech, Media::Transcription, Media::Image, Media::Video].map(Media::registry);
     target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_some())
@@ -117,7 +117,7 @@ fn is_for_media(target: &Target, chains: &[String]) -> bool {
         || chains.iter().filter_map(|chain| chain.strip_prefix("aux:")).any(|task| tasks.contains(&task))
 }
 
-fn question(target: &Target) -> Result<Inbound, ApiError> {
+fn probe_request(target: &Target) -> Result<Inbound, ApiError> {
     let (api, body) = match target.model.contains("embed") {
         true => (Api::Embeddings, json!({"input": "ping"})),
         false => (Api::Chat, json!({"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})),

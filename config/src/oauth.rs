@@ -1,4 +1,4 @@
-//! How to log in to a provider. The config and the catalog share this shape.
+//! A provider's OAuth login settings. The config and the catalog both use this type.
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -12,32 +12,32 @@ pub struct OAuth {
     #[serde(skip)]
     pub client_secret: Option<SecretString>,
     pub scope: Option<String>,
-    /// With this the login is by device code, and otherwise by PKCE at `authorize_url`.
+    /// If set, the login uses the device-code flow. Otherwise it uses PKCE at `authorize_url`.
     pub device_url: Option<String>,
     pub authorize_url: Option<String>,
     pub token_url: Option<String>,
-    /// On loopback. Port 0 stands for any that is free.
+    /// Must be on loopback. Port 0 means any free port.
     pub redirect_uri: Option<String>,
-    /// The header that carries the refresh token, where the form does not.
+    /// If set, the refresh token is sent in this header, and not in the form body.
     pub refresh_header: Option<String>,
-    /// A PKCE variant with no client id, which takes `callback_url` and ends in a lasting API key.
+    /// Selects a PKCE variant that has no client id, takes `callback_url`, and returns a permanent API key.
     pub issues_key: bool,
 }
 
 impl OAuth {
     /// Fills what is unset here from the catalog.
-    pub fn or(self, stock: &Self) -> Self {
-        let stock = stock.clone();
+    pub fn or(self, catalog: &Self) -> Self {
+        let catalog = catalog.clone();
         Self {
-            client_id: self.client_id.or(stock.client_id),
+            client_id: self.client_id.or(catalog.client_id),
             client_secret: self.client_secret,
-            scope: self.scope.or(stock.scope),
-            device_url: self.device_url.or(stock.device_url.filter(|_| self.authorize_url.is_none())),
-            authorize_url: self.authorize_url.or(stock.authorize_url),
-            token_url: self.token_url.or(stock.token_url),
-            redirect_uri: self.redirect_uri.or(stock.redirect_uri),
-            refresh_header: self.refresh_header.or(stock.refresh_header),
-            issues_key: stock.issues_key,
+            scope: self.scope.or(catalog.scope),
+            device_url: self.device_url.or(catalog.device_url.filter(|_| self.authorize_url.is_none())),
+            authorize_url: self.authorize_url.or(catalog.authorize_url),
+            token_url: self.token_url.or(catalog.token_url),
+            redirect_uri: self.redirect_uri.or(catalog.redirect_uri),
+            refresh_header: self.refresh_header.or(catalog.refresh_header),
+            issues_key: catalog.issues_key,
         }
     }
 

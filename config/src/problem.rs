@@ -1,4 +1,4 @@
-//! What is wrong with a config, and where.
+//! Config errors and warnings, with their locations.
 
 use std::{fmt, path::Path};
 
@@ -35,7 +35,7 @@ impl Place {
     }
 }
 
-/// Every problem found, so that one round of edits can cure them all.
+/// Every error found, so that the user can fix them all at once.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct ConfigError(pub Vec<Problem>);
@@ -46,21 +46,21 @@ impl From<Problem> for ConfigError {
     }
 }
 
-/// The known word that `word` is most likely a slip for, if any is close.
+/// The known word that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let slips = (word.len() / 3).max(1);
+    let max_edits = (word.len() / 3).max(1);
     known
         .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= slips)
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= max_edits)
         .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= slips)
+        .filter(|&(distance, _)| distance <= max_edits)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate)
 }
 
-/// A key as a message may show it. A slip such as `{api_key:sk-1}` makes a secret part of a key.
-pub(crate) fn shown(key: &str) -> String {
+/// Shortens a map key for display. A typo such as `{api_key:sk-1}` makes a secret part of the key.
+pub(crate) fn display_key(key: &str) -> String {
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let looks_random = name.len() >= 24 && name.contains(|c: char| c.is_ascii_digit());
     let name: String = name.chars().take(if looks_random { 4 } else { 64 }).collect();
@@ -72,7 +72,7 @@ pub(crate) fn is_about_unknown_section(problem: &Problem, section: &str) -> bool
 }
 
 pub(crate) fn unknown_key(key: &str, known: &[&str], unused: &[&str]) -> String {
-    let key = shown(key);
+    let key = display_key(key);
     let close = |keys: &[&str]| nearest(key.trim_end_matches('.'), keys.iter().copied()).map(str::to_owned);
     match close(known).or_else(|| close(unused)) {
         Some(close) => format!("unknown key `{key}`; did you mean `{close}`?"),

@@ -1,7 +1,7 @@
-//! Which settings have no effect.
+//! Finds the settings that have no effect.
 //!
-//! The schema marks what it passes over, such as a section that it leaves to plugins. Whatever is marked and then not
-//! read by anyone has no effect. So the list follows from the code that reads the config, and cannot go out of date.
+//! The schema marks the nodes that it skips, such as sections left to plugins. A skipped node that nothing reads later
+//! has no effect. The list is thus derived from the code that reads the config, and can't go out of date.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,12 +10,12 @@ use std::{
 
 use crate::{
     Problem,
-    problem::{nearest, shown},
+    problem::{display_key, nearest},
     reader::Setting,
     tree::{Kind, Node},
 };
 
-/// A node's address. A config's tree is shared, and neither moves nor changes once it is read.
+/// A node's address, which is stable because a loaded config's tree is shared and immutable.
 type NodeId = usize;
 
 #[derive(Default)]
@@ -23,15 +23,15 @@ pub(crate) struct Usage(Mutex<Marks>);
 
 #[derive(Default)]
 struct Marks {
-    passed_over: HashSet<NodeId>,
-    /// Each with the fields that its readers know, if it is a map.
+    skipped: HashSet<NodeId>,
+    /// The nodes that were read. A map also has the field names that its readers expect, for typo suggestions.
     read: HashMap<NodeId, Vec<&'static str>>,
 }
 
 /// The settings that nothing has read.
 #[derive(Default)]
 pub struct Unused {
-    /// Those that are close to a key that is read.
+    /// Those whose name is close to that of a key that is read.
     pub typos: Vec<Problem>,
     pub others: Vec<Problem>,
 }
@@ -47,9 +47,9 @@ impl Usage {
 }
 
 impl Setting<'_> {
-    /// It has no effect, and nor has anything in it, unless a plugin reads it.
-    pub(crate) fn pass_over(&self) {
-        self.reader.usage.marks().passed_over.extend(self.node.map(id));
+    /// Marks this setting and everything in it as having no effect, unless a plugin reads it later.
+    pub(crate) fn mark_skipped(&self) {
+        self.reader.usage.marks().skipped.extend(self.node.map(id));
     }
 
     pub(crate) fn mark_read(&self, fields: &[&'static str]) {
@@ -67,20 +67,20 @@ impl Setting<'_> {
         unused
     }
 
-    fn find_unused(&self, marks: &Marks, is_passed_over: bool, unused: &mut Unused) {
+    fn find_unused(&self, marks: &Marks, is_skipped: bool, unused: &mut Unused) {
         if let Kind::List(_) = self.kind() {
-            return self.items().iter().for_each(|item| item.find_unused(marks, is_passed_over, unused));
+            return self.items().iter().for_each(|item| item.find_unused(marks, is_skipped, unused));
         }
         let known = self.node.and_then(|node| marks.read.get(&id(node))).map_or(&[][..], Vec::as_slice);
         for (key, node) in self.node.and_then(Node::as_map).into_iter().flatten() {
-            let (child, is_passed_over) = (self.child(key), is_passed_over || marks.passed_over.contains(&id(node)));
+            let (child, is_skipped) = (self.child(key), is_skipped || marks.skipped.contains(&id(node)));
             if key.starts_with("x-") {
                 continue;
             }
-            if !is_passed_over || marks.read.contains_key(&id(node)) {
-                child.find_unused(marks, is_passed_over, unused);
+            if !is_skipped || marks.read.contains_key(&id(node)) {
+                child.find_unused(marks, is_skipped, unused);
             } else if let Some(meant) = nearest(key, known.iter().copied()).filter(|_| !known.contains(&key.as_str())) {
-                let message = format!("unknown key `{}`; did you mean `{meant}`?", shown(key));
+                let message = format!("unknown key `{}`; did you mean `{meant}`?", display_key(key));
                 unused.typos.push(Problem { place: child.place(), ..self.problem(message) });
             } else {
                 let message = format!("no effect in Waypost: {}", child.leaves().join(", "));

@@ -1,4 +1,4 @@
-//! `keys`. A mistake here would grant more than was meant, so each is an error.
+//! The `keys` section. A mistake here could grant more access than intended, so it is an error and not a warning.
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use crate::{
     tree::Kind,
 };
 
-/// Shared counters are compared as doubles, which hold billionths of a dollar exactly up to nine million.
+/// Redis scripts compare spending as doubles, which hold billionths of a dollar exactly up to nine million dollars.
 const MAX_BUDGET_USD: f64 = 9e6;
 const MAX_MODELS: usize = 256;
 
@@ -56,7 +56,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
     let lists = [section.get("models"), section.get("routes")];
     let models = lists.iter().filter_map(allowed).reduce(|models, routes| [models, routes].concat());
     let expires =
-        section.get("expires").parse("a date such as 2027-01-31, or a time such as 2027-01-31T12:00Z", moment);
+        section.get("expires").parse("a date such as 2027-01-31, or a time such as 2027-01-31T12:00Z", timestamp);
     let mut limit = |name| count(&section.get(name), 1..=1_000_000_000);
     let (rpm, tpm, concurrency) = (limit("rpm"), limit("tpm"), limit("concurrency"));
     Grant {
@@ -71,7 +71,7 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
     }
 }
 
-/// A blank value, as from an unset variable, must not be read as "everything".
+/// Reads an allow-list. A blank value, as from an unset variable, is an error, so that it can't mean "allow all".
 fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
     list.node?;
     let names = list.texts();
@@ -84,8 +84,8 @@ fn allowed(list: &Setting<'_>) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// A bare date is its first moment, in UTC.
-fn moment(text: &str) -> Option<Timestamp> {
+/// Parses a timestamp. A bare date means midnight UTC at its start.
+fn timestamp(text: &str) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}T00:00Z").parse()).ok()
 }
 

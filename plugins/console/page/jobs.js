@@ -5,8 +5,8 @@ const moment = (time) => (time ? new Date(time).toLocaleString("en-GB") : h("spa
 const jobsPage = {
   title: "Jobs",
   isLive: true,
-  // Drawing again would wipe what is being typed.
-  isHeld: () => [...document.querySelectorAll("main form [name]")].some((control) => control.value),
+  // Pause the refresh while the form has input, which a redraw would erase.
+  isPaused: () => [...document.querySelectorAll("main form [name]")].some((control) => control.value),
   async load() {
     if (!(await api("/v1/registry/routes")).data.some((route) => route.name === "/admin/cron")) return null;
     const { jobs } = await api("/admin/cron");

@@ -31,8 +31,8 @@ const playgroundPage = {
 async function streamAnswer(model, content, signal, route, answer) {
   const body = { model, stream: true, messages: [{ role: "user", content }] };
   const response = await send("/v1/chat/completions", { method: "POST", headers: { "x-waypost-surface": "console" }, body, signal });
-  const showRoute = (told) =>
-    route.replaceChildren(facts({ Provider: told("provider"), Model: told("model"), "Chosen by": told("source"), Calls: told("attempts"), Changed: told("changed") }));
+  const showRoute = (header) =>
+    route.replaceChildren(facts({ Provider: header("provider"), Model: header("model"), "Chosen by": header("source"), Calls: header("attempts"), Changed: header("changed") }));
   showRoute((name) => response.headers.get(`x-waypost-${name}`));
   if (!response.ok) throw new Error((await response.json()).error.message);
 
@@ -41,7 +41,7 @@ async function streamAnswer(model, content, signal, route, answer) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     for (const line of lines) {
-      // A slow first token sends the route in a comment.
+      // When the first token is slow, the headers have already been sent, so the route arrives in an SSE comment.
       if (line.startsWith(": x-waypost-")) showRoute((name) => line.match(`x-waypost-${name}=(\\S+)`)?.[1]);
       if (!/^data: ?\{/.test(line)) continue;
       const { error, choices } = JSON.parse(line.slice(5));

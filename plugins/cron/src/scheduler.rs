@@ -17,13 +17,13 @@ use crate::{
     job::{Job, Settings},
     jobs::{Jobs, mark_name},
     runner::Runner,
-    store::{MARKS, PAUSES, lasting, read},
+    store::{MARKS, PAUSES, permanent, read},
 };
 
 pub(crate) struct Scheduler {
     settings: Arc<Settings>,
     runner: Runner,
-    /// So that an outage is logged once, and not every second.
+    /// Whether the last tick failed, so that an outage is logged once and not every second.
     is_failing: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl Scheduler {
         }
         let pauses = jobs.store.0.documents(PAUSES).await?;
         all.retain(|(name, _)| pauses.iter().all(|pause| pause.name != *name));
-        // When there is no room for all, the same ones must not always be left out.
+        // Shuffle, so that the same jobs aren't always the ones left out at the concurrency limit.
         fastrand::shuffle(&mut all);
         let marks = jobs.store.0.documents(MARKS).await?.into_iter().map(|mark| (mark.name.clone(), mark)).collect();
         let mut outcome = Ok(());
@@ -69,7 +69,7 @@ impl Scheduler {
     async fn start_if_due(&self, jobs: &Jobs, job: Job, marks: &HashMap<String, Document>) -> Result<(), Error> {
         let (name, now) = (mark_name(&job), Timestamp::now());
         let Some(mark) = marks.get(&name) else {
-            jobs.store.create(MARKS, lasting(&name, now)).await?;
+            jobs.store.create(MARKS, permanent(&name, now)).await?;
             return Ok(());
         };
         let Some(due) = job.schedule.next(read(mark)?).filter(|due| *due <= now) else { return Ok(()) };

@@ -23,7 +23,7 @@ use rmcp::model::Implementation;
 use waypost_config::{Config, ConfigError, Env};
 use waypost_registry::{Host, Plugin, Registries, ToolConnector, ToolProvider, ToolServer};
 
-pub use crate::settings::{Description, Filter, Program, Reach, Remote};
+pub use crate::settings::{Description, Filter, Location, Program, Remote};
 use crate::{server::Server, settings::Section};
 
 #[derive(Default)]
@@ -33,9 +33,9 @@ pub struct Mcp(Mutex<State>);
 struct State {
     attached: bool,
     start_wait: Duration,
-    /// The registries own the servers, so one ends with the last config that has it.
+    /// Weak, because the registries own the servers: a server stops when the last config that has it is dropped.
     servers: Vec<Weak<Server>>,
-    /// Keeps a reload's new servers from `prepare` to `register`.
+    /// Keeps a reload's new servers alive between `prepare` and `register`.
     prepared: Vec<Arc<Server>>,
 }
 
@@ -44,7 +44,7 @@ impl State {
         self.servers.iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// A server whose description has not changed is the same server.
+    /// The section's servers. A running server whose description has not changed is reused.
     fn adopt(&mut self, section: Section, env: &Env) -> Vec<Arc<Server>> {
         let live = self.live();
         self.start_wait = section.start_wait;
@@ -73,7 +73,7 @@ impl Mcp {
 
 async fn start(servers: &[Arc<Server>], wait: Duration) {
     let outcomes = join_all(servers.iter().map(|server| server.start(wait))).await;
-    // A command keeps no log, and its user still needs to know why tools are missing.
+    // A CLI command has no logger, but its user still needs to know why tools are missing.
     if !tracing::dispatcher::has_been_set() {
         for error in outcomes.into_iter().filter_map(Result::err) {
             writeln!(io::stderr(), "warning: {error}").ok();
@@ -131,15 +131,15 @@ impl ToolConnector for Connector {
         let (names, servers): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
         let describe = |(name, server): (&&str, _)| {
-            let reach = match server {
+            let location = match server {
                 ToolServer::Program { command, args, env, cwd } => {
-                    Reach::Program(Program { command, args, env: env.into_iter().collect(), cwd: Some(cwd) })
+                    Location::Program(Program { command, args, env: env.into_iter().collect(), cwd: Some(cwd) })
                 }
                 ToolServer::Remote { url, headers } => {
-                    Reach::Remote(Remote { url, headers, verify_tls: true, ca_file: None })
+                    Location::Remote(Remote { url, headers, verify_tls: true, ca_file: None })
                 }
             };
-            Description { prefix: names::prefix(name, &names), ..Description::new(name, reach) }
+            Description { prefix: names::prefix(name, &names), ..Description::new(name, location) }
         };
         let servers: Vec<_> =
             names.iter().zip(servers).map(describe).map(|it| Arc::new(Server::new(it, &self.0))).collect();

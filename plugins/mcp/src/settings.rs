@@ -1,4 +1,4 @@
-//! `mcp_servers`, in Hermes Agent's spelling.
+//! The `mcp_servers` section, which uses Hermes Agent's keys.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -15,7 +15,7 @@ const SECTION: &str = "mcp_servers";
 pub(crate) const START_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 
-/// Ours, then those that only Hermes reads.
+/// The keys that Waypost reads, then those that only Hermes Agent reads.
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "command", "args", "env", "cwd", "url", "headers", "ssl_verify", "enabled", "timeout", "connect_timeout",
@@ -24,13 +24,13 @@ const KEYS: &[&str] = &[
     "supports_parallel_tool_calls", "type",
 ];
 
-/// All that decides a connection. No `Debug`: most of it may be secret.
+/// All of one server's settings. No `Debug`, since most of them may be secret.
 #[derive(PartialEq)]
 pub struct Description {
     pub name: String,
     /// What the names of its tools start with.
     pub prefix: String,
-    pub reach: Reach,
+    pub location: Location,
     pub tools: Filter,
     pub call_timeout: Duration,
     pub connect_timeout: Duration,
@@ -38,7 +38,7 @@ pub struct Description {
 }
 
 #[derive(PartialEq)]
-pub enum Reach {
+pub enum Location {
     Program(Program),
     Remote(Remote),
 }
@@ -60,11 +60,11 @@ pub struct Remote {
 }
 
 impl Description {
-    pub fn new(name: &str, reach: Reach) -> Self {
+    pub fn new(name: &str, location: Location) -> Self {
         Self {
             name: name.to_owned(),
             prefix: names::prefix(name, &[]),
-            reach,
+            location,
             tools: Filter::default(),
             call_timeout: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(60),
@@ -73,13 +73,13 @@ impl Description {
     }
 }
 
-/// Patterns over the server's own names. A misspelt key here would show what was meant to be hidden, so it is an error.
+/// Patterns over the server's own tool names. An unknown key is an error, since a typo could expose hidden tools.
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     include: Option<Vec<String>>,
     exclude: Option<Vec<String>>,
-    /// Hermes Agent's, which have no effect.
+    /// Hermes Agent's keys, which are accepted and have no effect.
     resources: IgnoredAny,
     prompts: IgnoredAny,
 }
@@ -110,7 +110,7 @@ impl Section {
                 continue;
             }
             let problem = |message| Problem { place: Place(format!("{SECTION}.{name}")), message };
-            warnings.extend(keys.keys().filter_map(|key| complaint_about(key)).map(problem));
+            warnings.extend(keys.keys().filter_map(|key| unknown_key_warning(key)).map(problem));
             warnings.extend(keys.keys().filter_map(|key| misplaced(key, keys.contains_key("url"))).map(problem));
             let entry = entry.map_err(|message| Problem { place: Place::default(), message })?;
             if let Some(feature) = entry.unsupported() {
@@ -125,15 +125,15 @@ impl Section {
     }
 }
 
-/// A near miss of a key that is read is reported with those of every other section.
-fn complaint_about(key: &str) -> Option<String> {
-    // A slip such as `{token:abc}` makes a secret part of a key.
+/// The warning for an unknown key. Likely typos get none here, since the config's unused-key check reports them.
+fn unknown_key_warning(key: &str) -> Option<String> {
+    // A typo such as `{token:abc}` makes a secret part of the key, so show only the name.
     let name = key.split([':', '=', ' ']).next().unwrap_or_default();
     let is_unknown = !KEYS.contains(&key) && nearest(key, KEYS.iter().copied()).is_none();
     is_unknown.then(|| format!("unknown key `{name:.32}`; it is ignored"))
 }
 
-/// A program's key beside a `url`, or the other way round.
+/// The warning for a command-only key on a server with a `url`, or for a URL-only key on one without.
 fn misplaced(key: &str, is_remote: bool) -> Option<String> {
     match key {
         "command" | "args" | "env" | "cwd" if is_remote => Some(format!("`{key}` has no effect beside a `url`")),
@@ -148,7 +148,7 @@ struct Switch {
     enabled: Option<bool>,
 }
 
-/// An entry's error counts only if it is enabled, so a disabled server's variables need not be set.
+/// Defers an entry's error until it is known to be enabled, so that a disabled server's variables need not be set.
 struct Deferred(Result<Entry, String>);
 
 impl<'de> Deserialize<'de> for Deferred {
@@ -165,7 +165,7 @@ struct Entry {
     cwd: Option<String>,
     url: Option<String>,
     headers: Option<IndexMap<String, String>>,
-    /// A flag, or the file of an authority to trust.
+    /// A boolean, or the path of a CA certificate to trust.
     ssl_verify: Option<String>,
     timeout: Option<f64>,
     connect_timeout: Option<f64>,
@@ -189,7 +189,7 @@ impl Entry {
 
     fn describe(self, name: &str, config: &Config) -> Result<Description, String> {
         let in_home = |path: &str| config.home.root().join(config.env.path(path));
-        let reach = match (self.url, self.command) {
+        let location = match (self.url, self.command) {
             (Some(url), _) => {
                 let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
                 let url = url.ok_or("`url` must be an address that starts with http:// or https://")?;
@@ -200,9 +200,9 @@ impl Entry {
                     _ => (true, Some(in_home(verify))),
                 };
                 let headers = self.headers.iter().flatten().map(header).collect::<Result<_, _>>()?;
-                Reach::Remote(Remote { url, headers, verify_tls, ca_file })
+                Location::Remote(Remote { url, headers, verify_tls, ca_file })
             }
-            (None, Some(command)) => Reach::Program(Program {
+            (None, Some(command)) => Location::Program(Program {
                 command: config.env.path(&command),
                 args: self.args.unwrap_or_default(),
                 env: self.env.into_iter().flatten().map(|(name, value)| (name, value.unwrap_or_default())).collect(),
@@ -213,7 +213,7 @@ impl Entry {
         let wait = |key: &str, given: Option<f64>, default| {
             given.map_or(Some(default), seconds).ok_or_else(|| format!("`{key}` must be seconds, from 0.1 to 86400"))
         };
-        let default = Description::new(name, reach);
+        let default = Description::new(name, location);
         Ok(Description {
             tools: self.tools.unwrap_or_default(),
             call_timeout: wait("timeout", self.timeout, default.call_timeout)?,

@@ -1,4 +1,4 @@
-//! The platforms. Each gets plain text, with mentions and link previews off where it has a switch for them.
+//! The supported platforms. Each is sent plain text, with mentions and link previews disabled where possible.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
@@ -22,7 +22,7 @@ const TELEGRAM: Platform = Platform {
         to.post(&[&format!("bot{}", to.token), "sendMessage"], &[], &body)
     },
     success: Some(("ok", "true")),
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const SLACK: Platform = Platform {
@@ -39,7 +39,7 @@ const SLACK: Platform = Platform {
         to.post(&["chat.postMessage"], &[("authorization", &format!("Bearer {}", to.token))], &body)
     },
     success: Some(("ok", "true")),
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const DISCORD: Platform = Platform {
@@ -56,7 +56,7 @@ const DISCORD: Platform = Platform {
         to.post(&["channels", &to.chat, "messages"], &[("authorization", &authorization), ("user-agent", agent)], &body)
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const MATRIX: Platform = Platform {
@@ -65,7 +65,7 @@ const MATRIX: Platform = Platform {
     needs: &["token", "chat"],
     // A whole event may have 65,536 bytes, and the server adds its own fields.
     limit: Limit::JsonBytes(60_000),
-    // Older servers look at the text, whatever `m.mentions` says.
+    // Older servers detect `@room` in the text, whatever `m.mentions` says.
     escapes: &[("@room", "@\u{200b}")],
     call: |to, message| {
         let path = ["_matrix", "client", "v3", "rooms", &to.chat, "send", "m.room.message", message.id];
@@ -73,7 +73,7 @@ const MATRIX: Platform = Platform {
         Call { method: Method::PUT, ..to.post(&path, &[("authorization", &format!("Bearer {}", to.token))], &body) }
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 const FEISHU: Platform = Platform {
@@ -93,7 +93,7 @@ const FEISHU: Platform = Platform {
         to.post(&[], &[], &body)
     },
     success: Some(("code", "0")),
-    too_fast: &[("11232", 2)],
+    rate_limit_codes: &[("11232", 2)],
 };
 
 const DINGTALK: Platform = Platform {
@@ -113,8 +113,8 @@ const DINGTALK: Platform = Platform {
         call
     },
     success: Some(("errcode", "0")),
-    // A robot that passes 20 messages a minute is shut out for ten minutes.
-    too_fast: &[("410100", 600), ("130101", 600)],
+    // A bot that exceeds 20 messages a minute is blocked for ten minutes.
+    rate_limit_codes: &[("410100", 600), ("130101", 600)],
 };
 
 /// Signed as the Standard Webhooks specification says.
@@ -133,11 +133,11 @@ const WEBHOOK: Platform = Platform {
         to.post(&[], &headers, &body)
     },
     success: None,
-    too_fast: &[],
+    rate_limit_codes: &[],
 };
 
 fn sign(key: &[u8], text: &str) -> String {
-    // HMAC takes a key of any length.
+    // This can't fail, since HMAC accepts a key of any length.
     let mac = Hmac::<Sha256>::new_from_slice(key).map(|mac| mac.chain_update(text).finalize().into_bytes());
     mac.map(|mac| BASE64_STANDARD.encode(mac)).unwrap_or_default()
 }

@@ -1,5 +1,3 @@
-//! `waypost profile export`.
-
 use std::{fs, path::Path};
 
 use serde_json::Value;
@@ -11,10 +9,10 @@ use crate::{
     bundle::{Bundle, CONFIG, JOBS, VARIABLES},
     error::Error,
     paragraph,
-    redact::{redact, sounds_secret},
+    redact::{looks_secret, redact},
 };
 
-/// A shorter one would be found in files by chance.
+/// Shorter secrets are not searched for, since they would match files by chance.
 const SHORTEST_SECRET: usize = 8;
 
 pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, Error> {
@@ -22,7 +20,7 @@ pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, E
     let secrets = known_secrets(home, findings.replaced)?;
 
     let mut bundle = Bundle::from_folder(home.root())?;
-    // Jobs hold prompts, their output and the addresses of webhooks.
+    // Jobs are not exported, because they hold prompts, their output and webhook URLs.
     bundle.files.retain(|path, _| !path.starts_with(JOBS) && path != Path::new(CONFIG) && path != Path::new(VARIABLES));
     bundle.irregular.retain(|path| path != Path::new(CONFIG));
     let tainted = bundle.files.extract_if(.., |_, file| {
@@ -49,7 +47,7 @@ pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, E
     .concat())
 }
 
-/// From the config, `.env` and `auth.json`, to look for in the other files.
+/// Collects the secrets in the config, `.env` and `auth.json`, so that other files can be searched for them.
 fn known_secrets(home: &Home, replaced: Vec<String>) -> Result<Vec<String>, Error> {
     let saved = Sources { home: home.clone(), file: None, process_env: Env::default(), flags: Vec::new() }.env()?;
     let mut named: Vec<_> = saved.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -57,7 +55,7 @@ fn known_secrets(home: &Home, replaced: Vec<String>) -> Result<Vec<String>, Erro
         collect_texts("", &logins, &mut named);
     }
     let holds_login = |value: &str| url::Url::parse(value).is_ok_and(|url| url.password().is_some());
-    let secrets = named.into_iter().filter(|(name, value)| sounds_secret(name) || holds_login(value));
+    let secrets = named.into_iter().filter(|(name, value)| looks_secret(name) || holds_login(value));
     let bare =
         secrets.map(|(_, value)| value).chain(replaced).map(|value| value.trim_start_matches("Bearer ").to_owned());
     Ok(bare.filter(|secret| secret.len() >= SHORTEST_SECRET).collect())

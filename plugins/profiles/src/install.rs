@@ -1,7 +1,7 @@
 //! `waypost profile install` and `trust`.
 //!
-//! Until the user agrees, the profile gets a config with only its inert settings. The whole config and the scheduled
-//! jobs wait in `held/`, where nothing reads them.
+//! Until the user trusts the profile, its config has only the inert settings, which can't run code. The full config and
+//! the scheduled jobs are kept in `held/`, where nothing reads them.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -15,7 +15,7 @@ use crate::{
     git,
     homes::Draft,
     paragraph,
-    settings::{Holds, classify, label, sift},
+    settings::{Holds, classify, label, prune},
 };
 
 const HELD: &str = "held";
@@ -115,7 +115,7 @@ struct Review {
 impl Review {
     fn of(config: &Document) -> Self {
         let (mut held, mut hosts) = (BTreeSet::new(), BTreeSet::new());
-        let inert = sift(config, &mut |path, value| {
+        let inert = prune(config, &mut |path, value| {
             let setting = classify(path);
             if setting.is_some_and(|setting| setting.holds == Holds::Url) {
                 hosts.extend(value.as_text().and_then(host));
@@ -128,7 +128,7 @@ impl Review {
     }
 }
 
-/// As a client would read it. One that holds a variable is shown as written.
+/// A URL's host and port, as an HTTP client would parse them. A URL that holds a variable is split as plain text.
 fn host(url: &str) -> Option<String> {
     if let Some(url) = Url::parse(url).ok().filter(|parsed| parsed.has_host() && !url.contains('$')) {
         return Some(url[Position::BeforeHost..Position::AfterPort].to_owned());

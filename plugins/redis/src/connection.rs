@@ -11,11 +11,11 @@ use tokio::{
 };
 use waypost_registry::store::StoreError;
 
-use crate::address::Address;
+use crate::address::{Address, probe_write};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
-/// A subscriber never writes, so it would not notice a peer that vanished.
+/// A subscriber never writes, so it would not notice a dead connection. It reconnects periodically instead.
 const RESUBSCRIBE_EVERY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Connection {
@@ -52,7 +52,7 @@ impl Connection {
         self.with(|mut session| async move { command.query_async(&mut session.commands).await }).await
     }
 
-    /// A connection that was closed while idle says nothing of Redis, so the call is made once more on a new one.
+    /// Runs `call`. A broken connection may only have been closed while idle, so the call is retried on a new one.
     pub(crate) async fn with<T, F>(self: &Arc<Self>, call: impl Fn(Session) -> F) -> Result<T, StoreError>
     where
         F: Future<Output = RedisResult<T>>,
@@ -73,7 +73,7 @@ impl Connection {
     }
 
     async fn replace(self: &Arc<Self>, broken: Arc<State>) -> Arc<State> {
-        let _turn = self.changing.lock().await;
+        let _guard = self.changing.lock().await;
         if Arc::ptr_eq(&self.state.load(), &broken) {
             let state = self.connect().await.map(State::Open).unwrap_or_else(|error| {
                 tracing::error!("Redis is out of reach, so limits are each replica's own for now: {error}");
@@ -96,17 +96,12 @@ impl Connection {
     }
 
     async fn connect(&self) -> Result<Session, StoreError> {
-        let patient = AsyncConnectionConfig::new().set_connection_timeout(Some(PATIENCE));
-        let patient = patient.set_response_timeout(Some(PATIENCE));
-        let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&patient).await;
+        let config = AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT));
+        let config = config.set_response_timeout(Some(TIMEOUT));
+        let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&config).await;
         let mut commands = commands.map_err(store_error)?;
-        // A write, since a server that takes none is of no use.
-        redis::cmd("SET")
-            .arg(format!("{}:probe", crate::PREFIX))
-            .arg(1)
-            .exec_async(&mut commands)
-            .await
-            .map_err(store_error)?;
+        // Test a write, since a read-only server is of no use.
+        probe_write(&mut commands).await.map_err(store_error)?;
         // Some hosts forbid INFO. A restart is then noticed only if it loses everything.
         let info: Option<InfoDict> = redis::cmd("INFO").arg("server").query_async(&mut commands).await.ok();
         let run_id: String = info.and_then(|info| info.get("run_id")).unwrap_or_default();
@@ -120,7 +115,7 @@ impl Connection {
             Some(subscriber.into_on_message().take_until(sleep(RESUBSCRIBE_EVERY)))
         };
         let attempts = stream::repeat((self.address.clone(), channel)).filter_map(move |to| async move {
-            let messages = timeout(PATIENCE, subscribe(to)).await.ok().flatten();
+            let messages = timeout(TIMEOUT, subscribe(to)).await.ok().flatten();
             if messages.is_none() {
                 sleep(RETRY_EVERY).await;
             }
@@ -130,7 +125,7 @@ impl Connection {
     }
 }
 
-/// A replica that was the primary answers, but takes no writes.
+/// Whether to reconnect. `READONLY` means that a failover has turned this server into a replica.
 fn is_broken(error: &RedisError) -> bool {
     error.is_unrecoverable_error() || error.is_io_error() || error.is_timeout() || error.code() == Some("READONLY")
 }

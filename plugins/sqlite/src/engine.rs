@@ -1,4 +1,4 @@
-//! Statements, run on blocking threads. Reads have connections of their own, so they never wait for a write.
+//! Runs SQL statements on blocking threads. Reads have their own connections, so they never wait for a write.
 
 use std::{
     path::{Path, PathBuf},
@@ -34,18 +34,18 @@ pub(crate) struct File {
     path: Arc<Path>,
     readers: Pool,
     writer: Pool,
-    /// `None` on a file system without locks, where other processes go by this one's heartbeat.
+    /// This process's liveness lock. `None` on a file system without locks, where others rely on its heartbeat.
     lock: OnceCell<Option<std::fs::File>>,
 }
 
 struct Pool {
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
 impl File {
     pub(crate) fn new(path: PathBuf) -> Self {
-        let pool = |size| Pool { turns: Arc::new(Semaphore::new(size)), idle: Arc::default() };
+        let pool = |size| Pool { permits: Arc::new(Semaphore::new(size)), idle: Arc::default() };
         Self { path: path.into(), readers: pool(READERS), writer: pool(1), lock: OnceCell::new() }
     }
 
@@ -71,11 +71,11 @@ impl File {
             idle().push(connection);
             Ok(outcome)
         };
-        let in_turn = async {
-            let turn = pool.turns.clone().acquire_owned().await;
-            task::spawn_blocking(move || (blocking(), turn).0).await
+        let job = async {
+            let permit = pool.permits.clone().acquire_owned().await;
+            task::spawn_blocking(move || (blocking(), permit).0).await
         };
-        let cause = match timeout(TIMEOUT, in_turn).await {
+        let cause = match timeout(TIMEOUT, job).await {
             Ok(Ok(Ok(outcome))) => return Ok(outcome),
             Ok(Ok(Err(error))) => error.to_string(),
             Ok(Err(_)) => "the work broke off".to_owned(),
@@ -135,7 +135,7 @@ fn insert(table: &str, columns: &[Column]) -> String {
     format!("INSERT INTO {table} ({}) VALUES ({}) ", sql::list(columns), vec!["?"; columns.len()].join(","))
 }
 
-/// To SQLite, `$2` is a name and `?2` a position.
+/// Rewrites `$2` to `?2`, because SQLite reads the former as a named parameter and the latter as a positional one.
 fn numbered(sql: &str) -> String {
     sql.replace('$', "?")
 }
