@@ -1,20 +1,24 @@
 //! Both kinds of secret: the credentials that Waypost shows providers, and the keys that callers show Waypost.
 
-mod accounts;
-mod callers;
-mod credential;
-mod issued;
-mod owners;
-mod rotation;
+mod credentials;
+mod keys;
+mod quota;
 
-pub use accounts::{Accounts, Allowance, Denial, Need, Reservation, limits_of};
-pub use callers::{CallerKeys, MetricsAccess, Refusal};
-pub use credential::{Credential, UnusableKey};
-pub use issued::{IssuedKey, IssuedKeys, KeyError, KeyStore};
-pub use owners::OwnedByName;
-pub use rotation::Rotation;
+pub use credentials::{
+    credential::{Credential, UnusableKey},
+    rotation::Rotation,
+};
+pub use keys::{
+    callers::{CallerKeys, MetricsAccess, Refusal},
+    issued::{IssuedKey, IssuedKeys, KeyError, KeyStore},
+    owners::OwnedByName,
+};
+pub use quota::{
+    Accounts,
+    limits::{Allowance, Denial, limits_of},
+    reservation::{Need, Reservation},
+};
 use sha2::{Digest, Sha256};
-use waypost_registry::{Caller, Key};
 
 /// Stands for a secret wherever one must be compared or remembered.
 pub type Fingerprint = [u8; 32];

@@ -25,7 +25,11 @@ use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 use waypost_routing::overloaded;
 
-use crate::{Gateway, admit, ask, body, gateway::Stage, respond, routes};
+use crate::{
+    endpoints::{self, body, inference, respond},
+    gateway::{Gateway, Stage},
+    pipeline::authenticate,
+};
 
 const BACKLOG: u32 = 4096;
 /// Also how long an idle connection is kept: longer than a load balancer's usual 60 s, so that it closes first.
@@ -56,7 +60,7 @@ pub async fn serve(
     hurry: impl Future<Output = ()>,
 ) {
     let mut connections =
-        Connections { gateway, router: routes::router(), tasks: JoinSet::new(), bells: HashMap::new() };
+        Connections { gateway, router: endpoints::router(), tasks: JoinSet::new(), bells: HashMap::new() };
     connections.accept_until(&listener, stop).await;
     let has_drained = tokio::select! {
         has_drained = connections.drain(listener) => has_drained,
@@ -169,20 +173,20 @@ pub(crate) async fn handle(
     mut request: Request,
 ) -> Result<Response, Infallible> {
     let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(Stage::Unready));
-    let id = admit::request_id(request.headers());
-    let origin = admit::cors_origin(&runtime.settings.server, request.headers());
+    let id = authenticate::request_id(request.headers());
+    let origin = authenticate::cors_origin(&runtime.settings.server, request.headers());
 
-    let admitted = match is_surplus && !admit::is_probe(&request) && request.uri().path() != "/metrics" {
+    let admitted = match is_surplus && !authenticate::is_probe(&request) && request.uri().path() != "/metrics" {
         true => Err(overloaded("Waypost has as many connections as it may", "max_connections")),
-        false => admit::admit(&gateway, &runtime, peer, &request),
+        false => authenticate::admit(&gateway, &runtime, peer, &request),
     };
     let mut response = match admitted {
-        Ok(_) if origin.is_some() && admit::is_preflight(&request) => respond::preflight(request.headers()),
+        Ok(_) if origin.is_some() && authenticate::is_preflight(&request) => respond::preflight(request.headers()),
         Ok(caller) => {
-            let admitted = admit::Admitted { gateway, runtime, caller, id: id.clone() };
-            match routes::model_api(request.uri().path()).filter(|_| request.method() == Method::POST) {
+            let admitted = authenticate::Admitted { gateway, runtime, caller, id: id.clone() };
+            match endpoints::model_api(request.uri().path()).filter(|_| request.method() == Method::POST) {
                 // Nearly all traffic is this, and is spared the router's boxes and extensions.
-                Some(api) => ask::run(api, admitted, request).boxed().await,
+                Some(api) => inference::run(api, admitted, request).boxed().await,
                 None => {
                     request.extensions_mut().insert(admitted);
                     router.call(request).await?
@@ -193,7 +197,7 @@ pub(crate) async fn handle(
             let (head, unread) = request.into_parts();
             tracing::info!(id = id.to_str().ok(), status = error.status.as_u16(), reason = error.code, %peer, "refused");
             body::discard(&head.headers, unread.into_data_stream());
-            respond::error(routes::dialect_of(head.uri.path(), &head.headers), &error)
+            respond::error(endpoints::dialect_of(head.uri.path(), &head.headers), &error)
         }
     };
     respond::stamp(response.headers_mut(), id, origin);

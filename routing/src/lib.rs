@@ -4,25 +4,35 @@
 //! a request asks for into a [`Plan`], an ordered list of targets. A [`Walker`] goes down the plan until a target
 //! answers, and keeps what it learns of each in [`Health`].
 
-mod allow;
 mod compile;
-mod endpoint;
+mod cost;
+mod failover;
 mod health;
-mod link;
-mod listing;
-mod memory;
 mod plan;
-mod provider;
 mod resolve;
-mod snapshot;
-mod walk;
+mod upstream;
 
-pub use health::{Health, Learned, Lesson, Notice, Subject, Trouble};
-pub use link::Link;
-pub use listing::Listing;
-pub use memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded};
-pub use plan::{Plan, Source, Target};
-pub use provider::Provider;
-pub use resolve::{Ask, ResolveError, Verdict};
-pub use snapshot::{Chain, Snapshot};
-pub use walk::{Answer, Attempt, Body, Described, Exhausted, Journey, Live, Size, Trail, Used, Walker, ordinary_cost};
+pub use cost::size::{Size, ordinary_cost};
+pub use failover::{
+    Answer, Body, Described, Journey, Walker,
+    exhausted::Exhausted,
+    log::{Attempt, Trail},
+    response_stream::Live,
+    usage::Used,
+};
+pub use health::{
+    Health, Subject, Trouble,
+    notice::Notice,
+    repairs::{Learned, Lesson},
+};
+pub use plan::{Plan, Source, Target, listing::Listing, provider::Provider};
+pub use resolve::{
+    Ask,
+    error::ResolveError,
+    levels::Verdict,
+    snapshot::{Chain, Snapshot},
+};
+pub use upstream::{
+    client::Link,
+    memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded},
+};

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use waypost_registry::{ToolOutput, TurnEvent};
 
-use super::{Agent, Step};
-use crate::tools::{self, Offer};
+use crate::agent::{
+    Agent, Step,
+    tools::{self, Offer},
+};
 
 const MAX_CALLS_A_ROUND: usize = 32;
 const MAX_RESULT_BYTES: usize = 256 << 10;

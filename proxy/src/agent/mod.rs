@@ -2,9 +2,9 @@
 //!
 //! Each round is an ordinary [`Turn`], with its own limits, hooks and ledger entry.
 
-mod calls;
-mod hidden;
-mod over_http;
+pub(crate) mod calls;
+pub(crate) mod host;
+pub(crate) mod tools;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,10 +12,8 @@ use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
-pub(crate) use hidden::HiddenRounds;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use opentelemetry::{KeyValue, trace::SpanKind};
-pub(crate) use over_http::respond;
 use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::Instant};
@@ -26,13 +24,10 @@ use waypost_routing::{Body, Exhausted};
 use wildmatch::WildMatch;
 
 use crate::{
-    admit::Admitted,
-    record::Record,
-    respond::SHOULD_RETRY,
-    stream::Streaming,
-    tools::{self, Offer},
-    turn::Turn,
-    wishes::Wishes,
+    accounting::record::Record,
+    agent::tools::Offer,
+    endpoints::{respond::SHOULD_RETRY, stream::Streaming},
+    pipeline::{Turn, authenticate::Admitted, options::Wishes},
 };
 
 const MAX_ROUNDS: usize = 10;
@@ -196,7 +191,7 @@ impl Agent {
         steps.send(Step::Round { headers, route: record.route_in_words() }).await.ok();
         let bytes = match answer.body {
             Body::Stream(live) => {
-                let mut streaming = crate::stream::streaming(record, live);
+                let mut streaming = crate::endpoints::stream::streaming(record, live);
                 let bytes = relay(&mut streaming, steps).await?;
                 (record, _) = ScopeGuard::into_inner(streaming);
                 bytes

@@ -1,10 +1,10 @@
 //! Running the plugins' hooks. With none registered, a request pays for one emptiness check.
 
-mod sessions;
-mod shell;
-mod talk;
-mod verdict;
-mod watcher;
+pub(crate) mod conversation;
+pub(crate) mod observer;
+pub(crate) mod sessions;
+pub(crate) mod shell;
+pub(crate) mod verdict;
 
 use std::sync::Arc;
 
@@ -12,15 +12,11 @@ use http::StatusCode;
 use opentelemetry::trace::SpanKind;
 use serde::Serialize;
 use serde_json::Value;
-pub(crate) use sessions::Sessions;
-pub(crate) use shell::block_for_shell_hooks;
 use tokio::time::Instant;
-pub(crate) use watcher::{Watcher, apply_to, before_walk};
 use waypost_providers::ApiError;
 use waypost_registry::{HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use self::verdict::Verdict;
-use crate::telemetry::Telemetry;
+use crate::{hooks::verdict::Verdict, telemetry::Telemetry};
 
 const UNKNOWN_VERDICT: &str = "its answer is none that Waypost knows. To let something pass, a hook returns nothing";
 

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use waypost_providers::ids::stable_hash;
 use waypost_registry::{HookPoint, Origin, Registries};
 
-use super::Hooks;
+use crate::hooks::Hooks;
 
 const MAX_BYTES: u64 = 64 << 20;
 const SESSION_BYTES: usize = 1024;

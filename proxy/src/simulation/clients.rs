@@ -14,8 +14,9 @@ use super::{
     scenario::{Ask, KEY},
     upstream::Upstream,
 };
+
 use crate::{
-    Gateway,
+    gateway::Gateway,
     server::{Peer, handle},
 };
 

@@ -29,7 +29,7 @@ use waypost_config::{Config, Env};
 use waypost_providers::Api;
 use waypost_registry::Plugin;
 
-use crate::{Gateway, Runtime};
+use crate::gateway::{Gateway, runtime::Runtime};
 
 const USUAL_SEEDS: Range<u64> = 0..300;
 
@@ -62,7 +62,7 @@ impl Run {
             sleep(setup.from).await;
             gateway.reload(Ok(runtime(setup).await));
         }));
-        let router = crate::routes::router();
+        let router = crate::endpoints::router();
         let clients = join_all(scenario.asks.iter().map(|ask| clients::send(&gateway, &router, &upstream, ask)));
         let (exchanges, _) = tokio::join!(timeout(Duration::from_secs(3600), clients), reloads);
         gateway.ledger.as_ref().unwrap().flush().await;

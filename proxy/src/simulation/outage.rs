@@ -8,7 +8,8 @@ use std::{
 use waypost_registry::store::Entry;
 
 use super::database::InMemory;
-use crate::state::Ledger;
+
+use crate::accounting::ledger::Ledger;
 
 #[tokio::test(start_paused = true)]
 async fn the_queue_is_bounded_in_bytes_and_all_its_room_comes_back() {

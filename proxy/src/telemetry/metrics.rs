@@ -12,10 +12,12 @@ use opentelemetry::{
 };
 use waypost_routing::Target;
 
-use super::traces::operation;
 use crate::{
-    capped::Capped,
-    record::{Outcome, Record},
+    accounting::{
+        labels::Capped,
+        record::{Outcome, Record},
+    },
+    telemetry::traces::operation,
 };
 
 /// The SDK's own limit for an instrument. Past it, the SDK counts all new label sets as one.
@@ -66,7 +68,7 @@ struct Series {
 }
 
 impl Metrics {
-    pub(super) fn new(meter: &Meter) -> Self {
+    pub(crate) fn new(meter: &Meter) -> Self {
         let counter = |name, about| meter.u64_counter(name).with_description(about).build();
         let dollars = |name, about| meter.f64_counter(name).with_description(about).build();
         let seconds = |name, about, buckets: &[f64]| {
@@ -222,7 +224,7 @@ impl Metrics {
 }
 
 /// `names` are the first few of provider, model, key and task.
-pub(super) fn labels(names: &[Arc<str>], more: &[(&'static str, &'static str)]) -> Vec<KeyValue> {
+pub(crate) fn labels(names: &[Arc<str>], more: &[(&'static str, &'static str)]) -> Vec<KeyValue> {
     let named = ["gen_ai.provider.name", "gen_ai.request.model", "key", "task"].into_iter().zip(names);
     let named = named.filter(|(_, name)| !name.is_empty()).map(|(label, name)| KeyValue::new(label, name.clone()));
     named.chain(more.iter().map(|&(label, value)| KeyValue::new(label, value))).collect()

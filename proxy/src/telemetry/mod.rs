@@ -1,14 +1,12 @@
 //! One set of OpenTelemetry instruments, read by `/metrics` and, where the `OTEL_*` variables ask, sent over OTLP.
 
-mod gauges;
-mod metrics;
-mod public;
-mod traces;
+pub(crate) mod alerts;
+pub(crate) mod metrics;
+pub(crate) mod public;
+pub(crate) mod traces;
 
 use std::{env, error::Error, time::Duration};
 
-pub(crate) use gauges::watch;
-pub(crate) use metrics::Metrics;
 use opentelemetry::{
     KeyValue,
     metrics::{Meter, MeterProvider},
@@ -18,15 +16,16 @@ use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::{Resource, metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use prometheus::{Registry, TextEncoder};
 use tokio::{task::spawn_blocking, time::timeout};
-pub(crate) use traces::{Span, Traces};
 use waypost_auth::MetricsAccess;
+
+use crate::telemetry::{metrics::Metrics, traces::Traces};
 
 const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Telemetry {
     pub(crate) metrics: Metrics,
     pub(crate) traces: Traces,
-    meter: Meter,
+    pub(crate) meter: Meter,
     registry: Registry,
     meters: SdkMeterProvider,
     tracers: Option<SdkTracerProvider>,

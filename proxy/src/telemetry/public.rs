@@ -7,7 +7,7 @@ use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 const KEY_LABEL: &str = "key";
 
 /// A counter is summed over the keys. Any other metric that names a key is left out.
-pub(super) fn without_keys(mut family: MetricFamily) -> Option<MetricFamily> {
+pub(crate) fn without_keys(mut family: MetricFamily) -> Option<MetricFamily> {
     // Prices are public, so tokens tell the spending too.
     if family.name().split('_').any(|word| matches!(word, "usd" | "tokens")) {
         return None;

@@ -11,12 +11,12 @@ use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tokio::time::Instant;
 use waypost_providers::Api;
 
-use crate::record::{Outcome, Record};
+use crate::accounting::record::{Outcome, Record};
 
 const TRACEPARENT: &str = "traceparent";
 
 /// `None` while traces go nowhere, and then nothing is made.
-pub(crate) struct Traces(pub(super) Option<SdkTracer>);
+pub(crate) struct Traces(pub(crate) Option<SdkTracer>);
 
 /// Ends when it is dropped.
 pub(crate) struct Span(Context);
@@ -112,7 +112,7 @@ impl Span {
     }
 }
 
-pub(super) fn operation(api: Api) -> &'static str {
+pub(crate) fn operation(api: Api) -> &'static str {
     match api {
         Api::Chat | Api::Responses | Api::Messages => "chat",
         Api::Completions => "text_completion",

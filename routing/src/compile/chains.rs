@@ -7,10 +7,10 @@ use waypost_config::{Alias, ModelInfo, Place, TargetSettings, TaskSettings, near
 use waypost_providers::{Api, ModelRules};
 use wildmatch::WildMatch;
 
-use super::{Compiler, providers::is_blank};
 use crate::{
-    Provider,
-    snapshot::{Named, Pick, Task},
+    compile::{Compiler, providers::is_blank},
+    plan::provider::Provider,
+    resolve::snapshot::{Named, Pick, Task},
 };
 
 const PROVIDER_VARIABLES: [&str; 2] = ["WAYPOST_PROVIDER", "HERMES_INFERENCE_PROVIDER"];

@@ -6,7 +6,7 @@ use waypost_config::{Place, ProviderSettings};
 use waypost_providers::ProviderSpec;
 use waypost_registry::{Pooled, PooledSecret};
 
-use super::Compiler;
+use crate::compile::Compiler;
 
 /// The `auth_mode` that asks for no identity.
 const KEY_MODE: &str = "api_key";

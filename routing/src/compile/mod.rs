@@ -3,21 +3,22 @@
 //! A mistake that leaves the operator's meaning unclear is an error. A target that cannot work, such as one with no
 //! key, is a warning: the rest of its chain still serves, and the walk reports it as a failed target.
 
-mod chains;
-mod credentials;
-mod link;
-mod names;
-mod providers;
+pub(crate) mod chains;
+pub(crate) mod client;
+pub(crate) mod credentials;
+pub(crate) mod providers;
 
 use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
-pub(crate) use names::Names;
 use waypost_config::{Config, ConfigError, Place, Problem, ProviderSettings};
 use waypost_providers::{AutoPick, ProviderKind};
 use waypost_registry::{Registries, Transport, TransportOptions};
 
-use crate::{Provider, Snapshot, listing::Listings};
+use crate::{
+    plan::{listing::Listings, provider::Provider},
+    resolve::{names::Names, snapshot::Snapshot},
+};
 
 struct Compiler<'a> {
     config: &'a Config,

@@ -6,8 +6,10 @@ use url::Url;
 use waypost_config::{Endpoint, Place, ProviderSettings, TargetSettings};
 use waypost_providers::{Failure, FailureKind, ProviderSpec};
 
-use super::Compiler;
-use crate::{Provider, provider::OwnModels};
+use crate::{
+    compile::Compiler,
+    plan::provider::{OwnModels, Provider},
+};
 
 /// The id of an endpoint that has only a URL.
 const CUSTOM: &str = "custom";

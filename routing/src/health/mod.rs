@@ -12,27 +12,31 @@
 //!
 //! Only what has failed has a record, so a healthy target costs a few cache misses and takes no lock.
 
-mod breaker;
-mod lessons;
-mod notice;
+pub(crate) mod breaker;
+pub(crate) mod notice;
+pub(crate) mod repairs;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use breaker::{Breaker, Threshold};
-use lessons::Lessons;
-pub use lessons::{Learned, Lesson};
 use moka::{policy::EvictionPolicy, sync::Cache};
-pub use notice::Notice;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, time::Instant};
 use waypost_auth::Credential;
 use waypost_config::RoutingSettings;
 use waypost_providers::{Api, Blame, Failure, FailureKind};
 
-use crate::{Link, Target};
+use crate::{
+    health::{
+        breaker::{Breaker, Threshold},
+        notice::Notice,
+        repairs::Lessons,
+    },
+    plan::Target,
+    upstream::client::Link,
+};
 
 /// Callers choose model names, so the records must be capped.
 const MAX_RECORDS: u64 = 10_000;

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use waypost_registry::store::unix_millis;
 
-use super::{Health, Lesson, Subject, lessons};
+use crate::health::{
+    Health, Subject,
+    repairs::{self, Lesson},
+};
 
 /// A shorter wait is over before others could hear of it.
 const SHORTEST_SHARED: Duration = Duration::from_secs(1);
@@ -69,7 +72,7 @@ impl Health {
             }
             Notice::Revoked { subject } => quiet.revoke(subject),
             Notice::Recovered { subject } => self.records.invalidate(&subject),
-            Notice::Learned { version: lessons::VERSION, subject, lessons } => self.lessons.adopt(subject, lessons),
+            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.lessons.adopt(subject, lessons),
             Notice::Learned { .. } => {}
             Notice::Reset { provider } => {
                 self.lessons.forget(provider.as_deref());

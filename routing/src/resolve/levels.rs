@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use waypost_providers::ProviderKind;
 
-use super::{Ask, Resolver, Step, is_auto};
-use crate::{Provider, Source};
+use crate::{
+    plan::{Source, provider::Provider},
+    resolve::{Ask, Resolver, Step, is_auto},
+};
 
 pub(super) struct Found<'a> {
     pub(super) source: Source,

@@ -3,20 +3,24 @@
 //! This file reads the request: its task, surface, headers and chain. [`model`] reads a model's name, and [`levels`]
 //! finds a provider for a name that holds none.
 
-mod error;
-mod levels;
-mod model;
+pub(crate) mod allow;
+pub(crate) mod error;
+pub(crate) mod levels;
+pub(crate) mod model;
+pub(crate) mod names;
+pub(crate) mod snapshot;
 
 use std::sync::Arc;
 
-pub use error::ResolveError;
-pub use levels::Verdict;
 use waypost_config::RouteOptions;
 use waypost_providers::{Api, Inbound};
 
 use crate::{
-    Listing, Plan, Provider, Snapshot, Source, Target,
-    snapshot::{Pick, Task},
+    plan::{Plan, Source, Target, listing::Listing, provider::Provider},
+    resolve::{
+        error::ResolveError,
+        snapshot::{Pick, Snapshot, Task},
+    },
 };
 
 const MAX_NAME_BYTES: usize = 512;

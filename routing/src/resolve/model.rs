@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use waypost_providers::{Failure, FailureKind, ProviderKind};
 
-use super::{Choice, Interrupt, ResolveError, Resolver, Step, extend, is_auto};
 use crate::{
-    Provider, Source, Target,
-    snapshot::{Named, Pick},
+    plan::{Source, Target, provider::Provider},
+    resolve::{
+        Choice, Interrupt, Resolver, Step,
+        error::ResolveError,
+        extend, is_auto,
+        snapshot::{Named, Pick},
+    },
 };
 
 /// `provider:model` or `provider/model`, taken apart.
@@ -190,7 +194,7 @@ impl<'a> Resolver<'a> {
         Ok(from_env.model.as_deref().filter(|_| from_env.provider.as_deref().is_some_and(is_this)))
     }
 
-    pub(super) fn listing(self, provider: &Arc<Provider>) -> Step<&'a crate::Listing> {
+    pub(super) fn listing(self, provider: &Arc<Provider>) -> Step<&'a crate::plan::listing::Listing> {
         let known = self.listings.iter().find(|(other, _)| Arc::ptr_eq(provider, other));
         known.map(|(_, listing)| listing).ok_or_else(|| Interrupt::NeedsListing(provider.clone()))
     }

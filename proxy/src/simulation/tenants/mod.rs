@@ -26,8 +26,9 @@ use waypost_config::{Config, Env};
 use waypost_registry::Plugin;
 
 use super::{USUAL_SEEDS, database::InMemory, on_a_paused_clock, seeds};
+
 use crate::{
-    Gateway, Runtime,
+    gateway::{Gateway, runtime::Runtime},
     server::{Peer, handle},
 };
 
@@ -90,7 +91,7 @@ impl Fleet {
         let Some(Process { gateway, has_crashed, .. }) = self.process(ask.process) else { return got };
         let talk = async {
             let peer = Peer { address: Ipv4Addr::LOCALHOST.into(), is_surplus: false };
-            let Ok(response) = handle(gateway, crate::routes::router(), peer, ask.request()).await;
+            let Ok(response) = handle(gateway, crate::endpoints::router(), peer, ask.request()).await;
             got.status = Some(response.status());
             let mut pieces = response.into_body().into_data_stream();
             while let Some(piece) = pieces.next().await {

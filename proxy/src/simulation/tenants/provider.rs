@@ -15,6 +15,7 @@ use waypost_providers::Failure;
 use waypost_registry::{Call, Origin, Plugin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
 
 use super::scenario::{Act, Scenario, USD_A_TOKEN, secret_of};
+
 use crate::simulation::{
     provider::{Say, reply},
     scenario::{millis, one_of},

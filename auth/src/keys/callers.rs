@@ -1,0 +1,146 @@
+//! What callers show Waypost.
+
+use std::{collections::HashMap, net::IpAddr, sync::Arc};
+
+use http::{HeaderMap, header::AUTHORIZATION};
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use waypost_config::Settings;
+use waypost_registry::{Caller, Key};
+
+use crate::{
+    Fingerprint, fingerprint,
+    keys::{issued::IssuedKeys, owners::derived_owner},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("This Waypost needs a key. Send one as `Authorization: Bearer KEY` or `x-api-key: KEY`.")]
+    Missing,
+    #[error("This Waypost does not know that key. Use one of its own keys, not a provider's.")]
+    Unknown,
+    #[error("This key was revoked. Ask the operator for another.")]
+    Revoked,
+    #[error("This key expired at {0}. Ask the operator for another.")]
+    Expired(Timestamp),
+    #[error("This key cannot be checked, since the database has not been reached yet. Try again shortly.")]
+    Unchecked,
+}
+
+/// How much of `/metrics` a request may read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MetricsAccess {
+    Full,
+    /// No key's name, and no spending.
+    Public,
+    Refused,
+}
+
+/// The config's keys. They are looked up by their hashes, so the time a look-up takes says nothing about them.
+pub struct CallerKeys {
+    callers: HashMap<Fingerprint, ConfigKey>,
+    metrics_token: Option<Fingerprint>,
+    /// Whether this config, or one that the process served before it, has a key.
+    closes_server: bool,
+}
+
+struct ConfigKey {
+    caller: Caller,
+    /// The same key with its bare name as its owner, for when the database says so. `None` if the config sets `owner`.
+    owned_by_name: Option<Caller>,
+}
+
+impl ConfigKey {
+    fn caller(&self, issued: Option<&IssuedKeys>) -> Caller {
+        let is_listed = |_: &_| issued.is_some_and(|issued| issued.owned_by_name.contains(self.caller.owner()));
+        self.owned_by_name.as_ref().filter(is_listed).unwrap_or(&self.caller).clone()
+    }
+}
+
+impl CallerKeys {
+    pub fn new(settings: &Settings) -> Self {
+        let named = settings.keys.iter().map(|(name, entry)| {
+            let caller = |owner: &str| {
+                Caller::Key(Arc::new(Key {
+                    name: name.as_str().into(),
+                    owner: owner.into(),
+                    grant: entry.grant.clone(),
+                }))
+            };
+            let owner = entry.owner.clone().unwrap_or_else(|| derived_owner(name, entry.key.expose_secret()));
+            let owned_by_name = entry.owner.is_none().then(|| caller(name));
+            (hash(&entry.key), ConfigKey { caller: caller(&owner), owned_by_name })
+        });
+        let admin = settings.server.admin_key.iter();
+        let admin = admin.map(|key| (hash(key), ConfigKey { caller: Caller::Operator, owned_by_name: None }));
+        // Named keys come last: one that repeats the admin key must not gain its rights.
+        let callers: HashMap<_, _> = admin.chain(named).collect();
+        let metrics_token = settings.server.metrics_token.as_ref().map(hash);
+        Self { closes_server: !callers.is_empty(), callers, metrics_token }
+    }
+
+    /// For a reload. A server that has had keys stays closed until it is restarted.
+    pub fn stay_closed_after(&mut self, earlier: &Self) {
+        self.closes_server |= earlier.closes_server;
+    }
+
+    pub fn closes_server(&self) -> bool {
+        self.closes_server
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.callers.is_empty()
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &Key> {
+        self.callers.values().filter_map(|key| key.caller.key())
+    }
+
+    /// Whether it is a key to Waypost, from the config or by its looks.
+    pub fn contains(&self, key: &SecretString) -> bool {
+        self.callers.contains_key(&hash(key)) || crate::keys::issued::looks_issued(key.expose_secret().trim())
+    }
+
+    /// `issued` is `None` until the database has been read, and nobody is let in on the guess that it holds no key.
+    pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Refusal> {
+        if !self.closes_server && !issued.ok_or(Refusal::Unchecked)?.closes_server() {
+            return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
+        }
+        let mut shown = shown(headers).peekable();
+        shown.peek().ok_or(Refusal::Missing)?;
+        let in_config = |key: &Fingerprint| self.callers.get(key).map(|key| Ok(key.caller(issued)));
+        let found = shown.find_map(|key| in_config(&key).or_else(|| issued?.find(&key)));
+        let caller = found.ok_or(if issued.is_some() { Refusal::Unknown } else { Refusal::Unchecked })??;
+        match caller.key().and_then(|key| key.grant.expires) {
+            Some(expiry) if expiry <= Timestamp::now() => Err(Refusal::Expired(expiry)),
+            _ => Ok(caller),
+        }
+    }
+
+    pub fn metrics_access(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap) -> MetricsAccess {
+        let is_admin = |key| self.callers.get(&key).is_some_and(|key| key.caller == Caller::Operator);
+        if shown(headers).any(|key| Some(key) == self.metrics_token || is_admin(key)) {
+            MetricsAccess::Full
+        } else if self.metrics_token.is_some() {
+            MetricsAccess::Refused
+        } else if self.closes_server || issued.is_none_or(IssuedKeys::closes_server) {
+            MetricsAccess::Public
+        } else {
+            MetricsAccess::Full
+        }
+    }
+}
+
+fn hash(key: &SecretString) -> Fingerprint {
+    fingerprint(key.expose_secret().trim().as_bytes())
+}
+
+/// Some clients send both headers, one of them a placeholder.
+fn shown(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
+    let bearer = headers.get(AUTHORIZATION).and_then(|value| {
+        let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;
+        scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)
+    });
+    let plain = headers.get("x-api-key").map(|value| value.as_bytes());
+    bearer.into_iter().chain(plain).map(|key| fingerprint(key.trim_ascii()))
+}

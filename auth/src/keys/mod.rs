@@ -1,0 +1,5 @@
+//! The keys that callers present to Waypost.
+
+pub(crate) mod callers;
+pub(crate) mod issued;
+pub(crate) mod owners;

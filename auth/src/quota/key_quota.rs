@@ -1,0 +1,204 @@
+//! One key's books, and the stores that they are kept in step with.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use scopeguard::ScopeGuard;
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::{Instant, timeout},
+};
+use waypost_registry::store::{
+    Claim, Coordinator, Database, Hold, Limits, Money, Purpose, Report, ReportKind, Shortage, StoreError, Verdict,
+    WriterId,
+};
+
+use crate::quota::{reservation::Need, state::Books};
+
+const MAX_WAITING: usize = 512;
+/// With a coordinator the spending is on record there too, so a slow database is not waited for.
+const SHARED_LEASE_TIMEOUT: Duration = Duration::from_millis(500);
+
+type Spending = Vec<(WriterId, Money)>;
+
+#[derive(Clone)]
+pub(super) struct Stores {
+    pub(super) writer: WriterId,
+    pub(super) database: Option<Arc<dyn Database>>,
+    pub(super) coordinator: Option<Arc<dyn Coordinator>>,
+    /// Where to say that a report is due. A full queue only delays it to the next heartbeat.
+    pub(super) due: mpsc::Sender<Arc<Account>>,
+    /// Where to say that a call cost more than its lease said, so that a crash does not lose the difference.
+    pub(super) outgrown: mpsc::Sender<Arc<Account>>,
+}
+
+pub(super) struct Account {
+    pub(super) name: Arc<str>,
+    pub(super) stores: Stores,
+    pub(super) waiting_room: Semaphore,
+    books: Mutex<Books>,
+    /// Held across a call to a store, so that reports stay in order and a burst causes one look-up.
+    turn: tokio::sync::Mutex<()>,
+    pub(super) lease_turn: tokio::sync::Mutex<()>,
+}
+
+impl Account {
+    pub(super) fn new(name: Arc<str>, stores: Stores) -> Self {
+        Self {
+            name,
+            stores,
+            waiting_room: Semaphore::new(MAX_WAITING),
+            books: Mutex::default(),
+            turn: Default::default(),
+            lease_turn: Default::default(),
+        }
+    }
+
+    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails where a budget's spending cannot be found out, or cannot be recorded.
+    pub(super) async fn judge(self: &Arc<Self>, claim: &Claim, need: &Need) -> Result<Verdict, StoreError> {
+        let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
+            return self.judge_alone(claim, need).await;
+        };
+        self.books().open(claim.limits);
+        // If the call is cancelled or lost, the coordinator may have granted it all the same.
+        let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
+        match self.ask(coordinator, claim).await {
+            Ok(verdict) => {
+                self.books().follow(claim, verdict);
+                if verdict.shortage.is_none() && !need.ledger_is_failing && !self.books().is_leased(claim, false) {
+                    timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
+                }
+                ScopeGuard::into_inner(in_doubt);
+                Ok(verdict)
+            }
+            Err(error) if claim.limits.budget.is_some() && !need.fail_open => Err(error),
+            Err(_) => {
+                drop(in_doubt);
+                self.judge_alone(claim, need).await
+            }
+        }
+    }
+
+    async fn judge_alone(self: &Arc<Self>, claim: &Claim, need: &Need) -> Result<Verdict, StoreError> {
+        if let Some(verdict) = self.books().judge_if_leased(claim, need.ledger_is_failing) {
+            return Ok(verdict);
+        }
+        // Boxed, so that what is rare does not enlarge every request.
+        Box::pin(async {
+            let tolerate = |outcome: Result<(), _>| if need.fail_open { Ok(()) } else { outcome };
+            tolerate(self.seed(&claim.limits).await)?;
+            let shortage = self.books().shortage(claim);
+            match shortage {
+                // Other processes may have given some back.
+                Some(Shortage::Unsettled) if self.books().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
+                Some(_) => {}
+                None if need.ledger_is_failing => tolerate(Err(StoreError("the ledger cannot be written".to_owned())))?,
+                None if claim.purpose == Purpose::Peek => {}
+                None => {
+                    self.books().hold(claim.hold);
+                    let tentative = scopeguard::guard(claim.hold, |hold| self.books().release(hold));
+                    tolerate(self.sync_lease().await)?;
+                    let mut books = self.books();
+                    books.release(ScopeGuard::into_inner(tentative));
+                    return Ok(books.judge(claim));
+                }
+            }
+            let mut books = self.books();
+            // Whatever has changed meanwhile, a call that has no lease must ask again.
+            Ok(if shortage.is_some() { books.verdict(claim, shortage) } else { books.judge(claim) })
+        })
+        .await
+    }
+
+    pub(super) fn settle(self: &Arc<Self>, hold: Option<Hold>, token_correction: i64, cost: Money) {
+        let mut books = self.books();
+        books.settle(hold, token_correction, cost);
+        if self.stores.coordinator.is_some() && books.owe_report(hold, token_correction) {
+            self.stores.due.try_send(self.clone()).ok();
+        }
+        if books.has_outgrown_lease() {
+            self.stores.outgrown.try_send(self.clone()).ok();
+        }
+    }
+
+    pub(super) async fn report(&self, kind: ReportKind) {
+        let Some(coordinator) = self.stores.coordinator.as_deref() else { return };
+        let _turn = self.turn.lock().await;
+        let limits = self.books().present_limits();
+        self.send(coordinator, kind, limits, None).await.ok();
+    }
+
+    /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
+    pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
+        let limits = self.books().present_limits();
+        let Some((_, period)) = limits.budget else { return Ok(()) };
+        let Some(coordinator) = self.stores.coordinator.as_deref() else {
+            let _turn = self.lease_turn.lock().await;
+            return self.learn_from_database(period).await;
+        };
+        let stored = self.stored(&limits).await?;
+        let _turn = self.turn.lock().await;
+        self.send(coordinator, ReportKind::Routine, limits, Some(stored)).await
+    }
+
+    async fn send(
+        &self,
+        coordinator: &dyn Coordinator,
+        kind: ReportKind,
+        limits: Limits,
+        stored: Option<Spending>,
+    ) -> Result<(), StoreError> {
+        let report = Report { kind, stored, ..self.books().report(&self.name, self.stores.writer, limits) };
+        let unheard = scopeguard::guard(report, |report| self.books().unreported(report.released));
+        coordinator.report(&unheard).await?;
+        ScopeGuard::into_inner(unheard);
+        Ok(())
+    }
+
+    async fn ask(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
+        let verdict = coordinator.reserve(claim).await?;
+        if verdict.shortage != Some(Shortage::Unseeded) {
+            return Ok(verdict);
+        }
+        let seeding = async {
+            let stored = self.stored(&claim.limits).await?;
+            self.send(coordinator, ReportKind::Routine, claim.limits, Some(stored)).await
+        };
+        self.once_for_all(seeding).await?;
+        coordinator.reserve(claim).await
+    }
+
+    async fn seed(&self, limits: &Limits) -> Result<(), StoreError> {
+        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.books().knows(*period)) else {
+            return Ok(());
+        };
+        self.once_for_all(self.learn_from_database(period)).await
+    }
+
+    /// Those who waited while it ran share its outcome.
+    async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+        let asked_at = Instant::now();
+        let _turn = self.turn.lock().await;
+        if let Some((_, outcome)) = self.books().seeding.clone().filter(|(at, _)| *at > asked_at) {
+            return outcome;
+        }
+        let outcome = seeding.await;
+        self.books().seeding = Some((Instant::now(), outcome.clone()));
+        outcome
+    }
+
+    async fn stored(&self, limits: &Limits) -> Result<Spending, StoreError> {
+        let Some((_, period)) = limits.budget else { return Ok(Vec::new()) };
+        self.database()?.spending(&self.name, period.first).await
+    }
+
+    pub(super) fn database(&self) -> Result<&dyn Database, StoreError> {
+        self.stores.database.as_deref().ok_or_else(|| StoreError("there is no ledger".to_owned()))
+    }
+}

@@ -1,0 +1,226 @@
+//! Keeps a budget through crashes, and between processes that share a database.
+//!
+//! The ledger is written after a call. So before one, a process writes a [`BudgetLease`] that covers it. Other processes
+//! leave the lease's ceiling alone, and if the process dies, its estimate is [booked](super::recovery).
+//!
+//! A process writes its own lease before it reads the others, so of two that race, at least one sees the other. A busy
+//! key's lease has some headroom, so that most of its calls need no write.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use waypost_registry::store::{BudgetLease, Day, Money, Period, StoreError, unix_millis};
+
+use crate::quota::key_quota::Account;
+
+/// How often a lease is cut back to what is in use.
+pub(super) const TRIM_EVERY: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A key with this many calls between two trims is busy.
+const BUSY_CALLS: u32 = 8;
+/// A crash charges the headroom too, so it is at most this part of what is left.
+const MAX_HEADROOM_PARTS: i64 = 100;
+
+/// Amounts as in a [`BudgetLease`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Cover {
+    pub(super) spent: Money,
+    pub(super) estimate: Money,
+    pub(super) ceiling: Money,
+}
+
+#[derive(Default)]
+pub(super) struct Lease {
+    /// What calls may use without another write, in the period that starts on this day.
+    usable: Option<(Day, Cover)>,
+    /// Whether the database may hold one.
+    pub(super) exists: bool,
+    written_at: Option<Instant>,
+    revision: u64,
+    /// Activity since the last trim, and between the two before.
+    recent: [Activity; 2],
+    syncs_begun: u64,
+    last_sync: Option<(u64, Result<(), StoreError>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    calls: u32,
+    spent: Money,
+    /// The highest sums of the holds' likely costs, and of their most.
+    peak: [Money; 2],
+}
+
+impl Lease {
+    pub(super) fn covers(&self, period: Period, needed: Cover) -> bool {
+        self.usable.is_some_and(|(first, usable)| {
+            first == period.first && needed.estimate <= usable.estimate && needed.ceiling <= usable.ceiling
+        })
+    }
+
+    pub(super) fn note_call(&mut self, likely: Money, most: Money) {
+        let [now, _] = &mut self.recent;
+        (now.calls, now.peak) = (now.calls.saturating_add(1), [now.peak[0].max(likely), now.peak[1].max(most)]);
+    }
+
+    pub(super) fn note_spent(&mut self, cost: Money) {
+        self.recent[0].spent += cost;
+    }
+
+    fn with_headroom(&self, needed: Cover, left: Money) -> Cover {
+        let [now, before] = self.recent;
+        if now.calls.max(before.calls) < BUSY_CALLS {
+            return needed;
+        }
+        let (pace, most) = (now.spent.max(before.spent), Money(left.0.max(0) / MAX_HEADROOM_PARTS));
+        let raise = |amount: Money, at: usize| {
+            let wanted = now.peak[at].max(before.peak[at]) + pace;
+            amount + (wanted + wanted - (amount - needed.spent)).clamp(Money(0), most)
+        };
+        Cover { estimate: raise(needed.estimate, 0), ceiling: raise(needed.ceiling, 1), ..needed }
+    }
+}
+
+impl Account {
+    /// Makes the lease cover every hold that there is now, and then learns what other processes use. Callers that wait
+    /// together share one round.
+    pub(super) async fn sync_lease(&self) -> Result<(), StoreError> {
+        let begun_before = self.books().lease.syncs_begun;
+        let _turn = self.lease_turn.lock().await;
+        let round = {
+            let lease = &mut self.books().lease;
+            if let Some((_, outcome)) = lease.last_sync.as_ref().filter(|(round, _)| *round > begun_before) {
+                return outcome.clone();
+            }
+            lease.syncs_begun += 1;
+            lease.syncs_begun
+        };
+        let outcome = self.write_lease(false).await;
+        self.books().lease.last_sync = Some((round, outcome.clone()));
+        outcome
+    }
+
+    /// Gives back what is no longer needed, and shows that this process is alive.
+    pub(super) async fn trim_lease(&self) -> Result<(), StoreError> {
+        let _turn = self.lease_turn.lock().await;
+        let is_due = {
+            let lease = &mut self.books().lease;
+            lease.recent = [Activity::default(), lease.recent[0]];
+            lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT)
+        };
+        if is_due && self.remove_settled_lease().await? {
+            return Ok(());
+        }
+        self.write_lease(true).await
+    }
+
+    /// Writes the lease again, after another process has removed it.
+    pub(super) async fn restore_lease(&self) -> Result<(), StoreError> {
+        let _turn = self.lease_turn.lock().await;
+        self.books().lease.written_at = None;
+        self.write_lease(true).await
+    }
+
+    /// For a process that stops. A lease stays only if the ledger lacks some of its spending.
+    pub(super) async fn close_lease(&self) -> Result<(), StoreError> {
+        let _turn = self.lease_turn.lock().await;
+        self.books().lease.recent = Default::default();
+        if self.remove_settled_lease().await? { Ok(()) } else { self.write_lease(true).await }
+    }
+
+    async fn write_lease(&self, is_trim: bool) -> Result<(), StoreError> {
+        let Some((budget, period)) = self.books().leased_budget() else { return Ok(()) };
+        let (cover, grows, lease) = {
+            let mut books = self.books();
+            let (needed, left) = (books.needed_cover(period), budget - books.spent(period));
+            let lease = &mut books.lease;
+            let wanted = lease.with_headroom(needed, left);
+            let usable = lease.usable.filter(|(first, _)| *first == period.first).map(|(_, usable)| usable);
+            let grows = needed != Cover::default() && !lease.covers(period, if is_trim { wanted } else { needed });
+            let is_due = lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT);
+            let writes = grows || (is_trim && (is_due || usable != Some(wanted)));
+            if writes {
+                // Until the write is known to be through, only what both versions cover may be used.
+                let lower = |usable: Cover| Cover {
+                    estimate: usable.estimate.min(wanted.estimate),
+                    ceiling: usable.ceiling.min(wanted.ceiling),
+                    ..usable
+                };
+                lease.usable = usable.map(|usable| (period.first, lower(usable)));
+                (lease.exists, lease.revision) = (true, lease.revision + 1);
+            }
+            (wanted, grows, writes.then(|| self.lease_of(wanted, budget, period, lease.revision)))
+        };
+        if let Some(lease) = &lease {
+            self.database()?.put_lease(lease, grows).await?;
+            self.books().lease.written_at = Some(Instant::now());
+        }
+        if self.stores.coordinator.is_none() && (grows || !is_trim) {
+            self.learn_from_database(period).await?;
+        }
+        if lease.is_some() {
+            self.books().lease.usable = Some((period.first, cover));
+        }
+        Ok(())
+    }
+
+    fn lease_of(&self, cover: Cover, budget: Money, period: Period, revision: u64) -> BudgetLease {
+        let Cover { spent, estimate, ceiling } = cover;
+        let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
+        BudgetLease {
+            format,
+            key,
+            writer,
+            budget,
+            period,
+            revision,
+            unix_millis: unix_millis(),
+            spent,
+            estimate,
+            ceiling,
+        }
+    }
+
+    /// Says whether nothing is in flight and the ledger has all the spending, so that the lease is gone.
+    async fn remove_settled_lease(&self) -> Result<bool, StoreError> {
+        let Some((_, period)) = self.books().leased_budget() else { return Ok(true) };
+        let is_idle = |needed: Cover| needed.ceiling == needed.spent;
+        if !is_idle(self.books().needed_cover(period)) {
+            return Ok(false);
+        }
+        let stored = self.database()?.spending(&self.name, period.first).await?;
+        let recorded = stored.iter().find(|(writer, _)| *writer == self.stores.writer).map(|(_, spent)| *spent);
+        {
+            let mut books = self.books();
+            let needed = books.needed_cover(period);
+            if !is_idle(needed) || recorded.unwrap_or_default() < needed.spent {
+                return Ok(false);
+            }
+            books.lease.usable = None;
+        }
+        self.database()?.remove_lease(&self.name, self.stores.writer).await?;
+        self.books().lease.exists = false;
+        Ok(true)
+    }
+
+    /// Learns what other processes, and earlier runs, have spent in the period and have set aside.
+    pub(super) async fn learn_from_database(&self, period: Period) -> Result<(), StoreError> {
+        // Leases come first: one is removed only after the ledger has its spending.
+        let leases = self.database()?.leases(Some(&self.name)).await?;
+        let stored = self.database()?.spending(&self.name, period.first).await?;
+        let others = stored.iter().filter(|(writer, _)| *writer != self.stores.writer);
+        let (mut spent, mut held): (Money, _) = (others.map(|(_, spent)| *spent).sum(), Money(0));
+        for lease in leases.iter().filter(|lease| lease.writer != self.stores.writer) {
+            let mut known = lease.spent;
+            if lease.period.first == period.first {
+                let recorded = stored.iter().find(|(writer, _)| *writer == lease.writer);
+                let recorded = recorded.map_or(Money(0), |(_, spent)| *spent);
+                known = known.max(recorded);
+                spent += known - recorded;
+            }
+            held += (lease.ceiling - known).max(Money(0));
+        }
+        self.books().learn(period, spent, held);
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! One request's share of its key's limits: waiting for it, renewing it and giving it back.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep, timeout};
+use waypost_registry::store::{Claim, Hold, Limits, Money, Purpose, Shortage, Verdict};
+
+use crate::quota::{
+    key_quota::Account,
+    limits::{Allowance, Denial, as_of_now},
+};
+
+const FIRST_WAIT: Duration = Duration::from_millis(10);
+const LONGEST_WAIT: Duration = Duration::from_millis(320);
+const LEASE_WAIT: Duration = Duration::from_millis(500);
+/// A release travels to the coordinator after its answer left, and the client's next request may overtake it.
+const RELEASE_LAG: Duration = Duration::from_millis(50);
+
+/// What a request may use, and how the operator wants it treated.
+#[derive(Clone, Copy, Default)]
+pub struct Need {
+    pub tokens: u64,
+    pub most_cost: Money,
+    /// What it is charged if this process dies before it ends.
+    pub likely_cost: Money,
+    /// By how much it may pass the budget.
+    pub ordinary_cost: Money,
+    /// How long it may wait for others to settle.
+    pub patience: Duration,
+    pub fail_open: bool,
+    pub ledger_is_failing: bool,
+}
+
+/// Released when dropped, whatever the path.
+pub struct Reservation {
+    account: Arc<Account>,
+    hold: Option<Hold>,
+    /// What keeps its place once its first hold is given up.
+    place: Option<Hold>,
+    claimed_tokens: u64,
+    /// What each further call needs. Only a budget makes it ask again.
+    renewal: Option<Need>,
+    /// What was left of the budget when it last asked.
+    left: Money,
+    paid: Money,
+    used: (u64, Money),
+}
+
+impl Reservation {
+    pub(super) fn empty(account: Arc<Account>) -> Self {
+        let (left, paid) = (Money(0), Money(0));
+        Self { account, hold: None, place: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
+    }
+
+    /// What is left of the budget, if the next call could cost more.
+    pub fn short_budget(&self) -> Option<Money> {
+        self.renewal.filter(|need| need.most_cost > self.left).map(|_| self.left)
+    }
+
+    /// Stops counting against the concurrency cap, and keeps its money held. For a request whose client has left.
+    pub fn free_place(&mut self) {
+        if let Some(hold) = self.hold.filter(|hold| hold.is_place) {
+            let money = Hold { id: fastrand::u64(..), is_place: false, ..hold };
+            self.account.books().hold(*self.hold.insert(money));
+            self.account.settle(Some(hold), 0, Money(0));
+        }
+        if self.place.is_some() {
+            self.account.settle(self.place.take(), 0, Money(0));
+        }
+    }
+
+    /// Pays for its calls so far and holds no money until it is renewed, so that calls on its behalf needn't wait.
+    pub fn make_way(&mut self, cost_so_far: Money) {
+        if self.renewal.is_none() {
+            return;
+        }
+        if self.hold.is_some_and(|hold| hold.is_place) {
+            let place = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
+            self.account.books().hold(*self.place.insert(place));
+        }
+        self.account.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
+    }
+
+    /// A hold covers one call that costs money. Before another, this pays for those so far and claims a new one.
+    pub async fn renew(&mut self, cost_so_far: Money) -> Result<(), Denial> {
+        let Some(need) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
+            return Ok(());
+        };
+        self.make_way(cost_so_far);
+        let limits = self.account.books().limits;
+        // Boxed, so that what is rare does not enlarge every request.
+        Box::pin(self.claim(limits, need, Purpose::Renewal)).await.map(drop)
+    }
+
+    /// For all of the request's calls. If they cost more than the lease said, this gives the write that corrects it.
+    /// That happens soon anyway, but a client that has its answer first could outrun it.
+    pub fn settle(mut self, tokens: u64, cost: Money) -> Option<BoxFuture<'static, ()>> {
+        self.used = (tokens, cost - self.paid);
+        let account = self.renewal.map(|_| self.account.clone());
+        drop(self);
+        let account = account.filter(|account| account.books().has_outgrown_lease())?;
+        Some(Box::pin(async move { _ = timeout(LEASE_WAIT, account.sync_lease()).await }))
+    }
+
+    pub(super) async fn claim(&mut self, limits: Limits, need: Need, purpose: Purpose) -> Result<Allowance, Denial> {
+        let (account, started, mut wait) = (&self.account, Instant::now(), FIRST_WAIT);
+        let is_place = purpose == Purpose::Request;
+        let tokens = if is_place { need.tokens } else { 0 };
+        loop {
+            let (key, writer, limits) = (account.name.clone(), account.stores.writer, as_of_now(limits));
+            let (cost, likely_cost) = match limits.budget.filter(|_| need.most_cost > Money(0)) {
+                Some((budget, _)) => {
+                    let overrun = account.books().overrun;
+                    let cost = need.most_cost.max(overrun).min(budget + need.ordinary_cost);
+                    (cost, need.likely_cost.max(overrun).min(cost))
+                }
+                None => Default::default(),
+            };
+            let hold = Hold { id: fastrand::u64(..), is_place, cost, likely_cost };
+            let margin = (need.most_cost.min(cost) - need.ordinary_cost).max(Money(0));
+            let claim = Claim { key, limits, writer, hold, margin, tokens, purpose };
+            let Verdict { shortage, standing, left } = account.judge(&claim, &need).await.map_err(Denial::Unknown)?;
+            let allowance = Allowance { limits, standing };
+            let Some(shortage) = shortage else {
+                self.hold = (purpose != Purpose::Peek).then_some(hold);
+                self.claimed_tokens += tokens;
+                (self.renewal, self.left) = (limits.budget.map(|_| need), left);
+                return Ok(allowance);
+            };
+            let patience = match shortage {
+                Shortage::Unsettled | Shortage::Unseeded => need.patience,
+                Shortage::Concurrency if account.stores.coordinator.is_some() => RELEASE_LAG,
+                _ => Duration::ZERO,
+            };
+            let place = account.waiting_room.try_acquire();
+            if started.elapsed() >= patience || place.is_err() {
+                return Err(Denial::Short { shortage, allowance, tokens });
+            }
+            sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
+            wait = LONGEST_WAIT.min(wait * 2);
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let (tokens, cost) = self.used;
+        if self.hold.is_some() || self.used != (self.claimed_tokens, Money(0)) {
+            let correction = i64::try_from(tokens).unwrap_or(i64::MAX).saturating_sub_unsigned(self.claimed_tokens);
+            self.account.settle(self.hold, correction, cost);
+        }
+        if self.place.is_some() {
+            self.account.settle(self.place, 0, Money(0));
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! What one process knows of one key.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
+
+use governor::{
+    Quota, RateLimiter,
+    clock::Clock,
+    middleware::StateInformationMiddleware,
+    state::{InMemoryState, NotKeyed},
+};
+use tokio::time::Instant;
+use waypost_registry::store::{
+    Claim, Day, Hold, Limits, Money, Period, Purpose, Report, ReportKind, Shortage, Standing, StoreError, Verdict,
+    WriterId, unix_millis,
+};
+
+use crate::quota::{
+    lease::{Cover, Lease},
+    limits::{MINUTE, as_of_now, refill_time},
+};
+
+/// Past this, a release that could not be reported is left to lapse.
+const MAX_UNREPORTED: usize = 4096;
+/// Each call that keeps within its hold shrinks `overrun` by this part.
+const OVERRUN_DECAY: i64 = 32;
+
+pub(super) struct Books {
+    pub(super) limits: Limits,
+    requests: Option<RateLimiter<NotKeyed, InMemoryState, TokioClock, StateInformationMiddleware>>,
+    requests_full_at: Instant,
+    /// governor gives no refunds, so tokens have a bucket of their own that can be corrected.
+    tokens_full_at: Instant,
+    holds: HashMap<u64, Hold>,
+    held: Money,
+    likely: Money,
+    /// The cost of a recent call that passed its hold, as by a fee that nobody foresaw. New holds are no smaller.
+    pub(super) overrun: Money,
+    pub(super) lease: Lease,
+    /// The last budget that a call was held against. A lease outlives the removal of its budget.
+    leased_budget: Option<(Money, Period)>,
+    held_elsewhere: Money,
+    places: u32,
+    spent_here: BTreeMap<Day, Money>,
+    spent_elsewhere: Option<(Period, Money)>,
+    /// When the stores were last asked for a period's spending, and how that went.
+    pub(super) seeding: Option<(Instant, Result<(), StoreError>)>,
+    released: Vec<Hold>,
+    token_correction: i64,
+    report_due: bool,
+    used_at: Instant,
+}
+
+impl Default for Books {
+    fn default() -> Self {
+        let now = Instant::now();
+        Self {
+            limits: Limits::default(),
+            requests: None,
+            requests_full_at: now,
+            tokens_full_at: now,
+            holds: HashMap::new(),
+            held: Money(0),
+            likely: Money(0),
+            overrun: Money(0),
+            lease: Lease::default(),
+            leased_budget: None,
+            held_elsewhere: Money(0),
+            places: 0,
+            spent_here: BTreeMap::new(),
+            spent_elsewhere: None,
+            seeding: None,
+            released: Vec::new(),
+            token_correction: 0,
+            report_due: false,
+            used_at: now,
+        }
+    }
+}
+
+impl Books {
+    pub(super) fn knows(&self, period: Period) -> bool {
+        self.spent_elsewhere.is_some_and(|(known, _)| known == period)
+    }
+
+    pub(super) fn learn(&mut self, period: Period, spent_elsewhere: Money, held_elsewhere: Money) {
+        (self.spent_elsewhere, self.held_elsewhere) = (Some((period, spent_elsewhere)), held_elsewhere);
+    }
+
+    /// Decides a claim that needs no word from the database.
+    pub(super) fn judge_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
+        let Some((_, period)) = claim.limits.budget else { return Some(self.judge(claim)) };
+        let is_known = !ledger_is_failing && self.knows(period) && self.is_leased(claim, true);
+        let verdict = is_known.then(|| self.judge(claim));
+        verdict.filter(|verdict| verdict.shortage != Some(Shortage::Unsettled))
+    }
+
+    /// Decides a claim alone.
+    pub(super) fn judge(&mut self, claim: &Claim) -> Verdict {
+        let shortage = self.shortage(claim);
+        if shortage.is_some() || claim.purpose == Purpose::Peek {
+            return self.verdict(claim, shortage);
+        }
+        // Last, since what it takes can't be given back.
+        let now = self.used_at;
+        if claim.purpose == Purpose::Request && !self.take_request(now) {
+            return self.verdict(claim, Some(Shortage::Requests));
+        }
+        self.tokens_full_at = now + self.tokens_full_in(claim.tokens, now);
+        self.hold(claim.hold);
+        self.lease.note_call(self.likely, self.held);
+        self.verdict(claim, None)
+    }
+
+    /// The first limit that a claim is short of. It takes nothing.
+    pub(super) fn shortage(&mut self, claim: &Claim) -> Option<Shortage> {
+        let now = self.open(claim.limits);
+        let Limits { rpm, tpm, concurrency, .. } = claim.limits;
+        let (left, held) = (self.left(claim), self.held + self.held_elsewhere);
+        let is_new = claim.purpose == Purpose::Request;
+        let is_too_soon = |rpm: u32| self.requests_full_at - now + refill_time(1, rpm.into()) > MINUTE;
+        if left.is_some_and(|left| left <= Money(0)) {
+            Some(Shortage::Budget)
+        } else if claim.purpose == Purpose::Peek {
+            rpm.is_some_and(is_too_soon).then_some(Shortage::Requests)
+        } else if is_new && concurrency.is_some_and(|cap| self.places >= cap) {
+            Some(Shortage::Concurrency)
+        } else if is_new && tpm.is_some_and(|tpm| self.tokens_full_in(claim.tokens.min(tpm), now) > MINUTE) {
+            Some(Shortage::Tokens)
+        } else {
+            left.is_some_and(|left| held > Money(0) && left <= held + claim.margin).then_some(Shortage::Unsettled)
+        }
+    }
+
+    pub(super) fn verdict(&self, claim: &Claim, shortage: Option<Shortage>) -> Verdict {
+        Verdict { shortage, standing: self.standing(self.used_at), left: self.left(claim).unwrap_or_default() }
+    }
+
+    fn left(&self, claim: &Claim) -> Option<Money> {
+        claim.limits.budget.map(|(budget, period)| budget - self.spent(period))
+    }
+
+    fn tokens_full_in(&self, more: u64, now: Instant) -> Duration {
+        self.tokens_full_at - now + self.limits.tpm.map_or(Duration::ZERO, |tpm| refill_time(more, tpm))
+    }
+
+    /// Keeps in step with the coordinator's decision, ready to decide alone.
+    pub(super) fn follow(&mut self, claim: &Claim, verdict: Verdict) {
+        let now = self.open(claim.limits);
+        self.spent_elsewhere = None;
+        if verdict.shortage.is_none() && claim.purpose == Purpose::Request {
+            self.take_request(now);
+        }
+        if verdict.shortage.is_none() && claim.purpose != Purpose::Peek {
+            self.hold(claim.hold);
+            self.lease.note_call(self.likely, self.held);
+        }
+        self.requests_full_at = now + verdict.standing.requests_full_in;
+        self.tokens_full_at = now + verdict.standing.tokens_full_in;
+    }
+
+    pub(super) fn settle(&mut self, hold: Option<Hold>, token_correction: i64, cost: Money) {
+        let now = self.open(self.limits);
+        if let Some(hold) = hold {
+            self.release(hold);
+            if hold.cost > Money(0) && cost > Money(0) {
+                self.overrun =
+                    if cost > hold.cost { cost } else { self.overrun - Money(self.overrun.0 / OVERRUN_DECAY) };
+            }
+        }
+        self.lease.note_spent(cost);
+        *self.spent_here.entry(Day::of(unix_millis())).or_default() += cost;
+        if let Some(tpm) = self.limits.tpm {
+            let (full_in, change) = (self.tokens_full_at - now, refill_time(token_correction.unsigned_abs(), tpm));
+            self.tokens_full_at =
+                now + if token_correction < 0 { full_in.saturating_sub(change) } else { full_in + change };
+        }
+    }
+
+    /// Notes what the coordinator must hear, and says whether a report has yet to be asked for.
+    pub(super) fn owe_report(&mut self, released: Option<Hold>, token_correction: i64) -> bool {
+        if (Limits { rpm: None, ..self.limits }) == Limits::default() {
+            return false;
+        }
+        self.unreported(released);
+        self.token_correction = self.token_correction.saturating_add(token_correction);
+        !mem::replace(&mut self.report_due, true)
+    }
+
+    pub(super) fn unreported(&mut self, released: impl IntoIterator<Item = Hold>) {
+        self.released.extend(released);
+        self.released.truncate(MAX_UNREPORTED);
+    }
+
+    /// A call is paid for in the period that it ends in, which may have seen no request here yet.
+    pub(super) fn present_limits(&self) -> Limits {
+        as_of_now(self.limits)
+    }
+
+    /// After a quiet minute its rates have refilled, and the ledger has its spending.
+    pub(super) fn is_active(&self) -> bool {
+        let has_news = !self.holds.is_empty() || !self.released.is_empty();
+        self.limits != Limits::default() && (has_news || self.used_at.elapsed() < MINUTE)
+    }
+
+    pub(super) fn report(&mut self, key: &Arc<str>, writer: WriterId, limits: Limits) -> Report {
+        self.report_due = false;
+        Report {
+            key: key.clone(),
+            limits,
+            writer,
+            kind: ReportKind::Routine,
+            spent: limits.budget.map_or(Money(0), |(_, period)| self.spent_here_in(period)),
+            stored: None,
+            live: self.holds.values().copied().collect(),
+            released: mem::take(&mut self.released),
+            token_correction: mem::take(&mut self.token_correction),
+            standing: self.standing(Instant::now()),
+        }
+    }
+
+    /// Takes up the key's limits, which a reload may have changed, and gives the time.
+    pub(super) fn open(&mut self, limits: Limits) -> Instant {
+        self.used_at = Instant::now();
+        if limits.rpm != self.limits.rpm {
+            let limiter = |rpm| RateLimiter::direct_with_clock(Quota::per_minute(rpm), TokioClock(self.used_at));
+            self.requests = limits.rpm.and_then(NonZeroU32::new).map(|rpm| limiter(rpm).with_middleware());
+        }
+        self.limits = limits;
+        self.used_at
+    }
+
+    fn take_request(&mut self, now: Instant) -> bool {
+        let (Some(limiter), Some(rpm)) = (&self.requests, self.limits.rpm) else { return true };
+        let outcome = limiter.check();
+        let full_in = match &outcome {
+            Ok(state) => refill_time(rpm.saturating_sub(state.remaining_burst_capacity()).into(), rpm.into()),
+            Err(denied) => denied.wait_time_from(limiter.clock().now()) + MINUTE - refill_time(1, rpm.into()),
+        };
+        self.requests_full_at = now + full_in;
+        outcome.is_ok()
+    }
+
+    pub(super) fn hold(&mut self, hold: Hold) {
+        self.holds.insert(hold.id, hold);
+        self.held += hold.cost;
+        self.likely += hold.likely_cost;
+        self.places += u32::from(hold.is_place);
+        self.leased_budget = self.limits.budget.or(self.leased_budget);
+    }
+
+    pub(super) fn release(&mut self, hold: Hold) {
+        if self.holds.remove(&hold.id).is_some() {
+            (self.held, self.likely) = (self.held - hold.cost, self.likely - hold.likely_cost);
+            self.places -= u32::from(hold.is_place);
+        }
+    }
+
+    pub(super) fn leased_budget(&self) -> Option<(Money, Period)> {
+        as_of_now(Limits { budget: self.limits.budget.or(self.leased_budget), ..self.limits }).budget
+    }
+
+    pub(super) fn needed_cover(&self, period: Period) -> Cover {
+        let spent = self.spent_here_in(period);
+        Cover { spent, estimate: spent + self.likely, ceiling: spent + self.held }
+    }
+
+    /// Whether the lease covers all holds, with the claim's if that `is_new`.
+    pub(super) fn is_leased(&self, claim: &Claim, is_new: bool) -> bool {
+        let Some((_, period)) = claim.limits.budget.filter(|_| claim.hold.cost > Money(0)) else { return true };
+        let (spent, more) = (self.spent_here_in(period), if is_new { claim.hold } else { Hold::default() });
+        let (estimate, ceiling) = (spent + self.likely + more.likely_cost, spent + self.held + more.cost);
+        self.lease.covers(period, Cover { spent, estimate, ceiling })
+    }
+
+    pub(super) fn has_outgrown_lease(&self) -> bool {
+        self.limits.budget.filter(|_| self.lease.exists).is_some_and(|(_, period)| {
+            let spent = self.spent_here_in(period);
+            !self.lease.covers(period, Cover { spent, estimate: spent, ceiling: spent })
+        })
+    }
+
+    pub(super) fn is_held_elsewhere(&self) -> bool {
+        self.held_elsewhere > Money(0)
+    }
+
+    fn standing(&self, now: Instant) -> Standing {
+        Standing { requests_full_in: self.requests_full_at - now, tokens_full_in: self.tokens_full_at - now }
+    }
+
+    pub(super) fn spent(&self, period: Period) -> Money {
+        let elsewhere = self.spent_elsewhere.filter(|(known, _)| *known == period).map(|(_, spent)| spent);
+        self.spent_here_in(period) + elsewhere.unwrap_or_default()
+    }
+
+    fn spent_here_in(&self, period: Period) -> Money {
+        let days =
+            self.spent_here.range(period.first..).take_while(|(day, _)| period.end.is_none_or(|end| **day < end));
+        days.map(|(_, spent)| *spent).sum()
+    }
+}
+
+/// Time since an origin, by the clock that tests can pause.
+#[derive(Clone)]
+struct TokioClock(Instant);
+
+impl Clock for TokioClock {
+    type Instant = Duration;
+
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+}

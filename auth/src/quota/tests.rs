@@ -1,0 +1,194 @@
+use futures_util::{
+    FutureExt,
+    future::{join_all, pending},
+    stream::BoxStream,
+};
+use tokio::time::{advance, sleep};
+use waypost_config::{Budget, Grant, Per};
+use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, Verdict, unix_millis};
+
+use crate::quota::{limits::period, state::Books, *};
+
+fn accounts() -> Arc<Accounts> {
+    Accounts::new(1, None, None).0
+}
+
+fn key(grant: Grant) -> Key {
+    Key::new("k", grant)
+}
+
+fn need(tokens: u64, most_usd: f64) -> Need {
+    let (most_cost, patience) = (Money::from_usd(most_usd), Duration::from_secs(120));
+    Need { tokens, most_cost, ordinary_cost: Money::from_usd(0.6), patience, fail_open: true, ..Need::default() }
+}
+
+async fn refusal(accounts: &Accounts, key: &Key, need: Need) -> Option<(u16, u64)> {
+    let error = accounts.reserve(key, need).await.err()?.error();
+    Some((error.status.as_u16(), error.retry_after.unwrap_or_default().as_secs_f64().round() as u64))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_rate_refills_and_says_when() {
+    let (accounts, key) = (accounts(), key(Grant { rpm: Some(3), ..Grant::default() }));
+    for remaining in ["2", "1", "0"] {
+        let (_, allowance) = accounts.reserve(&key, need(0, 0.0)).await.unwrap();
+        assert_eq!(allowance.headers().nth(1).unwrap().1, remaining);
+    }
+    advance(Duration::from_secs(5)).await;
+    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, Some((429, 15)));
+    advance(Duration::from_secs(15)).await;
+    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_rate_is_corrected_to_what_was_used() {
+    let (accounts, key) = (accounts(), key(Grant { tpm: Some(600), ..Grant::default() }));
+    let (guess, _) = accounts.reserve(&key, need(500, 0.0)).await.unwrap();
+    assert_eq!(refusal(&accounts, &key, need(200, 0.0)).await, Some((429, 10)));
+    guess.settle(100, Money(0));
+    accounts.reserve(&key, need(200, 0.0)).await.unwrap().0.settle(1100, Money(0));
+    assert_eq!(refusal(&accounts, &key, need(10, 0.0)).await, Some((429, 61)));
+
+    // A prompt larger than the whole rate passes once the bucket is full.
+    advance(Duration::from_secs(120)).await;
+    assert_eq!(refusal(&accounts, &key, need(9000, 0.0)).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_reservation_frees_its_place() {
+    let (accounts, key) = (accounts(), key(Grant { concurrency: Some(1), ..Grant::default() }));
+    let first = accounts.reserve(&key, need(0, 0.0)).await.unwrap();
+    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, Some((429, 1)));
+    drop(first);
+    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
+    let request = async || {
+        let (reservation, _) = accounts.reserve(&key, need(0, 9.6)).await.map_err(|denial| denial.error().status)?;
+        sleep(Duration::from_secs(2)).await;
+        reservation.settle(0, Money::from_usd(0.3));
+        Ok(())
+    };
+    let outcomes: Vec<Result<(), http::StatusCode>> = join_all((0..20).map(|_| request())).await;
+    assert_eq!(outcomes.iter().flatten().count(), 4);
+    assert!(outcomes.iter().filter_map(|outcome| outcome.err()).all(|status| status == 402));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
+    let (mut first, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    let (second, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    assert!(first.renew(Money(0)).now_or_never().is_some_and(|renewed| renewed.is_ok()));
+    assert!(first.renew(Money::from_usd(0.5)).now_or_never().is_none(), "the second may take the rest");
+
+    second.settle(0, Money::from_usd(0.4));
+    first.renew(Money::from_usd(0.5)).await.unwrap();
+    first.settle(0, Money::from_usd(0.59));
+    advance(Duration::from_secs(30)).await;
+    let (mut last, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    assert_eq!(last.renew(Money::from_usd(0.01)).await.unwrap_err().error().status, 402);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_keeps_one_place_whatever_calls_it_makes() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
+    let (mut first, _) = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
+    first.make_way(Money(0));
+    let asides = join_all((0..4).map(|_| accounts.reserve_aside(&key, need(0, 0.1)))).now_or_never().unwrap();
+    assert!(asides.iter().all(Result::is_ok));
+    let _second = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+
+    first.renew(Money(0)).now_or_never().unwrap().unwrap();
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+    drop(first);
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_pays_for_its_calls_before_it_makes_way() {
+    let budget = Some(Budget { usd: 1.0, per: Per::Total });
+    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
+    let (mut request, _) = accounts.reserve(&key, need(0, 1.0)).await.unwrap();
+    request.make_way(Money::from_usd(1.0));
+    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((402, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
+    let (mut books, yesterday) = (Books::default(), period(Per::Day, unix_millis() - Day::MILLIS));
+    books.limits = Limits { budget: Some((Money(100), yesterday)), ..Limits::default() };
+    books.settle(None, 0, Money(7));
+    let report = books.report(&"k".into(), 1, books.present_limits());
+    assert_eq!((report.spent, report.limits.budget.map(|(_, period)| period.first)), (Money(7), yesterday.end));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
+    let mut books = Books::default();
+    books.limits.concurrency = Some(1);
+    books.unreported([Hold::default()]);
+    advance(Duration::from_secs(3600)).await;
+    assert!(books.is_active());
+    assert_eq!(books.report(&"k".into(), 1, books.limits).released.len(), 1);
+    assert!(!books.is_active());
+}
+
+/// It takes every call, and answers none.
+struct Stalled;
+
+impl Coordinator for Stalled {
+    fn reserve<'a>(&'a self, _: &'a Claim) -> Stored<'a, Verdict> {
+        pending().boxed()
+    }
+
+    fn report<'a>(&'a self, _: &'a Report) -> Stored<'a, ()> {
+        pending().boxed()
+    }
+
+    fn remember(&self, _: u64, _: u64, _: Duration) -> Stored<'_, ()> {
+        pending().boxed()
+    }
+
+    fn recall<'a>(&'a self, _: &'a [u64]) -> Stored<'a, Vec<Option<u64>>> {
+        pending().boxed()
+    }
+
+    fn announce<'a>(&'a self, _: &'a str) -> Stored<'a, ()> {
+        pending().boxed()
+    }
+
+    fn news(&self) -> BoxStream<'static, String> {
+        stream::pending().boxed()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_first_claim_is_released_if_it_is_cancelled_before_its_verdict() {
+    let (accounts, _) = Accounts::new(1, None, Some(Arc::new(Stalled)));
+    let key = key(Grant { concurrency: Some(1), ..Grant::default() });
+    assert!(accounts.reserve(&key, need(0, 0.0)).now_or_never().is_none());
+    let report = accounts.active()[0].books().report(&key.name, 1, limits_of(&key.grant));
+    assert_eq!(report.released.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_whose_spending_is_unknown_fails_closed() {
+    let key = key(Grant { budget: Some(Budget { usd: 1.0, per: Per::Day }), ..Grant::default() });
+    let closed = Need { fail_open: false, ..need(0, 0.1) };
+    assert_eq!(refusal(&accounts(), &key, closed).now_or_never(), Some(Some((503, 1))));
+}
+
+#[test]
+fn months_are_the_calendars() {
+    let millis = |text: &str| text.parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    let Period { first, end, .. } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
+    assert_eq!((first, end), (Day::of(millis("2028-02-01T00:00Z")), Some(Day::of(millis("2028-03-01T00:00Z")))));
+}

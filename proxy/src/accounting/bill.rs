@@ -1,0 +1,57 @@
+//! What a request used and cost, over all of its attempts.
+
+use waypost_providers::{Api, Usage};
+use waypost_registry::store::Money;
+use waypost_routing::{Attempt, Used};
+
+use crate::accounting::record::{CacheUse, Record};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Bill {
+    pub(crate) usage: Usage,
+    pub(crate) estimated: bool,
+    /// What is known of it. `None` where tokens were used, and all at unknown prices.
+    pub(crate) cost: Option<Money>,
+    /// How much more it would have cost with no cache.
+    pub(crate) saved: Money,
+}
+
+impl Default for Bill {
+    fn default() -> Self {
+        Self { usage: Usage::default(), estimated: false, cost: Some(Money(0)), saved: Money(0) }
+    }
+}
+
+impl Bill {
+    pub(crate) fn of(record: &Record) -> Self {
+        let mut bill = Self::default();
+        if let CacheUse::Hit(kept) = &record.cache {
+            bill.saved = kept.cost;
+        }
+        for attempt in record.trail.attempts() {
+            if let Some(used) = record.used_by(attempt) {
+                bill.add(attempt, used);
+            }
+        }
+        bill
+    }
+
+    fn add(&mut self, attempt: &Attempt, Used { usage, estimated, cost }: Used) {
+        if usage.cache_read > 0
+            && let Some(prices) = attempt.target.prices()
+        {
+            let uncached = Usage { input: usage.input.saturating_add(usage.cache_read), cache_read: 0, ..usage };
+            self.saved = Money::of(&uncached, &prices) - Money::of(&usage, &prices);
+        }
+        self.usage.add(&usage);
+        self.estimated |= estimated;
+        let so_far = self.cost.filter(|cost| cost.0 > 0);
+        self.cost = cost.map(|cost| cost + so_far.unwrap_or_default()).or(so_far);
+    }
+}
+
+impl Record {
+    pub(crate) fn used_by(&self, attempt: &Attempt) -> Option<Used> {
+        attempt.used(&self.trail.size).filter(|_| self.api != Api::CountTokens)
+    }
+}

@@ -1,0 +1,8 @@
+//! The record of each request, its bill, and the ledger that stores it.
+
+pub(crate) mod bill;
+pub(crate) mod entry;
+pub(crate) mod headers;
+pub(crate) mod labels;
+pub(crate) mod ledger;
+pub(crate) mod record;

@@ -1,0 +1,132 @@
+//! Finding and calling a tool. Every way in comes through here, so the grants and hooks hold for all of them.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::future::ready;
+use http::StatusCode;
+use opentelemetry::{KeyValue, trace::SpanKind};
+use scopeguard::ScopeGuard;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use waypost_providers::ApiError;
+use waypost_registry::{Caller, HookPoint, Origin, Registries, Tool, ToolOutput, ToolProvider};
+
+use crate::{gateway::Gateway, hooks::Hooks};
+
+/// A tool may call another, and a hook may call a tool.
+const MAX_DEPTH: u8 = 4;
+
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub(crate) tool: Arc<Tool>,
+    pub(crate) provider: Arc<dyn ToolProvider>,
+    pub(crate) plugin: Arc<str>,
+}
+
+/// In order of name, so that a prompt that lists them stays the same.
+pub(crate) fn granted(registries: &Registries, caller: &Caller) -> BTreeMap<String, Offer> {
+    let mut offers = BTreeMap::new();
+    for (name, provider) in registries.tool_providers.iter() {
+        let plugin = registries.tool_providers.plugin_of(name).cloned().unwrap_or_default();
+        for tool in provider.tools().into_iter().filter(|tool| caller.may_use(&tool.name)) {
+            offers.insert(tool.name.clone(), Offer { tool, provider: provider.clone(), plugin: plugin.clone() });
+        }
+    }
+    offers
+}
+
+/// A tool that the caller lacks is told from one that does not exist by nothing.
+pub(crate) fn unknown(name: &str) -> ApiError {
+    let message = format!("This caller has no tool `{name:.64}`. See GET /v1/registry/tools, or `waypost tools list`.");
+    ApiError::new(StatusCode::NOT_FOUND, "tool_not_found", message)
+}
+
+pub(crate) async fn call_by_name(
+    gateway: &Gateway,
+    name: &str,
+    arguments: Value,
+    origin: &Origin,
+) -> Result<ToolOutput, ApiError> {
+    let offer = granted(&gateway.runtime().registries, &origin.caller).remove(name).ok_or_else(|| unknown(name))?;
+    call(gateway, &offer, "", arguments, origin, |_| ready(true)).await
+}
+
+/// `permit` has the last word, on the arguments as the hooks leave them.
+pub(crate) async fn call<F: Future<Output = bool>>(
+    gateway: &Gateway,
+    offer: &Offer,
+    call_id: &str,
+    arguments: Value,
+    origin: &Origin,
+    permit: impl FnOnce(&Value) -> F,
+) -> Result<ToolOutput, ApiError> {
+    if origin.depth >= MAX_DEPTH {
+        let message = format!("Tool calls are nested {MAX_DEPTH} deep; a tool or hook may be calling itself.");
+        return Err(ApiError::new(StatusCode::LOOP_DETECTED, "tool_loop", message));
+    }
+    if !arguments.is_object() {
+        return Err(ApiError::new(
+            StatusCode::BAD_REQUEST,
+            "invalid_type",
+            "A tool's arguments must be a JSON object.",
+        ));
+    }
+    let (name, mut origin) = (&offer.tool.name, Origin { depth: origin.depth + 1, ..origin.clone() });
+    let (runtime, telemetry, started) = (gateway.runtime(), &gateway.telemetry, Instant::now());
+    let span = telemetry.traces.start(&mut origin.trace, SpanKind::Internal, started, || {
+        let operation = KeyValue::new("gen_ai.operation.name", "execute_tool");
+        (format!("execute_tool {name}"), vec![operation, KeyValue::new("gen_ai.tool.name", name.clone())])
+    });
+    let origin = &origin;
+    let hooks = Hooks { registries: &runtime.registries, origin };
+    let about = |arguments: &Value| json!({"tool_name": name, "args": arguments, "tool_call_id": call_id});
+
+    // The time that a person takes is not the tool's.
+    let waited = OnceLock::new();
+    let report = |arguments: &Value, status: &'static str, outcome: Result<&ToolOutput, &ApiError>| {
+        span.iter().for_each(|span| span.fail((status != "ok").then_some(status)));
+        let took = started.elapsed().saturating_sub(waited.get().copied().unwrap_or_default());
+        telemetry.metrics.plugin_called("tool", name, status, took);
+        let ms = took.as_millis() as u64;
+        tracing::info!(name, caller = origin.caller.name(), status, ms, "tool");
+        hooks.tell(HookPoint::PostToolCall, || {
+            let result = outcome.map_or_else(|error| json!({"error": error.message}).to_string(), ToolOutput::to_text);
+            let error = outcome.err();
+            json!({
+                "tool_name": name, "args": arguments, "tool_call_id": call_id, "result": result, "duration_ms": ms,
+                "status": status, "error_type": error.map(|it| it.code), "error_message": error.map(|it| &it.message),
+            })
+        });
+    };
+    // A caller that hangs up may have had the tool run all the same, so an audit must hear of it.
+    let mut arguments = scopeguard::guard(arguments, |arguments| {
+        report(
+            &arguments,
+            "cancelled",
+            Err(&ApiError::new(StatusCode::REQUEST_TIMEOUT, "cancelled", "The caller left.")),
+        );
+    });
+
+    let outcome = async {
+        let rewritten = hooks.ask(telemetry, HookPoint::ToolRequest, |new| about(new.unwrap_or(&arguments))).await?;
+        if let Some(new) = rewritten.replacement {
+            *arguments = new;
+        }
+        hooks.ask(telemetry, HookPoint::PreToolCall, |_| about(&arguments)).await?;
+        let asked = Instant::now();
+        let is_permitted = permit(&arguments).await;
+        waited.get_or_init(|| asked.elapsed());
+        if !is_permitted {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "tool_refused", "The user did not allow this call."));
+        }
+        Ok(offer.provider.call(&offer.tool, arguments.clone(), origin).await)
+    };
+    let outcome = outcome.await;
+
+    let status = outcome.as_ref().map_or("blocked", |output| if output.is_error { "error" } else { "ok" });
+    report(&ScopeGuard::into_inner(arguments), status, outcome.as_ref());
+    outcome
+}

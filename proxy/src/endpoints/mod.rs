@@ -1,0 +1,108 @@
+//! Every route, and the small handlers.
+
+pub(crate) mod admin;
+pub(crate) mod body;
+pub(crate) mod extract;
+pub(crate) mod inference;
+pub(crate) mod media;
+pub(crate) mod models;
+pub(crate) mod readiness;
+pub(crate) mod registry;
+pub(crate) mod respond;
+pub(crate) mod stream;
+pub(crate) mod tool_loop;
+
+use axum::{
+    Extension, Router,
+    extract::Request,
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, get, post},
+};
+use http::{HeaderMap, StatusCode, header};
+use serde_json::json;
+use waypost_providers::{Api, ApiError};
+
+use crate::pipeline::authenticate::Admitted;
+
+const MODEL_ROUTES: [(&str, Api); 6] = [
+    ("/v1/chat/completions", Api::Chat),
+    ("/v1/responses", Api::Responses),
+    ("/v1/messages", Api::Messages),
+    ("/v1/messages/count_tokens", Api::CountTokens),
+    ("/v1/completions", Api::Completions),
+    ("/v1/embeddings", Api::Embeddings),
+];
+
+pub(crate) fn router() -> Router {
+    let for_models =
+        |api| -> MethodRouter { post(move |Extension(admitted), request| inference::run(api, admitted, request)) };
+    let alive = || async { respond::json(&json!({"status": "ok"})) };
+    MODEL_ROUTES
+        .into_iter()
+        .fold(Router::new(), |router, (path, api)| router.route(path, for_models(api)))
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*id}", get(models::retrieve))
+        .route("/v1/registry", get(registry::registry))
+        .route("/v1/registry/{kind}", get(registry::one_kind))
+        .route("/v1/tools/{name}", post(registry::call_tool))
+        .route("/v1/commands/{name}", post(registry::run_command))
+        .route("/v1/skills/{*name}", get(registry::read_skill))
+        .merge(media::routes())
+        .merge(admin::routes())
+        .route("/healthz", get(alive))
+        .route("/readyz", get(readiness::check))
+        .route("/metrics", get(metrics))
+        .fallback(not_found)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(())
+}
+
+/// The dialect that a caller expects. On a path that dialects share, only a header tells.
+pub(crate) fn dialect_of(path: &str, headers: &HeaderMap) -> Api {
+    let by_header = if headers.contains_key("anthropic-version") { Api::Messages } else { Api::Chat };
+    model_api(path).unwrap_or(by_header)
+}
+
+pub(crate) fn model_api(path: &str) -> Option<Api> {
+    MODEL_ROUTES.into_iter().find(|(route, _)| *route == path).map(|(_, api)| api)
+}
+
+async fn metrics(Extension(Admitted { gateway, runtime, .. }): Extension<Admitted>, headers: HeaderMap) -> Response {
+    match gateway.telemetry.render(runtime.keys.metrics_access(gateway.issued.load().as_deref(), &headers)) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => {
+            respond::error(Api::Chat, &ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics", error.to_string()))
+        }
+    }
+}
+
+async fn not_found(Extension(admitted): Extension<Admitted>, request: Request) -> Response {
+    let path = request.uri().path();
+    if let Some(route) = registry::route_of(&admitted.runtime.registries, path) {
+        return registry::hand_over(&*route, &admitted, request).await;
+    }
+    let ending =
+        |route: &&str| route.strip_prefix("/v1").is_some_and(|tail| path.trim_end_matches('/').ends_with(tail));
+    let meant = MODEL_ROUTES.into_iter().map(|(route, _)| route).chain(["/v1/models"]).find(ending);
+    let cure = meant.map_or("Chat is at /v1/chat/completions.".to_owned(), |route| {
+        format!("Did you mean {route}? Check the client's base URL.")
+    });
+    let error = ApiError::new(StatusCode::NOT_FOUND, "unknown_route", format!("Waypost has no route {path}. {cure}"));
+    refuse(request, &error)
+}
+
+async fn wrong_method(request: Request) -> Response {
+    // On this status, and no other, clients that try a WebSocket first go on to plain HTTP at once.
+    if request.headers().get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        let message = "Waypost does not speak WebSocket. POST the request, with `stream: true`.";
+        return refuse(request, &ApiError::new(StatusCode::UPGRADE_REQUIRED, "websocket_unsupported", message));
+    }
+    let message = format!("{} does not take {}; see the Allow header.", request.uri().path(), request.method());
+    refuse(request, &ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message))
+}
+
+fn refuse(request: Request, error: &ApiError) -> Response {
+    let (head, unread) = request.into_parts();
+    body::discard(&head.headers, unread.into_data_stream());
+    respond::error(dialect_of(head.uri.path(), &head.headers), error)
+}

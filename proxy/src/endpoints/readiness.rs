@@ -1,0 +1,30 @@
+//! `/readyz`: whether this process should get traffic.
+
+use axum::{
+    Extension,
+    response::{IntoResponse, Response},
+};
+use http::StatusCode;
+use serde_json::json;
+
+use crate::{endpoints::respond, gateway::Stage, pipeline::authenticate::Admitted};
+
+pub(crate) async fn check(Extension(admitted): Extension<Admitted>) -> Response {
+    let Admitted { gateway, runtime, .. } = &admitted;
+    if gateway.has_reached(Stage::Unready) {
+        return (StatusCode::SERVICE_UNAVAILABLE, respond::json(&json!({"status": "stopping"}))).into_response();
+    }
+    let Some(fault) = gateway.ledger_fault() else { return respond::json(&json!({"status": "ok"})) };
+
+    let (store, issued) = (&runtime.settings.store, gateway.issued.load());
+    let mut keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
+    let refuses_keys =
+        gateway.stores.coordinator.is_none() && !store.budgets_fail_open && keys.any(|key| key.grant.budget.is_some());
+    // Anybody may ask, so only the innermost cause is told, and no path.
+    let cause = fault.0.rsplit(": ").find(|part| !part.contains('/')).unwrap_or_default();
+    let effect = if refuses_keys { ", so keys with a budget are refused" } else { "" };
+    let body = json!({"status": "degraded", "reason": format!("the ledger cannot be written ({cause}){effect}")});
+    // A shared database is down for every replica, and taking them all out would stop the other keys too.
+    let is_ready = !refuses_keys || store.database_url.is_some();
+    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, respond::json(&body)).into_response()
+}

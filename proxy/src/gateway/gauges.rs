@@ -1,0 +1,131 @@
+//! The instruments that are read from the gateway's state when they are collected.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use opentelemetry::KeyValue;
+use waypost_registry::{
+    Caller,
+    store::{Money, StoreError},
+};
+
+use crate::{agent::tools, gateway::Gateway, telemetry::metrics::labels};
+
+const READ_BUDGETS_EVERY: Duration = Duration::from_secs(10);
+const MAX_BUDGETS: usize = 500;
+
+type Reading = (f64, Vec<KeyValue>);
+type Reader = Box<dyn Fn(&Gateway) -> Vec<Reading> + Send + Sync>;
+/// A key, its budget, and what it has spent.
+type Budget = (Arc<str>, Money, Money);
+
+/// Never ends.
+pub(crate) async fn watch(gateway: Arc<Gateway>) {
+    let gauge = |name, about, read: Reader| {
+        let (meter, gateway) = (&gateway.telemetry.meter, Arc::downgrade(&gateway));
+        let gauge = meter.f64_observable_gauge(name).with_description(about).with_callback(move |observer| {
+            gateway
+                .upgrade()
+                .iter()
+                .flat_map(|it| read(it))
+                .for_each(|(value, labels)| observer.observe(value, &labels));
+        });
+        gauge.build();
+    };
+    gauge("waypost.target.up", "1 for each target of a chain, or 0 while it is being skipped", Box::new(targets));
+    gauge("waypost.credentials", "Each provider's credentials, by state", Box::new(credentials));
+    gauge("waypost.plugin.tools", "The tools that each plugin offers now", Box::new(plugin_tools));
+    let backlog =
+        |gateway: &Gateway| gateway.ledger.iter().map(|ledger| (ledger.unwritten() as f64, Vec::new())).collect();
+    gauge("waypost.ledger.backlog", "Ledger entries that wait to be written", Box::new(backlog));
+    let buffered = |gateway: &Gateway| vec![(gateway.memory.used() as f64, Vec::new())];
+    gauge("waypost.buffered.bytes", "The memory that request bodies and replies hold", Box::new(buffered));
+    let tasks = tokio::runtime::Handle::current().metrics();
+    gauge(
+        "waypost.tasks",
+        "Tasks that are alive",
+        Box::new(move |_| vec![(tasks.num_alive_tasks() as f64, Vec::new())]),
+    );
+    let walker = gateway.walker.clone();
+    (gateway.telemetry.meter.u64_observable_counter("waypost.retries.refused"))
+        .with_description("Retries and resumes that the retry budget refused")
+        .with_callback(move |observer| observer.observe(walker.retries_refused(), &[]))
+        .build();
+    let memory = gateway.memory.clone();
+    (gateway.telemetry.meter.u64_observable_counter("waypost.memory.refusals"))
+        .with_description("Request bodies and replies that did not fit in the memory budget")
+        .with_callback(move |observer| observer.observe(memory.refusals(), &[]))
+        .build();
+
+    let budgets = Arc::<ArcSwap<Vec<Budget>>>::default();
+    let of_budgets = |amount: fn(&Budget) -> Money| {
+        let budgets = budgets.clone();
+        let reading = move |budget: &Budget| (amount(budget).usd(), vec![KeyValue::new("key", budget.0.clone())]);
+        Box::new(move |_: &Gateway| budgets.load().iter().map(reading).collect())
+    };
+    gauge("waypost.budget.limit.usd", "Each key's budget, in US dollars", of_budgets(|budget| budget.1));
+    gauge("waypost.budget.spent.usd", "What all replicas have spent of it", of_budgets(|budget| budget.2));
+    loop {
+        if let Ok(read) = read_budgets(&gateway).await {
+            budgets.store(Arc::new(read));
+        }
+        tokio::time::sleep(READ_BUDGETS_EVERY).await;
+    }
+}
+
+async fn read_budgets(gateway: &Gateway) -> Result<Vec<Budget>, StoreError> {
+    let (runtime, issued) = (gateway.runtime(), gateway.issued.load_full());
+    let keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
+    let budgeted = keys.filter_map(|key| Some((key.name.clone(), waypost_auth::limits_of(&key.grant).budget?)));
+    let mut budgets = Vec::new();
+    for (name, (budget, period)) in budgeted.take(MAX_BUDGETS).collect::<Vec<_>>() {
+        let spent = gateway.stores.database()?.spending(&name, period.first).await?;
+        budgets.push((name, budget, spent.into_iter().map(|(_, spent)| spent).sum()));
+    }
+    Ok(budgets)
+}
+
+fn targets(gateway: &Gateway) -> Vec<Reading> {
+    let (runtime, mut seen) = (gateway.runtime(), HashSet::new());
+    let chains = runtime.snapshot.chains();
+    let targets =
+        chains.iter().filter_map(|chain| runtime.snapshot.plan_offline(&chain.ask())).flat_map(|plan| plan.targets);
+    let reading = |target: waypost_routing::Target| {
+        let is_up = target.link().is_ok() && gateway.walker.health.rest_of(&target).is_none();
+        (u8::from(is_up).into(), labels(&[target.provider.id.clone(), target.model], &[]))
+    };
+    targets.filter(|target| seen.insert(target.to_string())).map(reading).collect()
+}
+
+fn credentials(gateway: &Gateway) -> Vec<Reading> {
+    let (runtime, troubles, mut readings) = (gateway.runtime(), gateway.walker.health.troubles(), Vec::new());
+    for provider in runtime.snapshot.providers().filter(|provider| provider.is_set_up()) {
+        let state = |label: &Arc<str>| {
+            let own = troubles.iter().filter(|it| it.provider == *provider.id && it.credential.as_ref() == Some(label));
+            let worst = own.map(|it| (it.revoked, it.resting_seconds > 0)).max().unwrap_or_default();
+            if worst.0 {
+                "revoked"
+            } else if worst.1 {
+                "cooling"
+            } else {
+                "ready"
+            }
+        };
+        let states: Vec<_> =
+            provider.link.iter().flat_map(|link| &link.credentials).map(|it| state(&it.label)).collect();
+        readings.extend(["ready", "cooling", "revoked"].map(|state| {
+            let count = states.iter().filter(|other| **other == state).count();
+            (count as f64, labels(std::slice::from_ref(&provider.id), &[("state", state)]))
+        }));
+    }
+    readings
+}
+
+fn plugin_tools(gateway: &Gateway) -> Vec<Reading> {
+    let registries = &gateway.runtime().registries;
+    let offers = tools::granted(registries, &Caller::Operator);
+    let plugins: HashSet<_> =
+        registries.tool_providers.names().filter_map(|it| registries.tool_providers.plugin_of(it)).collect();
+    let count = |plugin: &Arc<str>| offers.values().filter(|offer| offer.plugin == *plugin).count() as f64;
+    plugins.into_iter().map(|plugin| (count(plugin), vec![KeyValue::new("plugin", plugin.clone())])).collect()
+}

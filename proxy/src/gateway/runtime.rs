@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use waypost_auth::CallerKeys;
+use waypost_config::{Config, ConfigError, Place, Problem, ServerSettings, Settings, Unused};
+use waypost_registry::{Plugin, Registries};
+use waypost_routing::Snapshot;
+
+use crate::{caches::responses::ResponseCache, cluster::Stores, hooks::shell::block_for_shell_hooks};
+
+/// All that one config decides.
+pub struct Runtime {
+    pub snapshot: Snapshot,
+    /// From the config and from compiling it.
+    pub warnings: Vec<Problem>,
+    /// The settings that have no effect, such as most of a Hermes Agent config. `check` names them.
+    pub unused: Vec<Problem>,
+    pub settings: Settings,
+    pub registries: Arc<Registries>,
+    /// A server keeps the ones that it started with.
+    pub stores: Stores,
+    pub(crate) keys: CallerKeys,
+    pub(crate) cache: Option<ResponseCache>,
+    /// What a reload is compared with.
+    config: Config,
+}
+
+impl Runtime {
+    pub async fn new(config: &Config, plugins: &[Box<dyn Plugin>]) -> Result<Self, ConfigError> {
+        join_all(plugins.iter().map(|plugin| plugin.prepare(config))).await;
+        let (settings, mut registries) = (config.settings.clone(), Registries::load(plugins, config)?);
+        block_for_shell_hooks(config, &mut registries)?;
+        let snapshot = Snapshot::compile(config, &registries)?;
+        let sections: Vec<_> = plugins.iter().flat_map(|plugin| plugin.sections()).copied().collect();
+        let warnings = config.warnings_knowing(&sections).chain(&registries.warnings).chain(&snapshot.warnings);
+        let Unused { typos, others: unused } = config.unused();
+        Ok(Self {
+            warnings: warnings.cloned().chain(typos).collect(),
+            unused,
+            snapshot,
+            stores: Stores::open(config, &registries)?,
+            keys: CallerKeys::new(&settings),
+            cache: ResponseCache::new(&settings.cache),
+            settings,
+            registries: Arc::new(registries),
+            config: config.clone(),
+        })
+    }
+
+    /// Makes this fit to take the place of `current`. A reload must not widen access by accident.
+    pub(crate) fn replacing(mut self, current: &Self, needs_key: bool) -> Result<Self, ConfigError> {
+        let has_guards = current.registries.hooks.iter().any(|(_, hook)| hook.blocks_on_failure);
+        if needs_key || has_guards || current.settings.server.metrics_token.is_some() {
+            self.config.check_not_truncated(&current.config)?;
+        }
+        if self.keys.is_empty() && !current.keys.is_empty() {
+            let message = "the config has no key any more, and callers still need one; only a restart opens the server";
+            self.warnings.push(Problem { place: Place::default(), message: message.to_owned() });
+        }
+        self.keys.stay_closed_after(&current.keys);
+        Ok(self)
+    }
+
+    /// Refuses to offer the operator's credentials to a network by accident.
+    pub fn check_exposure(settings: &Settings) -> Result<(), ConfigError> {
+        let ServerSettings { listen, allow_unauthenticated, .. } = settings.server;
+        if listen.ip().is_loopback() || !CallerKeys::new(settings).is_empty() || allow_unauthenticated {
+            return Ok(());
+        }
+        let message = format!(
+            "{listen} can be reached from other machines, and no key guards it. Set server.admin_key or add one \
+             under `keys`; or, behind a guard of your own, set server.allow_unauthenticated: true"
+        );
+        Err(Problem { place: Place("server.listen".to_owned()), message }.into())
+    }
+}

@@ -1,0 +1,138 @@
+//! Who may come in.
+//!
+//! With no key set, being on this machine is the only credential. A web page must not borrow it: hence the checks of
+//! `Origin`, against cross-site requests, and of `Host`, against DNS rebinding.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use axum::extract::Request;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
+use waypost_auth::{MetricsAccess, Refusal};
+use waypost_config::ServerSettings;
+use waypost_providers::ApiError;
+use waypost_registry::Caller;
+
+use crate::{
+    endpoints::{registry::route_of, respond::REQUEST_ID},
+    gateway::{Gateway, runtime::Runtime},
+};
+
+const MAX_REQUEST_ID_BYTES: usize = 128;
+
+/// What every handler is given.
+#[derive(Clone)]
+pub(crate) struct Admitted {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) caller: Caller,
+    pub(crate) id: HeaderValue,
+}
+
+pub(crate) fn admit(gateway: &Gateway, runtime: &Runtime, peer: IpAddr, request: &Request) -> Result<Caller, ApiError> {
+    let (headers, path) = (request.headers(), request.uri().path());
+    // Probes come from an orchestrator, under whatever name it has for us.
+    if is_probe(request) {
+        return Ok(Caller::Anonymous);
+    }
+    // A scraper asks by the pod's address. An address is no name, so nobody can rebind it.
+    if path != "/metrics" || !asks_by_address(headers) {
+        check_site(&runtime.settings.server, headers)?;
+    }
+    if has_passed_through(headers, &gateway.via) {
+        let message = "This request has already passed through this Waypost: a provider's base URL leads back to it.";
+        return Err(ApiError::new(StatusCode::LOOP_DETECTED, "loop_detected", message));
+    }
+
+    let unauthorized = |message: String| ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message);
+    if path == "/metrics" {
+        return match runtime.keys.metrics_access(gateway.issued.load().as_deref(), headers) {
+            MetricsAccess::Refused => Err(unauthorized("/metrics needs server.metrics_token or the admin key.".into())),
+            MetricsAccess::Full | MetricsAccess::Public => Ok(Caller::Anonymous),
+        };
+    }
+    if is_preflight(request) && cors_origin(&runtime.settings.server, headers).is_some() {
+        return Ok(Caller::Anonymous);
+    }
+    let is_greeted = || {
+        request.method() == Method::GET && route_of(&runtime.registries, path).is_some_and(|it| it.greets_strangers())
+    };
+    let caller = match runtime.keys.identify(gateway.issued.load().as_deref(), headers, peer) {
+        Ok(caller) => caller,
+        Err(_) if is_greeted() => Caller::Anonymous,
+        Err(refusal @ Refusal::Unchecked) => {
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable", refusal.to_string()));
+        }
+        Err(refusal) => return Err(unauthorized(refusal.to_string())),
+    };
+    if path.starts_with("/admin") && caller != Caller::Operator {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "admin_only", "Only server.admin_key opens /admin."));
+    }
+    Ok(caller)
+}
+
+fn check_site(server: &ServerSettings, headers: &HeaderMap) -> Result<(), ApiError> {
+    let refuse = |code, message| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
+    let host = headers.get(header::HOST);
+    let is_ours = host.is_none_or(|host| is_our_host(server, host));
+    // On a network the names for us cannot be guessed, so they are checked only once the operator lists them.
+    if !is_ours && (server.listen.ip().is_loopback() || !server.allowed_hosts.is_empty()) {
+        return refuse("host_not_allowed", "This Host is not allowed. Add it to server.allowed_hosts.");
+    }
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    let origin_host = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
+    let same_origin = is_ours && host.zip(origin_host).is_some_and(|(host, origin_host)| host == origin_host);
+    if same_origin || cors_origin(server, headers).is_some() {
+        return Ok(());
+    }
+    refuse("origin_not_allowed", "This Origin is not allowed. Add it to server.cors_origins.")
+}
+
+fn asks_by_address(headers: &HeaderMap) -> bool {
+    headers.get(header::HOST).and_then(|host| host.to_str().ok()?.parse::<SocketAddr>().ok()).is_some()
+}
+
+fn is_our_host(server: &ServerSettings, host: &HeaderValue) -> bool {
+    let Ok(authority) = Authority::try_from(host.as_bytes()) else { return false };
+    let name = authority.host();
+    name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        || name.eq_ignore_ascii_case("localhost")
+        || server.allowed_hosts.iter().any(|allowed| {
+            allowed == "*" || allowed.eq_ignore_ascii_case(name) || allowed.eq_ignore_ascii_case(authority.as_str())
+        })
+}
+
+/// The request's origin, if the operator lets pages from there call.
+pub(crate) fn cors_origin(server: &ServerSettings, headers: &HeaderMap) -> Option<HeaderValue> {
+    let origin = headers.get(header::ORIGIN)?;
+    let is_it = |allowed: &String| {
+        allowed == "*" || allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
+    };
+    server.cors_origins.iter().any(is_it).then(|| origin.clone())
+}
+
+pub(crate) fn is_probe(request: &Request) -> bool {
+    matches!(request.uri().path(), "/healthz" | "/readyz")
+}
+
+pub(crate) fn is_preflight(request: &Request) -> bool {
+    request.method() == Method::OPTIONS && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
+}
+
+fn has_passed_through(headers: &HeaderMap, ours: &HeaderValue) -> bool {
+    let mut hops = headers.get_all(header::VIA).iter().flat_map(|via| via.as_bytes().split(|&byte| byte == b','));
+    hops.any(|hop| hop.trim_ascii() == ours.as_bytes())
+}
+
+/// The caller's own id is kept if it is fit for a log line.
+pub(crate) fn request_id(headers: &HeaderMap) -> HeaderValue {
+    let is_fit = |id: &&HeaderValue| {
+        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
+    };
+    headers.get(REQUEST_ID).filter(is_fit).cloned().unwrap_or_else(|| {
+        let id = format!("req_{:016x}{:08x}", fastrand::u64(..), fastrand::u32(..));
+        id.try_into().unwrap_or(HeaderValue::from_static("req"))
+    })
+}

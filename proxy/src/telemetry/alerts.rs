@@ -1,0 +1,108 @@
+//! Notices trouble that needs the operator. With no listener, a request pays for one emptiness check.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use waypost_providers::FailureKind::*;
+use waypost_registry::{
+    Alert, Registries,
+    store::{Day, Money, Period, unix_millis},
+};
+use waypost_routing::Attempt;
+
+use crate::{
+    accounting::record::{Outcome, Record},
+    gateway::Gateway,
+};
+
+const HOUR: Duration = Duration::from_secs(60 * 60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const READ_BUDGETS_EVERY: Duration = Duration::from_secs(5);
+
+pub(crate) fn after_request(record: &Record) {
+    let (registries, attempts) = (&record.admitted.runtime.registries, record.trail.attempts());
+    if !registries.alert_listeners.is_empty() {
+        let exhausted = (record.outcome == Outcome::Failed).then(|| exhausted(attempts)).flatten();
+        dead_credentials(attempts).chain(exhausted).for_each(|alert| raise(registries, &alert));
+    }
+}
+
+/// Never ends.
+pub(crate) async fn watch_budgets(gateway: Arc<Gateway>) {
+    loop {
+        tokio::time::sleep(READ_BUDGETS_EVERY).await;
+        let registries = gateway.runtime().registries.clone();
+        let listened_to = gateway.stores.database.as_ref().filter(|_| !registries.alert_listeners.is_empty());
+        let Some(database) = listened_to else { continue };
+        for (key, budget, period) in gateway.accounts.budgets() {
+            let Ok(spent) = database.spending(&key, period.first).await else { break };
+            let spent = spent.into_iter().map(|(_, spent)| spent).sum();
+            nearly_spent(&key, spent, budget, period).inspect(|alert| raise(&registries, alert));
+        }
+    }
+}
+
+fn raise(registries: &Registries, alert: &Alert) {
+    registries.alert_listeners.iter().for_each(|(_, listener)| listener.raise(alert));
+}
+
+/// Callers choose model names, so a chain goes by its providers, and a request's own faults do not count.
+fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
+    let kinds = || attempts.iter().filter_map(|attempt| Some(attempt.failure.as_ref()?.kind));
+    let is_outage =
+        kinds().any(|it| matches!(it, Transient | RateLimited | Unreachable | Timeout | BadCredential | NoCredit));
+    if !is_outage || kinds().any(|kind| matches!(kind, Invalid | Overflow)) {
+        return None;
+    }
+    let usable = attempts.iter().filter(|attempt| attempt.target.link().is_ok());
+    let providers: BTreeSet<_> = usable.map(|attempt| &*attempt.target.provider.id).collect();
+    let line = |attempt: &Attempt| format!("{:.100} {}", attempt.target.to_string(), attempt.outcome());
+    let mut lines: Vec<_> = attempts.iter().map(line).collect();
+    lines.dedup();
+    Some(Alert {
+        subject: format!("chain {}", Vec::from_iter(providers).join(" ")),
+        text: format!("No target of a chain answered: {}.", lines.join("; ")),
+        over_after: HOUR,
+    })
+}
+
+/// A credential's last call counts, as a refused token may have been refreshed.
+fn dead_credentials(attempts: &[Attempt]) -> impl Iterator<Item = Alert> {
+    attempts.iter().enumerate().filter_map(|(at, attempt)| {
+        let (provider, label, id) = (&attempt.target.provider.id, attempt.credential.as_ref()?, attempt.credential_id?);
+        let trouble = match attempt.failure.as_ref()?.kind {
+            BadCredential => "was refused. Replace it, or log in again",
+            NoCredit => "has no credit. Add some, or replace it",
+            _ => return None,
+        };
+        let is_same = |later: &Attempt| later.credential_id == Some(id) && later.target.provider.id == *provider;
+        (!attempts[at + 1..].iter().any(is_same)).then(|| Alert {
+            subject: format!("credential {provider} {id:x}"),
+            text: format!("The credential {label} of {provider} {trouble}."),
+            over_after: DAY,
+        })
+    })
+}
+
+fn nearly_spent(key: &str, spent: Money, budget: Money, period: Period) -> Option<Alert> {
+    let days_left = period.end.map_or(3650, |end| end.0 - Day::of(unix_millis()).0);
+    let is_near = spent > Money(0) && spent.0 >= budget.0 - budget.0 / 5;
+    (is_near && days_left > 0).then(|| Alert {
+        subject: format!("budget {key} {} {}", budget.0, period.first.0),
+        text: format!("The key {key} has spent ${:.2} of its budget of ${:.2}.", spent.usd(), budget.usd()),
+        over_after: DAY * days_left.unsigned_abs(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_told_of_from_four_fifths_and_only_in_its_period() {
+        let Day(today) = Day::of(unix_millis());
+        let period = |end| Period { per: waypost_config::Per::Day, first: Day(0), end };
+        let alert = |spent, end| nearly_spent("k", Money(spent), Money(100), period(end));
+        assert!(alert(79, None).is_none() && alert(80, None).is_some());
+        assert!(alert(80, Some(Day(today))).is_none());
+    }
+}

@@ -1,0 +1,116 @@
+//! What to tell a client when no target answered, in a status that its SDK will treat rightly.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use waypost_providers::{Api, ApiError, Failure, FailureKind, FailureKind::*, RefusalCause};
+
+use crate::{failover::log::Trail, upstream::memory::overloaded};
+
+const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Exhausted {
+    pub error: ApiError,
+    /// The provider's own error body, where the fault is the caller's and the dialect is the same.
+    pub native_body: Option<Bytes>,
+    /// Whether the same request could go differently with nobody changing anything.
+    pub worth_retrying: bool,
+}
+
+impl Exhausted {
+    pub(super) fn new(api: Api, trail: &mut Trail) -> Self {
+        let (exhausted, returned) = Self::of(api, trail);
+        trail.returned = returned;
+        exhausted
+    }
+
+    /// With the place of the attempt whose refusal it is.
+    fn of(api: Api, trail: &Trail) -> (Self, Option<usize>) {
+        let unrepaired = trail.attempts().iter().filter(|attempt| !attempt.was_repaired);
+        let failures: Vec<&Failure> = unrepaired.filter_map(|attempt| attempt.failure.as_ref()).collect();
+        let last = |kinds: &[FailureKind]| failures.iter().copied().rfind(|failure| kinds.contains(&failure.kind));
+        // Targets that were never an option do not blur what the others said.
+        let only = |kinds: &[FailureKind]| {
+            let is_option = |failure: &&&Failure| !matches!(failure.kind, Unsupported | Unconfigured);
+            last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
+        };
+        let summary = |status, code| ApiError::new(status, code, format!("No target answered: {trail}"));
+        let mut worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
+
+        let (mut native_body, mut returned) = (None, None);
+        let mut error = if let Some(denial) = trail.denial.as_deref() {
+            worth_retrying = denial.status != StatusCode::PAYMENT_REQUIRED;
+            denial.clone()
+        } else if let Some(too_dear) = trail.too_dear.as_deref().filter(|_| only(&[Unsupported]).is_some()) {
+            too_dear.clone()
+        } else if let Some((at, refusal)) = refusal_to_return(trail, worth_retrying) {
+            (native_body, returned) = (refusal.native_body.clone(), Some(at));
+            let status = refusal.status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
+            ApiError { refusal: refusal.refusal.clone(), ..ApiError::new(status, "invalid_request", &refusal.message) }
+        } else if let Some(overflow) = last(&[Overflow]) {
+            ApiError::overflow(api, overflow)
+        } else if last(&[Overloaded]).is_some() {
+            overloaded(&format!("No target answered: {trail}"), "max_buffered_bytes")
+        } else if only(&[RateLimited]).is_some() {
+            let mut error = summary(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded");
+            error.retry_after = Some(soonest_free(trail).max(SHORTEST_RETRY_AFTER));
+            error
+        } else if only(&[UnknownModel]).is_some() {
+            summary(StatusCode::NOT_FOUND, "model_not_found")
+        } else if only(&[Timeout]).is_some() {
+            summary(StatusCode::GATEWAY_TIMEOUT, "upstream_timeout")
+        } else if only(&[Unsupported]).is_some() {
+            summary(StatusCode::BAD_REQUEST, "unsupported_request")
+        } else if only(&[Unconfigured]).is_some() {
+            summary(StatusCode::SERVICE_UNAVAILABLE, "provider_not_configured")
+        } else {
+            ApiError {
+                retry_after: shortest_named_wait(trail),
+                ..summary(StatusCode::BAD_GATEWAY, "all_targets_failed")
+            }
+        };
+        error.attempts = Some(trail.to_json());
+        worth_retrying &= error.status != StatusCode::BAD_REQUEST;
+        (Self { worth_retrying, error, native_body }, returned)
+    }
+}
+
+/// The first refusal, unless a content policy ended the request or a client can cure it by shortening its prompt.
+fn refusal_to_return(trail: &Trail, met_outage: bool) -> Option<(usize, &Failure)> {
+    let refusals = || trail.refusals().map(|(at, _, failure)| (at, failure));
+    let is_last = |at| at + 1 == trail.attempts().len();
+    let by_policy = refusals().find(|(at, failure)| is_last(*at) && failure.cause() == RefusalCause::ContentPolicy);
+    let overflow = trail.attempts().iter().position(|it| it.failure.as_ref().is_some_and(|it| it.kind == Overflow));
+    // That a model lacks something in a request which we changed says less than another target's outage does.
+    let first = refusals().find(|(at, failure)| {
+        let is_verdict = !met_outage || failure.kind == Invalid || failure.cause() != RefusalCause::Incapable;
+        is_verdict && overflow.is_none_or(|overflow| *at < overflow && failure.kind == Invalid)
+    });
+    by_policy.or(first)
+}
+
+/// What is left of the shortest wait that a provider asked for.
+fn shortest_named_wait(trail: &Trail) -> Option<Duration> {
+    let waits = trail.attempts().iter().filter(|attempt| attempt.was_called()).filter_map(|attempt| {
+        let failure = attempt.failure.as_ref().filter(|failure| matches!(failure.kind, Transient | RateLimited))?;
+        let waited = attempt.started.elapsed().saturating_sub(attempt.elapsed.unwrap_or_default());
+        failure.retry_after?.checked_sub(waited)
+    });
+    waits.min().map(|wait| wait.max(SHORTEST_RETRY_AFTER))
+}
+
+/// Each credential's last word is the one that counts.
+fn soonest_free(trail: &Trail) -> Duration {
+    let attempts = trail.attempts();
+    let waits = attempts.iter().enumerate().filter_map(|(at, attempt)| {
+        let failure = attempt.failure.as_ref().filter(|failure| failure.kind == RateLimited)?;
+        let superseded = attempts[at + 1..].iter().any(|later| {
+            later.target.is_same(&attempt.target) && (later.credential == attempt.credential || !attempt.was_called())
+        });
+        let waited = attempt.started.elapsed().saturating_sub(attempt.elapsed.unwrap_or_default());
+        (!superseded).then(|| failure.retry_after.unwrap_or_default().saturating_sub(waited))
+    });
+    waits.min().unwrap_or_default()
+}

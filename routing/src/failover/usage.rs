@@ -1,0 +1,171 @@
+//! What a walk's calls used and cost. Where a provider did work and did not report it, that is estimated.
+
+use http::StatusCode;
+use tokio::time::{Instant, timeout_at};
+use waypost_config::Cost;
+use waypost_providers::{ApiError, Charges, Failure, FailureKind, Inbound, Usage, estimate_tokens};
+use waypost_registry::store::Money;
+
+use crate::{
+    cost::size::{ORDINARY_TOKENS, Size},
+    failover::log::{Attempt, Trail},
+    plan::Target,
+};
+
+/// Faster than the models that cost much.
+const TOKENS_A_SECOND: f64 = 200.0;
+const FEW_BYTES: u64 = 64;
+const BYTES_SPOKEN_A_SECOND: u64 = 20;
+/// Audio and image tokens cost about this many times as much as text.
+const MEDIA_PRICE_FACTOR: u64 = 10;
+
+#[derive(Clone, Copy)]
+pub struct Used {
+    pub usage: Usage,
+    pub estimated: bool,
+    /// `None` where the price is unknown.
+    pub cost: Option<Money>,
+}
+
+impl Attempt {
+    pub fn used(&self, size: &Size) -> Option<Used> {
+        let progress = &self.progress;
+        // A provider that failed with no content charges nothing.
+        if !self.was_called() || !(progress.committed || progress.content_bytes > 0 || self.was_abandoned()) {
+            return None;
+        }
+        // Some servers fill counts that they don't keep with 0.
+        let is_credible = |usage: &Usage| match usage.total() {
+            0 => progress.content_bytes == 0,
+            _ => usage.output > 0 || progress.content_bytes <= FEW_BYTES,
+        };
+        let reported = progress.usage.filter(|usage| progress.done && is_credible(usage));
+        let usage = reported.unwrap_or_else(|| self.estimate(size));
+        let mut charges = usage.charges;
+        if charges.reported > 0 && progress.done {
+            let cost = Money(charges.reported.try_into().unwrap_or(i64::MAX));
+            return Some(Used { usage, estimated: false, cost: Some(cost) });
+        }
+        charges.fees = charges.fees.max(progress.fees);
+        if charges.fees == 0 && (size.always_searches || (size.hosted_uses > 0 && self.was_abandoned())) {
+            charges.add_tool_uses("search", 1);
+        }
+        let units = match reported {
+            Some(_) => progress.units,
+            None if !progress.done => size.units,
+            // A transcript shows that its recording was at least long enough to say it.
+            None => progress.units.max(size.most_units.min(progress.content_bytes / BYTES_SPOKEN_A_SECOND)),
+        };
+        let prices = self.target.prices();
+        let is_free = prices.as_deref() == Some(&Cost::default());
+        let has_extras = !is_free && (charges != Charges::default() || size.has_unlisted_price);
+        let has_unlisted_variant =
+            size.variant.as_ref().zip(prices.as_ref()).is_some_and(|(it, prices)| it.price(prices).1);
+        let cost = prices.map(|prices| {
+            let listed = Money::of(&usage, &prices) + size.units_cost(units, &prices);
+            if has_extras { with_extras(listed, &charges, &prices, &self.target) } else { listed }
+        });
+        Some(Used { usage, estimated: reported.is_none() || has_extras || has_unlisted_variant, cost })
+    }
+
+    /// Whether the provider is known to finish an abandoned stream, so that reading it to its end costs nothing more.
+    pub(super) fn is_worth_reading_on(&self, size: &Size) -> bool {
+        let runs_on = self.target.link().is_ok_and(|link| link.quirks.stops_on_disconnect == Some(false));
+        runs_on && size.may_run_on(&self.target)
+    }
+
+    /// Whether we hung up on a provider that was still at work. Many finish the answer all the same, and bill for it.
+    fn was_abandoned(&self) -> bool {
+        match self.failure.as_ref().map(|failure| failure.kind) {
+            None => !self.progress.done,
+            Some(FailureKind::Timeout) => !self.progress.committed,
+            Some(kind) => kind == FailureKind::Overloaded,
+        }
+    }
+
+    fn estimate(&self, size: &Size) -> Usage {
+        let (progress, target) = (&self.progress, &self.target);
+        let mut usage = progress.usage.unwrap_or_default();
+        if usage.prompt() == 0 {
+            usage.input = size.prompt_tokens;
+        }
+        let is_counted = progress.stopped && usage.output > 0;
+        usage.output = usage.output.max(estimate_tokens(progress.content_bytes));
+        if !is_counted && target.prices().is_some_and(|prices| prices.output > 0.0) {
+            let each = self.unseen_tokens(size).min(self.output_cap.unwrap_or(u64::MAX));
+            usage.output = usage.output.max(size.output_up_to(each, target));
+        }
+        usage
+    }
+
+    /// How long each answer is taken to have been, where some of it may not have been seen.
+    fn unseen_tokens(&self, size: &Size) -> u64 {
+        // Reasoning is billed, and often not shown.
+        let reasons = self.target.info.supports_reasoning;
+        let ran_for = if self.failure.is_some() { self.elapsed.unwrap_or_default() } else { self.started.elapsed() };
+        let by_time = (ran_for.as_secs_f64() * TOKENS_A_SECOND) as u64;
+        let has_sent_events = self.progress.events > 0 || self.progress.heartbeats > 0;
+        let is_at_work = !self.progress.stopped && (self.failure.is_none() || !size.streams || has_sent_events);
+        match (self.was_abandoned(), self.failure.is_some()) {
+            (false, false) if reasons == Some(true) => by_time,
+            (false, _) => 0,
+            (true, false) if self.progress.stopped && reasons == Some(false) => 0,
+            (true, _) if is_at_work && size.may_run_on(&self.target) => u64::MAX,
+            (true, false) if size.streams && reasons == Some(false) => by_time,
+            (true, false) => by_time.max(ORDINARY_TOKENS),
+            // A stream that never began has most likely hung, and an outage must not empty a budget.
+            (true, true) if size.streams && reasons == Some(true) => by_time.min(ORDINARY_TOKENS),
+            (true, true) if size.streams => 0,
+            (true, true) => ORDINARY_TOKENS,
+        }
+    }
+}
+
+fn with_extras(listed: Money, charges: &Charges, prices: &Cost, target: &Target) -> Money {
+    let cost = |[input, output]: [u32; 2], times: u64, prices: &Cost| {
+        let [input, output] = [input, output].map(|tokens| u64::from(tokens) * times);
+        Money::of(&Usage { input, output, ..Usage::default() }, prices)
+    };
+    let at_dearest = target.dearest_prices().map_or(Money(0), |dearest| cost(charges.inner_tokens, 1, &dearest));
+    let for_inner = (at_dearest - cost(charges.inner_tokens, 1, prices)).max(Money(0));
+    let tokens = listed + for_inner + cost(charges.media_tokens, MEDIA_PRICE_FACTOR - 1, prices);
+    Money(tokens.0.saturating_mul(charges.price_percent.unwrap_or(100).into()) / 100)
+        + Money(i64::from(charges.fees) * 1000)
+}
+
+impl Trail {
+    /// Comes before calls that the request pays for and other walks make.
+    pub fn make_way(&mut self) {
+        let cost = self.cost_so_far();
+        self.reservation.iter_mut().for_each(|reservation| reservation.make_way(cost));
+    }
+
+    /// Fails, and ends the walk, where the calls so far have left no money for another.
+    pub(super) async fn afford_call(&mut self, deadline: Instant) -> Result<(), Failure> {
+        let cost = self.cost_so_far();
+        let Some(reservation) = &mut self.reservation else { return Ok(()) };
+        match timeout_at(deadline, reservation.renew(cost)).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(denial)) => Err(Failure::unsupported(&self.denial.insert(Box::new(denial.error())).message)),
+            Err(_) => Err(Failure::new(FailureKind::Timeout, "the deadline passed in the wait for the key's budget")),
+        }
+    }
+
+    /// The output limit that the key's budget sets for this call, if it sets one. A cheaper target may follow an error.
+    pub(super) fn output_cap(&mut self, inbound: &Inbound, target: &Target) -> Result<Option<u64>, Failure> {
+        let Some(left) = self.reservation.as_ref().and_then(|it| it.short_budget()) else { return Ok(None) };
+        Size::of(inbound).output_cap(target, left).map_err(|most| {
+            let (most, left) = (most.usd(), left.usd());
+            let message = format!(
+                "This request could cost ${most:.2} at {target}, and this key has ${left:.2} of its budget left. Send a \
+                 shorter prompt, ask for fewer or shorter answers, or ask the operator to raise the budget."
+            );
+            self.too_dear.get_or_insert(Box::new(ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message)));
+            Failure::unsupported(format!("it could cost ${most:.2}, and ${left:.2} of the budget is left"))
+        })
+    }
+
+    fn cost_so_far(&self) -> Money {
+        self.attempts.iter().filter_map(|attempt| attempt.used(&self.size)?.cost).sum()
+    }
+}

@@ -1,0 +1,149 @@
+//! The repairs that have worked for each provider and model, so that the next request needs no second call.
+//!
+//! They expire, because vendors lift restrictions and a repaired request would never find that out.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use moka::{policy::EvictionPolicy, sync::Cache};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use waypost_providers::{Api, Repair};
+use waypost_registry::store::unix_millis;
+
+use crate::{
+    health::{Health, Subject, notice::Notice},
+    plan::Target,
+    upstream::client::Link,
+};
+
+const LIFETIME: Duration = Duration::from_secs(60 * 60);
+/// Callers choose the names of models and settings, so both are capped.
+const MAX_MODELS: u64 = 1000;
+const MAX_LESSONS: usize = 32;
+/// Every process reads what is shared once a second.
+const MAX_SHARED_MODELS: u64 = 200;
+/// Of [`Notice::Learned`]. One of any other version is ignored.
+pub(super) const VERSION: u32 = 1;
+
+type Remembered = Arc<[(Repair, Instant)]>;
+
+pub(super) struct Lessons {
+    /// Spares every request the lookup until something has been learned.
+    is_used: AtomicBool,
+    by_model: Cache<Subject, Remembered, foldhash::fast::RandomState>,
+}
+
+/// A lesson as it is stored and shared.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Lesson {
+    pub repair: Repair,
+    pub until_unix_millis: i64,
+}
+
+/// One lesson, for operators.
+#[derive(Serialize)]
+pub struct Learned {
+    pub provider: String,
+    pub model: Option<Arc<str>>,
+    pub api_mode: String,
+    pub setting: String,
+    pub repair: String,
+    /// It holds only for the caller that met the refusal, and only with the same settings.
+    pub one_caller: bool,
+    pub expires_in_seconds: u64,
+}
+
+impl Default for Lessons {
+    fn default() -> Self {
+        let by_model = Cache::builder().max_capacity(MAX_MODELS).eviction_policy(EvictionPolicy::lru());
+        Self { is_used: AtomicBool::new(false), by_model: by_model.build_with_hasher(Default::default()) }
+    }
+}
+
+impl Lessons {
+    pub(super) fn forget(&self, provider: Option<&str>) {
+        let cleared = self.by_model.iter().filter(|(subject, _)| subject.is_at(provider));
+        cleared.for_each(|(subject, _)| self.by_model.invalidate(&*subject));
+    }
+
+    pub(super) fn adopt(&self, subject: Subject, lessons: Vec<Lesson>) {
+        let (now, unix_now) = (Instant::now(), unix_millis());
+        let unexpired = |Lesson { repair, until_unix_millis }| {
+            let left = Duration::from_millis(until_unix_millis.saturating_sub(unix_now).try_into().ok()?);
+            Some((repair, now + left.min(LIFETIME)))
+        };
+        self.add(subject, lessons.into_iter().filter_map(unexpired).collect());
+    }
+
+    fn add(&self, subject: Subject, new: Vec<(Repair, Instant)>) -> Remembered {
+        self.is_used.store(true, Ordering::Relaxed);
+        let entry = self.by_model.entry(subject).and_upsert_with(|known| {
+            let mut all = known.map(|known| known.value().to_vec()).unwrap_or_default();
+            all.retain(|(repair, until)| Instant::now() < *until && new.iter().all(|(other, _)| other != repair));
+            all.extend(new);
+            while all.len() > MAX_LESSONS {
+                // What holds for one caller makes way first.
+                all.remove(all.iter().position(|(repair, _)| repair.is_for_one_caller()).unwrap_or(0));
+            }
+            all.into()
+        });
+        entry.into_value()
+    }
+}
+
+impl Health {
+    /// Everything that has been learned and still holds.
+    pub fn learned(&self) -> Vec<Learned> {
+        self.learned_where(|_| true)
+    }
+
+    pub fn learned_of(&self, target: &Target) -> Vec<Learned> {
+        let Ok(link) = target.link() else { return Vec::new() };
+        self.learned_where(|subject| subject.scope == link.scope && subject.model.as_ref() == Some(&target.model))
+    }
+
+    fn learned_where(&self, is_wanted: impl Fn(&Subject) -> bool) -> Vec<Learned> {
+        let (now, mut learned) = (Instant::now(), Vec::new());
+        for (subject, lessons) in self.lessons.by_model.iter().filter(|(subject, _)| is_wanted(subject)) {
+            learned.extend(lessons.iter().filter(|(_, until)| now < *until).map(|(repair, until)| Learned {
+                provider: subject.provider().to_owned(),
+                model: subject.model.clone(),
+                api_mode: repair.dialect().to_owned(),
+                setting: repair.setting(),
+                repair: repair.to_string(),
+                one_caller: repair.is_for_one_caller(),
+                expires_in_seconds: (*until - now).as_secs(),
+            }));
+        }
+        learned
+    }
+
+    pub(crate) fn known_repairs(&self, link: &Link, model: &Arc<str>, api: Api) -> Vec<Repair> {
+        if !self.lessons.is_used.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let Some(lessons) = self.lessons.by_model.get(&Subject::of_model(link, model, api)) else { return Vec::new() };
+        let now = Instant::now();
+        lessons.iter().filter(|(_, until)| now < *until).map(|(repair, _)| repair.clone()).collect()
+    }
+
+    pub(crate) fn learn(&self, subject: Subject, repairs: Vec<Repair>) {
+        if repairs.is_empty() {
+            return;
+        }
+        let (now, unix_now) = (Instant::now(), unix_millis());
+        let all = self.lessons.add(subject.clone(), repairs.into_iter().map(|it| (it, now + LIFETIME)).collect());
+        let shared = |(repair, until): &(Repair, Instant)| Lesson {
+            repair: repair.clone(),
+            until_unix_millis: unix_now.saturating_add((*until - now).as_millis() as i64),
+        };
+        let notice = Notice::Learned { version: VERSION, subject, lessons: all.iter().map(shared).collect() };
+        self.tell(Some(notice).filter(|_| self.lessons.by_model.entry_count() <= MAX_SHARED_MODELS));
+    }
+}

@@ -1,0 +1,83 @@
+//! Asking providers which models they serve.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::Method;
+use moka::{Expiry, future::Cache};
+use waypost_providers::{Failure, FailureKind, ListedModel, ProviderKind};
+
+use crate::{
+    plan::provider::Provider,
+    upstream::client::{Link, read_up_to},
+};
+
+const PATIENCE: Duration = Duration::from_secs(4);
+const MAX_BYTES: usize = 16 << 20;
+const MAX_PROVIDERS: u64 = 1024;
+
+const KEEP_HOSTED: Duration = Duration::from_secs(600);
+/// People pull and load local models while they work, and start a server after Waypost.
+const KEEP_LOCAL: Duration = Duration::from_secs(10);
+const KEEP_HOSTED_FAILURE: Duration = Duration::from_secs(30);
+const KEEP_LOCAL_FAILURE: Duration = Duration::from_secs(1);
+
+pub type Listing = Result<Arc<[ListedModel]>, Failure>;
+
+/// Callers that want the same listing at once share one call.
+pub(crate) struct Listings(Cache<Arc<str>, Kept>);
+
+#[derive(Clone)]
+struct Kept {
+    listing: Listing,
+    lifetime: Duration,
+}
+
+struct ByLifetime;
+
+impl Expiry<Arc<str>, Kept> for ByLifetime {
+    #[expect(clippy::disallowed_types, reason = "moka's signature")]
+    fn expire_after_create(&self, _: &Arc<str>, kept: &Kept, _: std::time::Instant) -> Option<Duration> {
+        Some(kept.lifetime)
+    }
+}
+
+impl Listings {
+    pub(crate) fn new() -> Self {
+        Self(Cache::builder().max_capacity(MAX_PROVIDERS).expire_after(ByLifetime).build())
+    }
+
+    pub(crate) async fn get(&self, provider: &Provider) -> Listing {
+        let link = provider.link.as_ref().map_err(Failure::clone)?;
+        if !provider.lists_models() {
+            return Ok(Arc::default());
+        }
+        let load = async {
+            let silent = |_| Err(Failure::new(FailureKind::Timeout, format!("no list of models within {PATIENCE:?}")));
+            let listing = tokio::time::timeout(PATIENCE, fetch(link)).await.unwrap_or_else(silent);
+            let lifetime = match (provider.spec.kind, listing.is_ok()) {
+                (ProviderKind::Local | ProviderKind::Custom, true) => KEEP_LOCAL,
+                (ProviderKind::Local | ProviderKind::Custom, false) => KEEP_LOCAL_FAILURE,
+                (_, true) => KEEP_HOSTED,
+                (_, false) => KEEP_HOSTED_FAILURE,
+            };
+            Kept { listing, lifetime }
+        };
+        self.0.get_with_by_ref(&link.scope, load).await.listing
+    }
+}
+
+async fn fetch(link: &Link) -> Listing {
+    let wire = &link.main_wire;
+    let (Some((path, headers)), Some(credential)) = (wire.dialect.models_request(), link.credentials.first()) else {
+        return Ok(Arc::default());
+    };
+    let (mut reply, _) = link.send(wire, credential, (Method::GET, path), headers, Bytes::new(), None).await?;
+    let unreadable = |why: String| Failure::new(FailureKind::Transient, format!("its list of models {why}"));
+    if !reply.status.is_success() {
+        return Err(unreadable(format!("answered {}", reply.status)));
+    }
+    let mut body = Vec::new();
+    read_up_to(&mut reply, MAX_BYTES, &mut body).await;
+    wire.dialect.read_models(&body).map(Arc::from).ok_or_else(|| unreadable("is unreadable".to_owned()))
+}

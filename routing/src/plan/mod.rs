@@ -1,0 +1,135 @@
+//! What resolution decides.
+
+pub(crate) mod listing;
+pub(crate) mod provider;
+
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
+
+use waypost_config::{Cost, ModelInfo, RouteOptions, Share};
+use waypost_providers::{Failure, ProviderKind, ids::stable_hash};
+
+use crate::{plan::provider::Provider, upstream::client::Link};
+
+/// The level of precedence that named the provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Request,
+    Config,
+    Env,
+    Default,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Request => "request",
+            Self::Config => "config",
+            Self::Env => "env",
+            Self::Default => "default",
+        }
+    }
+}
+
+pub struct Plan {
+    pub source: Source,
+    /// Why that level chose as it did.
+    pub reason: &'static str,
+    /// In the order to try them.
+    pub targets: Vec<Target>,
+    pub task: Option<Arc<str>>,
+    /// The task's own limit on each attempt.
+    pub timeout: Option<Duration>,
+    pub route: RouteOptions,
+}
+
+impl Plan {
+    pub fn is_weighted(&self) -> bool {
+        self.targets.iter().any(|target| target.share.is_some())
+    }
+
+    /// Orders each tier by a weighted draw, which the same `seed` repeats on any replica. A pinned target leads.
+    ///
+    /// Each target draws alone (rendezvous hashing), so adding or losing one moves only the seeds that it wins.
+    pub fn spread(&mut self, seed: u64, pins: &[u64]) {
+        let rank = |target: &Target| {
+            let (mark, weight) = (target.mark(), target.share.map_or(0, |share| share.weight));
+            let draw = -fastrand::Rng::with_seed(seed ^ mark).f64().ln() / f64::from(weight);
+            // Floats that are not negative order as their bits do.
+            (target.link().is_err(), weight == 0 || !pins.contains(&mark), draw.to_bits())
+        };
+        self.targets.chunk_by_mut(Target::shares_with).for_each(|tier| tier.sort_by_cached_key(rank));
+    }
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub provider: Arc<Provider>,
+    pub model: Arc<str>,
+    pub info: ModelInfo,
+    pub share: Option<Share>,
+    /// The prices of the other models that this request asks the provider to call, where they are known.
+    pub inner_prices: Vec<Cost>,
+    /// Why no model could be found for it, or why this request may not use it.
+    pub(crate) fault: Option<Box<Failure>>,
+}
+
+impl Target {
+    pub fn new(provider: &Arc<Provider>, model: &str) -> Self {
+        let (info, inner_prices) = (provider.info(model), Vec::new());
+        Self { provider: provider.clone(), model: model.into(), info, share: None, inner_prices, fault: None }
+    }
+
+    /// The way to call it, or why there is none.
+    pub fn link(&self) -> Result<&Link, &Failure> {
+        let link = self.provider.link.as_ref()?;
+        self.fault.as_deref().map_or(Ok(link), Err)
+    }
+
+    /// Empty where there is no way to call it.
+    pub fn base_url(&self) -> &str {
+        self.link().map_or("", Link::base_url)
+    }
+
+    /// Keeps the walk from calling it. It stays in the plan, so that the trail says why.
+    pub fn bar(&mut self, reason: &str) {
+        self.fault = Some(Box::new(Failure::unsupported(reason)));
+    }
+
+    /// `None` where they are unknown. A server that runs locally or takes no key charges nothing.
+    pub fn prices(&self) -> Option<Cow<'_, Cost>> {
+        let is_free = || {
+            self.provider.spec.kind == ProviderKind::Local
+                || self.provider.link.as_ref().is_ok_and(Link::shows_no_secret)
+        };
+        self.info.cost.as_ref().map(Cow::Borrowed).or_else(|| is_free().then(Cow::default))
+    }
+
+    /// Its own prices, or those of a dearer model that the request names inside.
+    pub fn dearest_prices(&self) -> Option<Cow<'_, Cost>> {
+        let all = self.inner_prices.iter().map(Cow::Borrowed).chain([self.prices()?]);
+        all.max_by(|one, other| (one.input + one.output).total_cmp(&(other.input + other.output)))
+    }
+
+    pub fn is_text_only(&self) -> bool {
+        self.info.supports_vision == Some(false)
+    }
+
+    /// What a conversation is pinned to. It is the same on every replica.
+    pub fn mark(&self) -> u64 {
+        stable_hash(&[self.provider.link.as_ref().map_or(&self.provider.id, |link| &link.scope), &self.model])
+    }
+
+    pub(crate) fn shares_with(&self, next: &Self) -> bool {
+        self.share.zip(next.share).is_some_and(|(one, other)| one.tier == other.tier)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.model == other.model && Arc::ptr_eq(&self.provider, &other.provider)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.provider.id, self.model)
+    }
+}

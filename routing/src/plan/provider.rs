@@ -1,0 +1,108 @@
+//! A provider as the catalog, the config and the environment together describe it.
+
+use std::sync::Arc;
+
+use waypost_auth::Credential;
+use waypost_config::{ModelInfo, OAuth, ProviderSettings};
+use waypost_providers::{Failure, ModelRules, ProviderKind, ProviderSpec};
+use wildmatch::WildMatch;
+
+use crate::upstream::client::Link;
+
+pub struct Provider {
+    pub id: Arc<str>,
+    pub spec: ProviderSpec,
+    /// The plugin that registered it, or `None` for one of the user's own.
+    pub plugin: Option<Arc<str>>,
+    /// Whether it stands at the URL that its catalog file gives.
+    pub at_stock_url: bool,
+    /// The way to call it, or why there is none.
+    pub link: Result<Link, Failure>,
+    pub(crate) settings: ProviderSettings,
+    pub(crate) own_models: OwnModels,
+}
+
+impl Provider {
+    pub fn default_model(&self) -> Option<&str> {
+        self.settings.default_model.as_deref().or(self.spec.default_model.as_deref())
+    }
+
+    /// The models that the user's config names for this provider.
+    pub fn configured_models(&self) -> impl Iterator<Item = &str> {
+        self.settings.default_model.iter().chain(self.settings.models.keys()).map(String::as_str)
+    }
+
+    /// What the config says of a model, filled in from the catalog and then from its family's rules.
+    pub fn info(&self, model: &str) -> ModelInfo {
+        self.info_with(model, ModelInfo::default())
+    }
+
+    /// The same, where one entry of the config says more of the model.
+    pub(crate) fn info_with(&self, model: &str, entry: ModelInfo) -> ModelInfo {
+        let sources = [self.settings.models.get(model), Some(&self.settings.info), self.spec.models.get(model)];
+        let info = sources.into_iter().flatten().fold(entry, ModelInfo::or);
+        let family = ModelRules::of(model, &info);
+        info.or(&family.info)
+    }
+
+    pub fn configured_info(&self, model: &str) -> ModelInfo {
+        self.settings.models.get(model).cloned().unwrap_or_default().or(&self.settings.info)
+    }
+
+    /// Whether the config or the catalog names the model, as opposed to only a caller.
+    pub fn knows(&self, model: &str) -> bool {
+        self.has_configured(model) || self.spec.models.contains_key(model)
+    }
+
+    /// Whether the operator has set it up, as opposed to a local server or cloud identity that may not be there.
+    pub fn is_set_up(&self) -> bool {
+        let has_key = |link: &Link| link.credentials.iter().any(Credential::is_key);
+        let is_chosen = !self.at_stock_url || self.settings.endpoint.auth_mode.is_some();
+        self.link.as_ref().is_ok_and(|link| has_key(link) || is_chosen)
+    }
+
+    pub fn oauth(&self) -> OAuth {
+        self.settings.oauth.clone().or(&self.spec.oauth)
+    }
+
+    pub fn lists_models(&self) -> bool {
+        self.settings.discover_models.unwrap_or(!self.spec.unlisted)
+    }
+
+    pub(crate) fn is_same_endpoint(&self, other: &Self) -> bool {
+        self.id == other.id
+            && self.link.as_ref().ok().map(Link::base_url) == other.link.as_ref().ok().map(Link::base_url)
+    }
+
+    pub(crate) fn has_configured(&self, model: &str) -> bool {
+        self.settings.default_model.as_deref() == Some(model) || self.settings.models.contains_key(model)
+    }
+
+    /// Whether nothing can be assumed of the model names that it serves.
+    pub(crate) fn serves_anything(&self) -> bool {
+        !self.at_stock_url || matches!(self.spec.kind, ProviderKind::Local | ProviderKind::Custom)
+    }
+
+    pub(crate) fn is_vendor_of(&self, model: &str) -> bool {
+        self.spec.kind == ProviderKind::Vendor && self.own_models.contains(model)
+    }
+}
+
+/// The model names that are a provider's own.
+pub(crate) struct OwnModels {
+    included: Vec<WildMatch>,
+    excluded: Vec<WildMatch>,
+}
+
+impl OwnModels {
+    pub(crate) fn new(patterns: &[String]) -> Self {
+        let included = patterns.iter().map(String::as_str).filter(|pattern| !pattern.starts_with('!'));
+        let excluded = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
+        Self { included: included.map(WildMatch::new).collect(), excluded: excluded.map(WildMatch::new).collect() }
+    }
+
+    pub(crate) fn contains(&self, model: &str) -> bool {
+        let matches = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(model));
+        matches(&self.included) && !matches(&self.excluded)
+    }
+}

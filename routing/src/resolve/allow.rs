@@ -1,0 +1,50 @@
+//! Which targets a list of allowed names covers. It goes by where a request would end up, not by how it was spelled.
+
+use wildmatch::WildMatch;
+
+use crate::{
+    plan::Target,
+    resolve::{Ask, is_auto, snapshot::Snapshot},
+};
+
+impl Snapshot {
+    /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.
+    /// A route, a task and `auto` cover their whole chains; any other name leaves the fallback chain out.
+    pub async fn allows(&self, names: &[String], asked: &Ask<'_>, targets: &[Target]) -> Vec<bool> {
+        let spells = |target: &Target| {
+            let full = target.to_string();
+            let names_provider = |name: &str| name.split_once(':').is_some_and(|(head, _)| self.find(head).is_some());
+            names.iter().any(|name| {
+                (name.contains(':') && matches(name, &full)) || (matches(name, &target.model) && !names_provider(name))
+            })
+        };
+        let mut allowed: Vec<bool> = targets.iter().map(spells).collect();
+
+        let task = asked.task.map(|task| format!("aux:{task}"));
+        let asked = task.as_deref().or(asked.model.map(str::trim));
+        let asked = asked.filter(|asked| names.iter().any(|name| self.names(name, asked)));
+        for name in asked.into_iter().chain(names.iter().map(String::as_str).filter(|name| !name.contains('*'))) {
+            if !allowed.contains(&false) {
+                break;
+            }
+            let is_chain = is_auto(name) || name.starts_with("aux:");
+            let ask = Ask { model: Some(name), models: (!is_chain).then_some(&[]), ..Ask::default() };
+            let Ok(plan) = self.plan(&ask).await else { continue };
+            for (target, allowed) in targets.iter().zip(&mut allowed) {
+                *allowed |= plan.targets.iter().any(|covered| covered.is_same(target));
+            }
+        }
+        allowed
+    }
+
+    /// A pattern for models, such as `claude-*`, must not open a provider or a chain that happens to be spelled alike.
+    fn names(&self, name: &str, asked: &str) -> bool {
+        let head = asked.split([':', '/']).next().unwrap_or(asked);
+        let is_special = is_auto(head) || head == "aux" || self.find(head).is_some();
+        matches(name, asked) && (!is_special || name == asked || name.contains([':', '/']))
+    }
+}
+
+fn matches(name: &str, text: &str) -> bool {
+    name == text || (name.contains('*') && WildMatch::new(name).matches(text))
+}

@@ -1,0 +1,190 @@
+//! One config, compiled. A request keeps the snapshot that it started with.
+
+use std::{sync::Arc, time::Duration};
+
+use indexmap::IndexMap;
+use waypost_config::{ModelInfo, Problem, RouteOptions, RoutingSettings, Share};
+use wildmatch::WildMatch;
+
+use crate::{
+    plan::{
+        Plan,
+        listing::{Listing, Listings},
+        provider::Provider,
+    },
+    resolve::{Ask, Interrupt, Resolver, error::ResolveError, levels::Verdict, names::Names},
+};
+
+pub struct Snapshot {
+    pub policy: RoutingSettings,
+    /// What can never work, or was ignored. None of it stops the rest from serving.
+    pub warnings: Vec<Problem>,
+    pub(crate) providers: IndexMap<Arc<str>, Arc<Provider>>,
+    pub(crate) names: Names,
+    /// The providers that may be chosen with nobody naming them, best first.
+    pub(crate) with_credential: Vec<Arc<Provider>>,
+    pub(crate) when_running: Vec<Arc<Provider>>,
+    pub(crate) main: Pick,
+    pub(crate) from_env: Pick,
+    pub(crate) fallbacks: Vec<Pick>,
+    /// Routes and exact aliases.
+    pub(crate) named: IndexMap<String, Named>,
+    /// Aliases with wildcards, the most specific first.
+    pub(crate) patterns: Vec<(WildMatch, Named)>,
+    pub(crate) tasks: IndexMap<String, Arc<Task>>,
+    pub(crate) delegation: Task,
+    pub(crate) listings: Listings,
+}
+
+/// A target as the config wrote it. Resolution fills in whichever half is missing.
+#[derive(Clone, Default)]
+pub(crate) struct Pick {
+    pub(crate) provider: Option<Arc<Provider>>,
+    pub(crate) model: Option<String>,
+    pub(crate) info: ModelInfo,
+    pub(crate) share: Option<Share>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Named {
+    /// Complete as written.
+    Route(Arc<[Pick]>, RouteOptions),
+    /// Followed by the fallback chain.
+    Alias(Box<Pick>),
+}
+
+pub(crate) struct Task {
+    pub(crate) name: Arc<str>,
+    pub(crate) pick: Pick,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) fallbacks: Option<Vec<Pick>>,
+}
+
+impl Pick {
+    pub(crate) fn is_blank(&self) -> bool {
+        self.provider.is_none() && self.model.is_none()
+    }
+}
+
+/// One of the ways into the config's chains.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Chain {
+    Main,
+    /// A route or an alias.
+    Named(String),
+    /// An alias with wildcards.
+    Pattern(String),
+    /// The task, spelled as a model name.
+    Task(String),
+    Subagent,
+}
+
+impl Chain {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Main => "auto",
+            Self::Named(name) | Self::Pattern(name) | Self::Task(name) => name,
+            Self::Subagent => "subagent",
+        }
+    }
+
+    /// A request that takes this chain.
+    pub fn ask(&self) -> Ask<'_> {
+        match self {
+            Self::Subagent => Ask { surface: Some(self.name()), ..Ask::default() },
+            _ => Ask { model: Some(self.name()), ..Ask::default() },
+        }
+    }
+}
+
+impl Snapshot {
+    /// Whether a chain of the config names this model, with or without its provider in front.
+    pub fn names_model(&self, model: &str) -> bool {
+        let named = self.named.values().chain(self.patterns.iter().map(|(_, named)| named));
+        let in_named = named.flat_map(|named| match named {
+            Named::Route(picks, _) => picks,
+            Named::Alias(pick) => std::slice::from_ref(&**pick),
+        });
+        let tasks = self.tasks.values().map(|task| &**task).chain([&self.delegation]);
+        let in_tasks = tasks.flat_map(|task| task.fallbacks.iter().flatten().chain([&task.pick]));
+        let picks = [&self.main, &self.from_env].into_iter().chain(&self.fallbacks).chain(in_named).chain(in_tasks);
+        let mut heads = picks.filter_map(|pick| pick.model.as_deref()?.strip_suffix(model));
+        heads.any(|head| head.is_empty() || head.ends_with([':', '/']))
+    }
+
+    /// Resolution is pure. Where it turns on what a local server lists, this fetches the list and resolves again.
+    pub async fn plan(&self, ask: &Ask<'_>) -> Result<Plan, ResolveError> {
+        self.resolve(|resolver| resolver.plan(ask)).await
+    }
+
+    /// `None` where the plan turns on what a local server lists.
+    pub fn plan_offline(&self, ask: &Ask<'_>) -> Option<Plan> {
+        Resolver { snapshot: self, listings: &[] }.plan(ask).ok()
+    }
+
+    /// What each level of precedence would say of a request, were it the first to be asked.
+    pub async fn verdicts(&self, ask: &Ask<'_>) -> Result<Vec<Verdict>, ResolveError> {
+        self.resolve(|resolver| resolver.verdicts(ask)).await
+    }
+
+    async fn resolve<T>(&self, run: impl Fn(Resolver<'_>) -> Result<T, Interrupt>) -> Result<T, ResolveError> {
+        let mut listings = Vec::new();
+        loop {
+            let provider = match run(Resolver { snapshot: self, listings: &listings }) {
+                Ok(resolved) => return Ok(resolved),
+                Err(Interrupt::Failed(error)) => return Err(error),
+                Err(Interrupt::NeedsListing(provider)) => provider,
+            };
+            // Boxed, so that the rare fetch does not enlarge every request's future.
+            let listing = Box::pin(self.listing(&provider)).await;
+            listings.push((provider, listing));
+        }
+    }
+
+    /// The models that a provider says it serves, from a short-lived cache.
+    pub async fn listing(&self, provider: &Provider) -> Listing {
+        self.listings.get(provider).await
+    }
+
+    pub fn providers(&self) -> impl Iterator<Item = &Arc<Provider>> {
+        self.providers.values()
+    }
+
+    /// By id or alias, in any letter case.
+    pub fn provider(&self, name: &str) -> Result<&Arc<Provider>, ResolveError> {
+        self.find(name).ok_or_else(|| ResolveError::UnknownProvider(self.names.unknown(name)))
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&Arc<Provider>> {
+        self.providers.get(self.names.id(name)?)
+    }
+
+    /// The providers that are set up, and the local servers that are worth a look.
+    pub fn candidates(&self) -> impl Iterator<Item = &Arc<Provider>> {
+        let is = |provider: &Arc<Provider>, other: &Arc<Provider>| Arc::ptr_eq(provider, other);
+        self.providers().filter(move |provider| {
+            provider.is_set_up()
+                || (provider.link.is_ok() && provider.configured_models().next().is_some())
+                || (self.when_running.iter().chain(&self.main.provider).chain(&self.from_env.provider))
+                    .any(|other| is(provider, other) && provider.link.is_ok())
+        })
+    }
+
+    /// Whether the config gives a task a model of its own.
+    pub fn has_model_for(&self, task: &str) -> bool {
+        self.tasks.get(task).is_some_and(|task| !task.pick.is_blank())
+    }
+
+    /// The main chain, and every other that the config sets.
+    pub fn chains(&self) -> Vec<Chain> {
+        let is_set =
+            |task: &Task| !task.pick.is_blank() || task.fallbacks.as_ref().is_some_and(|picks| !picks.is_empty());
+        let tasks = self.tasks.iter().filter(|(name, task)| **name == *task.name && is_set(task));
+        let mut chains = vec![Chain::Main];
+        chains.extend(self.named.keys().cloned().map(Chain::Named));
+        chains.extend(self.patterns.iter().map(|(pattern, _)| Chain::Pattern(pattern.pattern())));
+        chains.extend(tasks.map(|(name, _)| Chain::Task(format!("aux:{name}"))));
+        chains.extend(is_set(&self.delegation).then_some(Chain::Subagent));
+        chains
+    }
+}

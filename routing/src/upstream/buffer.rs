@@ -1,0 +1,80 @@
+//! Counts what is held of one reply against the memory budget.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+use waypost_providers::{Failure, FailureKind, Progress};
+
+use crate::upstream::memory::{MemoryPermit, MemoryShare, NoMemory};
+
+/// Smaller replies are bounded by the limit on connections, and are spared the counting.
+const UNCOUNTED_BYTES: usize = 64 << 10;
+const MAX_WAIT: Duration = Duration::from_secs(10);
+const POLL_EVERY: Duration = Duration::from_millis(50);
+
+pub(crate) struct ReplyBuffer {
+    share: Option<MemoryShare>,
+    permit: Option<Arc<MemoryPermit>>,
+    /// Whether all content is kept until the end, as for a client that does not stream, or a stream that may resume.
+    pub(crate) keeps_content: bool,
+    /// Bytes read since the last whole event. The parser holds them.
+    unparsed: usize,
+    events: u64,
+    reserved: usize,
+}
+
+impl ReplyBuffer {
+    pub(crate) fn new(share: Option<MemoryShare>, keeps_content: bool) -> Self {
+        Self { share, permit: None, keeps_content, unparsed: 0, events: 0, reserved: 0 }
+    }
+
+    /// Sets room aside for a body of known length. It is paid for by now, so it is worth a short wait.
+    pub(crate) async fn reserve(&mut self, length: usize) -> Result<(), Failure> {
+        let began = Instant::now();
+        while self.permit(length).is_some_and(|it| it.fits(length).is_err_and(|why| why != NoMemory::TooLarge))
+            && began.elapsed() < MAX_WAIT
+        {
+            sleep(POLL_EVERY).await;
+        }
+        self.reserved = length;
+        self.resize(length)
+    }
+
+    /// Call after each chunk has been pushed. `written` is what the relay made of it, and `unsent` all that waits.
+    pub(crate) fn account(
+        &mut self,
+        chunk: usize,
+        progress: &Progress,
+        written: usize,
+        unsent: usize,
+    ) -> Result<(), Failure> {
+        let has_parsed = written > 0 || self.events != progress.events;
+        self.events = progress.events;
+        self.unparsed = if has_parsed { 0 } else { self.unparsed + chunk };
+        let content = if self.keeps_content { progress.content_bytes as usize } else { 0 };
+        self.resize((self.unparsed + content.max(progress.kept_bytes) + unsent).max(self.reserved))
+    }
+
+    /// The finished body, which counts until the client has read it.
+    pub(crate) fn into_body(mut self, body: Vec<u8>) -> Bytes {
+        // It is in memory by now, and refusing it would free nothing sooner.
+        self.resize(body.len()).ok();
+        match self.permit {
+            Some(permit) => permit.attach_to(body.into()),
+            None => body.into(),
+        }
+    }
+
+    fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
+        let refused = |why| Failure::new(FailureKind::Overloaded, format!("its reply {why}"));
+        self.permit(bytes).map_or(Ok(()), |permit| permit.resize(bytes).map_err(refused))
+    }
+
+    fn permit(&mut self, bytes: usize) -> Option<&MemoryPermit> {
+        if self.permit.is_none() && bytes > UNCOUNTED_BYTES {
+            self.permit = self.share.as_ref().map(MemoryShare::permit);
+        }
+        self.permit.as_deref()
+    }
+}

@@ -1,0 +1,188 @@
+//! Everything needed to call one provider. Every call is built here, afresh, with that provider's credential alone.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header::AUTHORIZATION};
+use url::Url;
+use waypost_auth::{Credential, Rotation};
+use waypost_config::JsonObject;
+use waypost_providers::{Api, Dialect, Failure, Quirks};
+use waypost_registry::{CONVERSATION, Call, Origin, Reply, Transport};
+use wildmatch::WildMatch;
+
+use crate::upstream::responses_endpoint::UnlistedResponses;
+
+/// Anything shorter is a placeholder, and masking it would garble ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+pub struct Link {
+    /// Never empty: a server that takes no key has an anonymous credential.
+    pub credentials: Vec<Credential>,
+    pub(crate) rotation: Rotation,
+    /// The provider's id and URL. Health and listings are kept under this, since endpoints can share an id.
+    pub(crate) scope: Arc<str>,
+    pub(crate) main_wire: Wire,
+    pub(crate) other_wires: Vec<Wire>,
+    pub(crate) wires_by_model: Vec<(WildMatch, Wire)>,
+    pub(crate) unlisted_responses: Option<UnlistedResponses>,
+    pub(crate) key_header: Option<HeaderName>,
+    pub(crate) key_scheme: Option<String>,
+    pub(crate) headers: HeaderMap,
+    pub(crate) extra_body: JsonObject,
+    pub(crate) quirks: Quirks,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) request_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
+}
+
+/// A dialect, and where the provider speaks it.
+#[derive(Clone)]
+pub(crate) struct Wire {
+    pub(crate) dialect: Arc<dyn Dialect>,
+    /// No query and no trailing slash.
+    pub(crate) base_url: String,
+    /// The base URL's query, which may hold a secret.
+    pub(crate) query: Option<String>,
+    /// The path of the first POST and its URL. Most providers only ever get that one, and parsing a URL is slow.
+    pub(crate) usual: OnceLock<(String, Url)>,
+}
+
+impl Wire {
+    fn url(&self, method: &Method, path: &str) -> Result<Url, Failure> {
+        if let Some((_, url)) = self.usual.get().filter(|(usual, _)| usual == path) {
+            return Ok(url.clone());
+        }
+        let mut url = format!("{}{path}", self.base_url);
+        if let Some(query) = &self.query {
+            url.extend([if path.contains('?') { "&" } else { "?" }, query]);
+        }
+        let url =
+            Url::parse(&url).map_err(|error| Failure::unsupported(format!("the call has no valid URL: {error}")))?;
+        if *method == Method::POST {
+            self.usual.set((path.to_owned(), url.clone())).ok();
+        }
+        Ok(url)
+    }
+}
+
+impl Link {
+    /// Safe to show.
+    pub fn base_url(&self) -> &str {
+        &self.main_wire.base_url
+    }
+
+    /// A secret can also be in the operator's own headers, or in the URL's query.
+    /// A transport other than HTTP may have a login of its own.
+    pub(crate) fn shows_no_secret(&self) -> bool {
+        self.credentials.iter().all(Credential::is_anonymous)
+            && self.base_url().starts_with("http")
+            && self.main_wire.query.is_none()
+            && !self.headers.values().any(HeaderValue::is_sensitive)
+    }
+
+    /// Whether the client's limit on the output is passed on.
+    pub fn sends_output_limit(&self) -> bool {
+        let mut dropped = self.quirks.drop_fields.iter().chain(self.quirks.drop_fields_by_model.values().flatten());
+        !dropped.any(|field| field.starts_with("max_"))
+    }
+
+    pub fn keeps_conversations(&self) -> bool {
+        self.transport.keeps_conversations()
+    }
+
+    pub fn main_api_mode(&self) -> &'static str {
+        self.main_wire.dialect.name()
+    }
+
+    pub fn api_mode(&self, api: Api, model: &str) -> &'static str {
+        self.wire(api, model).dialect.name()
+    }
+
+    /// The dialect that the model needs, else the client's own, else the provider's best.
+    pub(crate) fn wire(&self, api: Api, model: &str) -> &Wire {
+        let needed = self.wires_by_model.iter().find(|(pattern, _)| pattern.matches(model)).map(|(_, wire)| wire);
+        let shared = || self.other_wires.iter().find(|wire| wire.dialect.name() == api.api_mode());
+        needed.or_else(shared).unwrap_or(&self.main_wire)
+    }
+
+    /// Sends one call. The secrets that went with it come back too, to be kept out of whatever the provider says.
+    pub(crate) async fn send(
+        &self,
+        wire: &Wire,
+        credential: &Credential,
+        (method, path): (Method, &str),
+        mut headers: HeaderMap,
+        body: Bytes,
+        origin: Option<&Origin>,
+    ) -> Result<(Reply, Secrets), Failure> {
+        let url = wire.url(&method, path)?;
+        if !self.keeps_conversations() {
+            headers.remove(CONVERSATION);
+        }
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
+        }
+        let mut call = Call { method, url, headers, body };
+        credential.authorize(&mut call, self.key_header.clone().unwrap_or_else(|| wire.dialect.key_header())).await?;
+        let in_query = wire.query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.contains("version="));
+        let in_query = in_query.filter_map(|pair| HeaderValue::from_str(pair.split_once('=')?.1).ok());
+        let secrets =
+            Secrets(call.headers.values().filter(|value| value.is_sensitive()).cloned().chain(in_query).collect());
+        if let Some(scheme) = &self.key_scheme {
+            rename_bearer(&mut call.headers, scheme);
+        }
+        let reply = match origin {
+            Some(origin) => self.transport.send_for(call, origin),
+            None => self.transport.send(call),
+        };
+        Ok((reply.await?, secrets))
+    }
+}
+
+fn rename_bearer(headers: &mut HeaderMap, scheme: &str) {
+    let key = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer"));
+    if let Some(mut value) = key.and_then(|key| HeaderValue::from_bytes(&[scheme.as_bytes(), key].concat()).ok()) {
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
+    }
+}
+
+/// Providers quote a key that they refuse, and their words go on to callers and logs.
+pub(crate) struct Secrets(Vec<HeaderValue>);
+
+impl Secrets {
+    pub(crate) fn mask(&self, mut failure: Failure) -> Failure {
+        let message = self.mask_text(&failure.message);
+        // The body may hold the secret in another spelling, which only reading it undid.
+        failure.native_body.take_if(|_| message != failure.message);
+        if let Some(refusal) = &mut failure.refusal {
+            let has_secret = |text: &str| self.mask_text(text) != text;
+            refusal.details.take_if(|details| has_secret(&details.to_string()));
+            refusal.code.take_if(|code| has_secret(code));
+            refusal.param.take_if(|param| has_secret(param));
+        }
+        Failure { message, ..failure }
+    }
+
+    /// For a whole body, before a message is cut from it that might end inside a secret.
+    pub(crate) fn mask_text(&self, text: &str) -> String {
+        let values = self.0.iter().filter_map(|value| value.to_str().ok());
+        let secrets = values.map(|value| value.strip_prefix("Bearer ").unwrap_or(value));
+        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
+
+/// As much of a body as arrives, stopping once it passes `limit`.
+pub(crate) async fn read_up_to(reply: &mut Reply, limit: usize, body: &mut Vec<u8>) {
+    while body.len() < limit
+        && let Some(Ok(chunk)) = reply.body.next().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+}
