@@ -14,9 +14,9 @@ pub use keys::{
     owners::OwnedByName,
 };
 pub use quota::{
-    Accounts,
-    limits::{Allowance, Denial, limits_of},
-    reservation::{Need, Reservation},
+    Quotas,
+    limits::{QuotaError, RateLimits, limits_of},
+    reservation::{QuotaRequest, Reservation},
 };
 use sha2::{Digest, Sha256};
 

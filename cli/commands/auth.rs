@@ -167,7 +167,7 @@ async fn list(context: &Context, only: Option<&str>, format: Format) -> Result<(
     let mut rows = Vec::new();
     for provider in snapshot.providers() {
         let is_saved = |label: &str| file.of(&provider.id).iter().any(|saved| pool_label(saved) == label);
-        let pool = provider.link.iter().flat_map(|link| &link.credentials);
+        let pool = provider.client.iter().flat_map(|client| &client.credentials);
         let others = pool.filter(|credential| credential.is_key() && !is_saved(&credential.label));
         rows.extend(others.map(|credential| (&*provider.id, &*credential.label, None)));
     }

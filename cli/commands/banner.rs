@@ -4,7 +4,7 @@ use std::io;
 
 use waypost_config::Config;
 use waypost_proxy::Gateway;
-use waypost_routing::{Ask, Target};
+use waypost_routing::{RouteQuery, Target};
 
 use super::credentials;
 use crate::output::line;
@@ -25,12 +25,12 @@ pub(super) async fn print(gateway: &Gateway, config: Config, base_url: String) -
     }
     let set_up = runtime.snapshot.providers().filter(|provider| provider.is_set_up());
     let found: Vec<String> = set_up
-        .filter_map(|provider| Some(format!("{} ({})", provider.id, credentials(provider.link.as_ref().ok()?))))
+        .filter_map(|provider| Some(format!("{} ({})", provider.id, credentials(provider.client.as_ref().ok()?))))
         .collect();
     if !found.is_empty() {
         line(format_args!("  providers  {}", found.join(", ")))?;
     }
-    match runtime.snapshot.plan(&Ask::default()).await {
+    match runtime.snapshot.plan(&RouteQuery::default()).await {
         Ok(plan) => {
             let chain: Vec<String> = plan.targets.iter().map(Target::to_string).collect();
             line(format_args!("  auto       {} ({})", chain.join(" -> "), plan.reason))?;

@@ -5,7 +5,7 @@ use std::io;
 use futures_util::StreamExt;
 use serde_json::json;
 use waypost_registry::{Caller, CommandError, Completion, Origin, TurnEvent};
-use waypost_routing::Ask;
+use waypost_routing::RouteQuery;
 
 use crate::{
     args::Chat,
@@ -16,7 +16,7 @@ use crate::{
 pub(crate) async fn chat(context: &Context, chat: Chat) -> Result<(), CommandError> {
     let Chat { prompt, provider, model, tools, format } = chat;
     let runtime = context.runtime().await?;
-    let ask = Ask { model: model.as_deref(), provider: provider.as_deref(), ..Ask::default() };
+    let ask = RouteQuery { model: model.as_deref(), provider: provider.as_deref(), ..RouteQuery::default() };
     runtime.snapshot.plan(&ask).await.map_err(unresolved)?;
     let prompt = if prompt == "-" { io::read_to_string(io::stdin())? } else { prompt };
     let body = json!({"model": model, "messages": [{"role": "user", "content": prompt}], "stream": !format.json});

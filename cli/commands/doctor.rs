@@ -12,7 +12,7 @@ use waypost_providers::{
 };
 use waypost_proxy::{Runtime, Stores};
 use waypost_registry::{CommandError, store::StoreError};
-use waypost_routing::{Attempt, Snapshot, Target, Walker};
+use waypost_routing::{Attempt, Failover, Snapshot, Target};
 
 use super::freshness::{self, Warning};
 use crate::{args::Format, context::Context, output};
@@ -26,9 +26,9 @@ pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), Comm
     let mut targets = targets(&snapshot).await?;
     let warnings = warnings(context, &targets);
     targets.retain(|(target, chains)| !is_for_media(target, chains));
-    let walker = Walker::default();
+    let failover = Failover::default();
     let probe = async |(target, chains): &(Target, Vec<String>)| {
-        let attempts = walker.probe(&snapshot.policy, target, &probe_request(target)?, PROBE_TIMEOUT).await;
+        let attempts = failover.probe(&snapshot.policy, target, &probe_request(target)?, PROBE_TIMEOUT).await;
         Ok::<_, ApiError>(attempts.into_iter().map(|attempt| (attempt, chains.clone())).collect::<Vec<_>>())
     };
     let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(MAX_CONCURRENT_PROBES).collect().await;
@@ -97,7 +97,7 @@ async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, Comm
     let mut targets: Vec<(Target, Vec<String>)> = Vec::new();
     let mut unresolved = None;
     for chain in snapshot.chains() {
-        let plan = snapshot.plan(&chain.ask()).await.map_err(|error| unresolved = Some(error));
+        let plan = snapshot.plan(&chain.query()).await.map_err(|error| unresolved = Some(error));
         for target in plan.into_iter().flat_map(|plan| plan.targets) {
             match targets.iter_mut().find(|(known, _)| known.is_same(&target)) {
                 Some((_, chains)) => chains.push(chain.name().to_owned()),
@@ -113,7 +113,7 @@ async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, Comm
 fn is_for_media(target: &Target, chains: &[String]) -> bool {
     let tasks = [Media::Speech, Media::Transcription, Media::Image, Media::Video].map(Media::registry);
     target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_some())
-        || target.link().is_ok_and(|link| link.main_api_mode() == MediaOnly.name())
+        || target.client().is_ok_and(|client| client.main_api_mode() == MediaOnly.name())
         || chains.iter().filter_map(|chain| chain.strip_prefix("aux:")).any(|task| tasks.contains(&task))
 }
 
@@ -149,7 +149,7 @@ fn to_json(attempt: &Attempt, chains: &[String]) -> Value {
 
 fn cure(attempt: &Attempt, failure: &Failure) -> String {
     let provider = &attempt.target.provider;
-    let (id, url) = (&provider.id, provider.link.as_ref().map_or("its URL", |link| link.base_url()));
+    let (id, url) = (&provider.id, provider.client.as_ref().map_or("its URL", |client| client.base_url()));
     let key_url = provider.spec.key_url.as_ref().map(|url| format!("; keys are at {url}")).unwrap_or_default();
     let check_url = format!("check that {url} is the API's base URL, which often ends in /v1");
     match failure.kind {

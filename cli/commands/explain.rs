@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use waypost_providers::Api;
 use waypost_registry::CommandError;
-use waypost_routing::{Ask, Health, Plan, Target, Verdict};
+use waypost_routing::{Health, LevelResult, Plan, RouteQuery, Target};
 
 use super::credentials;
 use crate::{
@@ -18,28 +18,28 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
         Ok(notices) => notices.into_iter().for_each(|notice| health.adopt(notice)),
         Err(error) => tracing::warn!("what servers have learned of these models can't be read: {error}"),
     }
-    let ask = Ask {
+    let query = RouteQuery {
         model: Some(&request.model),
         provider: request.provider.as_deref(),
         task: request.task.as_deref(),
         surface: request.surface.as_deref(),
-        ..Ask::default()
+        ..RouteQuery::default()
     };
-    let plan = snapshot.plan(&ask).await.map_err(unresolved)?;
-    let verdicts = snapshot.verdicts(&ask).await.map_err(unresolved)?;
+    let plan = snapshot.plan(&query).await.map_err(unresolved)?;
+    let level_results = snapshot.level_results(&query).await.map_err(unresolved)?;
     if format.json {
-        return Ok(output::json(&to_json(&plan, &verdicts, &health))?);
+        return Ok(output::json(&to_json(&plan, &level_results, &health))?);
     }
 
-    let level = |verdict: &Verdict| {
-        let provider = verdict.provider.as_deref().unwrap_or("-").to_owned();
-        [verdict.source.name().to_owned(), outcome(&plan, verdict).to_owned(), provider, verdict.reason.to_owned()]
+    let level = |result: &LevelResult| {
+        let provider = result.provider.as_deref().unwrap_or("-").to_owned();
+        [result.source.name().to_owned(), outcome(&plan, result).to_owned(), provider, result.reason.to_owned()]
     };
-    output::table(["LEVEL", "VERDICT", "PROVIDER", "WHY"], verdicts.iter().map(level))?;
+    output::table(["LEVEL", "VERDICT", "PROVIDER", "WHY"], level_results.iter().map(level))?;
     output::line("")?;
     let target = |(at, target): (usize, &Target)| {
-        let (url, credential) = match target.link() {
-            Ok(link) => (link.base_url().to_owned(), credentials(link)),
+        let (url, credential) = match target.client() {
+            Ok(client) => (client.base_url().to_owned(), credentials(client)),
             Err(failure) => ("-".to_owned(), format!("will be skipped: {failure}")),
         };
         let weight = target.share.map(|share| format!(" (weight {})", share.weight)).unwrap_or_default();
@@ -47,7 +47,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     };
     output::table(["TRY", "PROVIDER", "MODEL", "URL", "CREDENTIAL"], plan.targets.iter().enumerate().map(target))?;
     for target in &plan.targets {
-        for learned in health.learned_of(target) {
+        for learned in health.learned_for(target) {
             let (whose, minutes) =
                 (if learned.one_caller { " for one caller" } else { "" }, learned.expires_in_seconds / 60);
             let (setting, repair) = (learned.setting, learned.repair);
@@ -60,34 +60,34 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     Ok(())
 }
 
-fn outcome(plan: &Plan, verdict: &Verdict) -> &'static str {
-    match verdict.source.cmp(&plan.source) {
+fn outcome(plan: &Plan, result: &LevelResult) -> &'static str {
+    match result.source.cmp(&plan.source) {
         std::cmp::Ordering::Less => "passes",
         std::cmp::Ordering::Equal => "wins",
         std::cmp::Ordering::Greater => "not asked",
     }
 }
 
-fn to_json(plan: &Plan, verdicts: &[Verdict], health: &Health) -> Value {
-    let level = |verdict: &Verdict| {
+fn to_json(plan: &Plan, level_results: &[LevelResult], health: &Health) -> Value {
+    let level = |result: &LevelResult| {
         json!({
-            "source": verdict.source.name(),
-            "verdict": outcome(plan, verdict),
-            "provider": verdict.provider,
-            "reason": verdict.reason,
+            "source": result.source.name(),
+            "verdict": outcome(plan, result),
+            "provider": result.provider,
+            "reason": result.reason,
         })
     };
     let target = |target: &Target| {
-        let link = target.link();
+        let client = target.client();
         json!({
             "provider": target.provider.id,
             "model": target.model,
-            "base_url": link.ok().map(|link| link.base_url()),
-            "api_mode": link.ok().map(|link| link.api_mode(Api::Chat, &target.model)),
-            "credential": link.ok().map(credentials),
+            "base_url": client.ok().map(|client| client.base_url()),
+            "api_mode": client.ok().map(|client| client.api_mode(Api::Chat, &target.model)),
+            "credential": client.ok().map(credentials),
             "weight": target.share.map(|share| share.weight),
-            "learned": health.learned_of(target),
-            "problem": link.err().map(|failure| &failure.message),
+            "learned": health.learned_for(target),
+            "problem": client.err().map(|failure| &failure.message),
         })
     };
     json!({
@@ -95,7 +95,7 @@ fn to_json(plan: &Plan, verdicts: &[Verdict], health: &Health) -> Value {
         "reason": plan.reason,
         "task": plan.task,
         "timeout_seconds": plan.timeout.map(|timeout| timeout.as_secs_f64()),
-        "levels": verdicts.iter().map(level).collect::<Value>(),
+        "levels": level_results.iter().map(level).collect::<Value>(),
         "targets": plan.targets.iter().map(target).collect::<Value>(),
     })
 }

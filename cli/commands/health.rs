@@ -16,7 +16,7 @@ pub(super) async fn status(context: &Context, only: Option<&str>, format: Format
     let notices = runtime.stores.notices().await?;
     let mut rows = Vec::new();
     for provider in runtime.snapshot.providers().filter(|it| only.map_or(it.is_set_up(), |only| only.id == it.id)) {
-        for credential in provider.link.iter().flat_map(|link| &link.credentials) {
+        for credential in provider.client.iter().flat_map(|client| &client.credentials) {
             let is_about_it = |notice: &&Notice| {
                 notice
                     .subject()

@@ -4,7 +4,7 @@ use serde_json::json;
 use waypost_config::{Config, write_private};
 use waypost_providers::AutoPick;
 use waypost_registry::CommandError;
-use waypost_routing::{Ask, Provider, Snapshot, Target};
+use waypost_routing::{Provider, RouteQuery, Snapshot, Target};
 
 use crate::{context::Context, output};
 
@@ -44,10 +44,10 @@ async fn found(snapshot: &Snapshot) -> Vec<Target> {
     let others = snapshot.candidates().filter(may_suggest).map(|provider| Some(&*provider.id));
     let mut found: Vec<Target> = Vec::new();
     for provider in [None].into_iter().chain(others) {
-        let plan = snapshot.plan(&Ask { provider, ..Ask::default() }).await;
+        let plan = snapshot.plan(&RouteQuery { provider, ..RouteQuery::default() }).await;
         let target = plan.ok().and_then(|plan| plan.targets.into_iter().next());
         found.extend(
-            target.filter(|new| new.link().is_ok() && found.iter().all(|old| old.provider.id != new.provider.id)),
+            target.filter(|new| new.client().is_ok() && found.iter().all(|old| old.provider.id != new.provider.id)),
         );
     }
     found

@@ -13,17 +13,19 @@ use crate::{
 pub(crate) async fn providers(context: &Context, format: Format) -> Result<(), CommandError> {
     let snapshot = context.runtime().await?.snapshot;
     let mut providers: Vec<&Provider> = snapshot.providers().map(AsRef::as_ref).collect();
-    providers.sort_by_key(|provider| (!provider.is_set_up(), provider.link.is_err(), provider.id.clone()));
+    providers.sort_by_key(|provider| (!provider.is_set_up(), provider.client.is_err(), provider.id.clone()));
     if format.json {
         return Ok(output::json(&providers.into_iter().map(to_json).collect())?);
     }
     let row = |provider: &Provider| {
-        let (status, detail) = match &provider.link {
-            Ok(link) if provider.is_set_up() => ("ready", format!("{} with {}", link.base_url(), credentials(link))),
-            Ok(link) if link.credentials.iter().all(|it| it.is_anonymous()) => {
-                ("if running", link.base_url().to_owned())
+        let (status, detail) = match &provider.client {
+            Ok(client) if provider.is_set_up() => {
+                ("ready", format!("{} with {}", client.base_url(), credentials(client)))
             }
-            Ok(link) => ("if named", format!("{} with {}", link.base_url(), credentials(link))),
+            Ok(client) if client.credentials.iter().all(|it| it.is_anonymous()) => {
+                ("if running", client.base_url().to_owned())
+            }
+            Ok(client) => ("if named", format!("{} with {}", client.base_url(), credentials(client))),
             Err(failure) => ("-", failure.message.clone()),
         };
         [provider.id.to_string(), status.to_owned(), detail]
@@ -32,27 +34,27 @@ pub(crate) async fn providers(context: &Context, format: Format) -> Result<(), C
 }
 
 fn to_json(provider: &Provider) -> Value {
-    let (spec, link) = (&provider.spec, provider.link.as_ref());
+    let (spec, client) = (&provider.spec, provider.client.as_ref());
     json!({
         "id": provider.id,
         "name": spec.name,
         "aliases": spec.aliases,
         "plugin": provider.plugin,
         "ready": provider.is_set_up(),
-        "base_url": link.ok().map(|link| link.base_url()).or(spec.base_url.as_deref()),
-        "api_mode": link.map_or(spec.api_mode.as_str(), |link| link.main_api_mode()),
+        "base_url": client.ok().map(|client| client.base_url()).or(spec.base_url.as_deref()),
+        "api_mode": client.map_or(spec.api_mode.as_str(), |client| client.main_api_mode()),
         "key_env": spec.key_env,
         "key_url": spec.key_url,
-        "credential": link.ok().map(credentials),
+        "credential": client.ok().map(credentials),
         "default_model": provider.default_model(),
-        "problem": link.err().map(|failure| &failure.message),
+        "problem": client.err().map(|failure| &failure.message),
     })
 }
 
 pub(crate) async fn models(context: &Context, provider: Option<&str>, format: Format) -> Result<(), CommandError> {
     let snapshot = context.runtime().await?.snapshot;
     let only = provider.map(|name| snapshot.provider(name)).transpose().map_err(unresolved)?;
-    if let Some(Err(failure)) = only.map(|provider| &provider.link) {
+    if let Some(Err(failure)) = only.map(|provider| &provider.client) {
         return Err(failure.clone().into());
     }
     let mut models = list_models(&snapshot).await;

@@ -28,9 +28,9 @@ pub(crate) use ping::ping;
 pub(crate) use serve::serve;
 pub(crate) use tools::{ToolsCommand, tools};
 pub(crate) use usage::{Usage, usage};
-use waypost_routing::Link;
+use waypost_routing::UpstreamClient;
 
 /// The labels of a provider's credentials, which name their sources and hold no secret.
-fn credentials(link: &Link) -> String {
-    link.credentials.iter().map(|credential| &*credential.label).collect::<Vec<_>>().join(", ")
+fn credentials(client: &UpstreamClient) -> String {
+    client.credentials.iter().map(|credential| &*credential.label).collect::<Vec<_>>().join(", ")
 }

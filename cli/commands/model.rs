@@ -1,5 +1,5 @@
 use waypost_registry::CommandError;
-use waypost_routing::{Ask, Chain, ResolveError, Source};
+use waypost_routing::{Chain, ResolveError, RouteQuery, Source};
 
 use crate::{
     context::{Context, bad_usage, unresolved},
@@ -12,7 +12,7 @@ pub(crate) async fn set_model(context: &Context, model: &str, provider: Option<&
         return Err(bad_usage("a task follows the main model, and cannot be it"));
     }
     let snapshot = context.runtime().await?.snapshot;
-    let ask = Ask { model: Some(model), provider, no_fallback: true, ..Ask::default() };
+    let ask = RouteQuery { model: Some(model), provider, no_fallback: true, ..RouteQuery::default() };
     let is_named = provider.is_none() && snapshot.chains().contains(&Chain::Named(model.to_owned()));
     let target = match snapshot.plan(&ask).await {
         Ok(plan) if !is_named && plan.source != Source::Env => plan.targets.into_iter().next(),
@@ -26,7 +26,7 @@ pub(crate) async fn set_model(context: &Context, model: &str, provider: Option<&
     waypost_config::set_main_model(&file, provider, model)?;
     let at = provider.map(|provider| format!(" at {provider}")).unwrap_or_default();
     output::line(format_args!("The main model is now {model}{at}, in {}.", file.display()))?;
-    if let Some(Err(failure)) = target.as_ref().map(|target| target.link()) {
+    if let Some(Err(failure)) = target.as_ref().map(|target| target.client()) {
         output::note(format_args!("warning: {failure}"));
     }
     Ok(())

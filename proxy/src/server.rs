@@ -27,7 +27,7 @@ use waypost_routing::overloaded;
 
 use crate::{
     endpoints::{self, body, inference, respond},
-    gateway::{Gateway, Stage},
+    gateway::{Gateway, ShutdownStage},
     pipeline::authenticate,
 };
 
@@ -42,7 +42,7 @@ const SURPLUS_LIFE: Duration = Duration::from_secs(2);
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// For requests that are cut off to say so.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const CUT_OFF_GRACE: Duration = Duration::from_secs(1);
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -60,14 +60,14 @@ pub async fn serve(
     hurry: impl Future<Output = ()>,
 ) {
     let mut connections =
-        Connections { gateway, router: endpoints::router(), tasks: JoinSet::new(), bells: HashMap::new() };
+        Connections { gateway, router: endpoints::router(), tasks: JoinSet::new(), shutdown_signals: HashMap::new() };
     connections.accept_until(&listener, stop).await;
     let has_drained = tokio::select! {
         has_drained = connections.drain(listener) => has_drained,
         () = hurry => false,
     };
     if !has_drained {
-        connections.close(Stage::CutOff, LAST_WORDS).await;
+        connections.close(ShutdownStage::CutOff, CUT_OFF_GRACE).await;
     }
     // Records are written as they are dropped, which must come before the ledger closes.
     connections.tasks.shutdown().await;
@@ -78,7 +78,7 @@ struct Connections {
     router: Router,
     tasks: JoinSet<()>,
     /// Each wakes one connection. With a shared signal, every poll of every connection would take its lock.
-    bells: HashMap<task::Id, Arc<Notify>>,
+    shutdown_signals: HashMap<task::Id, Arc<Notify>>,
 }
 
 #[derive(Clone, Copy)]
@@ -96,11 +96,11 @@ impl Connections {
             tokio::select! {
                 biased;
                 Some(ended) = self.tasks.join_next_with_id() => {
-                    self.bells.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                    self.shutdown_signals.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
                 }
                 () = &mut stop => return,
                 accepted = listener.accept(), if self.tasks.len() < limit + MAX_SURPLUS => match accepted {
-                    Ok((socket, peer)) => self.start(socket, Peer { address: peer.ip(), is_surplus: self.bells.len() >= limit }),
+                    Ok((socket, peer)) => self.start(socket, Peer { address: peer.ip(), is_surplus: self.shutdown_signals.len() >= limit }),
                     Err(error) => {
                         tracing::warn!("could not accept a connection: {error}");
                         sleep(ACCEPT_BACKOFF).await;
@@ -115,7 +115,7 @@ impl Connections {
         // A client that stops reading would otherwise hold its provider's call, and its key's place, for good.
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(self.gateway.runtime().snapshot.policy.idle_timeout));
-        let (gateway, router, bell) = (self.gateway.clone(), self.router.clone(), Arc::new(Notify::new()));
+        let (gateway, router, signal) = (self.gateway.clone(), self.router.clone(), Arc::new(Notify::new()));
         let service = service_fn(move |request: Request<_>| {
             handle(gateway.clone(), router.clone(), peer, request.map(Body::new))
         });
@@ -129,40 +129,40 @@ impl Connections {
             self.tasks.spawn(Box::pin(timeout(SURPLUS_LIFE, connection).map(drop)));
             return;
         }
-        let rung = bell.clone();
+        let signalled = signal.clone();
         let task = self.tasks.spawn(async move {
             let mut connection = pin!(connection);
             loop {
                 tokio::select! {
                     biased;
                     _ = &mut connection => return,
-                    () = rung.notified() => connection.as_mut().graceful_shutdown(),
+                    () = signalled.notified() => connection.as_mut().graceful_shutdown(),
                 }
             }
         });
-        self.bells.insert(task.id(), bell);
+        self.shutdown_signals.insert(task.id(), signal);
     }
 
     /// Says whether all ended in time.
     async fn drain(&mut self, listener: TcpListener) -> bool {
         let server = self.gateway.runtime().settings.server.clone();
-        self.gateway.enter(Stage::Unready);
+        self.gateway.enter(ShutdownStage::Unready);
         // An idle server on loopback is somebody's Ctrl-C.
         if !server.listen.ip().is_loopback() || !self.tasks.is_empty() {
             self.accept_until(&listener, sleep(server.drain_delay)).await;
         }
         drop(listener);
-        let has_drained = self.close(Stage::Draining, server.drain_timeout).await;
+        let has_drained = self.close(ShutdownStage::Draining, server.drain_timeout).await;
         if !has_drained {
             tracing::warn!("requests were still running after {:?}, and are cut off", server.drain_timeout);
         }
         has_drained
     }
 
-    async fn close(&mut self, stage: Stage, patience: Duration) -> bool {
+    async fn close(&mut self, stage: ShutdownStage, time_limit: Duration) -> bool {
         self.gateway.enter(stage);
-        self.bells.values().for_each(|bell| bell.notify_one());
-        timeout(patience, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok()
+        self.shutdown_signals.values().for_each(|signal| signal.notify_one());
+        timeout(time_limit, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok()
     }
 }
 
@@ -172,7 +172,7 @@ pub(crate) async fn handle(
     Peer { address: peer, is_surplus }: Peer,
     mut request: Request,
 ) -> Result<Response, Infallible> {
-    let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(Stage::Unready));
+    let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(ShutdownStage::Unready));
     let id = authenticate::request_id(request.headers());
     let origin = authenticate::cors_origin(&runtime.settings.server, request.headers());
 
@@ -183,7 +183,7 @@ pub(crate) async fn handle(
     let mut response = match admitted {
         Ok(_) if origin.is_some() && authenticate::is_preflight(&request) => respond::preflight(request.headers()),
         Ok(caller) => {
-            let admitted = authenticate::Admitted { gateway, runtime, caller, id: id.clone() };
+            let admitted = authenticate::RequestContext { gateway, runtime, caller, id: id.clone() };
             match endpoints::model_api(request.uri().path()).filter(|_| request.method() == Method::POST) {
                 // Nearly all traffic is this, and is spared the router's boxes and extensions.
                 Some(api) => inference::run(api, admitted, request).boxed().await,

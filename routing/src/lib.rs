@@ -1,7 +1,7 @@
 //! From a request to an answer.
 //!
 //! A config [compiles](Snapshot::compile) to an immutable [`Snapshot`]. The snapshot [resolves](Snapshot::plan) what
-//! a request asks for into a [`Plan`], an ordered list of targets. A [`Walker`] goes down the plan until a target
+//! a request asks for into a [`Plan`], an ordered list of targets. A [`Failover`] goes down the plan until a target
 //! answers, and keeps what it learns of each in [`Health`].
 
 mod compile;
@@ -12,27 +12,27 @@ mod plan;
 mod resolve;
 mod upstream;
 
-pub use cost::size::{Size, ordinary_cost};
+pub use cost::size::{RequestSize, ordinary_cost};
 pub use failover::{
-    Answer, Body, Described, Journey, Walker,
+    Answer, Body, Described, Failover, FailoverInput,
     exhausted::Exhausted,
-    log::{Attempt, Trail},
-    response_stream::Live,
-    usage::Used,
+    log::{Attempt, AttemptLog},
+    response_stream::ResponseStream,
+    usage::AttemptCost,
 };
 pub use health::{
-    Health, Subject, Trouble,
+    Health, HealthStatus, Subject,
     notice::Notice,
-    repairs::{Learned, Lesson},
+    repairs::{Learned, StoredRepair},
 };
 pub use plan::{Plan, Source, Target, listing::Listing, provider::Provider};
 pub use resolve::{
-    Ask,
+    RouteQuery,
     error::ResolveError,
-    levels::Verdict,
+    levels::LevelResult,
     snapshot::{Chain, Snapshot},
 };
 pub use upstream::{
-    client::Link,
+    client::UpstreamClient,
     memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded},
 };

@@ -15,11 +15,11 @@ pub struct Credential {
     pub label: Arc<str>,
     /// Health is kept under this, so a replaced key starts with a clean record.
     pub fingerprint: Fingerprint,
-    proof: Proof,
+    secret: Secret,
 }
 
 #[derive(Clone)]
-enum Proof {
+enum Secret {
     Nothing,
     Key { bare: HeaderValue, bearer: HeaderValue },
     Fetched(Arc<dyn KeySource>),
@@ -34,71 +34,71 @@ pub struct UnusableKey(String);
 impl Credential {
     /// For a server that asks for no key.
     pub fn anonymous() -> Self {
-        Self { label: "no key".into(), fingerprint: Fingerprint::default(), proof: Proof::Nothing }
+        Self { label: "no key".into(), fingerprint: Fingerprint::default(), secret: Secret::Nothing }
     }
 
     pub fn key(label: &str, key: &SecretString) -> Result<Self, UnusableKey> {
         let key = key.expose_secret().trim();
-        let proof = Proof::Key { bare: header(label, "", key)?, bearer: header(label, "Bearer ", key)? };
-        Ok(Self { label: label.into(), fingerprint: fingerprint(key.as_bytes()), proof })
+        let secret = Secret::Key { bare: header(label, "", key)?, bearer: header(label, "Bearer ", key)? };
+        Ok(Self { label: label.into(), fingerprint: fingerprint(key.as_bytes()), secret })
     }
 
     pub fn identity(auth_mode: &str, identity: Arc<dyn Identity>) -> Self {
         Self {
             label: format!("{auth_mode} identity").into(),
             fingerprint: fingerprint(auth_mode.as_bytes()),
-            proof: Proof::Identity(identity),
+            secret: Secret::Identity(identity),
         }
     }
 
     pub fn pooled(Pooled { label, secret }: Pooled) -> Result<Self, UnusableKey> {
-        let (name, proof) = match secret {
+        let (name, secret) = match secret {
             PooledSecret::Key(key) => return Self::key(&label, &key),
-            PooledSecret::Fetched { name, source } => (name, Proof::Fetched(source)),
-            PooledSecret::Login { name, identity } => (name, Proof::Login(identity)),
+            PooledSecret::Fetched { name, source } => (name, Secret::Fetched(source)),
+            PooledSecret::Login { name, identity } => (name, Secret::Login(identity)),
         };
-        Ok(Self { label: label.into(), fingerprint: fingerprint(name.as_bytes()), proof })
+        Ok(Self { label: label.into(), fingerprint: fingerprint(name.as_bytes()), secret })
     }
 
     /// Whether somebody supplied it, as opposed to an identity that the machine may or may not have.
     pub fn is_key(&self) -> bool {
-        matches!(self.proof, Proof::Key { .. } | Proof::Fetched(_) | Proof::Login(_))
+        matches!(self.secret, Secret::Key { .. } | Secret::Fetched(_) | Secret::Login(_))
     }
 
     /// Whether it can recover from a refusal without being replaced.
     pub fn renews(&self) -> bool {
-        matches!(self.proof, Proof::Fetched(_) | Proof::Login(_) | Proof::Identity(_))
+        matches!(self.secret, Secret::Fetched(_) | Secret::Login(_) | Secret::Identity(_))
     }
 
     pub fn is_anonymous(&self) -> bool {
-        matches!(self.proof, Proof::Nothing)
+        matches!(self.secret, Secret::Nothing)
     }
 
     /// A key goes in `key_header`, and as a bearer token if that is `Authorization`.
     pub async fn authorize(&self, call: &mut Call, key_header: HeaderName) -> Result<(), Failure> {
-        match &self.proof {
-            Proof::Nothing => {}
-            Proof::Key { bare, bearer } => {
+        match &self.secret {
+            Secret::Nothing => {}
+            Secret::Key { bare, bearer } => {
                 let value = if key_header == AUTHORIZATION { bearer } else { bare };
                 call.headers.insert(key_header, value.clone());
             }
-            Proof::Fetched(source) => {
+            Secret::Fetched(source) => {
                 let scheme = if key_header == AUTHORIZATION { "Bearer " } else { "" };
                 let value = header(&self.label, scheme, source.key().await?.expose_secret());
                 let value = value.map_err(|error| Failure::new(FailureKind::BadCredential, error.to_string()))?;
                 call.headers.insert(key_header, value);
             }
-            Proof::Login(identity) | Proof::Identity(identity) => identity.authorize(call).await?,
+            Secret::Login(identity) | Secret::Identity(identity) => identity.authorize(call).await?,
         }
         Ok(())
     }
 
     /// Whether a call that the provider refused is worth making again with this credential.
     pub fn refresh(&self) -> bool {
-        match &self.proof {
-            Proof::Nothing | Proof::Key { .. } => false,
-            Proof::Fetched(source) => source.refresh(),
-            Proof::Login(identity) | Proof::Identity(identity) => identity.refresh(),
+        match &self.secret {
+            Secret::Nothing | Secret::Key { .. } => false,
+            Secret::Fetched(source) => source.refresh(),
+            Secret::Login(identity) | Secret::Identity(identity) => identity.refresh(),
         }
     }
 }

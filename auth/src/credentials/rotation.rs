@@ -15,14 +15,14 @@ impl Credential {
 
 pub struct Rotation {
     strategy: PoolStrategy,
-    turn: AtomicUsize,
+    next: AtomicUsize,
     /// Calls since the last reload, by place in the pool.
     uses: Box<[AtomicU64]>,
 }
 
 impl Rotation {
     pub fn new(strategy: PoolStrategy, pool: &[Credential]) -> Self {
-        Self { strategy, turn: AtomicUsize::new(0), uses: pool.iter().map(|_| AtomicU64::new(0)).collect() }
+        Self { strategy, next: AtomicUsize::new(0), uses: pool.iter().map(|_| AtomicU64::new(0)).collect() }
     }
 
     /// A credential that the conversation is pinned to leads, and takes no turn from new conversations.
@@ -32,8 +32,8 @@ impl Rotation {
         match self.strategy {
             PoolStrategy::FillFirst => {}
             PoolStrategy::RoundRobin => {
-                let turn = self.turn.fetch_add(usize::from(!pool.iter().any(is_pinned)), Relaxed);
-                order.rotate_left(turn.checked_rem(pool.len()).unwrap_or_default());
+                let next = self.next.fetch_add(usize::from(!pool.iter().any(is_pinned)), Relaxed);
+                order.rotate_left(next.checked_rem(pool.len()).unwrap_or_default());
             }
             PoolStrategy::LeastUsed => order.sort_by_cached_key(|(_, uses)| uses.load(Relaxed)),
             PoolStrategy::Random => fastrand::shuffle(&mut order),

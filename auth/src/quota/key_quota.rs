@@ -15,7 +15,7 @@ use waypost_registry::store::{
     WriterId,
 };
 
-use crate::quota::{reservation::Need, state::Books};
+use crate::quota::{reservation::QuotaRequest, state::QuotaState};
 
 const MAX_WAITING: usize = 512;
 /// With a coordinator the spending is on record there too, so a slow database is not waited for.
@@ -29,121 +29,123 @@ pub(super) struct Stores {
     pub(super) database: Option<Arc<dyn Database>>,
     pub(super) coordinator: Option<Arc<dyn Coordinator>>,
     /// Where to say that a report is due. A full queue only delays it to the next heartbeat.
-    pub(super) due: mpsc::Sender<Arc<Account>>,
+    pub(super) due: mpsc::Sender<Arc<KeyQuota>>,
     /// Where to say that a call cost more than its lease said, so that a crash does not lose the difference.
-    pub(super) outgrown: mpsc::Sender<Arc<Account>>,
+    pub(super) outgrown: mpsc::Sender<Arc<KeyQuota>>,
 }
 
-pub(super) struct Account {
+pub(super) struct KeyQuota {
     pub(super) name: Arc<str>,
     pub(super) stores: Stores,
-    pub(super) waiting_room: Semaphore,
-    books: Mutex<Books>,
+    pub(super) waiters: Semaphore,
+    state: Mutex<QuotaState>,
     /// Held across a call to a store, so that reports stay in order and a burst causes one look-up.
-    turn: tokio::sync::Mutex<()>,
-    pub(super) lease_turn: tokio::sync::Mutex<()>,
+    store_lock: tokio::sync::Mutex<()>,
+    pub(super) lease_lock: tokio::sync::Mutex<()>,
 }
 
-impl Account {
+impl KeyQuota {
     pub(super) fn new(name: Arc<str>, stores: Stores) -> Self {
         Self {
             name,
             stores,
-            waiting_room: Semaphore::new(MAX_WAITING),
-            books: Mutex::default(),
-            turn: Default::default(),
-            lease_turn: Default::default(),
+            waiters: Semaphore::new(MAX_WAITING),
+            state: Mutex::default(),
+            store_lock: Default::default(),
+            lease_lock: Default::default(),
         }
     }
 
-    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn state(&self) -> MutexGuard<'_, QuotaState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails where a budget's spending cannot be found out, or cannot be recorded.
-    pub(super) async fn judge(self: &Arc<Self>, claim: &Claim, need: &Need) -> Result<Verdict, StoreError> {
+    pub(super) async fn decide(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
         let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
-            return self.judge_alone(claim, need).await;
+            return self.decide_locally(claim, request).await;
         };
-        self.books().open(claim.limits);
+        self.state().open(claim.limits);
         // If the call is cancelled or lost, the coordinator may have granted it all the same.
         let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
         match self.ask(coordinator, claim).await {
             Ok(verdict) => {
-                self.books().follow(claim, verdict);
-                if verdict.shortage.is_none() && !need.ledger_is_failing && !self.books().is_leased(claim, false) {
+                self.state().follow(claim, verdict);
+                if verdict.shortage.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
                     timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
                 }
                 ScopeGuard::into_inner(in_doubt);
                 Ok(verdict)
             }
-            Err(error) if claim.limits.budget.is_some() && !need.fail_open => Err(error),
+            Err(error) if claim.limits.budget.is_some() && !request.fail_open => Err(error),
             Err(_) => {
                 drop(in_doubt);
-                self.judge_alone(claim, need).await
+                self.decide_locally(claim, request).await
             }
         }
     }
 
-    async fn judge_alone(self: &Arc<Self>, claim: &Claim, need: &Need) -> Result<Verdict, StoreError> {
-        if let Some(verdict) = self.books().judge_if_leased(claim, need.ledger_is_failing) {
+    async fn decide_locally(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
+        if let Some(verdict) = self.state().decide_if_leased(claim, request.ledger_is_failing) {
             return Ok(verdict);
         }
         // Boxed, so that what is rare does not enlarge every request.
         Box::pin(async {
-            let tolerate = |outcome: Result<(), _>| if need.fail_open { Ok(()) } else { outcome };
+            let tolerate = |outcome: Result<(), _>| if request.fail_open { Ok(()) } else { outcome };
             tolerate(self.seed(&claim.limits).await)?;
-            let shortage = self.books().shortage(claim);
+            let shortage = self.state().shortage(claim);
             match shortage {
                 // Other processes may have given some back.
-                Some(Shortage::Unsettled) if self.books().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
+                Some(Shortage::Unsettled) if self.state().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
                 Some(_) => {}
-                None if need.ledger_is_failing => tolerate(Err(StoreError("the ledger cannot be written".to_owned())))?,
+                None if request.ledger_is_failing => {
+                    tolerate(Err(StoreError("the ledger cannot be written".to_owned())))?
+                }
                 None if claim.purpose == Purpose::Peek => {}
                 None => {
-                    self.books().hold(claim.hold);
-                    let tentative = scopeguard::guard(claim.hold, |hold| self.books().release(hold));
+                    self.state().hold(claim.hold);
+                    let tentative = scopeguard::guard(claim.hold, |hold| self.state().release(hold));
                     tolerate(self.sync_lease().await)?;
-                    let mut books = self.books();
-                    books.release(ScopeGuard::into_inner(tentative));
-                    return Ok(books.judge(claim));
+                    let mut state = self.state();
+                    state.release(ScopeGuard::into_inner(tentative));
+                    return Ok(state.decide(claim));
                 }
             }
-            let mut books = self.books();
+            let mut state = self.state();
             // Whatever has changed meanwhile, a call that has no lease must ask again.
-            Ok(if shortage.is_some() { books.verdict(claim, shortage) } else { books.judge(claim) })
+            Ok(if shortage.is_some() { state.verdict(claim, shortage) } else { state.decide(claim) })
         })
         .await
     }
 
     pub(super) fn settle(self: &Arc<Self>, hold: Option<Hold>, token_correction: i64, cost: Money) {
-        let mut books = self.books();
-        books.settle(hold, token_correction, cost);
-        if self.stores.coordinator.is_some() && books.owe_report(hold, token_correction) {
+        let mut state = self.state();
+        state.settle(hold, token_correction, cost);
+        if self.stores.coordinator.is_some() && state.owe_report(hold, token_correction) {
             self.stores.due.try_send(self.clone()).ok();
         }
-        if books.has_outgrown_lease() {
+        if state.has_outgrown_lease() {
             self.stores.outgrown.try_send(self.clone()).ok();
         }
     }
 
     pub(super) async fn report(&self, kind: ReportKind) {
         let Some(coordinator) = self.stores.coordinator.as_deref() else { return };
-        let _turn = self.turn.lock().await;
-        let limits = self.books().present_limits();
+        let _guard = self.store_lock.lock().await;
+        let limits = self.state().present_limits();
         self.send(coordinator, kind, limits, None).await.ok();
     }
 
     /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
     pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
-        let limits = self.books().present_limits();
+        let limits = self.state().present_limits();
         let Some((_, period)) = limits.budget else { return Ok(()) };
         let Some(coordinator) = self.stores.coordinator.as_deref() else {
-            let _turn = self.lease_turn.lock().await;
+            let _guard = self.lease_lock.lock().await;
             return self.learn_from_database(period).await;
         };
         let stored = self.stored(&limits).await?;
-        let _turn = self.turn.lock().await;
+        let _guard = self.store_lock.lock().await;
         self.send(coordinator, ReportKind::Routine, limits, Some(stored)).await
     }
 
@@ -154,8 +156,8 @@ impl Account {
         limits: Limits,
         stored: Option<Spending>,
     ) -> Result<(), StoreError> {
-        let report = Report { kind, stored, ..self.books().report(&self.name, self.stores.writer, limits) };
-        let unheard = scopeguard::guard(report, |report| self.books().unreported(report.released));
+        let report = Report { kind, stored, ..self.state().report(&self.name, self.stores.writer, limits) };
+        let unheard = scopeguard::guard(report, |report| self.state().unreported(report.released));
         coordinator.report(&unheard).await?;
         ScopeGuard::into_inner(unheard);
         Ok(())
@@ -175,7 +177,7 @@ impl Account {
     }
 
     async fn seed(&self, limits: &Limits) -> Result<(), StoreError> {
-        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.books().knows(*period)) else {
+        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.state().knows(*period)) else {
             return Ok(());
         };
         self.once_for_all(self.learn_from_database(period)).await
@@ -184,12 +186,12 @@ impl Account {
     /// Those who waited while it ran share its outcome.
     async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
         let asked_at = Instant::now();
-        let _turn = self.turn.lock().await;
-        if let Some((_, outcome)) = self.books().seeding.clone().filter(|(at, _)| *at > asked_at) {
+        let _guard = self.store_lock.lock().await;
+        if let Some((_, outcome)) = self.state().seeding.clone().filter(|(at, _)| *at > asked_at) {
             return outcome;
         }
         let outcome = seeding.await;
-        self.books().seeding = Some((Instant::now(), outcome.clone()));
+        self.state().seeding = Some((Instant::now(), outcome.clone()));
         outcome
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use waypost_registry::store::{BudgetLease, Day, Money, Period, StoreError, unix_millis};
 
-use crate::quota::key_quota::Account;
+use crate::quota::key_quota::KeyQuota;
 
 /// How often a lease is cut back to what is in use.
 pub(super) const TRIM_EVERY: Duration = Duration::from_millis(250);
@@ -23,7 +23,7 @@ const MAX_HEADROOM_PARTS: i64 = 100;
 
 /// Amounts as in a [`BudgetLease`].
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Cover {
+pub(super) struct LeaseAmounts {
     pub(super) spent: Money,
     pub(super) estimate: Money,
     pub(super) ceiling: Money,
@@ -32,7 +32,7 @@ pub(super) struct Cover {
 #[derive(Default)]
 pub(super) struct Lease {
     /// What calls may use without another write, in the period that starts on this day.
-    usable: Option<(Day, Cover)>,
+    usable: Option<(Day, LeaseAmounts)>,
     /// Whether the database may hold one.
     pub(super) exists: bool,
     written_at: Option<Instant>,
@@ -52,7 +52,7 @@ struct Activity {
 }
 
 impl Lease {
-    pub(super) fn covers(&self, period: Period, needed: Cover) -> bool {
+    pub(super) fn covers(&self, period: Period, needed: LeaseAmounts) -> bool {
         self.usable.is_some_and(|(first, usable)| {
             first == period.first && needed.estimate <= usable.estimate && needed.ceiling <= usable.ceiling
         })
@@ -67,7 +67,7 @@ impl Lease {
         self.recent[0].spent += cost;
     }
 
-    fn with_headroom(&self, needed: Cover, left: Money) -> Cover {
+    fn with_headroom(&self, needed: LeaseAmounts, left: Money) -> LeaseAmounts {
         let [now, before] = self.recent;
         if now.calls.max(before.calls) < BUSY_CALLS {
             return needed;
@@ -77,18 +77,18 @@ impl Lease {
             let wanted = now.peak[at].max(before.peak[at]) + pace;
             amount + (wanted + wanted - (amount - needed.spent)).clamp(Money(0), most)
         };
-        Cover { estimate: raise(needed.estimate, 0), ceiling: raise(needed.ceiling, 1), ..needed }
+        LeaseAmounts { estimate: raise(needed.estimate, 0), ceiling: raise(needed.ceiling, 1), ..needed }
     }
 }
 
-impl Account {
+impl KeyQuota {
     /// Makes the lease cover every hold that there is now, and then learns what other processes use. Callers that wait
     /// together share one round.
     pub(super) async fn sync_lease(&self) -> Result<(), StoreError> {
-        let begun_before = self.books().lease.syncs_begun;
-        let _turn = self.lease_turn.lock().await;
+        let begun_before = self.state().lease.syncs_begun;
+        let _guard = self.lease_lock.lock().await;
         let round = {
-            let lease = &mut self.books().lease;
+            let lease = &mut self.state().lease;
             if let Some((_, outcome)) = lease.last_sync.as_ref().filter(|(round, _)| *round > begun_before) {
                 return outcome.clone();
             }
@@ -96,15 +96,15 @@ impl Account {
             lease.syncs_begun
         };
         let outcome = self.write_lease(false).await;
-        self.books().lease.last_sync = Some((round, outcome.clone()));
+        self.state().lease.last_sync = Some((round, outcome.clone()));
         outcome
     }
 
     /// Gives back what is no longer needed, and shows that this process is alive.
     pub(super) async fn trim_lease(&self) -> Result<(), StoreError> {
-        let _turn = self.lease_turn.lock().await;
+        let _guard = self.lease_lock.lock().await;
         let is_due = {
-            let lease = &mut self.books().lease;
+            let lease = &mut self.state().lease;
             lease.recent = [Activity::default(), lease.recent[0]];
             lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT)
         };
@@ -116,32 +116,33 @@ impl Account {
 
     /// Writes the lease again, after another process has removed it.
     pub(super) async fn restore_lease(&self) -> Result<(), StoreError> {
-        let _turn = self.lease_turn.lock().await;
-        self.books().lease.written_at = None;
+        let _guard = self.lease_lock.lock().await;
+        self.state().lease.written_at = None;
         self.write_lease(true).await
     }
 
     /// For a process that stops. A lease stays only if the ledger lacks some of its spending.
     pub(super) async fn close_lease(&self) -> Result<(), StoreError> {
-        let _turn = self.lease_turn.lock().await;
-        self.books().lease.recent = Default::default();
+        let _guard = self.lease_lock.lock().await;
+        self.state().lease.recent = Default::default();
         if self.remove_settled_lease().await? { Ok(()) } else { self.write_lease(true).await }
     }
 
     async fn write_lease(&self, is_trim: bool) -> Result<(), StoreError> {
-        let Some((budget, period)) = self.books().leased_budget() else { return Ok(()) };
+        let Some((budget, period)) = self.state().leased_budget() else { return Ok(()) };
         let (cover, grows, lease) = {
-            let mut books = self.books();
-            let (needed, left) = (books.needed_cover(period), budget - books.spent(period));
-            let lease = &mut books.lease;
+            let mut state = self.state();
+            let (needed, left) = (state.needed_cover(period), budget - state.spent(period));
+            let lease = &mut state.lease;
             let wanted = lease.with_headroom(needed, left);
             let usable = lease.usable.filter(|(first, _)| *first == period.first).map(|(_, usable)| usable);
-            let grows = needed != Cover::default() && !lease.covers(period, if is_trim { wanted } else { needed });
+            let grows =
+                needed != LeaseAmounts::default() && !lease.covers(period, if is_trim { wanted } else { needed });
             let is_due = lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT);
             let writes = grows || (is_trim && (is_due || usable != Some(wanted)));
             if writes {
                 // Until the write is known to be through, only what both versions cover may be used.
-                let lower = |usable: Cover| Cover {
+                let lower = |usable: LeaseAmounts| LeaseAmounts {
                     estimate: usable.estimate.min(wanted.estimate),
                     ceiling: usable.ceiling.min(wanted.ceiling),
                     ..usable
@@ -153,19 +154,19 @@ impl Account {
         };
         if let Some(lease) = &lease {
             self.database()?.put_lease(lease, grows).await?;
-            self.books().lease.written_at = Some(Instant::now());
+            self.state().lease.written_at = Some(Instant::now());
         }
         if self.stores.coordinator.is_none() && (grows || !is_trim) {
             self.learn_from_database(period).await?;
         }
         if lease.is_some() {
-            self.books().lease.usable = Some((period.first, cover));
+            self.state().lease.usable = Some((period.first, cover));
         }
         Ok(())
     }
 
-    fn lease_of(&self, cover: Cover, budget: Money, period: Period, revision: u64) -> BudgetLease {
-        let Cover { spent, estimate, ceiling } = cover;
+    fn lease_of(&self, cover: LeaseAmounts, budget: Money, period: Period, revision: u64) -> BudgetLease {
+        let LeaseAmounts { spent, estimate, ceiling } = cover;
         let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
         BudgetLease {
             format,
@@ -183,23 +184,23 @@ impl Account {
 
     /// Says whether nothing is in flight and the ledger has all the spending, so that the lease is gone.
     async fn remove_settled_lease(&self) -> Result<bool, StoreError> {
-        let Some((_, period)) = self.books().leased_budget() else { return Ok(true) };
-        let is_idle = |needed: Cover| needed.ceiling == needed.spent;
-        if !is_idle(self.books().needed_cover(period)) {
+        let Some((_, period)) = self.state().leased_budget() else { return Ok(true) };
+        let is_idle = |needed: LeaseAmounts| needed.ceiling == needed.spent;
+        if !is_idle(self.state().needed_cover(period)) {
             return Ok(false);
         }
         let stored = self.database()?.spending(&self.name, period.first).await?;
         let recorded = stored.iter().find(|(writer, _)| *writer == self.stores.writer).map(|(_, spent)| *spent);
         {
-            let mut books = self.books();
-            let needed = books.needed_cover(period);
+            let mut state = self.state();
+            let needed = state.needed_cover(period);
             if !is_idle(needed) || recorded.unwrap_or_default() < needed.spent {
                 return Ok(false);
             }
-            books.lease.usable = None;
+            state.lease.usable = None;
         }
         self.database()?.remove_lease(&self.name, self.stores.writer).await?;
-        self.books().lease.exists = false;
+        self.state().lease.exists = false;
         Ok(true)
     }
 
@@ -220,7 +221,7 @@ impl Account {
             }
             held += (lease.ceiling - known).max(Money(0));
         }
-        self.books().learn(period, spent, held);
+        self.state().learn(period, spent, held);
         Ok(())
     }
 }

@@ -56,12 +56,12 @@ pub(super) fn refill_time(amount: u64, a_minute: u64) -> Duration {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct RateLimits {
     pub(super) limits: Limits,
     pub(super) standing: Standing,
 }
 
-impl Allowance {
+impl RateLimits {
     pub fn headers(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> + use<> {
         let of = |names: [HeaderName; 3], limit: Option<u64>, full_in: Duration| {
             let limit = limit?;
@@ -75,23 +75,23 @@ impl Allowance {
 }
 
 #[derive(Debug)]
-pub enum Denial {
+pub enum QuotaError {
     Short {
         shortage: Shortage,
-        allowance: Allowance,
+        rate_limits: RateLimits,
         tokens: u64,
     },
     /// The key has a budget, and its spending cannot be found out or recorded.
     Unknown(StoreError),
 }
 
-impl Denial {
-    pub fn allowance(&self) -> Option<Allowance> {
-        if let Self::Short { allowance, .. } = self { Some(*allowance) } else { None }
+impl QuotaError {
+    pub fn rate_limits(&self) -> Option<RateLimits> {
+        if let Self::Short { rate_limits, .. } = self { Some(*rate_limits) } else { None }
     }
 
     pub fn error(&self) -> ApiError {
-        let Self::Short { shortage, allowance: Allowance { limits, standing }, tokens } = *self else {
+        let Self::Short { shortage, rate_limits: RateLimits { limits, standing }, tokens } = *self else {
             let message =
                 "This key's spending cannot be checked or recorded, since a store is failing. Try again shortly.";
             let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "budget_unavailable", message);

@@ -13,7 +13,7 @@ use waypost_registry::store::{
     unix_millis,
 };
 
-use crate::quota::{Accounts, key_quota::Stores};
+use crate::quota::{Quotas, key_quota::Stores};
 
 pub(super) const CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A lease that has not changed for this long is a dead process's. It is longer than a coordinator keeps a hold.
@@ -60,7 +60,7 @@ fn charges_of(writer: WriterId) -> String {
     format!("crash-charges-{writer}")
 }
 
-impl Accounts {
+impl Quotas {
     /// Refunds what this process was charged while other processes took it for dead.
     pub(super) async fn refund_crash_charges(&self) -> Result<(), StoreError> {
         let Some(database) = self.stores.database.as_deref().filter(|_| !self.by_name.is_empty()) else {
@@ -70,11 +70,11 @@ impl Accounts {
         for document in database.documents(&collection).await? {
             let charge = serde_json::from_str(&document.body).ok().filter(|it: &Charge| it.format == CHARGE_FORMAT);
             let Some(charge) = charge else { continue };
-            let Some(account) = self.by_name.get(&*charge.key).map(|account| account.clone()) else { continue };
+            let Some(quota) = self.by_name.get(&*charge.key).map(|quota| quota.clone()) else { continue };
             // The lease comes first, so that the calls which are not in the ledger yet stay covered.
-            account.restore_lease().await?;
+            quota.restore_lease().await?;
             charge.append(database, self.stores.writer, true).await?;
-            account.report(ReportKind::Correction).await;
+            quota.report(ReportKind::Correction).await;
             database.delete(&collection, &document.name).await?;
         }
         Ok(())

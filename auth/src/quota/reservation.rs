@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, timeout};
 use waypost_registry::store::{Claim, Hold, Limits, Money, Purpose, Shortage, Verdict};
 
 use crate::quota::{
-    key_quota::Account,
-    limits::{Allowance, Denial, as_of_now},
+    key_quota::KeyQuota,
+    limits::{QuotaError, RateLimits, as_of_now},
 };
 
 const FIRST_WAIT: Duration = Duration::from_millis(10);
@@ -19,28 +19,28 @@ const RELEASE_LAG: Duration = Duration::from_millis(50);
 
 /// What a request may use, and how the operator wants it treated.
 #[derive(Clone, Copy, Default)]
-pub struct Need {
+pub struct QuotaRequest {
     pub tokens: u64,
-    pub most_cost: Money,
+    pub max_cost: Money,
     /// What it is charged if this process dies before it ends.
     pub likely_cost: Money,
     /// By how much it may pass the budget.
     pub ordinary_cost: Money,
     /// How long it may wait for others to settle.
-    pub patience: Duration,
+    pub max_wait: Duration,
     pub fail_open: bool,
     pub ledger_is_failing: bool,
 }
 
 /// Released when dropped, whatever the path.
 pub struct Reservation {
-    account: Arc<Account>,
+    quota: Arc<KeyQuota>,
     hold: Option<Hold>,
     /// What keeps its place once its first hold is given up.
     place: Option<Hold>,
     claimed_tokens: u64,
     /// What each further call needs. Only a budget makes it ask again.
-    renewal: Option<Need>,
+    renewal: Option<QuotaRequest>,
     /// What was left of the budget when it last asked.
     left: Money,
     paid: Money,
@@ -48,94 +48,100 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    pub(super) fn empty(account: Arc<Account>) -> Self {
+    pub(super) fn empty(quota: Arc<KeyQuota>) -> Self {
         let (left, paid) = (Money(0), Money(0));
-        Self { account, hold: None, place: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
+        Self { quota, hold: None, place: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
     }
 
     /// What is left of the budget, if the next call could cost more.
-    pub fn short_budget(&self) -> Option<Money> {
-        self.renewal.filter(|need| need.most_cost > self.left).map(|_| self.left)
+    pub fn budget_left_if_short(&self) -> Option<Money> {
+        self.renewal.filter(|request| request.max_cost > self.left).map(|_| self.left)
     }
 
     /// Stops counting against the concurrency cap, and keeps its money held. For a request whose client has left.
-    pub fn free_place(&mut self) {
+    pub fn free_slot(&mut self) {
         if let Some(hold) = self.hold.filter(|hold| hold.is_place) {
             let money = Hold { id: fastrand::u64(..), is_place: false, ..hold };
-            self.account.books().hold(*self.hold.insert(money));
-            self.account.settle(Some(hold), 0, Money(0));
+            self.quota.state().hold(*self.hold.insert(money));
+            self.quota.settle(Some(hold), 0, Money(0));
         }
         if self.place.is_some() {
-            self.account.settle(self.place.take(), 0, Money(0));
+            self.quota.settle(self.place.take(), 0, Money(0));
         }
     }
 
     /// Pays for its calls so far and holds no money until it is renewed, so that calls on its behalf needn't wait.
-    pub fn make_way(&mut self, cost_so_far: Money) {
+    pub fn release_budget(&mut self, cost_so_far: Money) {
         if self.renewal.is_none() {
             return;
         }
         if self.hold.is_some_and(|hold| hold.is_place) {
             let place = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
-            self.account.books().hold(*self.place.insert(place));
+            self.quota.state().hold(*self.place.insert(place));
         }
-        self.account.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
+        self.quota.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
     }
 
     /// A hold covers one call that costs money. Before another, this pays for those so far and claims a new one.
-    pub async fn renew(&mut self, cost_so_far: Money) -> Result<(), Denial> {
-        let Some(need) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
+    pub async fn renew(&mut self, cost_so_far: Money) -> Result<(), QuotaError> {
+        let Some(request) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
             return Ok(());
         };
-        self.make_way(cost_so_far);
-        let limits = self.account.books().limits;
+        self.release_budget(cost_so_far);
+        let limits = self.quota.state().limits;
         // Boxed, so that what is rare does not enlarge every request.
-        Box::pin(self.claim(limits, need, Purpose::Renewal)).await.map(drop)
+        Box::pin(self.claim(limits, request, Purpose::Renewal)).await.map(drop)
     }
 
     /// For all of the request's calls. If they cost more than the lease said, this gives the write that corrects it.
     /// That happens soon anyway, but a client that has its answer first could outrun it.
     pub fn settle(mut self, tokens: u64, cost: Money) -> Option<BoxFuture<'static, ()>> {
         self.used = (tokens, cost - self.paid);
-        let account = self.renewal.map(|_| self.account.clone());
+        let quota = self.renewal.map(|_| self.quota.clone());
         drop(self);
-        let account = account.filter(|account| account.books().has_outgrown_lease())?;
-        Some(Box::pin(async move { _ = timeout(LEASE_WAIT, account.sync_lease()).await }))
+        let quota = quota.filter(|quota| quota.state().has_outgrown_lease())?;
+        Some(Box::pin(async move { _ = timeout(LEASE_WAIT, quota.sync_lease()).await }))
     }
 
-    pub(super) async fn claim(&mut self, limits: Limits, need: Need, purpose: Purpose) -> Result<Allowance, Denial> {
-        let (account, started, mut wait) = (&self.account, Instant::now(), FIRST_WAIT);
+    pub(super) async fn claim(
+        &mut self,
+        limits: Limits,
+        request: QuotaRequest,
+        purpose: Purpose,
+    ) -> Result<RateLimits, QuotaError> {
+        let (quota, started, mut wait) = (&self.quota, Instant::now(), FIRST_WAIT);
         let is_place = purpose == Purpose::Request;
-        let tokens = if is_place { need.tokens } else { 0 };
+        let tokens = if is_place { request.tokens } else { 0 };
         loop {
-            let (key, writer, limits) = (account.name.clone(), account.stores.writer, as_of_now(limits));
-            let (cost, likely_cost) = match limits.budget.filter(|_| need.most_cost > Money(0)) {
+            let (key, writer, limits) = (quota.name.clone(), quota.stores.writer, as_of_now(limits));
+            let (cost, likely_cost) = match limits.budget.filter(|_| request.max_cost > Money(0)) {
                 Some((budget, _)) => {
-                    let overrun = account.books().overrun;
-                    let cost = need.most_cost.max(overrun).min(budget + need.ordinary_cost);
-                    (cost, need.likely_cost.max(overrun).min(cost))
+                    let overrun = quota.state().overrun;
+                    let cost = request.max_cost.max(overrun).min(budget + request.ordinary_cost);
+                    (cost, request.likely_cost.max(overrun).min(cost))
                 }
                 None => Default::default(),
             };
             let hold = Hold { id: fastrand::u64(..), is_place, cost, likely_cost };
-            let margin = (need.most_cost.min(cost) - need.ordinary_cost).max(Money(0));
+            let margin = (request.max_cost.min(cost) - request.ordinary_cost).max(Money(0));
             let claim = Claim { key, limits, writer, hold, margin, tokens, purpose };
-            let Verdict { shortage, standing, left } = account.judge(&claim, &need).await.map_err(Denial::Unknown)?;
-            let allowance = Allowance { limits, standing };
+            let Verdict { shortage, standing, left } =
+                quota.decide(&claim, &request).await.map_err(QuotaError::Unknown)?;
+            let rate_limits = RateLimits { limits, standing };
             let Some(shortage) = shortage else {
                 self.hold = (purpose != Purpose::Peek).then_some(hold);
                 self.claimed_tokens += tokens;
-                (self.renewal, self.left) = (limits.budget.map(|_| need), left);
-                return Ok(allowance);
+                (self.renewal, self.left) = (limits.budget.map(|_| request), left);
+                return Ok(rate_limits);
             };
-            let patience = match shortage {
-                Shortage::Unsettled | Shortage::Unseeded => need.patience,
-                Shortage::Concurrency if account.stores.coordinator.is_some() => RELEASE_LAG,
+            let max_wait = match shortage {
+                Shortage::Unsettled | Shortage::Unseeded => request.max_wait,
+                Shortage::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG,
                 _ => Duration::ZERO,
             };
-            let place = account.waiting_room.try_acquire();
-            if started.elapsed() >= patience || place.is_err() {
-                return Err(Denial::Short { shortage, allowance, tokens });
+            let place = quota.waiters.try_acquire();
+            if started.elapsed() >= max_wait || place.is_err() {
+                return Err(QuotaError::Short { shortage, rate_limits, tokens });
             }
             sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
             wait = LONGEST_WAIT.min(wait * 2);
@@ -148,10 +154,10 @@ impl Drop for Reservation {
         let (tokens, cost) = self.used;
         if self.hold.is_some() || self.used != (self.claimed_tokens, Money(0)) {
             let correction = i64::try_from(tokens).unwrap_or(i64::MAX).saturating_sub_unsigned(self.claimed_tokens);
-            self.account.settle(self.hold, correction, cost);
+            self.quota.settle(self.hold, correction, cost);
         }
         if self.place.is_some() {
-            self.account.settle(self.place, 0, Money(0));
+            self.quota.settle(self.place, 0, Money(0));
         }
     }
 }

@@ -21,7 +21,7 @@ use waypost_registry::store::{
 };
 
 use crate::quota::{
-    lease::{Cover, Lease},
+    lease::{Lease, LeaseAmounts},
     limits::{MINUTE, as_of_now, refill_time},
 };
 
@@ -30,7 +30,7 @@ const MAX_UNREPORTED: usize = 4096;
 /// Each call that keeps within its hold shrinks `overrun` by this part.
 const OVERRUN_DECAY: i64 = 32;
 
-pub(super) struct Books {
+pub(super) struct QuotaState {
     pub(super) limits: Limits,
     requests: Option<RateLimiter<NotKeyed, InMemoryState, TokioClock, StateInformationMiddleware>>,
     requests_full_at: Instant,
@@ -56,7 +56,7 @@ pub(super) struct Books {
     used_at: Instant,
 }
 
-impl Default for Books {
+impl Default for QuotaState {
     fn default() -> Self {
         let now = Instant::now();
         Self {
@@ -83,7 +83,7 @@ impl Default for Books {
     }
 }
 
-impl Books {
+impl QuotaState {
     pub(super) fn knows(&self, period: Period) -> bool {
         self.spent_elsewhere.is_some_and(|(known, _)| known == period)
     }
@@ -93,15 +93,15 @@ impl Books {
     }
 
     /// Decides a claim that needs no word from the database.
-    pub(super) fn judge_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
-        let Some((_, period)) = claim.limits.budget else { return Some(self.judge(claim)) };
+    pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
+        let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };
         let is_known = !ledger_is_failing && self.knows(period) && self.is_leased(claim, true);
-        let verdict = is_known.then(|| self.judge(claim));
+        let verdict = is_known.then(|| self.decide(claim));
         verdict.filter(|verdict| verdict.shortage != Some(Shortage::Unsettled))
     }
 
     /// Decides a claim alone.
-    pub(super) fn judge(&mut self, claim: &Claim) -> Verdict {
+    pub(super) fn decide(&mut self, claim: &Claim) -> Verdict {
         let shortage = self.shortage(claim);
         if shortage.is_some() || claim.purpose == Purpose::Peek {
             return self.verdict(claim, shortage);
@@ -265,9 +265,9 @@ impl Books {
         as_of_now(Limits { budget: self.limits.budget.or(self.leased_budget), ..self.limits }).budget
     }
 
-    pub(super) fn needed_cover(&self, period: Period) -> Cover {
+    pub(super) fn needed_cover(&self, period: Period) -> LeaseAmounts {
         let spent = self.spent_here_in(period);
-        Cover { spent, estimate: spent + self.likely, ceiling: spent + self.held }
+        LeaseAmounts { spent, estimate: spent + self.likely, ceiling: spent + self.held }
     }
 
     /// Whether the lease covers all holds, with the claim's if that `is_new`.
@@ -275,13 +275,13 @@ impl Books {
         let Some((_, period)) = claim.limits.budget.filter(|_| claim.hold.cost > Money(0)) else { return true };
         let (spent, more) = (self.spent_here_in(period), if is_new { claim.hold } else { Hold::default() });
         let (estimate, ceiling) = (spent + self.likely + more.likely_cost, spent + self.held + more.cost);
-        self.lease.covers(period, Cover { spent, estimate, ceiling })
+        self.lease.covers(period, LeaseAmounts { spent, estimate, ceiling })
     }
 
     pub(super) fn has_outgrown_lease(&self) -> bool {
         self.limits.budget.filter(|_| self.lease.exists).is_some_and(|(_, period)| {
             let spent = self.spent_here_in(period);
-            !self.lease.covers(period, Cover { spent, estimate: spent, ceiling: spent })
+            !self.lease.covers(period, LeaseAmounts { spent, estimate: spent, ceiling: spent })
         })
     }
 

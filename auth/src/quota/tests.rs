@@ -7,68 +7,75 @@ use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
 use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, Verdict, unix_millis};
 
-use crate::quota::{limits::period, state::Books, *};
+use crate::quota::{limits::period, state::QuotaState, *};
 
-fn accounts() -> Arc<Accounts> {
-    Accounts::new(1, None, None).0
+fn quotas() -> Arc<Quotas> {
+    Quotas::new(1, None, None).0
 }
 
 fn key(grant: Grant) -> Key {
     Key::new("k", grant)
 }
 
-fn need(tokens: u64, most_usd: f64) -> Need {
-    let (most_cost, patience) = (Money::from_usd(most_usd), Duration::from_secs(120));
-    Need { tokens, most_cost, ordinary_cost: Money::from_usd(0.6), patience, fail_open: true, ..Need::default() }
+fn need(tokens: u64, most_usd: f64) -> QuotaRequest {
+    let (max_cost, max_wait) = (Money::from_usd(most_usd), Duration::from_secs(120));
+    QuotaRequest {
+        tokens,
+        max_cost,
+        ordinary_cost: Money::from_usd(0.6),
+        max_wait,
+        fail_open: true,
+        ..QuotaRequest::default()
+    }
 }
 
-async fn refusal(accounts: &Accounts, key: &Key, need: Need) -> Option<(u16, u64)> {
-    let error = accounts.reserve(key, need).await.err()?.error();
+async fn refusal(quotas: &Quotas, key: &Key, request: QuotaRequest) -> Option<(u16, u64)> {
+    let error = quotas.reserve(key, request).await.err()?.error();
     Some((error.status.as_u16(), error.retry_after.unwrap_or_default().as_secs_f64().round() as u64))
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_request_rate_refills_and_says_when() {
-    let (accounts, key) = (accounts(), key(Grant { rpm: Some(3), ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(Grant { rpm: Some(3), ..Grant::default() }));
     for remaining in ["2", "1", "0"] {
-        let (_, allowance) = accounts.reserve(&key, need(0, 0.0)).await.unwrap();
-        assert_eq!(allowance.headers().nth(1).unwrap().1, remaining);
+        let (_, rate_limits) = quotas.reserve(&key, need(0, 0.0)).await.unwrap();
+        assert_eq!(rate_limits.headers().nth(1).unwrap().1, remaining);
     }
     advance(Duration::from_secs(5)).await;
-    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, Some((429, 15)));
+    assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, Some((429, 15)));
     advance(Duration::from_secs(15)).await;
-    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, None);
+    assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_token_rate_is_corrected_to_what_was_used() {
-    let (accounts, key) = (accounts(), key(Grant { tpm: Some(600), ..Grant::default() }));
-    let (guess, _) = accounts.reserve(&key, need(500, 0.0)).await.unwrap();
-    assert_eq!(refusal(&accounts, &key, need(200, 0.0)).await, Some((429, 10)));
+    let (quotas, key) = (quotas(), key(Grant { tpm: Some(600), ..Grant::default() }));
+    let (guess, _) = quotas.reserve(&key, need(500, 0.0)).await.unwrap();
+    assert_eq!(refusal(&quotas, &key, need(200, 0.0)).await, Some((429, 10)));
     guess.settle(100, Money(0));
-    accounts.reserve(&key, need(200, 0.0)).await.unwrap().0.settle(1100, Money(0));
-    assert_eq!(refusal(&accounts, &key, need(10, 0.0)).await, Some((429, 61)));
+    quotas.reserve(&key, need(200, 0.0)).await.unwrap().0.settle(1100, Money(0));
+    assert_eq!(refusal(&quotas, &key, need(10, 0.0)).await, Some((429, 61)));
 
     // A prompt larger than the whole rate passes once the bucket is full.
     advance(Duration::from_secs(120)).await;
-    assert_eq!(refusal(&accounts, &key, need(9000, 0.0)).await, None);
+    assert_eq!(refusal(&quotas, &key, need(9000, 0.0)).await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_reservation_frees_its_place() {
-    let (accounts, key) = (accounts(), key(Grant { concurrency: Some(1), ..Grant::default() }));
-    let first = accounts.reserve(&key, need(0, 0.0)).await.unwrap();
-    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, Some((429, 1)));
+    let (quotas, key) = (quotas(), key(Grant { concurrency: Some(1), ..Grant::default() }));
+    let first = quotas.reserve(&key, need(0, 0.0)).await.unwrap();
+    assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, Some((429, 1)));
     drop(first);
-    assert_eq!(refusal(&accounts, &key, need(0, 0.0)).await, None);
+    assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
     let request = async || {
-        let (reservation, _) = accounts.reserve(&key, need(0, 9.6)).await.map_err(|denial| denial.error().status)?;
+        let (reservation, _) = quotas.reserve(&key, need(0, 9.6)).await.map_err(|denial| denial.error().status)?;
         sleep(Duration::from_secs(2)).await;
         reservation.settle(0, Money::from_usd(0.3));
         Ok(())
@@ -81,9 +88,9 @@ async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
 #[tokio::test(start_paused = true)]
 async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (accounts, key) = (accounts(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
-    let (mut first, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
-    let (second, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    let (quotas, key) = (quotas(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
+    let (mut first, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
+    let (second, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     assert!(first.renew(Money(0)).now_or_never().is_some_and(|renewed| renewed.is_ok()));
     assert!(first.renew(Money::from_usd(0.5)).now_or_never().is_none(), "the second may take the rest");
 
@@ -91,54 +98,54 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
     first.renew(Money::from_usd(0.5)).await.unwrap();
     first.settle(0, Money::from_usd(0.59));
     advance(Duration::from_secs(30)).await;
-    let (mut last, _) = accounts.reserve(&key, need(0, 0.6)).await.unwrap();
+    let (mut last, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     assert_eq!(last.renew(Money::from_usd(0.01)).await.unwrap_err().error().status, 402);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_request_keeps_one_place_whatever_calls_it_makes() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (accounts, key) = (accounts(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
-    let (mut first, _) = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
-    first.make_way(Money(0));
-    let asides = join_all((0..4).map(|_| accounts.reserve_aside(&key, need(0, 0.1)))).now_or_never().unwrap();
+    let (quotas, key) = (quotas(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
+    let (mut first, _) = quotas.reserve(&key, need(0, 0.1)).await.unwrap();
+    first.release_budget(Money(0));
+    let asides = join_all((0..4).map(|_| quotas.reserve_for_side_call(&key, need(0, 0.1)))).now_or_never().unwrap();
     assert!(asides.iter().all(Result::is_ok));
-    let _second = accounts.reserve(&key, need(0, 0.1)).await.unwrap();
-    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+    let _second = quotas.reserve(&key, need(0, 0.1)).await.unwrap();
+    assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, Some((429, 1)));
 
     first.renew(Money(0)).now_or_never().unwrap().unwrap();
-    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((429, 1)));
+    assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, Some((429, 1)));
     drop(first);
-    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, None);
+    assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_request_pays_for_its_calls_before_it_makes_way() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (accounts, key) = (accounts(), key(Grant { budget, ..Grant::default() }));
-    let (mut request, _) = accounts.reserve(&key, need(0, 1.0)).await.unwrap();
-    request.make_way(Money::from_usd(1.0));
-    assert_eq!(refusal(&accounts, &key, need(0, 0.1)).await, Some((402, 0)));
+    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
+    let (mut request, _) = quotas.reserve(&key, need(0, 1.0)).await.unwrap();
+    request.release_budget(Money::from_usd(1.0));
+    assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, Some((402, 0)));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
-    let (mut books, yesterday) = (Books::default(), period(Per::Day, unix_millis() - Day::MILLIS));
-    books.limits = Limits { budget: Some((Money(100), yesterday)), ..Limits::default() };
-    books.settle(None, 0, Money(7));
-    let report = books.report(&"k".into(), 1, books.present_limits());
+    let (mut state, yesterday) = (QuotaState::default(), period(Per::Day, unix_millis() - Day::MILLIS));
+    state.limits = Limits { budget: Some((Money(100), yesterday)), ..Limits::default() };
+    state.settle(None, 0, Money(7));
+    let report = state.report(&"k".into(), 1, state.present_limits());
     assert_eq!((report.spent, report.limits.budget.map(|(_, period)| period.first)), (Money(7), yesterday.end));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
-    let mut books = Books::default();
-    books.limits.concurrency = Some(1);
-    books.unreported([Hold::default()]);
+    let mut state = QuotaState::default();
+    state.limits.concurrency = Some(1);
+    state.unreported([Hold::default()]);
     advance(Duration::from_secs(3600)).await;
-    assert!(books.is_active());
-    assert_eq!(books.report(&"k".into(), 1, books.limits).released.len(), 1);
-    assert!(!books.is_active());
+    assert!(state.is_active());
+    assert_eq!(state.report(&"k".into(), 1, state.limits).released.len(), 1);
+    assert!(!state.is_active());
 }
 
 /// It takes every call, and answers none.
@@ -172,18 +179,18 @@ impl Coordinator for Stalled {
 
 #[tokio::test(start_paused = true)]
 async fn a_keys_first_claim_is_released_if_it_is_cancelled_before_its_verdict() {
-    let (accounts, _) = Accounts::new(1, None, Some(Arc::new(Stalled)));
+    let (quotas, _) = Quotas::new(1, None, Some(Arc::new(Stalled)));
     let key = key(Grant { concurrency: Some(1), ..Grant::default() });
-    assert!(accounts.reserve(&key, need(0, 0.0)).now_or_never().is_none());
-    let report = accounts.active()[0].books().report(&key.name, 1, limits_of(&key.grant));
+    assert!(quotas.reserve(&key, need(0, 0.0)).now_or_never().is_none());
+    let report = quotas.active()[0].state().report(&key.name, 1, limits_of(&key.grant));
     assert_eq!(report.released.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_budget_whose_spending_is_unknown_fails_closed() {
     let key = key(Grant { budget: Some(Budget { usd: 1.0, per: Per::Day }), ..Grant::default() });
-    let closed = Need { fail_open: false, ..need(0, 0.1) };
-    assert_eq!(refusal(&accounts(), &key, closed).now_or_never(), Some(Some((503, 1))));
+    let closed = QuotaRequest { fail_open: false, ..need(0, 0.1) };
+    assert_eq!(refusal(&quotas(), &key, closed).now_or_never(), Some(Some((503, 1))));
 }
 
 #[test]

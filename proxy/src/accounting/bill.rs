@@ -2,7 +2,7 @@
 
 use waypost_providers::{Api, Usage};
 use waypost_registry::store::Money;
-use waypost_routing::{Attempt, Used};
+use waypost_routing::{Attempt, AttemptCost};
 
 use crate::accounting::record::{CacheUse, Record};
 
@@ -36,7 +36,7 @@ impl Bill {
         bill
     }
 
-    fn add(&mut self, attempt: &Attempt, Used { usage, estimated, cost }: Used) {
+    fn add(&mut self, attempt: &Attempt, AttemptCost { usage, estimated, cost }: AttemptCost) {
         if usage.cache_read > 0
             && let Some(prices) = attempt.target.prices()
         {
@@ -51,7 +51,7 @@ impl Bill {
 }
 
 impl Record {
-    pub(crate) fn used_by(&self, attempt: &Attempt) -> Option<Used> {
+    pub(crate) fn used_by(&self, attempt: &Attempt) -> Option<AttemptCost> {
         attempt.used(&self.trail.size).filter(|_| self.api != Api::CountTokens)
     }
 }

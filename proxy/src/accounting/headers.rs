@@ -25,8 +25,8 @@ impl Record {
             let providers = self.provider_request_id().and_then(|id| HeaderValue::from_str(id).ok());
             headers.push((MESSAGES_REQUEST_ID, providers.unwrap_or_else(|| self.admitted.id.clone())));
         }
-        if let Some(allowance) = &self.allowance {
-            allowance.headers().for_each(|header| headers.push(header));
+        if let Some(rate_limits) = &self.rate_limits {
+            rate_limits.headers().for_each(|header| headers.push(header));
         }
         headers
     }

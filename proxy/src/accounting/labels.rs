@@ -9,9 +9,9 @@ static OTHER: LazyLock<Arc<str>> = LazyLock::new(|| "other".into());
 
 /// The values that a label may take: the first `MAX` that earn a place. All others are `other`.
 #[derive(Default)]
-pub(crate) struct Capped<const MAX: usize>(ArcSwap<HashSet<Arc<str>>>);
+pub(crate) struct LabelSet<const MAX: usize>(ArcSwap<HashSet<Arc<str>>>);
 
-impl<const MAX: usize> Capped<MAX> {
+impl<const MAX: usize> LabelSet<MAX> {
     pub(crate) fn get(&self, value: &str) -> Option<Arc<str>> {
         self.0.load().get(value).cloned()
     }

@@ -17,7 +17,7 @@ use tokio::{
 };
 use waypost_registry::store::{Batch, Database, Day, Entry, StoreError, WriterId, unix_millis};
 
-use crate::accounting::labels::Capped;
+use crate::accounting::labels::LabelSet;
 
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_BATCH: usize = 4096;
@@ -27,10 +27,10 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) struct Ledger {
     /// Callers choose these names, and each gets daily totals that are kept for good.
-    pub(crate) surfaces: Capped<100>,
-    pub(crate) models: Capped<1000>,
+    pub(crate) surfaces: LabelSet<100>,
+    pub(crate) models: LabelSet<1000>,
     /// Models that have only ever failed. They are counted apart, so that they can't crowd out those that answer.
-    pub(crate) failed_models: Capped<1000>,
+    pub(crate) failed_models: LabelSet<1000>,
     queue: mpsc::Sender<Entry>,
     queued: AtomicU64,
     dropped: AtomicU64,
@@ -52,9 +52,9 @@ impl Ledger {
         tokio::spawn(write(database.clone(), writer, entries, backlog.clone(), progress));
         tokio::spawn(prune(database, keep));
         Self {
-            surfaces: Capped::default(),
-            models: Capped::default(),
-            failed_models: Capped::default(),
+            surfaces: LabelSet::default(),
+            models: LabelSet::default(),
+            failed_models: LabelSet::default(),
             queue,
             dropped: AtomicU64::new(0),
             queued: AtomicU64::new(0),

@@ -7,18 +7,20 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use http::StatusCode;
 use opentelemetry::trace::SpanKind;
 use tokio::time::Instant;
-use waypost_auth::Allowance;
+use waypost_auth::RateLimits;
 use waypost_providers::{Api, ApiError, Inbound, ids::stable_hash};
-use waypost_routing::{Answer, Attempt, Body, Exhausted, Live, MemoryPermit, Plan, Size, Source, Target, Trail};
+use waypost_routing::{
+    Answer, Attempt, AttemptLog, Body, Exhausted, MemoryPermit, Plan, RequestSize, ResponseStream, Source, Target,
+};
 
 use crate::{
     accounting::bill::Bill,
     caches::{
         affinity::Conversation,
-        responses::{Keeping, Kept},
+        responses::{CacheEntry, CacheWriter},
     },
-    hooks::observer::Watcher,
-    pipeline::{authenticate::Admitted, options::Wishes},
+    hooks::observer::CallObserver,
+    pipeline::{authenticate::RequestContext, options::RequestOptions},
     telemetry::traces::Span,
 };
 
@@ -58,17 +60,17 @@ impl Outcome {
 
 pub(crate) struct Record {
     pub(crate) api: Api,
-    pub(crate) admitted: Admitted,
+    pub(crate) admitted: RequestContext,
     pub(crate) outcome: Outcome,
     pub(crate) streams: bool,
-    pub(crate) trail: Trail,
+    pub(crate) trail: AttemptLog,
     pub(crate) started: Instant,
     /// When its body had been read.
     pub(crate) read_at: Instant,
     pub(crate) refusal: Option<&'static str>,
     pub(crate) first_token: Option<Duration>,
     pub(crate) bill: Bill,
-    pub(crate) allowance: Option<Allowance>,
+    pub(crate) rate_limits: Option<RateLimits>,
     pub(crate) conversation: Option<Conversation>,
     /// How long the trail was when its stream was last resumed.
     pub(crate) resumed_at: usize,
@@ -81,7 +83,7 @@ pub(crate) struct Record {
     pub(crate) plugin: Option<Arc<str>>,
     pub(crate) purpose: String,
     /// The hooks that want the answer, and as much of it as has been sent, unless that is too much to keep.
-    pub(crate) watcher: Option<(Arc<Watcher>, Option<Vec<u8>>)>,
+    pub(crate) watcher: Option<(Arc<CallObserver>, Option<Vec<u8>>)>,
     pub(crate) changes: Vec<Cow<'static, str>>,
     /// Of a stream that broke. The attempts say why.
     pub(crate) error_code: Option<&'static str>,
@@ -94,14 +96,14 @@ pub(crate) struct Record {
 
 pub(crate) enum CacheUse {
     Unused,
-    Miss(Option<Box<Keeping>>),
-    Hit(Arc<Kept>),
+    Miss(Option<Box<CacheWriter>>),
+    Hit(Arc<CacheEntry>),
 }
 
 impl Record {
-    pub(crate) fn new(api: Api, admitted: Admitted) -> Box<Self> {
+    pub(crate) fn new(api: Api, admitted: RequestContext) -> Box<Self> {
         admitted.gateway.telemetry.metrics.in_flight.add(1);
-        let (started, mut trail) = (Instant::now(), Trail::default());
+        let (started, mut trail) = (Instant::now(), AttemptLog::default());
         (trail.caller, trail.memory) = (stable_hash(&[admitted.caller.owner()]), Some(admitted.memory()));
         Box::new(Self {
             api,
@@ -115,7 +117,7 @@ impl Record {
             span: None,
             first_token: None,
             bill: Bill::default(),
-            allowance: None,
+            rate_limits: None,
             conversation: None,
             resumed_at: 0,
             is_settled: false,
@@ -140,23 +142,23 @@ impl Record {
         self.is_discarded = true;
     }
 
-    pub(crate) fn asked(&mut self, wishes: &mut Wishes) {
+    pub(crate) fn asked(&mut self, options: &mut RequestOptions) {
         self.read_at = Instant::now();
         let describe = || (format!("waypost {}", self.api.name()), Vec::new());
         self.span =
-            self.admitted.gateway.telemetry.traces.start(&mut wishes.trace, SpanKind::Server, self.started, describe);
+            self.admitted.gateway.telemetry.traces.start(&mut options.trace, SpanKind::Server, self.started, describe);
         (self.surface, self.plugin, self.purpose) =
-            (wishes.surface.clone(), wishes.plugin.clone(), wishes.purpose.clone());
+            (options.surface.clone(), options.plugin.clone(), options.purpose.clone());
     }
 
-    pub(crate) fn watched_by(&mut self, watcher: Arc<Watcher>) {
+    pub(crate) fn watched_by(&mut self, watcher: Arc<CallObserver>) {
         self.watcher = watcher.wants_answer().then(|| (watcher.clone(), Some(Vec::new())));
         self.trail.watcher = Some(Box::new(move |attempts| watcher.attempted(attempts)));
     }
 
     pub(crate) fn read(&mut self, inbound: &Inbound) {
         self.streams = inbound.streams();
-        self.trail.size = Size::of(inbound);
+        self.trail.size = RequestSize::of(inbound);
         self.trail.size.is_budgeted = self.admitted.caller.key().is_some_and(|key| key.grant.budget.is_some());
         self.prompt = self.admitted.runtime.settings.ledger.prompts.then(|| inbound.bytes().clone());
     }
@@ -170,11 +172,11 @@ impl Record {
         (self.source, self.task) = (Some(plan.source), plan.task.clone());
     }
 
-    pub(crate) fn missed_cache(&mut self, keeping: Keeping) {
+    pub(crate) fn missed_cache(&mut self, keeping: CacheWriter) {
         self.cache = CacheUse::Miss(Some(Box::new(keeping)));
     }
 
-    pub(crate) fn hit_cache(&mut self, kept: Arc<Kept>) {
+    pub(crate) fn hit_cache(&mut self, kept: Arc<CacheEntry>) {
         self.relayed(&kept.bytes);
         (self.status, self.changes) = (Some(StatusCode::OK), kept.changes.clone());
         self.cache = CacheUse::Hit(kept);
@@ -200,7 +202,7 @@ impl Record {
     }
 
     /// It settles before it gives the last events, so that the client's next request finds this one paid for.
-    pub(crate) async fn next_events(&mut self, live: &mut Live) -> Option<Bytes> {
+    pub(crate) async fn next_events(&mut self, live: &mut ResponseStream) -> Option<Bytes> {
         let events = live.next(&mut self.trail).await;
         if self.is_settled {
             return events;

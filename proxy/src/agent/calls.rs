@@ -6,14 +6,14 @@ use waypost_registry::{ToolOutput, TurnEvent};
 
 use crate::agent::{
     Agent, Step,
-    tools::{self, Offer},
+    tools::{self, GrantedTool},
 };
 
 const MAX_CALLS_A_ROUND: usize = 32;
 const MAX_RESULT_BYTES: usize = 256 << 10;
 
 impl Agent {
-    pub(super) fn offer(&self, call: &Value) -> Option<&Offer> {
+    pub(super) fn offer(&self, call: &Value) -> Option<&GrantedTool> {
         self.offers.get(call["function"]["name"].as_str()?)
     }
 
@@ -50,7 +50,7 @@ impl Agent {
                 allowed.await.unwrap_or(false)
             }
         };
-        let (origin, id) = (self.wishes.origin(&self.admitted.caller), call["id"].as_str().unwrap_or_default());
+        let (origin, id) = (self.options.origin(&self.admitted.caller), call["id"].as_str().unwrap_or_default());
         let output = tools::call(&self.admitted.gateway, offer, id, arguments, &origin, permit).await;
         output.unwrap_or_else(|error| ToolOutput::error(json!({"error": error.message}).to_string()))
     }

@@ -14,7 +14,7 @@ use waypost_registry::{
     Completed, Completion, HookPoint, Host, Origin, Registries, Tool, ToolOutput, ToolProvider, TurnEvent,
     store::Database,
 };
-use waypost_routing::{Ask, Body};
+use waypost_routing::{Body, RouteQuery};
 
 use crate::{
     accounting::record::Record,
@@ -24,19 +24,20 @@ use crate::{
     hooks::Hooks,
     pipeline::{
         Turn,
-        authenticate::{Admitted, request_id},
-        options::Wishes,
+        authenticate::{RequestContext, request_id},
+        options::RequestOptions,
     },
 };
 
 pub(crate) struct GatewayHost(pub(crate) Arc<Gateway>);
 
 impl GatewayHost {
-    fn admit(&self, request: Completion) -> (Admitted, Wishes, Value) {
+    fn admit(&self, request: Completion) -> (RequestContext, RequestOptions, Value) {
         let Completion { body, provider, timeout, purpose, origin } = request;
-        let wishes = Wishes { provider: provider.map(Arc::from), timeout, purpose, ..Wishes::of(&origin) };
+        let options =
+            RequestOptions { provider: provider.map(Arc::from), timeout, purpose, ..RequestOptions::of(&origin) };
         let (gateway, id) = (self.0.clone(), request_id(&HeaderMap::new()));
-        (Admitted { runtime: gateway.runtime(), gateway, caller: origin.caller, id }, wishes, body)
+        (RequestContext { runtime: gateway.runtime(), gateway, caller: origin.caller, id }, options, body)
     }
 }
 
@@ -64,8 +65,12 @@ impl Host for GatewayHost {
         model: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Vec<[Arc<str>; 2]>, ApiError>> {
         async move {
-            let plan =
-                self.0.runtime().snapshot.plan(&Ask { provider, model, models: Some(&[]), ..Ask::default() }).await?;
+            let plan = self
+                .0
+                .runtime()
+                .snapshot
+                .plan(&RouteQuery { provider, model, models: Some(&[]), ..RouteQuery::default() })
+                .await?;
             Ok(plan.targets.iter().map(|target| [target.provider.id.clone(), target.base_url().into()]).collect())
         }
         .boxed()
@@ -76,21 +81,21 @@ impl Host for GatewayHost {
     }
 
     fn complete(&self, request: Completion) -> BoxFuture<'_, Result<Completed, ApiError>> {
-        let (admitted, wishes, body) = self.admit(request);
-        async move { complete(admitted, &body, wishes).await }.boxed()
+        let (admitted, options, body) = self.admit(request);
+        async move { complete(admitted, &body, options).await }.boxed()
     }
 
     fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
-        let (admitted, wishes, body) = self.admit(request);
-        match Agent::new(admitted, wishes, body, tools) {
+        let (admitted, options, body) = self.admit(request);
+        match Agent::new(admitted, options, body, tools) {
             Ok(agent) => events(agent.alone()),
             Err(error) => stream::iter([TurnEvent::End(Err(error))]).boxed(),
         }
     }
 
     fn attend(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent> {
-        let (admitted, wishes, body) = self.admit(request);
-        events(Agent::attended(admitted, wishes, body, own))
+        let (admitted, options, body) = self.admit(request);
+        events(Agent::attended(admitted, options, body, own))
     }
 
     fn tell(&self, point: HookPoint, arguments: Value, origin: &Origin) {
@@ -130,10 +135,14 @@ fn events(agent: Agent) -> BoxStream<'static, TurnEvent> {
 }
 
 /// A chat call that Waypost makes on a caller's behalf, with a record of its own.
-pub(crate) async fn complete(admitted: Admitted, request: &Value, wishes: Wishes) -> Result<Completed, ApiError> {
+pub(crate) async fn complete(
+    admitted: RequestContext,
+    request: &Value,
+    options: RequestOptions,
+) -> Result<Completed, ApiError> {
     let streams = || ApiError::new(StatusCode::BAD_REQUEST, "invalid_type", "`stream` must be false.");
     let inbound = Inbound::parse(Api::Chat, request.to_string().into(), &HeaderMap::new())?;
-    let turn = Turn::run(Record::new(Api::Chat, admitted), inbound, wishes).await;
+    let turn = Turn::run(Record::new(Api::Chat, admitted), inbound, options).await;
     let (record, outcome) = turn.map_err(|refused| refused.error)?;
     let Body::Whole(bytes) = outcome.map_err(|exhausted| exhausted.error)?.body else { return Err(streams()) };
     let (provider, model) = record.target().map(|it| (it.provider.id.clone(), it.model.clone())).unwrap_or_default();

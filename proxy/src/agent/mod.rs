@@ -17,7 +17,7 @@ use opentelemetry::{KeyValue, trace::SpanKind};
 use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::Instant};
-use waypost_auth::Allowance;
+use waypost_auth::RateLimits;
 use waypost_providers::{Api, ApiError, Inbound, answer_as_chat};
 use waypost_registry::{Completed, ToolProvider, TurnEvent, store::Money};
 use waypost_routing::{Body, Exhausted};
@@ -25,9 +25,9 @@ use wildmatch::WildMatch;
 
 use crate::{
     accounting::record::Record,
-    agent::tools::Offer,
+    agent::tools::GrantedTool,
     endpoints::{respond::SHOULD_RETRY, stream::Streaming},
-    pipeline::{Turn, authenticate::Admitted, options::Wishes},
+    pipeline::{Turn, authenticate::RequestContext, options::RequestOptions},
 };
 
 const MAX_ROUNDS: usize = 10;
@@ -36,10 +36,10 @@ const MAX_ATTENDED_ROUNDS: usize = 100;
 const MAX_ROUND_BYTES: usize = 64 << 20;
 
 pub(crate) struct Agent {
-    admitted: Admitted,
-    wishes: Wishes,
+    admitted: RequestContext,
+    options: RequestOptions,
     request: Value,
-    offers: BTreeMap<String, Offer>,
+    offers: BTreeMap<String, GrantedTool>,
     /// A person is asked before each call.
     is_attended: bool,
     /// Whether a call to a tool that is not ours goes to the caller. If not, the model is told that there is none.
@@ -70,7 +70,12 @@ impl From<ApiError> for Halt {
 
 impl Agent {
     /// `wanted` are names and patterns. A tool that the request declares itself stays the caller's own.
-    pub(crate) fn new(admitted: Admitted, wishes: Wishes, request: Value, wanted: &[&str]) -> Result<Self, ApiError> {
+    pub(crate) fn new(
+        admitted: RequestContext,
+        options: RequestOptions,
+        request: Value,
+        wanted: &[&str],
+    ) -> Result<Self, ApiError> {
         let mut offers = tools::granted(&admitted.runtime.registries, &admitted.caller);
         if let Some(missing) = wanted.iter().find(|name| !name.contains('*') && !offers.contains_key(**name)) {
             return Err(tools::unknown(missing));
@@ -83,17 +88,25 @@ impl Agent {
             wanted.iter().any(|wanted| WildMatch::new(wanted).matches(name))
                 && declared.iter().all(|tool| tool["function"]["name"] != **name)
         });
-        Ok(Self::offering(admitted, wishes, request, offers))
+        Ok(Self::offering(admitted, options, request, offers))
     }
 
-    pub(crate) fn attended(admitted: Admitted, wishes: Wishes, request: Value, own: &[Arc<dyn ToolProvider>]) -> Self {
+    pub(crate) fn attended(
+        admitted: RequestContext,
+        options: RequestOptions,
+        request: Value,
+        own: &[Arc<dyn ToolProvider>],
+    ) -> Self {
         let mut offers = tools::granted(&admitted.runtime.registries, &admitted.caller);
         for provider in own {
             for tool in provider.tools() {
-                offers.insert(tool.name.clone(), Offer { tool, provider: provider.clone(), plugin: Arc::default() });
+                offers.insert(
+                    tool.name.clone(),
+                    GrantedTool { tool, provider: provider.clone(), plugin: Arc::default() },
+                );
             }
         }
-        Self { is_attended: true, ..Self::offering(admitted, wishes, request, offers).alone() }
+        Self { is_attended: true, ..Self::offering(admitted, options, request, offers).alone() }
     }
 
     /// For a caller that runs no tools itself.
@@ -101,16 +114,21 @@ impl Agent {
         Self { leaves_calls: false, ..self }
     }
 
-    fn offering(admitted: Admitted, wishes: Wishes, mut request: Value, offers: BTreeMap<String, Offer>) -> Self {
+    fn offering(
+        admitted: RequestContext,
+        options: RequestOptions,
+        mut request: Value,
+        offers: BTreeMap<String, GrantedTool>,
+    ) -> Self {
         let mut declared = request["tools"].as_array().cloned().unwrap_or_default();
-        declared.extend(offers.values().map(|Offer { tool, .. }| {
+        declared.extend(offers.values().map(|GrantedTool { tool, .. }| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
             json!({"type": "function", "function": function})
         }));
         if !declared.is_empty() {
             request["tools"] = declared.into();
         }
-        Self { admitted, wishes, request, offers, is_attended: false, leaves_calls: true }
+        Self { admitted, options, request, offers, is_attended: false, leaves_calls: true }
     }
 
     /// The loop runs only while this is read, and stops when it is dropped.
@@ -125,7 +143,7 @@ impl Agent {
         let (hidden, caller) = (self.admitted.gateway.hidden_rounds.clone(), self.admitted.caller.clone());
         let describe = || ("invoke_agent".to_owned(), vec![KeyValue::new("gen_ai.operation.name", "invoke_agent")]);
         let traces = &self.admitted.gateway.telemetry.traces;
-        let _span = traces.start(&mut self.wishes.trace, SpanKind::Server, Instant::now(), describe);
+        let _span = traces.start(&mut self.options.trace, SpanKind::Server, Instant::now(), describe);
         let history = hidden.restored(caller.owner(), self.request["messages"].take());
         let (mut added, mut so_far) = (Vec::new(), Completed { cost: Some(Money(0)), ..Completed::default() });
         let mut round = 0;
@@ -181,9 +199,9 @@ impl Agent {
 
     async fn ask(&self, steps: &mpsc::Sender<Step>, so_far: &mut Completed) -> Result<Value, Halt> {
         let inbound = Inbound::parse(Api::Chat, self.request.to_string().into(), &HeaderMap::new())?;
-        let turn = Turn::run(Record::new(Api::Chat, self.admitted.clone()), inbound, self.wishes.clone()).await;
+        let turn = Turn::run(Record::new(Api::Chat, self.admitted.clone()), inbound, self.options.clone()).await;
         let (mut record, outcome) = turn.map_err(|refused| Halt {
-            headers: refused.allowance.iter().flat_map(Allowance::headers).collect(),
+            headers: refused.rate_limits.iter().flat_map(RateLimits::headers).collect(),
             ..refused.error.into()
         })?;
         let headers: HeaderMap = record.headers().into_iter().collect();

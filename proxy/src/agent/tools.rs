@@ -20,19 +20,19 @@ use crate::{gateway::Gateway, hooks::Hooks};
 const MAX_DEPTH: u8 = 4;
 
 #[derive(Clone)]
-pub(crate) struct Offer {
+pub(crate) struct GrantedTool {
     pub(crate) tool: Arc<Tool>,
     pub(crate) provider: Arc<dyn ToolProvider>,
     pub(crate) plugin: Arc<str>,
 }
 
 /// In order of name, so that a prompt that lists them stays the same.
-pub(crate) fn granted(registries: &Registries, caller: &Caller) -> BTreeMap<String, Offer> {
+pub(crate) fn granted(registries: &Registries, caller: &Caller) -> BTreeMap<String, GrantedTool> {
     let mut offers = BTreeMap::new();
     for (name, provider) in registries.tool_providers.iter() {
         let plugin = registries.tool_providers.plugin_of(name).cloned().unwrap_or_default();
         for tool in provider.tools().into_iter().filter(|tool| caller.may_use(&tool.name)) {
-            offers.insert(tool.name.clone(), Offer { tool, provider: provider.clone(), plugin: plugin.clone() });
+            offers.insert(tool.name.clone(), GrantedTool { tool, provider: provider.clone(), plugin: plugin.clone() });
         }
     }
     offers
@@ -57,7 +57,7 @@ pub(crate) async fn call_by_name(
 /// `permit` has the last word, on the arguments as the hooks leave them.
 pub(crate) async fn call<F: Future<Output = bool>>(
     gateway: &Gateway,
-    offer: &Offer,
+    offer: &GrantedTool,
     call_id: &str,
     arguments: Value,
     origin: &Origin,

@@ -84,7 +84,7 @@ impl Pins {
                 self.insert(conversation.at(id, target), credential, is_first_turn);
             }
             if target.share.is_some() {
-                self.insert(conversation.name(id), target.mark(), is_first_turn);
+                self.insert(conversation.name(id), target.stable_id(), is_first_turn);
             }
         }
     }
@@ -105,5 +105,5 @@ fn of_first_turn(name: u64) -> u64 {
 }
 
 fn is_pooled(target: &Target) -> bool {
-    target.link().is_ok_and(|link| link.credentials.len() > 1)
+    target.client().is_ok_and(|client| client.credentials.len() > 1)
 }

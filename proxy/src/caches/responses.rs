@@ -14,14 +14,14 @@ use waypost_routing::{Plan, Target};
 const LARGEST_SHARE: usize = 16;
 const ENTRY_BYTES: usize = 512;
 
-type Question = [u8; 32];
+type CacheKey = [u8; 32];
 
 pub(crate) struct ResponseCache {
-    answers: Cache<Question, Arc<Kept>>,
+    answers: Cache<CacheKey, Arc<CacheEntry>>,
     max_answer_bytes: usize,
 }
 
-pub(crate) struct Kept {
+pub(crate) struct CacheEntry {
     pub(crate) target: Target,
     pub(crate) changes: Vec<Cow<'static, str>>,
     pub(crate) cost: Money,
@@ -30,16 +30,16 @@ pub(crate) struct Kept {
 }
 
 /// An answer on its way to a client, to be kept if it ends well.
-pub(crate) struct Keeping {
-    answers: Cache<Question, Arc<Kept>>,
-    question: Question,
+pub(crate) struct CacheWriter {
+    answers: Cache<CacheKey, Arc<CacheEntry>>,
+    question: CacheKey,
     room: usize,
     bytes: Vec<u8>,
 }
 
 impl ResponseCache {
     pub(crate) fn new(settings: &CacheSettings) -> Option<Self> {
-        let weigh = |_: &_, kept: &Arc<Kept>| u32::try_from(kept.bytes.len() + ENTRY_BYTES).unwrap_or(u32::MAX);
+        let weigh = |_: &_, kept: &Arc<CacheEntry>| u32::try_from(kept.bytes.len() + ENTRY_BYTES).unwrap_or(u32::MAX);
         let answers =
             Cache::builder().max_capacity(settings.max_bytes as u64).weigher(weigh).time_to_live(settings.ttl);
         settings
@@ -48,9 +48,9 @@ impl ResponseCache {
     }
 
     /// Headers choose targets too, so the plan is part of the question.
-    pub(crate) fn open(&self, caller: &str, inbound: &Inbound, plan: &Plan) -> Keeping {
+    pub(crate) fn open(&self, caller: &str, inbound: &Inbound, plan: &Plan) -> CacheWriter {
         let mut hash = Sha256::new();
-        let usable = plan.targets.iter().filter(|target| target.link().is_ok());
+        let usable = plan.targets.iter().filter(|target| target.client().is_ok());
         let targets = usable.flat_map(|target| [&*target.provider.id, &target.model]);
         for part in [caller, plan.task.as_deref().unwrap_or_default()].into_iter().chain(targets) {
             hash.update(part);
@@ -58,12 +58,12 @@ impl ResponseCache {
         }
         inbound.question(|bytes| hash.update(bytes));
         let question = hash.finalize().into();
-        Keeping { answers: self.answers.clone(), question, room: self.max_answer_bytes, bytes: Vec::new() }
+        CacheWriter { answers: self.answers.clone(), question, room: self.max_answer_bytes, bytes: Vec::new() }
     }
 }
 
-impl Keeping {
-    pub(crate) fn find(&self) -> Option<Arc<Kept>> {
+impl CacheWriter {
+    pub(crate) fn find(&self) -> Option<Arc<CacheEntry>> {
         self.answers.get(&self.question)
     }
 
@@ -75,8 +75,12 @@ impl Keeping {
     }
 
     pub(crate) fn finish(self, target: &Target, changes: &[Cow<'static, str>], cost: Money) {
-        let kept =
-            Kept { target: target.clone(), changes: changes.into(), cost, bytes: self.bytes.into_boxed_slice().into() };
+        let kept = CacheEntry {
+            target: target.clone(),
+            changes: changes.into(),
+            cost,
+            bytes: self.bytes.into_boxed_slice().into(),
+        };
         self.answers.insert(self.question, Arc::new(kept));
     }
 }

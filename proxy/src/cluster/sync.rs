@@ -22,7 +22,7 @@ const KEYS_CHANGED: &str = "keys";
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// In case a process died between changing a key and saying so.
 const READ_KEYS_EVERY: Duration = Duration::from_secs(60);
-const FIRST_POLL_PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_POLL_TIMEOUT: Duration = Duration::from_secs(3);
 /// Long enough for every poller to have seen it.
 const BRIEFLY_MILLIS: i64 = 60_000;
 
@@ -120,7 +120,7 @@ pub(crate) async fn load_keys(gateway: &Gateway) -> Result<(), StoreError> {
 /// Returns after the first poll, so that a server starts out knowing its keys.
 pub(crate) async fn keep_up(gateway: Arc<Gateway>, mut outbox: mpsc::Receiver<Notice>) {
     let mut poller = Poller { gateway: gateway.clone(), keys_read: None, seen: HashSet::new(), failing: false };
-    timeout(FIRST_POLL_PATIENCE, poller.poll()).await.ok();
+    timeout(FIRST_POLL_TIMEOUT, poller.poll()).await.ok();
     tokio::spawn(async move {
         let polling = async {
             loop {
@@ -154,7 +154,7 @@ async fn listen(gateway: &Gateway) {
 
 fn adopt(gateway: &Gateway, posted: Posted) {
     if posted.from != gateway.stores.writer {
-        gateway.walker.health.adopt(posted.notice);
+        gateway.failover.health.adopt(posted.notice);
     }
 }
 

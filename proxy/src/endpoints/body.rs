@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use waypost_providers::{ApiError, ids::stable_hash};
 use waypost_routing::{MemoryPermit, MemoryShare};
 
-use crate::pipeline::authenticate::Admitted;
+use crate::pipeline::authenticate::RequestContext;
 
 /// How long a client may go quiet in the middle of its body, and how far it may fall behind the slowest pace.
 const STALL: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ const EARNEST: usize = 8;
 /// HTTP's own limit, from RFC 9659.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-impl Admitted {
+impl RequestContext {
     pub(crate) fn memory(&self) -> MemoryShare {
         let (budget, capacity) = (self.gateway.memory.clone(), self.runtime.settings.server.max_buffered_bytes);
         MemoryShare { budget, capacity, key: self.caller.key().map(|_| stable_hash(&[self.caller.owner()])) }
@@ -33,7 +33,7 @@ impl Admitted {
 }
 
 pub(crate) async fn read(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     headers: &HeaderMap,
     body: Body,
     limit: usize,
@@ -43,7 +43,7 @@ pub(crate) async fn read(
 
 /// For a caller that will keep more than the bytes, and grows their permit by that much.
 pub(crate) async fn read_with_permit(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     headers: &HeaderMap,
     body: Body,
     limit: usize,

@@ -10,20 +10,20 @@ use waypost_routing::Body;
 use crate::{
     accounting::record::Record,
     endpoints::{body, respond, stream},
-    pipeline::{Turn, Walked, authenticate::Admitted, options::Wishes},
+    pipeline::{Turn, Walked, authenticate::RequestContext, options::RequestOptions},
 };
 
-pub(crate) async fn run(api: Api, admitted: Admitted, request: Request) -> Response {
+pub(crate) async fn run(api: Api, admitted: RequestContext, request: Request) -> Response {
     let mut record = Record::new(api, admitted.clone());
-    let (inbound, mut wishes) = match read(api, &admitted, request).await {
+    let (inbound, mut options) = match read(api, &admitted, request).await {
         Ok(read) => read,
         Err(error) => return respond::error(api, &record.refused(error)),
     };
-    if let Some(tools) = wishes.tools.take() {
+    if let Some(tools) = options.tools.take() {
         record.discard();
-        return crate::endpoints::tool_loop::respond(admitted, inbound, wishes, &tools).boxed().await;
+        return crate::endpoints::tool_loop::respond(admitted, inbound, options, &tools).boxed().await;
     }
-    let (streams, mut walking) = (inbound.streams(), Turn::run(record, inbound, wishes).boxed());
+    let (streams, mut walking) = (inbound.streams(), Turn::run(record, inbound, options).boxed());
     let walked = admitted.gateway.unless_cut_off(&mut walking);
     // Headers wait for the first content, so that they can tell the route and a failure can have its own status.
     let walked =
@@ -36,13 +36,13 @@ pub(crate) async fn run(api: Api, admitted: Admitted, request: Request) -> Respo
     }
 }
 
-async fn read(api: Api, admitted: &Admitted, request: Request) -> Result<(Inbound, Wishes), ApiError> {
+async fn read(api: Api, admitted: &RequestContext, request: Request) -> Result<(Inbound, RequestOptions), ApiError> {
     let (Parts { headers, .. }, body) = request.into_parts();
     let (body, permit) =
         body::read_with_permit(admitted, &headers, body, admitted.runtime.settings.server.max_body_bytes).await?;
     let inbound = Inbound::parse(api, body, &headers)?;
     permit.grow(inbound.index_bytes())?;
-    Ok((inbound, Wishes::read(&headers)?))
+    Ok((inbound, RequestOptions::read(&headers)?))
 }
 
 fn answer(api: Api, (record, outcome): Walked) -> Response {

@@ -22,7 +22,7 @@ use http::{HeaderMap, StatusCode, header};
 use serde_json::json;
 use waypost_providers::{Api, ApiError};
 
-use crate::pipeline::authenticate::Admitted;
+use crate::pipeline::authenticate::RequestContext;
 
 const MODEL_ROUTES: [(&str, Api); 6] = [
     ("/v1/chat/completions", Api::Chat),
@@ -67,7 +67,10 @@ pub(crate) fn model_api(path: &str) -> Option<Api> {
     MODEL_ROUTES.into_iter().find(|(route, _)| *route == path).map(|(_, api)| api)
 }
 
-async fn metrics(Extension(Admitted { gateway, runtime, .. }): Extension<Admitted>, headers: HeaderMap) -> Response {
+async fn metrics(
+    Extension(RequestContext { gateway, runtime, .. }): Extension<RequestContext>,
+    headers: HeaderMap,
+) -> Response {
     match gateway.telemetry.render(runtime.keys.metrics_access(gateway.issued.load().as_deref(), &headers)) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => {
@@ -76,7 +79,7 @@ async fn metrics(Extension(Admitted { gateway, runtime, .. }): Extension<Admitte
     }
 }
 
-async fn not_found(Extension(admitted): Extension<Admitted>, request: Request) -> Response {
+async fn not_found(Extension(admitted): Extension<RequestContext>, request: Request) -> Response {
     let path = request.uri().path();
     if let Some(route) = registry::route_of(&admitted.runtime.registries, path) {
         return registry::hand_over(&*route, &admitted, request).await;

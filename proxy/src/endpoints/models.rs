@@ -7,11 +7,11 @@ use futures_util::future::join_all;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use waypost_providers::{Api, ApiError, ListedModel};
-use waypost_routing::{Ask, Chain, Provider, Snapshot, Target};
+use waypost_routing::{Chain, Provider, RouteQuery, Snapshot, Target};
 
 use crate::{
     endpoints::{dialect_of, extract::PathName, respond},
-    pipeline::authenticate::Admitted,
+    pipeline::authenticate::RequestContext,
 };
 
 pub struct ModelEntry {
@@ -36,8 +36,8 @@ pub async fn list_models(snapshot: &Snapshot) -> Vec<ModelEntry> {
     let configured =
         providers.iter().flat_map(|provider| provider.configured_models()).map(|model| Chain::Named(model.to_owned()));
     for chain in chains.chain(configured).collect::<Vec<_>>() {
-        if let Ok(plan) = snapshot.plan(&chain.ask()).await
-            && let Some(first) = plan.targets.iter().find(|target| target.link().is_ok())
+        if let Ok(plan) = snapshot.plan(&chain.query()).await
+            && let Some(first) = plan.targets.iter().find(|target| target.client().is_ok())
         {
             let owned_by = if *first.model == *chain.name() { &first.provider.id } else { "waypost" };
             entries.push(ModelEntry {
@@ -67,15 +67,15 @@ pub async fn list_models(snapshot: &Snapshot) -> Vec<ModelEntry> {
 }
 
 /// Those that the caller's key may ask for.
-async fn allowed_models(admitted: &Admitted) -> Vec<ModelEntry> {
+async fn allowed_models(admitted: &RequestContext) -> Vec<ModelEntry> {
     let snapshot = &admitted.runtime.snapshot;
     let entries = list_models(snapshot).await;
     let Some(names) = admitted.caller.key().and_then(|key| key.grant.models.as_deref()) else { return entries };
     let mut allowed = Vec::new();
     for entry in entries {
-        let ask = Ask { model: Some(&entry.id), no_fallback: true, ..Ask::default() };
-        if let Ok(plan) = snapshot.plan(&ask).await
-            && snapshot.allows(names, &ask, &plan.targets).await == [true]
+        let query = RouteQuery { model: Some(&entry.id), no_fallback: true, ..RouteQuery::default() };
+        if let Ok(plan) = snapshot.plan(&query).await
+            && snapshot.allows(names, &query, &plan.targets).await == [true]
         {
             allowed.push(entry);
         }
@@ -89,7 +89,7 @@ fn context_length(provider: &Provider, model: &str, live: Option<&ListedModel>) 
     provider.configured_info(model).context_length.or(live).or_else(|| provider.info(model).context_length)
 }
 
-pub(crate) async fn list(Extension(admitted): Extension<Admitted>, headers: HeaderMap) -> Response {
+pub(crate) async fn list(Extension(admitted): Extension<RequestContext>, headers: HeaderMap) -> Response {
     let (api, entries) = (dialect_of("", &headers), allowed_models(&admitted).await);
     let models: Vec<Value> = entries.iter().map(|entry| entry.in_dialect(api)).collect();
     let [first, last] = [entries.first(), entries.last()].map(|entry| entry.map(|entry| &entry.id));
@@ -100,13 +100,13 @@ pub(crate) async fn list(Extension(admitted): Extension<Admitted>, headers: Head
 }
 
 pub(crate) async fn retrieve(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(id): PathName,
     headers: HeaderMap,
 ) -> Response {
     let (api, snapshot) = (dialect_of("", &headers), &admitted.runtime.snapshot);
     // Any spelling that resolves to a listed model will do.
-    let plan = snapshot.plan(&Chain::Named(id.clone()).ask()).await;
+    let plan = snapshot.plan(&Chain::Named(id.clone()).query()).await;
     let resolved = plan.ok().and_then(|plan| Some(plan.targets.first()?.to_string())).filter(|_| !id.is_empty());
     match allowed_models(&admitted)
         .await

@@ -7,11 +7,11 @@ use axum::{
 use http::StatusCode;
 use serde_json::json;
 
-use crate::{endpoints::respond, gateway::Stage, pipeline::authenticate::Admitted};
+use crate::{endpoints::respond, gateway::ShutdownStage, pipeline::authenticate::RequestContext};
 
-pub(crate) async fn check(Extension(admitted): Extension<Admitted>) -> Response {
-    let Admitted { gateway, runtime, .. } = &admitted;
-    if gateway.has_reached(Stage::Unready) {
+pub(crate) async fn check(Extension(admitted): Extension<RequestContext>) -> Response {
+    let RequestContext { gateway, runtime, .. } = &admitted;
+    if gateway.has_reached(ShutdownStage::Unready) {
         return (StatusCode::SERVICE_UNAVAILABLE, respond::json(&json!({"status": "stopping"}))).into_response();
     }
     let Some(fault) = gateway.ledger_fault() else { return respond::json(&json!({"status": "ok"})) };

@@ -13,7 +13,7 @@ use waypost_registry::{Caller, Origin, Registries, Registry, Route};
 use crate::{
     agent::tools,
     endpoints::{body, extract::PathName, respond},
-    pipeline::{authenticate::Admitted, authorize, options::Wishes},
+    pipeline::{authenticate::RequestContext, authorize, options::RequestOptions},
 };
 
 /// What a caller can use, by kind. How Waypost itself is put together is for the operator alone.
@@ -31,7 +31,7 @@ pub fn describe(registries: &Registries, caller: &Caller) -> Map<String, Value> 
     }
 
     let has = |name: &str| caller.may_use(name);
-    let tools = tools::granted(registries, caller).into_values().map(|tools::Offer { tool, plugin, .. }| {
+    let tools = tools::granted(registries, caller).into_values().map(|tools::GrantedTool { tool, plugin, .. }| {
         json!({"name": tool.name, "plugin": plugin, "description": tool.description, "parameters": tool.parameters})
     });
     let mut kinds = vec![
@@ -78,11 +78,11 @@ pub fn describe(registries: &Registries, caller: &Caller) -> Map<String, Value> 
     kinds.into_iter().map(|(kind, entries)| (kind.to_owned(), entries)).collect()
 }
 
-pub(crate) async fn registry(Extension(admitted): Extension<Admitted>) -> Response {
+pub(crate) async fn registry(Extension(admitted): Extension<RequestContext>) -> Response {
     respond::json(&describe(&admitted.runtime.registries, &admitted.caller).into())
 }
 
-pub(crate) async fn one_kind(Extension(admitted): Extension<Admitted>, PathName(kind): PathName) -> Response {
+pub(crate) async fn one_kind(Extension(admitted): Extension<RequestContext>, PathName(kind): PathName) -> Response {
     let mut kinds = describe(&admitted.runtime.registries, &admitted.caller);
     let entries = kinds.remove(&kind).map(|entries| json!({"object": "list", "data": entries}));
     answer(entries.ok_or_else(|| {
@@ -91,7 +91,7 @@ pub(crate) async fn one_kind(Extension(admitted): Extension<Admitted>, PathName(
 }
 
 pub(crate) async fn call_tool(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(name): PathName,
     request: Request,
 ) -> Response {
@@ -104,7 +104,7 @@ pub(crate) async fn call_tool(
 }
 
 pub(crate) async fn run_command(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(name): PathName,
     request: Request,
 ) -> Response {
@@ -118,7 +118,7 @@ pub(crate) async fn run_command(
     answer(ran.await)
 }
 
-pub(crate) async fn read_skill(Extension(admitted): Extension<Admitted>, PathName(name): PathName) -> Response {
+pub(crate) async fn read_skill(Extension(admitted): Extension<RequestContext>, PathName(name): PathName) -> Response {
     let read = async {
         let skill = admitted.runtime.registries.skills.get(&name).filter(|_| admitted.caller.may_use(&name));
         let skill = skill.ok_or_else(|| missing(format!("skill `{name}`")))?;
@@ -133,7 +133,7 @@ pub(crate) fn route_of(registries: &Registries, path: &str) -> Option<Arc<dyn Ro
     registries.routes.iter().find(|(root, _)| covers(root)).map(|(_, route)| route.clone())
 }
 
-pub(crate) async fn hand_over(route: &dyn Route, admitted: &Admitted, request: Request) -> Response {
+pub(crate) async fn hand_over(route: &dyn Route, admitted: &RequestContext, request: Request) -> Response {
     let (origin, mut head, body) = match read(admitted, request).await {
         Ok(read) => read,
         Err(error) => return respond::error(Api::Chat, &error),
@@ -145,14 +145,14 @@ pub(crate) async fn hand_over(route: &dyn Route, admitted: &Admitted, request: R
     response.map(|body| Body::from_stream(body.map(Ok::<_, Infallible>)))
 }
 
-async fn read(admitted: &Admitted, request: Request) -> Result<(Origin, Parts, Bytes), ApiError> {
+async fn read(admitted: &RequestContext, request: Request) -> Result<(Origin, Parts, Bytes), ApiError> {
     let (head, unread) = request.into_parts();
     let body = body::read(admitted, &head.headers, unread, admitted.runtime.settings.server.max_body_bytes).await?;
     authorize::count_request(admitted).await.map_err(|refused| refused.error)?;
-    Ok((Wishes::read(&head.headers)?.origin(&admitted.caller), head, body))
+    Ok((RequestOptions::read(&head.headers)?.origin(&admitted.caller), head, body))
 }
 
-async fn read_json(admitted: &Admitted, request: Request) -> Result<(Origin, Value), ApiError> {
+async fn read_json(admitted: &RequestContext, request: Request) -> Result<(Origin, Value), ApiError> {
     let (origin, _, body) = read(admitted, request).await?;
     let json = serde_json::from_slice(if body.trim_ascii().is_empty() { b"{}" } else { &body });
     let unreadable =

@@ -6,7 +6,7 @@ use axum::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use serde_json::Value;
-use waypost_auth::Allowance;
+use waypost_auth::RateLimits;
 use waypost_providers::{Api, ApiError};
 use waypost_routing::Exhausted;
 
@@ -38,7 +38,7 @@ pub(crate) fn error(api: Api, error: &ApiError) -> Response {
 
 pub(crate) fn refused(api: Api, refused: &Refused) -> Response {
     let mut response = error(api, &refused.error);
-    response.headers_mut().extend(refused.allowance.iter().flat_map(Allowance::headers));
+    response.headers_mut().extend(refused.rate_limits.iter().flat_map(RateLimits::headers));
     response
 }
 

@@ -21,25 +21,25 @@ use tokio::{
 };
 use waypost_auth::Reservation;
 use waypost_providers::{Api, ApiError, sse};
-use waypost_routing::{Body, Live};
+use waypost_routing::{Body, ResponseStream};
 
 use crate::{
     accounting::record::Record,
-    gateway::{Gateway, Stage},
-    pipeline::{Refused, Walked, authenticate::Admitted},
+    gateway::{Gateway, ShutdownStage},
+    pipeline::{Refused, Walked, authenticate::RequestContext},
 };
 
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
 /// For a stream whose target is known, and told in the headers.
-pub(crate) fn committed(record: Box<Record>, live: Box<Live>) -> axum::body::Body {
+pub(crate) fn committed(record: Box<Record>, live: Box<ResponseStream>) -> axum::body::Body {
     body(record.api, &record.admitted.clone(), relayed(record, live))
 }
 
 /// For a stream whose headers could wait no longer. The route comes in a comment, and a failure as an error event.
 pub(crate) fn while_walking(
     api: Api,
-    admitted: &Admitted,
+    admitted: &RequestContext,
     walking: BoxFuture<'static, Result<Walked, Refused>>,
 ) -> axum::body::Body {
     let events = walking.map(move |walked| {
@@ -70,7 +70,7 @@ pub(crate) fn route_comment(headers: impl Iterator<Item = (HeaderName, HeaderVal
     sse::comment(&route.collect::<Vec<_>>().join(" "), out);
 }
 
-fn relayed(record: Box<Record>, live: Box<Live>) -> BoxStream<'static, Bytes> {
+fn relayed(record: Box<Record>, live: Box<ResponseStream>) -> BoxStream<'static, Bytes> {
     let next = |mut streaming: Streaming| async {
         let (record, live) = &mut *streaming;
         Some((record.next_events(live).await?, streaming))
@@ -79,8 +79,8 @@ fn relayed(record: Box<Record>, live: Box<Live>) -> BoxStream<'static, Bytes> {
 }
 
 /// A file that breaks off ends the body with an error, so that the client can't take a part for the whole.
-pub(crate) fn file(record: Box<Record>, live: Box<Live>) -> axum::body::Body {
-    let next = |(mut record, mut live): (Box<Record>, Box<Live>)| async {
+pub(crate) fn file(record: Box<Record>, live: Box<ResponseStream>) -> axum::body::Body {
+    let next = |(mut record, mut live): (Box<Record>, Box<ResponseStream>)| async {
         match record.next_events(&mut live).await {
             Some(bytes) => Ok(Some((bytes, (record, live)))),
             None => live.ending().unwrap_or(Ok(())).map(|()| None).map_err(ApiError::clone),
@@ -89,19 +89,19 @@ pub(crate) fn file(record: Box<Record>, live: Box<Live>) -> axum::body::Body {
     axum::body::Body::from_stream(stream::try_unfold((record, live), next))
 }
 
-pub(crate) type Streaming = ScopeGuard<(Box<Record>, Box<Live>), fn((Box<Record>, Box<Live>))>;
+pub(crate) type Streaming = ScopeGuard<(Box<Record>, Box<ResponseStream>), fn((Box<Record>, Box<ResponseStream>))>;
 
 /// If this is dropped before the stream's end, the stream is read on briefly, so that the record has its real cost.
-pub(crate) fn streaming(record: Box<Record>, live: Box<Live>) -> Streaming {
+pub(crate) fn streaming(record: Box<Record>, live: Box<ResponseStream>) -> Streaming {
     scopeguard::guard((record, live), |(mut record, mut live)| {
         let gateway = &record.admitted.gateway;
         if live.awaits_usage()
-            && !gateway.has_reached(Stage::CutOff)
+            && !gateway.has_reached(ShutdownStage::CutOff)
             && let Ok(runtime) = Handle::try_current()
             && let Ok(permit) = gateway.orphans.clone().try_acquire_owned()
         {
             let mut closing = gateway.closing.subscribe();
-            record.trail.reservation.iter_mut().for_each(Reservation::free_place);
+            record.trail.reservation.iter_mut().for_each(Reservation::free_slot);
             runtime.spawn(async move {
                 tokio::select! {
                     () = live.read_usage(&mut record.trail) => {}
@@ -127,7 +127,7 @@ fn kept_alive(mut events: BoxStream<'static, Bytes>, gap: Duration) -> impl Stre
 }
 
 /// Kept alive through silences, and ended with an error event if the server stops first.
-pub(crate) fn body(api: Api, admitted: &Admitted, events: BoxStream<'static, Bytes>) -> axum::body::Body {
+pub(crate) fn body(api: Api, admitted: &RequestContext, events: BoxStream<'static, Bytes>) -> axum::body::Body {
     let events = kept_alive(events, admitted.runtime.snapshot.policy.keep_alive);
     let next = move |state: Option<(Arc<Gateway>, _)>| async move {
         let (gateway, mut events) = state?;

@@ -14,10 +14,15 @@ use waypost_registry::Completed;
 use crate::{
     agent::{Agent, Halt, Step},
     endpoints::respond,
-    pipeline::{authenticate::Admitted, options::Wishes},
+    pipeline::{authenticate::RequestContext, options::RequestOptions},
 };
 
-pub(crate) async fn respond(admitted: Admitted, inbound: Inbound, wishes: Wishes, wanted: &str) -> Response {
+pub(crate) async fn respond(
+    admitted: RequestContext,
+    inbound: Inbound,
+    options: RequestOptions,
+    wanted: &str,
+) -> Response {
     let (api, streams) = (inbound.api(), inbound.streams());
     let request: Value = serde_json::from_slice(inbound.bytes()).unwrap_or_default();
     if api != Api::Chat || !request.is_object() {
@@ -27,7 +32,7 @@ pub(crate) async fn respond(admitted: Admitted, inbound: Inbound, wishes: Wishes
     let wants_usage = request["stream_options"]["include_usage"] == true;
     let wanted = wanted.split(',').map(str::trim).filter(|name| !name.is_empty());
     let wanted: Vec<_> = wanted.map(|name| if name == "all" { "*" } else { name }).collect();
-    let mut steps = match Agent::new(admitted.clone(), wishes, request, &wanted) {
+    let mut steps = match Agent::new(admitted.clone(), options, request, &wanted) {
         Ok(agent) => agent.steps(),
         Err(error) => return respond::error(api, &error),
     };

@@ -46,10 +46,10 @@ pub(crate) async fn watch(gateway: Arc<Gateway>) {
         "Tasks that are alive",
         Box::new(move |_| vec![(tasks.num_alive_tasks() as f64, Vec::new())]),
     );
-    let walker = gateway.walker.clone();
+    let failover = gateway.failover.clone();
     (gateway.telemetry.meter.u64_observable_counter("waypost.retries.refused"))
         .with_description("Retries and resumes that the retry budget refused")
-        .with_callback(move |observer| observer.observe(walker.retries_refused(), &[]))
+        .with_callback(move |observer| observer.observe(failover.retries_refused(), &[]))
         .build();
     let memory = gateway.memory.clone();
     (gateway.telemetry.meter.u64_observable_counter("waypost.memory.refusals"))
@@ -89,19 +89,19 @@ fn targets(gateway: &Gateway) -> Vec<Reading> {
     let (runtime, mut seen) = (gateway.runtime(), HashSet::new());
     let chains = runtime.snapshot.chains();
     let targets =
-        chains.iter().filter_map(|chain| runtime.snapshot.plan_offline(&chain.ask())).flat_map(|plan| plan.targets);
+        chains.iter().filter_map(|chain| runtime.snapshot.plan_offline(&chain.query())).flat_map(|plan| plan.targets);
     let reading = |target: waypost_routing::Target| {
-        let is_up = target.link().is_ok() && gateway.walker.health.rest_of(&target).is_none();
+        let is_up = target.client().is_ok() && gateway.failover.health.unavailable_for(&target).is_none();
         (u8::from(is_up).into(), labels(&[target.provider.id.clone(), target.model], &[]))
     };
     targets.filter(|target| seen.insert(target.to_string())).map(reading).collect()
 }
 
 fn credentials(gateway: &Gateway) -> Vec<Reading> {
-    let (runtime, troubles, mut readings) = (gateway.runtime(), gateway.walker.health.troubles(), Vec::new());
+    let (runtime, statuses, mut readings) = (gateway.runtime(), gateway.failover.health.statuses(), Vec::new());
     for provider in runtime.snapshot.providers().filter(|provider| provider.is_set_up()) {
         let state = |label: &Arc<str>| {
-            let own = troubles.iter().filter(|it| it.provider == *provider.id && it.credential.as_ref() == Some(label));
+            let own = statuses.iter().filter(|it| it.provider == *provider.id && it.credential.as_ref() == Some(label));
             let worst = own.map(|it| (it.revoked, it.resting_seconds > 0)).max().unwrap_or_default();
             if worst.0 {
                 "revoked"
@@ -112,7 +112,7 @@ fn credentials(gateway: &Gateway) -> Vec<Reading> {
             }
         };
         let states: Vec<_> =
-            provider.link.iter().flat_map(|link| &link.credentials).map(|it| state(&it.label)).collect();
+            provider.client.iter().flat_map(|client| &client.credentials).map(|it| state(&it.label)).collect();
         readings.extend(["ready", "cooling", "revoked"].map(|state| {
             let count = states.iter().filter(|other| **other == state).count();
             (count as f64, labels(std::slice::from_ref(&provider.id), &[("state", state)]))

@@ -20,11 +20,11 @@ use tokio::{
     sync::{Notify, Semaphore, mpsc, watch},
     time::timeout,
 };
-use waypost_auth::{Accounts, IssuedKeys};
+use waypost_auth::{IssuedKeys, Quotas};
 use waypost_config::ConfigError;
 use waypost_providers::ApiError;
 use waypost_registry::{Host, store::StoreError};
-use waypost_routing::{Health, MemoryBudget, Walker};
+use waypost_routing::{Failover, Health, MemoryBudget};
 
 use crate::{
     accounting::ledger::Ledger,
@@ -48,7 +48,7 @@ pub struct LostEntries(u64);
 
 /// How far a server has come in stopping.
 #[derive(Clone, Copy)]
-pub(crate) enum Stage {
+pub(crate) enum ShutdownStage {
     Unready = 1,
     Draining,
     CutOff,
@@ -58,14 +58,14 @@ pub struct Gateway {
     stage: AtomicU8,
     pub(crate) hidden_rounds: HiddenRounds,
     runtime: ArcSwap<Runtime>,
-    pub(crate) walker: Walker,
+    pub(crate) failover: Failover,
     /// Counts tokens. Many servers cannot, which must not count against their models.
-    pub(crate) counter: Walker,
+    pub(crate) counter: Failover,
     pub(crate) stores: Stores,
     /// `None` until the database has been read.
     pub(crate) issued: ArcSwapOption<IssuedKeys>,
     pub(crate) loading_keys: tokio::sync::Mutex<()>,
-    pub(crate) accounts: Arc<Accounts>,
+    pub(crate) quotas: Arc<Quotas>,
     pub(crate) ledger: Option<Ledger>,
     pub(crate) memory: MemoryBudget,
     pub(crate) stored_ids: Arc<StoredIds>,
@@ -89,19 +89,19 @@ impl Gateway {
         let (stores, settings) = (runtime.stores.clone(), runtime.settings.ledger.clone());
         let (notices, outbox) = mpsc::channel(256);
         let instance = format!("waypost-{:016x}", stores.writer);
-        let counter = Walker::default();
+        let counter = Failover::default();
         let ledger_database = stores.database.clone().filter(|_| settings.enabled);
-        let (accounts, reporting) = Accounts::new(stores.writer, ledger_database.clone(), stores.coordinator.clone());
+        let (quotas, reporting) = Quotas::new(stores.writer, ledger_database.clone(), stores.coordinator.clone());
         tokio::spawn(reporting);
         let gateway = Arc::new(Self {
             stage: AtomicU8::new(0),
             hidden_rounds: HiddenRounds::default(),
             runtime: ArcSwap::from_pointee(runtime),
-            walker: counter.with_health(Health::telling(notices)),
+            failover: counter.with_health(Health::with_listener(notices)),
             counter,
             issued: ArcSwapOption::empty(),
             loading_keys: Default::default(),
-            accounts,
+            quotas,
             ledger: ledger_database.map(|database| Ledger::start(database, stores.writer, settings.keep)),
             memory: MemoryBudget::default(),
             stored_ids: StoredIds::start(stores.database.clone()),
@@ -117,7 +117,7 @@ impl Gateway {
         });
         _ = tokio::join!(
             cluster::sync::keep_up(gateway.clone(), outbox),
-            timeout(STORE_TIMEOUT, gateway.accounts.recover())
+            timeout(STORE_TIMEOUT, gateway.quotas.recover())
         );
         tokio::spawn(gateway.clone().end_idle_sessions());
         tokio::spawn(alerts::watch_budgets(gateway.clone()));
@@ -146,17 +146,17 @@ impl Gateway {
         self.runtime.load_full()
     }
 
-    pub(crate) fn enter(&self, stage: Stage) {
+    pub(crate) fn enter(&self, stage: ShutdownStage) {
         self.stage.store(stage as u8, Ordering::Release);
     }
 
-    pub(crate) fn has_reached(&self, stage: Stage) -> bool {
+    pub(crate) fn has_reached(&self, stage: ShutdownStage) -> bool {
         self.stage.load(Ordering::Acquire) >= stage as u8
     }
 
     /// Nothing here wakes the caller: the server wakes every connection when it cuts them off.
     pub(crate) async fn unless_cut_off<T>(&self, mut work: impl Future<Output = T> + Unpin) -> Result<T, ApiError> {
-        let finished = poll_fn(|context| match self.has_reached(Stage::CutOff) {
+        let finished = poll_fn(|context| match self.has_reached(ShutdownStage::CutOff) {
             true => Poll::Ready(None),
             false => work.poll_unpin(context).map(Some),
         });
@@ -209,7 +209,7 @@ impl Gateway {
             if let Some(ledger) = &self.ledger {
                 timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();
             }
-            timeout(STORE_TIMEOUT, self.accounts.close()).await.ok();
+            timeout(STORE_TIMEOUT, self.quotas.close()).await.ok();
         };
         _ = tokio::join!(spending, timeout(FLUSH_TIMEOUT, self.stored_ids.flush()), self.telemetry.flush());
         match self.ledger.as_ref().map_or(0, |ledger| ledger.unwritten() + ledger.dropped()) {

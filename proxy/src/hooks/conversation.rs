@@ -3,7 +3,7 @@ use serde_json::{Value, value::RawValue};
 
 /// The conversation in OpenAI chat's form, whatever the client speaks.
 #[derive(Serialize)]
-pub(super) struct Talk {
+pub(super) struct ChatHistory {
     pub(super) turn_id: String,
     user_message: String,
     conversation_history: Box<RawValue>,
@@ -14,7 +14,7 @@ pub(super) struct Talk {
     pub(super) opens_turn: bool,
 }
 
-impl Talk {
+impl ChatHistory {
     pub(super) fn read(chat: &[u8], turn_id: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Request<'a> {

@@ -11,15 +11,15 @@ use waypost_registry::{HookPoint, Origin, Registries, store::unix_millis};
 use waypost_routing::Attempt;
 
 use crate::{
-    hooks::{Hooks, conversation::Talk},
-    pipeline::{authenticate::Admitted, options::Wishes},
+    hooks::{Hooks, conversation::ChatHistory},
+    pipeline::{authenticate::RequestContext, options::RequestOptions},
 };
 
 /// Arguments whose large parts stay as the text that they came as.
 #[derive(Serialize)]
 struct Beside<'a> {
     #[serde(flatten)]
-    talk: Option<&'a Talk>,
+    talk: Option<&'a ChatHistory>,
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<&'a RawValue>,
     #[serde(flatten)]
@@ -30,25 +30,25 @@ fn raw(body: &[u8]) -> Option<&RawValue> {
     serde_json::from_slice(body).ok()
 }
 
-pub(crate) struct Watcher {
+pub(crate) struct CallObserver {
     registries: Arc<Registries>,
     origin: Origin,
     api: Api,
-    talk: Talk,
+    talk: ChatHistory,
     request: Bytes,
     approx_input_tokens: u64,
     max_tokens: Option<u64>,
 }
 
 /// Whether a request goes through [`before_walk`].
-pub(crate) fn apply_to(admitted: &Admitted, wishes: &Wishes, api: Api) -> bool {
+pub(crate) fn apply_to(admitted: &RequestContext, options: &RequestOptions, api: Api) -> bool {
     let hooks = &admitted.runtime.registries.hooks;
     // A side call holds only text that the hooks saw in the request that it serves.
-    if (hooks.is_empty() && !admitted.gateway.sessions.may_hold_messages()) || wishes.is_side_call {
+    if (hooks.is_empty() && !admitted.gateway.sessions.may_hold_messages()) || options.is_side_call {
         return false;
     }
     let has_request_hook = || hooks.iter().any(|(_, hook)| hook.point == HookPoint::LlmRequest);
-    (wishes.is_callers_own() && is_conversation(api)) || (!wishes.in_request_hook && has_request_hook())
+    (options.is_callers_own() && is_conversation(api)) || (!options.in_request_hook && has_request_hook())
 }
 
 fn is_conversation(api: Api) -> bool {
@@ -56,7 +56,12 @@ fn is_conversation(api: Api) -> bool {
 }
 
 /// Gives the request as the `llm_request` hooks leave it.
-async fn screen(admitted: &Admitted, hooks: Hooks<'_>, inbound: Inbound, model: &str) -> Result<Inbound, ApiError> {
+async fn screen(
+    admitted: &RequestContext,
+    hooks: Hooks<'_>,
+    inbound: Inbound,
+    model: &str,
+) -> Result<Inbound, ApiError> {
     #[derive(Serialize)]
     struct Arguments<'a> {
         request: Cow<'a, RawValue>,
@@ -83,20 +88,20 @@ async fn screen(admitted: &Admitted, hooks: Hooks<'_>, inbound: Inbound, model: 
 
 /// Asks the hooks that a request waits for. It gives the request that they leave, and what tells them the rest.
 pub(crate) async fn before_walk(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     origin: Origin,
     mut inbound: Inbound,
     model: Arc<str>,
-) -> Result<(Inbound, Option<Arc<Watcher>>), ApiError> {
-    let (Admitted { gateway, runtime, .. }, api) = (admitted, inbound.api());
+) -> Result<(Inbound, Option<Arc<CallObserver>>), ApiError> {
+    let (RequestContext { gateway, runtime, .. }, api) = (admitted, inbound.api());
     let hooks = Hooks { registries: &runtime.registries, origin: &origin };
     inbound = screen(admitted, hooks, inbound, &model).await?;
     if origin.plugin.is_some() || !is_conversation(api) {
         return Ok((inbound, None));
     }
-    let Some(chat) = inbound.as_chat(gateway.walker.memory()) else { return Ok((inbound, None)) };
+    let Some(chat) = inbound.as_chat(gateway.failover.memory()) else { return Ok((inbound, None)) };
     // A provider might take what the hooks cannot be shown.
-    let talk = Talk::read(&chat, &String::from_utf8_lossy(admitted.id.as_bytes())).map_err(|error| {
+    let talk = ChatHistory::read(&chat, &String::from_utf8_lossy(admitted.id.as_bytes())).map_err(|error| {
         ApiError::new(StatusCode::BAD_REQUEST, "invalid_type", format!("The conversation cannot be read: {error}."))
     })?;
 
@@ -126,10 +131,13 @@ pub(crate) async fn before_walk(
     let (request, approx_input_tokens, max_tokens) =
         (inbound.bytes().clone(), inbound.estimate_tokens(), inbound.max_output());
     let registries = runtime.registries.clone();
-    Ok((inbound, Some(Arc::new(Watcher { registries, origin, api, talk, request, approx_input_tokens, max_tokens }))))
+    Ok((
+        inbound,
+        Some(Arc::new(CallObserver { registries, origin, api, talk, request, approx_input_tokens, max_tokens })),
+    ))
 }
 
-impl Watcher {
+impl CallObserver {
     /// Called as the last of the attempts begins, ends or is skipped.
     pub(crate) fn attempted(&self, attempts: &[Attempt]) {
         let Some((attempt, earlier)) = attempts.split_last() else { return };
@@ -196,11 +204,11 @@ impl Watcher {
         let Some(Attempt { target, started, .. }) = attempts.last() else { return };
         self.hooks().tell(point, || {
             let (now, seconds) = (unix_millis() as f64 / 1000.0, started.elapsed().as_secs_f64());
-            let (link, count) = (target.link().ok(), attempts.iter().filter(|attempt| attempt.was_called()).count());
+            let (client, count) = (target.client().ok(), attempts.iter().filter(|attempt| attempt.was_called()).count());
             let call = json!({
                 "api_request_id": format!("{}:{count}", self.talk.turn_id), "api_call_count": count,
-                "provider": target.provider.id, "model": target.model, "base_url": link.map(|link| link.base_url()),
-                "api_mode": link.map(|link| link.api_mode(self.api, &target.model)),
+                "provider": target.provider.id, "model": target.model, "base_url": client.map(|client| client.base_url()),
+                "api_mode": client.map(|client| client.api_mode(self.api, &target.model)),
                 "started_at": now - seconds, "ended_at": now, "api_duration": seconds,
             });
             let more = [call, own()]

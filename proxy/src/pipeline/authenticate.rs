@@ -24,7 +24,7 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 
 /// What every handler is given.
 #[derive(Clone)]
-pub(crate) struct Admitted {
+pub(crate) struct RequestContext {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) caller: Caller,

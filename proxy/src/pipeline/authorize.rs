@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 
 use http::StatusCode;
-use waypost_auth::Need;
+use waypost_auth::QuotaRequest;
 use waypost_config::Cost;
 use waypost_providers::{Api, ApiError, Inbound, Usage};
 use waypost_registry::{Key, store::Money};
-use waypost_routing::{Ask, Plan, Size, Target, ordinary_cost};
+use waypost_routing::{Plan, RequestSize, RouteQuery, Target, ordinary_cost};
 
 use crate::{
     gateway::runtime::Runtime,
-    pipeline::{Refused, authenticate::Admitted, vision},
+    pipeline::{Refused, authenticate::RequestContext, vision},
 };
 
 /// For what a provider adds to a prompt, such as its instructions for tools.
@@ -24,25 +24,25 @@ const HOSTED_WORK_USD: f64 = 1.0;
 pub(crate) async fn bar_forbidden(
     runtime: &Runtime,
     key: &Key,
-    ask: &Ask<'_>,
+    query: &RouteQuery<'_>,
     plan: &mut Plan,
 ) -> Result<(), ApiError> {
     let Some(names) = &key.grant.models else { return Ok(()) };
-    let allowed = runtime.snapshot.allows(names, ask, &plan.targets).await;
+    let allowed = runtime.snapshot.allows(names, query, &plan.targets).await;
     for (at, (target, _)) in plan.targets.iter_mut().zip(allowed).enumerate().filter(|(_, (_, allowed))| !allowed) {
         if at == 0 {
             let granted = if names.is_empty() { "no model".to_owned() } else { names.join(", ") };
             let message = format!("This key may not use {target}. It may use: {granted}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "model_not_allowed", message));
         }
-        target.bar("this key may not use it");
+        target.exclude("this key may not use it");
     }
     Ok(())
 }
 
 /// Holds the models that a request names inside, such as an advisor, to the key's list and budget, and notes their prices.
 pub(crate) async fn check_inner_models(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     api: Api,
     names: &[Cow<'_, str>],
     plan: &mut Plan,
@@ -55,13 +55,16 @@ pub(crate) async fn check_inner_models(
     for (at, target) in plan.targets.iter_mut().enumerate() {
         // A translation into another dialect leaves such fields out.
         let is_conversation = matches!(api, Api::Chat | Api::Responses | Api::Messages | Api::CountTokens);
-        if !target.link().is_ok_and(|link| !is_conversation || link.api_mode(api, &target.model) == api.api_mode()) {
+        if !target
+            .client()
+            .is_ok_and(|client| !is_conversation || client.api_mode(api, &target.model) == api.api_mode())
+        {
             continue;
         }
         let inner: Vec<_> = names.iter().map(|name| Target::new(&target.provider, name)).collect();
         target.inner_prices = inner.iter().filter_map(|it| it.prices().map(Cow::into_owned)).collect();
         let allowed = match grant.and_then(|grant| grant.models.as_deref()) {
-            Some(granted) => admitted.runtime.snapshot.allows(granted, &Ask::default(), &inner).await,
+            Some(granted) => admitted.runtime.snapshot.allows(granted, &RouteQuery::default(), &inner).await,
             None => Vec::new(),
         };
         let forbidden = inner.iter().zip(allowed).find(|(_, is_allowed)| !is_allowed);
@@ -76,20 +79,20 @@ pub(crate) async fn check_inner_models(
             let message = format!("The request also names {:.200}, but {why}. Leave it out.", inner.to_string());
             return Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
         }
-        target.bar(&format!("the request also names another model, but {why}"));
+        target.exclude(&format!("the request also names another model, but {why}"));
     }
     Ok(())
 }
 
 pub(crate) fn bar_unpriced(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
-    let is_checked = |target: &Target| key.grant.budget.is_some() && target.link().is_ok();
+    let is_checked = |target: &Target| key.grant.budget.is_some() && target.client().is_ok();
     for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
         let Some(cure) = unpriced(inbound, target) else { continue };
         if at == 0 {
             let message = format!("This key has a budget, and the price of {target} is unknown{cure}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "price_unknown", message));
         }
-        target.bar("this key has a budget, and its price is unknown");
+        target.exclude("this key has a budget, and its price is unknown");
     }
     Ok(())
 }
@@ -119,17 +122,23 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
 }
 
 /// For a request that costs nothing.
-pub(crate) fn no_need(admitted: &Admitted) -> Need {
-    Need {
-        patience: admitted.runtime.snapshot.policy.first_token_timeout,
+pub(crate) fn no_need(admitted: &RequestContext) -> QuotaRequest {
+    QuotaRequest {
+        max_wait: admitted.runtime.snapshot.policy.first_token_timeout,
         fail_open: admitted.runtime.settings.store.budgets_fail_open,
         ledger_is_failing: admitted.gateway.ledger_fault().is_some(),
-        ..Need::default()
+        ..QuotaRequest::default()
     }
 }
 
-pub(crate) fn need(admitted: &Admitted, key: &Key, inbound: &Inbound, plan: &Plan, size: &Size) -> Need {
-    let mut need = Need { tokens: size.prompt_tokens, ..no_need(admitted) };
+pub(crate) fn need(
+    admitted: &RequestContext,
+    key: &Key,
+    inbound: &Inbound,
+    plan: &Plan,
+    size: &RequestSize,
+) -> QuotaRequest {
+    let mut need = QuotaRequest { tokens: size.prompt_tokens, ..no_need(admitted) };
     if key.grant.budget.is_none() {
         return need;
     }
@@ -138,23 +147,23 @@ pub(crate) fn need(admitted: &Admitted, key: &Key, inbound: &Inbound, plan: &Pla
     // A token is at least a byte.
     let most_prompt = size.prompt_tokens.max(inbound.bytes().len() as u64) + added;
     let mut least_ordinary: Option<Money> = None;
-    for target in plan.targets.iter().filter(|target| target.link().is_ok()) {
-        let Some(prices) = target.dearest_prices() else { continue };
-        let own = most_cost(inbound, most_prompt, size.most_output(target), target, &prices);
-        need.most_cost =
-            need.most_cost.max(own + size.units_cost(size.most_units, &prices) + size.added_cost(target, &prices));
+    for target in plan.targets.iter().filter(|target| target.client().is_ok()) {
+        let Some(prices) = target.highest_prices() else { continue };
+        let own = max_cost(inbound, most_prompt, size.most_output(target), target, &prices);
+        need.max_cost =
+            need.max_cost.max(own + size.units_cost(size.most_units, &prices) + size.added_cost(target, &prices));
         need.likely_cost = need.likely_cost.max(size.crash_cost(target, &prices));
         let ordinary = Some(ordinary_cost(&prices) + Money::of_units(size.ordinary_units(), &prices));
         least_ordinary = ordinary.filter(|cost| cost.0 > 0).into_iter().chain(least_ordinary).min();
     }
-    if need.most_cost > Money(0) && size.hosted_uses > 0 {
-        need.most_cost += Money::from_usd(HOSTED_WORK_USD);
+    if need.max_cost > Money(0) && size.hosted_uses > 0 {
+        need.max_cost += Money::from_usd(HOSTED_WORK_USD);
     }
-    Need { ordinary_cost: least_ordinary.unwrap_or_default(), ..need }
+    QuotaRequest { ordinary_cost: least_ordinary.unwrap_or_default(), ..need }
 }
 
 /// The dearest way to take a prompt is to keep it in a cache for an hour.
-fn most_cost(inbound: &Inbound, mut prompt: u64, output: u64, target: &Target, prices: &Cost) -> Money {
+fn max_cost(inbound: &Inbound, mut prompt: u64, output: u64, target: &Target, prices: &Cost) -> Money {
     if !matches!(inbound.api(), Api::Embeddings | Api::Completions) {
         prompt = prompt.min(target.info.context_length.unwrap_or(u64::MAX));
     }
@@ -166,8 +175,8 @@ fn most_cost(inbound: &Inbound, mut prompt: u64, output: u64, target: &Target, p
 }
 
 /// For a call to a tool, a command or a plugin's route. It counts as a request, and holds nothing while it runs.
-pub(crate) async fn count_request(admitted: &Admitted) -> Result<(), Refused> {
+pub(crate) async fn count_request(admitted: &RequestContext) -> Result<(), Refused> {
     let Some(key) = admitted.caller.key() else { return Ok(()) };
-    admitted.gateway.accounts.reserve(key, no_need(admitted)).await?;
+    admitted.gateway.quotas.reserve(key, no_need(admitted)).await?;
     Ok(())
 }

@@ -6,26 +6,26 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use waypost_config::RoutingSettings;
 use waypost_providers::{FailureKind, Inbound};
-use waypost_routing::{Answer, Body, Exhausted, Journey, Plan, Trail};
+use waypost_routing::{Answer, AttemptLog, Body, Exhausted, FailoverInput, Plan};
 
-use crate::pipeline::authenticate::Admitted;
+use crate::pipeline::authenticate::RequestContext;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn count(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     mut plan: Plan,
     inbound: &Inbound,
     headers: &HeaderMap,
-    trail: &mut Trail,
+    trail: &mut AttemptLog,
 ) -> Result<Answer, Exhausted> {
     let has_fallbacks = plan.targets.len() > 1;
-    let first_usable = plan.targets.iter().position(|target| target.link().is_ok());
+    let first_usable = plan.targets.iter().position(|target| target.client().is_ok());
     plan.targets.truncate(first_usable.unwrap_or_default() + 1);
-    plan.timeout = Some(PATIENCE);
+    plan.timeout = Some(TIMEOUT);
     let policy = &RoutingSettings { retries: 0, ..admitted.runtime.snapshot.policy.clone() };
-    let journey = Journey { policy, plan: &plan, inbound, headers, pins: &[], described: None };
-    let mut exhausted = match admitted.gateway.counter.walk(journey, trail).await {
+    let input = FailoverInput { policy, plan: &plan, inbound, headers, pins: &[], described: None };
+    let mut exhausted = match admitted.gateway.counter.walk(input, trail).await {
         Ok(answer) => return Ok(answer),
         Err(exhausted) => exhausted,
     };

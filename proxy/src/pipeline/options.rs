@@ -9,7 +9,7 @@ const MAX_SESSION_BYTES: usize = 256;
 
 /// What a caller asks for beyond the body.
 #[derive(Clone, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct RequestOptions {
     pub(crate) provider: Option<Arc<str>>,
     pub(crate) task: Option<Arc<str>>,
     pub(crate) surface: Option<Arc<str>>,
@@ -35,9 +35,9 @@ pub(crate) struct Wishes {
     pub(crate) hops: HeaderMap,
 }
 
-impl Wishes {
+impl RequestOptions {
     pub(crate) fn read(headers: &HeaderMap) -> Result<Self, ApiError> {
-        let mut wishes = Self::default();
+        let mut options = Self::default();
         for (name, value) in headers.iter().filter(|(_, value)| !value.is_empty()) {
             let invalid =
                 |what| ApiError::new(StatusCode::BAD_REQUEST, "invalid_header", format!("{name} must be {what}."));
@@ -46,32 +46,32 @@ impl Wishes {
                 |words: &[&str]| words.iter().any(|word| value.as_bytes().eq_ignore_ascii_case(word.as_bytes()));
             let session = || text().ok().filter(|id| id.len() <= MAX_SESSION_BYTES).map(Arc::from);
             match name.as_str() {
-                "x-waypost-provider" if !is_any(&["auto"]) => wishes.provider = Some(text()?.into()),
-                "x-waypost-task" => wishes.task = Some(text()?.into()),
-                "x-waypost-tools" => wishes.tools = Some(text()?.into()),
-                "x-waypost-fallback" if is_any(&["off", "false", "no", "0"]) => wishes.no_fallback = true,
+                "x-waypost-provider" if !is_any(&["auto"]) => options.provider = Some(text()?.into()),
+                "x-waypost-task" => options.task = Some(text()?.into()),
+                "x-waypost-tools" => options.tools = Some(text()?.into()),
+                "x-waypost-fallback" if is_any(&["off", "false", "no", "0"]) => options.no_fallback = true,
                 "x-waypost-fallback" if !is_any(&["on", "true", "yes", "1"]) => return Err(invalid("`off` or `on`")),
                 "x-waypost-surface" if value.len() > 32 || !value.as_bytes().iter().all(u8::is_ascii_graphic) => {
                     return Err(invalid("one word of at most 32 characters"));
                 }
-                "x-waypost-surface" => wishes.surface = Some(text()?.to_ascii_lowercase().into()),
+                "x-waypost-surface" => options.surface = Some(text()?.to_ascii_lowercase().into()),
                 "x-waypost-session" => {
-                    wishes.session = Some(session().ok_or_else(|| invalid("up to 256 ASCII characters"))?)
+                    options.session = Some(session().ok_or_else(|| invalid("up to 256 ASCII characters"))?)
                 }
                 // Agents send these unasked.
                 "x-claude-code-session-id" | "session-id" | "session_id" | "x-session-id" => {
-                    wishes.session = wishes.session.or_else(session);
+                    options.session = options.session.or_else(session);
                 }
                 "cache-control" => {
-                    wishes.no_cache |= text().is_ok_and(|rules| rules.contains("no-cache"));
-                    wishes.no_store |= text().is_ok_and(|rules| rules.contains("no-store"));
+                    options.no_cache |= text().is_ok_and(|rules| rules.contains("no-cache"));
+                    options.no_store |= text().is_ok_and(|rules| rules.contains("no-store"));
                 }
-                "traceparent" => wishes.trace = text().ok().map(Arc::from),
-                "via" => _ = wishes.hops.append(name, value.clone()),
+                "traceparent" => options.trace = text().ok().map(Arc::from),
+                "via" => _ = options.hops.append(name, value.clone()),
                 _ => {}
             }
         }
-        Ok(wishes)
+        Ok(options)
     }
 
     pub(crate) fn of(origin: &Origin) -> Self {
@@ -87,7 +87,8 @@ impl Wishes {
 
     /// For a target that remembers the session. A side task is no turn of it, and no cached answer can stand for one.
     pub(crate) fn name_conversation(&mut self, caller: &Caller, plan: &Plan) {
-        let is_kept = || plan.targets.iter().any(|target| target.link().is_ok_and(|link| link.keeps_conversations()));
+        let is_kept =
+            || plan.targets.iter().any(|target| target.client().is_ok_and(|client| client.keeps_conversations()));
         let session = self.session.as_ref().filter(|_| self.is_callers_own() && plan.task.is_none() && is_kept());
         if let Some(name) = session.and_then(|session| format!("{} {session}", caller.owner()).try_into().ok()) {
             self.hops.insert(CONVERSATION, name);

@@ -4,38 +4,38 @@ use http::StatusCode;
 use tokio::time::timeout;
 use waypost_providers::{Api, ApiError, FailureKind, Inbound};
 use waypost_registry::{Origin, Summary};
-use waypost_routing::{Answer, Attempt, Exhausted, Journey, Plan, Trail};
+use waypost_routing::{Answer, Attempt, AttemptLog, Exhausted, FailoverInput, Plan};
 
 use crate::{
     accounting::record::Record,
-    pipeline::{authenticate::Admitted, options::Wishes, vision},
+    pipeline::{authenticate::RequestContext, options::RequestOptions, vision},
 };
 
 /// Sizes are estimates, so the first cut may not be deep enough.
 const TRIES: u32 = 2;
 
 /// An engine's own calls are side calls, which are never shortened, so it cannot recurse.
-pub(crate) fn may_help(plan: &Plan, wishes: &Wishes, api: Api) -> bool {
+pub(crate) fn may_help(plan: &Plan, options: &RequestOptions, api: Api) -> bool {
     plan.route.context_engine.is_some()
-        && !wishes.is_side_call
+        && !options.is_side_call
         && matches!(api, Api::Chat | Api::Responses | Api::Messages)
 }
 
 /// Some servers cut a long prompt in silence, so where every window is known, no refusal is waited for. Gives the
 /// change that was made. The size is an estimate, so a prompt that can't be shortened is still tried.
 pub(crate) async fn anticipate(
-    admitted: &Admitted,
+    admitted: &RequestContext,
     plan: &Plan,
-    wishes: &Wishes,
+    options: &RequestOptions,
     inbound: &mut Inbound,
-    trail: &mut Trail,
+    trail: &mut AttemptLog,
 ) -> Option<String> {
-    let usable = plan.targets.iter().filter(|target| target.link().is_ok());
+    let usable = plan.targets.iter().filter(|target| target.client().is_ok());
     let windows: Option<Vec<_>> = usable.map(|target| target.info.context_length).collect();
     let window = windows?.into_iter().max().filter(|window| inbound.estimate_tokens() > *window)?;
     let engine = plan.route.context_engine.as_deref()?;
-    trail.make_way();
-    let shortened = shorten(admitted, wishes, engine, inbound, for_prompt(window, inbound)).await;
+    trail.release_budget();
+    let shortened = shorten(admitted, options, engine, inbound, for_prompt(window, inbound)).await;
     // The reason may be a provider's error, which may quote the prompt.
     let keeps_prompts = admitted.runtime.settings.ledger.prompts;
     let warn = |why: &String| {
@@ -50,7 +50,7 @@ pub(crate) async fn anticipate(
 /// After an answer, `inbound` is the request that got it.
 pub(crate) async fn retry(
     record: &mut Record,
-    (plan, wishes, pins): (&Plan, &Wishes, &[u64]),
+    (plan, options, pins): (&Plan, &RequestOptions, &[u64]),
     inbound: &mut Inbound,
     mut exhausted: Exhausted,
 ) -> Result<Answer, Exhausted> {
@@ -62,17 +62,17 @@ pub(crate) async fn retry(
         if trail.calls() >= policy.max_attempts as usize {
             break;
         }
-        trail.make_way();
-        let (shorter, change) = match shorten(admitted, wishes, engine, inbound, fits).await {
+        trail.release_budget();
+        let (shorter, change) = match shorten(admitted, options, engine, inbound, fits).await {
             Ok(shortened) => shortened,
             Err(why) => {
                 exhausted.error.message += &format!(" The context engine `{engine}` could not shorten it: {why}");
                 break;
             }
         };
-        let described = vision::may_be_needed(snapshot, plan).then(|| vision::described(admitted, wishes, &shorter));
-        let journey = Journey { policy, plan, inbound: &shorter, headers: &wishes.hops, pins, described };
-        match admitted.gateway.walker.walk(journey, trail).await {
+        let described = vision::may_be_needed(snapshot, plan).then(|| vision::described(admitted, options, &shorter));
+        let input = FailoverInput { policy, plan, inbound: &shorter, headers: &options.hops, pins, described };
+        match admitted.gateway.failover.walk(input, trail).await {
             Ok(mut answer) => {
                 answer.changes.push(change.into());
                 *inbound = shorter;
@@ -117,8 +117,8 @@ fn for_prompt(window: u64, inbound: &Inbound) -> u64 {
 
 /// The shorter request, and the change as the client is told of it.
 async fn shorten(
-    admitted: &Admitted,
-    wishes: &Wishes,
+    admitted: &RequestContext,
+    options: &RequestOptions,
     name: &str,
     inbound: &Inbound,
     fits: u64,
@@ -132,7 +132,7 @@ async fn shorten(
         return Err("the instructions, the tools and the last turn leave no room".to_owned());
     }
     let plugin = engines.plugin_of(name).cloned();
-    let origin = Origin { plugin, is_side_call: true, ..wishes.origin(&admitted.caller) };
+    let origin = Origin { plugin, is_side_call: true, ..options.origin(&admitted.caller) };
     let (host, deadline) = (admitted.gateway.host(), admitted.runtime.snapshot.policy.deadline);
     let summary = timeout(deadline, engine.summarise(&passages, room, &origin, &*host)).await;
     let Summary { replaces, text } = summary.map_err(|_| "it ran out of time")??;

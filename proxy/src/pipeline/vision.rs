@@ -9,7 +9,7 @@ use waypost_routing::{Described, Plan, Snapshot, Target};
 
 use crate::{
     agent::host::complete,
-    pipeline::{authenticate::Admitted, options::Wishes},
+    pipeline::{authenticate::RequestContext, options::RequestOptions},
 };
 
 const TASK: &str = "vision";
@@ -41,8 +41,8 @@ pub(crate) fn most_tokens(inbound: &Inbound) -> u64 {
 }
 
 pub(crate) fn described<'a>(
-    admitted: &'a Admitted,
-    wishes: &'a Wishes,
+    admitted: &'a RequestContext,
+    options: &'a RequestOptions,
     inbound: &'a Inbound,
 ) -> BoxFuture<'a, Described> {
     async move {
@@ -56,26 +56,26 @@ pub(crate) fn described<'a>(
                 )));
             }
         }
-        let texts = stream::iter(images).map(|image| describe(admitted, wishes, image)).buffered(AT_ONCE);
+        let texts = stream::iter(images).map(|image| describe(admitted, options, image)).buffered(AT_ONCE);
         let texts: Vec<String> = texts.try_collect().await?;
         inbound.with_images_as_text(&texts).map(Some).map_err(|error| Failure::unsupported(error.message))
     }
     .boxed()
 }
 
-async fn describe(admitted: &Admitted, wishes: &Wishes, image: String) -> Result<String, Failure> {
+async fn describe(admitted: &RequestContext, options: &RequestOptions, image: String) -> Result<String, Failure> {
     let key = Sha256::new().chain_update(admitted.caller.owner()).chain_update([0]).chain_update(&image).finalize();
     let ask = async {
         let content = json!([{"type": "text", "text": PROMPT}, {"type": "image_url", "image_url": {"url": image}}]);
         let request = json!({"messages": [{"role": "user", "content": content}], "max_tokens": MAX_DESCRIPTION_TOKENS});
-        let wishes = Wishes {
+        let options = RequestOptions {
             task: Some(TASK.into()),
             provider: None,
             no_fallback: false,
             is_side_call: true,
-            ..wishes.clone()
+            ..options.clone()
         };
-        let reply = complete(admitted.clone(), &request, wishes).await.map_err(|error| {
+        let reply = complete(admitted.clone(), &request, options).await.map_err(|error| {
             let kind = if matches!(error.status.as_u16(), 400 | 402 | 403) {
                 FailureKind::Unsupported
             } else {

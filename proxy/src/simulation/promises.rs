@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use http::StatusCode;
 use serde_json::Value;
-use waypost_auth::{Denial, Need};
+use waypost_auth::{QuotaError, QuotaRequest};
 use waypost_config::{Budget, Grant, Per};
 use waypost_providers::Api;
 use waypost_registry::{
@@ -152,8 +152,8 @@ async fn every_reservation_settles(run: &Run, rows: &[Entry]) {
     let shortage_with = async |budget: Money| {
         let budget = Some(Budget { usd: budget.usd(), per: Per::Total });
         let key = Key::new("caller", Grant { budget, concurrency: Some(1), ..Grant::default() });
-        match run.gateway.accounts.reserve(&key, Need::default()).await {
-            Err(Denial::Short { shortage, .. }) => Some(shortage),
+        match run.gateway.quotas.reserve(&key, QuotaRequest::default()).await {
+            Err(QuotaError::Short { shortage, .. }) => Some(shortage),
             other => other.map(|_| None).unwrap(),
         }
     };

@@ -93,7 +93,7 @@ impl Upstream {
         let ask = self.scenario.asks.iter().find(|ask| ask.name() == turns[0]).unwrap();
 
         let mut fault = self.scenario.providers[provider].fails_at(at).then(Fault::draw);
-        let mut text = rest_of(ask, &turns);
+        let mut text = unavailable_for(ask, &turns);
         if let Some(said) = turns.get(1).filter(|said| said.trim().len() > 32 && fault.is_some() && one_in(4)) {
             (fault, text) = (Some(Fault::Rewords), format!("{}, or so", &said[..said.ceil_char_boundary(24)]));
         }
@@ -128,7 +128,7 @@ fn words_of(turn: &Value) -> String {
 }
 
 /// A model goes on from a prefill. Asked in a user turn, it may repeat the words that it is told to, all, or none.
-fn rest_of(ask: &Ask, turns: &[String]) -> String {
+fn unavailable_for(ask: &Ask, turns: &[String]) -> String {
     let Some(said) = turns.get(1) else { return ask.text.clone() };
     let rest = ask.text.strip_prefix(said).unwrap_or_else(|| panic!("nobody said {said:?} to {ask:?}"));
     let Some((_, last_words)) = turns.get(2).and_then(|plea| plea.split_once("\n\n")) else { return rest.to_owned() };

@@ -33,7 +33,7 @@ pub(crate) async fn watch_budgets(gateway: Arc<Gateway>) {
         let registries = gateway.runtime().registries.clone();
         let listened_to = gateway.stores.database.as_ref().filter(|_| !registries.alert_listeners.is_empty());
         let Some(database) = listened_to else { continue };
-        for (key, budget, period) in gateway.accounts.budgets() {
+        for (key, budget, period) in gateway.quotas.budgets() {
             let Ok(spent) = database.spending(&key, period.first).await else { break };
             let spent = spent.into_iter().map(|(_, spent)| spent).sum();
             nearly_spent(&key, spent, budget, period).inspect(|alert| raise(&registries, alert));
@@ -53,7 +53,7 @@ fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
     if !is_outage || kinds().any(|kind| matches!(kind, Invalid | Overflow)) {
         return None;
     }
-    let usable = attempts.iter().filter(|attempt| attempt.target.link().is_ok());
+    let usable = attempts.iter().filter(|attempt| attempt.target.client().is_ok());
     let providers: BTreeSet<_> = usable.map(|attempt| &*attempt.target.provider.id).collect();
     let line = |attempt: &Attempt| format!("{:.100} {}", attempt.target.to_string(), attempt.outcome());
     let mut lines: Vec<_> = attempts.iter().map(line).collect();

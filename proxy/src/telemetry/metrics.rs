@@ -14,7 +14,7 @@ use waypost_routing::Target;
 
 use crate::{
     accounting::{
-        labels::Capped,
+        labels::LabelSet,
         record::{Outcome, Record},
     },
     telemetry::traces::operation,
@@ -47,9 +47,9 @@ pub(crate) struct Metrics {
     overhead: BoundHistogram<f64>,
     plugin_calls: Histogram<f64>,
     series: DashMap<Names, Arc<Series>, foldhash::fast::RandomState>,
-    models: Capped<100>,
-    keys: Capped<100>,
-    plugin_names: Capped<100>,
+    models: LabelSet<100>,
+    keys: LabelSet<100>,
+    plugin_names: LabelSet<100>,
 }
 
 /// Provider, model, key, task and API.
@@ -107,9 +107,9 @@ impl Metrics {
                 &SHORT_SECONDS[4..],
             ),
             series: DashMap::default(),
-            models: Capped::default(),
-            keys: Capped::default(),
-            plugin_names: Capped::default(),
+            models: LabelSet::default(),
+            keys: LabelSet::default(),
+            plugin_names: LabelSet::default(),
         };
         // An alert sees no increase in a series that begins at one.
         metrics.ledger_lost.add(0);

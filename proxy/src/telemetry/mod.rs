@@ -20,7 +20,7 @@ use waypost_auth::MetricsAccess;
 
 use crate::telemetry::{metrics::Metrics, traces::Traces};
 
-const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Telemetry {
     pub(crate) metrics: Metrics,
@@ -72,7 +72,7 @@ impl Telemetry {
         let (meters, tracers) = (self.meters.clone(), self.tracers.clone());
         let metrics = spawn_blocking(move || meters.shutdown());
         let traces = spawn_blocking(move || tracers.map(|tracers| tracers.shutdown()));
-        if timeout(FLUSH_PATIENCE, async { tokio::join!(metrics, traces) }).await.is_err() {
+        if timeout(FLUSH_TIMEOUT, async { tokio::join!(metrics, traces) }).await.is_err() {
             tracing::warn!("the last telemetry could not be sent");
         }
     }

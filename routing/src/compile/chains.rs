@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use crate::{
     compile::{Compiler, providers::is_blank},
     plan::provider::Provider,
-    resolve::snapshot::{Named, Pick, Task},
+    resolve::snapshot::{Named, TargetRef, Task},
 };
 
 const PROVIDER_VARIABLES: [&str; 2] = ["WAYPOST_PROVIDER", "HERMES_INFERENCE_PROVIDER"];
@@ -18,7 +18,7 @@ const MODEL_VARIABLES: [&str; 2] = ["WAYPOST_MODEL", "HERMES_INFERENCE_MODEL"];
 
 impl Compiler<'_> {
     /// What `model` says of its provider holds wherever that provider is named.
-    pub(super) fn main(&mut self) -> Pick {
+    pub(super) fn main(&mut self) -> TargetRef {
         let entry = &self.config.settings.model;
         let mut pick = self.required(entry);
         if let Some(provider) = pick.provider.take() {
@@ -39,7 +39,7 @@ impl Compiler<'_> {
         pick
     }
 
-    pub(super) fn env_pick(&mut self) -> Pick {
+    pub(super) fn env_pick(&mut self) -> TargetRef {
         let env = &self.config.env;
         let first = |names: [&'static str; 2]| {
             let (name, value) = names.into_iter().find_map(|name| Some((name, env.get(name)?)))?;
@@ -56,13 +56,13 @@ impl Compiler<'_> {
         if self.config.settings.model.provider.is_some() { self.pick(&entry) } else { self.required(&entry) }
     }
 
-    pub(super) fn chain(&mut self, entries: &[TargetSettings]) -> Vec<Pick> {
-        entries.iter().for_each(|entry| self.question_model(entry));
+    pub(super) fn chain(&mut self, entries: &[TargetSettings]) -> Vec<TargetRef> {
+        entries.iter().for_each(|entry| self.warn_of_model_typo(entry));
         entries.iter().map(|entry| self.pick(entry)).collect()
     }
 
     /// Any text is a model's name, so a slip in a fallback would otherwise show only in an outage.
-    fn question_model(&mut self, entry: &TargetSettings) {
+    fn warn_of_model_typo(&mut self, entry: &TargetSettings) {
         let is_bare = entry.provider.is_none() && is_blank(&entry.endpoint);
         let Some(model) = entry.model.as_deref().filter(|model| is_bare && !self.config.settings.is_named(model))
         else {
@@ -82,7 +82,7 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn question_grants(&mut self) {
+    pub(super) fn warn_of_grant_typos(&mut self) {
         let settings = &self.config.settings;
         for (name, key) in &settings.keys {
             for doubt in key.grant.doubts(settings) {
@@ -92,7 +92,7 @@ impl Compiler<'_> {
     }
 
     /// Only a warning, since the plugin that has it may be down.
-    fn question_engine(&mut self, route: &str, engine: &str) {
+    fn warn_of_unknown_engine(&mut self, route: &str, engine: &str) {
         let engines = &self.registries.context_engines;
         if engines.get(engine).is_none() {
             let known = engines.names().collect::<Vec<_>>().join(", ");
@@ -106,7 +106,7 @@ impl Compiler<'_> {
         let settings = &self.config.settings;
         let mut named = IndexMap::new();
         for (name, route) in &settings.routes {
-            route.options.context_engine.iter().for_each(|engine| self.question_engine(name, engine));
+            route.options.context_engine.iter().for_each(|engine| self.warn_of_unknown_engine(name, engine));
             let picks = route.targets.iter().map(|entry| self.concrete(entry)).collect();
             named.insert(name.clone(), Named::Route(picks, route.options.clone()));
         }
@@ -143,7 +143,7 @@ impl Compiler<'_> {
         let configured = &self.config.settings.auxiliary;
         let find = |name: &str| configured.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, task)| task);
         let mut tasks = IndexMap::new();
-        self.question_task_names();
+        self.warn_of_duplicate_tasks();
         for (name, known) in self.registries.auxiliary_tasks.iter() {
             let names = || [name].into_iter().chain(known.aliases.iter().copied());
             let settings = names().find_map(find).cloned().unwrap_or_default();
@@ -161,7 +161,7 @@ impl Compiler<'_> {
     }
 
     /// Of two entries for one task, only one could count.
-    fn question_task_names(&mut self) {
+    fn warn_of_duplicate_tasks(&mut self) {
         let (mut seen, known) = (IndexMap::new(), &self.registries.auxiliary_tasks);
         for name in self.config.settings.auxiliary.keys() {
             let lower = name.to_ascii_lowercase();
@@ -183,7 +183,7 @@ impl Compiler<'_> {
     }
 
     /// An entry of a route or an alias. It cannot stand for the main model, which may itself be that route.
-    fn concrete(&mut self, entry: &TargetSettings) -> Pick {
+    fn concrete(&mut self, entry: &TargetSettings) -> TargetRef {
         let pick = self.pick(entry);
         if pick.is_blank() {
             self.error(&entry.place, "this entry names no target; give it a provider and a model".to_owned());
@@ -192,15 +192,15 @@ impl Compiler<'_> {
     }
 
     /// An entry without which nothing would be served as the operator meant.
-    fn required(&mut self, entry: &TargetSettings) -> Pick {
+    fn required(&mut self, entry: &TargetSettings) -> TargetRef {
         if let Some(name) = entry.provider.as_deref().filter(|name| self.names.id(name).is_none()) {
             self.error(&entry.place, self.names.unknown(name));
-            return Pick::default();
+            return TargetRef::default();
         }
         self.pick(entry)
     }
 
-    fn pick(&mut self, entry: &TargetSettings) -> Pick {
+    fn pick(&mut self, entry: &TargetSettings) -> TargetRef {
         let provider = match self.provider_of(entry) {
             Ok(None) if !is_blank(&entry.endpoint) => self.main_provider_with(entry),
             Ok(provider) => provider,
@@ -208,16 +208,16 @@ impl Compiler<'_> {
         };
         let prefix =
             || entry.model.as_deref()?.split_once(':').and_then(|(name, _)| self.providers.get(self.names.id(name)?));
-        if let Some(failure) = provider.as_ref().or_else(prefix).and_then(|provider| provider.link.as_ref().err()) {
+        if let Some(failure) = provider.as_ref().or_else(prefix).and_then(|provider| provider.client.as_ref().err()) {
             self.warn(&entry.place, format!("this target can never answer: {failure}"));
         }
-        self.question_family(&entry.place, &entry.info, provider.as_deref());
-        Pick { provider, model: entry.model.clone(), info: entry.info.clone(), share: entry.share }
+        self.warn_of_unknown_family(&entry.place, &entry.info, provider.as_deref());
+        TargetRef { provider, model: entry.model.clone(), info: entry.info.clone(), share: entry.share }
     }
 
     /// A plugin's dialect may know families of its own, so only the others are checked.
-    pub(super) fn question_family(&mut self, place: &Place, info: &ModelInfo, provider: Option<&Provider>) {
-        let mode = provider.and_then(|provider| provider.link.as_ref().ok()).map(|link| link.main_api_mode());
+    pub(super) fn warn_of_unknown_family(&mut self, place: &Place, info: &ModelInfo, provider: Option<&Provider>) {
+        let mode = provider.and_then(|provider| provider.client.as_ref().ok()).map(|client| client.main_api_mode());
         let is_built_in = |mode| [Api::Chat, Api::Responses, Api::Messages].iter().any(|api| api.api_mode() == mode);
         if let Some(family) = info.family.as_ref().filter(|_| mode.is_none_or(is_built_in))
             && !ModelRules::of(family, info).is_known()

@@ -15,7 +15,7 @@ use wildmatch::WildMatch;
 use crate::{
     compile::Compiler,
     upstream::{
-        client::{Link, Wire},
+        client::{Endpoint, UpstreamClient},
         responses_endpoint::{UnlistedResponses, speaks},
     },
 };
@@ -85,12 +85,12 @@ impl Compiler<'_> {
         ip == listen.ip() || ip.is_unspecified() || (ip.is_loopback() && listen.ip().is_unspecified())
     }
 
-    pub(super) fn link(
+    pub(super) fn client(
         &mut self,
         spec: &ProviderSpec,
         settings: &ProviderSettings,
         moved_to: Option<&Moved>,
-    ) -> Result<Link, String> {
+    ) -> Result<UpstreamClient, String> {
         let id = &spec.id;
         if settings.disabled {
             return Err(format!("{id} is switched off by `enabled: false`"));
@@ -113,28 +113,29 @@ impl Compiler<'_> {
 
         let chosen_mode = settings.endpoint.api_mode.as_deref().map(full_name);
         let main_mode = chosen_mode.unwrap_or(&spec.api_mode);
-        let main_wire = self.wire(main_mode, &url_for(spec, main_mode, &url).unwrap_or(url.clone()));
-        let main_wire = main_wire.inspect_err(|error| {
+        let main_endpoint = self.endpoint(main_mode, &url_for(spec, main_mode, &url).unwrap_or(url.clone()));
+        let main_endpoint = main_endpoint.inspect_err(|error| {
             if chosen_mode.is_some() {
                 self.error(place, error.clone());
             }
         })?;
         // The operator's `api_mode` is the only one spoken, and a moved provider keeps none at a stock URL.
-        let other_wire = |mode: &str| match spec.also_speaks.get(mode).and_then(Option::as_deref) {
+        let other_endpoint = |mode: &str| match spec.also_speaks.get(mode).and_then(Option::as_deref) {
             _ if chosen_mode.is_some() => None,
             Some(_) if moved_to.is_some() => None,
-            Some(stock) => self.wire(mode, &self.parse_url(stock).ok()?).ok(),
-            None => self.wire(mode, &url_for(spec, mode, &url)?).ok(),
+            Some(stock) => self.endpoint(mode, &self.parse_url(stock).ok()?).ok(),
+            None => self.endpoint(mode, &url_for(spec, mode, &url)?).ok(),
         };
-        let other_wires = spec.also_speaks.keys().filter_map(|mode| other_wire(mode)).collect();
+        let other_endpoints = spec.also_speaks.keys().filter_map(|mode| other_endpoint(mode)).collect();
         let by_model = spec.api_mode_by_model.iter();
-        let by_model = by_model.filter_map(|(name, mode)| Some((WildMatch::new(name), other_wire(mode)?)));
-        let hosted = main_wire.dialect.api_mode_by_model().iter();
-        let hosted = hosted.filter_map(|(name, mode)| Some((WildMatch::new(name), self.wire(mode, &url).ok()?)));
-        let wires_by_model = by_model.chain(hosted).collect();
+        let by_model = by_model.filter_map(|(name, mode)| Some((WildMatch::new(name), other_endpoint(mode)?)));
+        let hosted = main_endpoint.dialect.api_mode_by_model().iter();
+        let hosted = hosted.filter_map(|(name, mode)| Some((WildMatch::new(name), self.endpoint(mode, &url).ok()?)));
+        let endpoints_by_model = by_model.chain(hosted).collect();
 
-        let responses = speaks(&main_wire, Api::Chat).then(|| self.wire(Api::Responses.api_mode(), &url).ok());
-        let responses = responses.flatten().map(|wire| Wire { base_url: main_wire.base_url.clone(), ..wire });
+        let responses = speaks(&main_endpoint, Api::Chat).then(|| self.endpoint(Api::Responses.api_mode(), &url).ok());
+        let responses =
+            responses.flatten().map(|endpoint| Endpoint { base_url: main_endpoint.base_url.clone(), ..endpoint });
 
         let mut extra_body = settings.endpoint.extra_body.clone();
         let preferences = &self.config.settings.provider_routing;
@@ -144,13 +145,13 @@ impl Compiler<'_> {
         let credentials = self.credentials(spec, settings)?;
         let mut strategies = self.config.settings.credential_pool_strategies.iter();
         let strategy = strategies.find(|(name, _)| self.names.id(name).is_some_and(|named| **named == **id));
-        Ok(Link {
+        Ok(UpstreamClient {
             rotation: Rotation::new(strategy.map(|(_, (_, strategy))| *strategy).unwrap_or_default(), &credentials),
             credentials,
-            scope: format!("{id} {}", main_wire.base_url).into(),
-            main_wire,
-            other_wires,
-            wires_by_model,
+            scope: format!("{id} {}", main_endpoint.base_url).into(),
+            main_endpoint,
+            other_endpoints,
+            endpoints_by_model,
             unlisted_responses: responses.map(UnlistedResponses::new),
             key_header: spec.key_header.as_deref().and_then(|name| name.parse().ok()),
             key_scheme: spec.key_scheme.clone(),
@@ -163,7 +164,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn wire(&self, api_mode: &str, url: &Url) -> Result<Wire, String> {
+    fn endpoint(&self, api_mode: &str, url: &Url) -> Result<Endpoint, String> {
         let dialects = &self.registries.dialects;
         let dialect = dialects.get(api_mode).cloned().ok_or_else(|| {
             format!(
@@ -172,7 +173,7 @@ impl Compiler<'_> {
             )
         })?;
         let base_url = dialect.base_url(url[..Position::AfterPath].trim_end_matches('/')).to_owned();
-        Ok(Wire { dialect, base_url, query: url.query().map(str::to_owned), usual: Default::default() })
+        Ok(Endpoint { dialect, base_url, query: url.query().map(str::to_owned), usual: Default::default() })
     }
 
     fn transport(&mut self, url: &Url, settings: &ProviderSettings) -> Result<Arc<dyn Transport>, String> {

@@ -59,7 +59,7 @@ impl Snapshot {
         let (named, patterns) = compiler.named();
         let tasks = compiler.tasks();
         let delegation = compiler.task("delegation", &settings.delegation, None);
-        compiler.question_grants();
+        compiler.warn_of_grant_typos();
 
         let Compiler { names, providers, errors, warnings, .. } = compiler;
         if !errors.is_empty() {
@@ -108,7 +108,7 @@ fn ranked(providers: &IndexMap<Arc<str>, Arc<Provider>>, wanted: AutoPick) -> Ve
         _ => provider.spec.auto,
     };
     let mut found: Vec<_> =
-        providers.values().filter(|provider| provider.link.is_ok() && auto(provider) == wanted).cloned().collect();
+        providers.values().filter(|provider| provider.client.is_ok() && auto(provider) == wanted).cloned().collect();
     found.sort_by_key(|provider| (provider.spec.auto_rank.unwrap_or(u8::MAX), provider.id.clone()));
     found
 }

@@ -44,7 +44,7 @@ impl Compiler<'_> {
             if !self.providers.contains_key(&id) {
                 let provider = self.provider(self.spec(&id), self.settings(&id));
                 for info in provider.settings.models.values().chain([&provider.settings.info]) {
-                    self.question_family(&provider.settings.place, info, Some(&provider));
+                    self.warn_of_unknown_family(&provider.settings.place, info, Some(&provider));
                 }
                 self.providers.insert(id, provider);
             }
@@ -92,7 +92,7 @@ impl Compiler<'_> {
             spec: own_spec(name),
             plugin: None,
             at_stock_url: false,
-            link: Err(Failure::new(FailureKind::Unconfigured, self.names.unknown(name))),
+            client: Err(Failure::new(FailureKind::Unconfigured, self.names.unknown(name))),
             settings: ProviderSettings::default(),
             own_models: OwnModels::new(&[]),
         })
@@ -100,12 +100,12 @@ impl Compiler<'_> {
 
     pub(super) fn provider(&mut self, spec: ProviderSpec, settings: ProviderSettings) -> Arc<Provider> {
         let moved_to = self.moved_url(&spec, &settings);
-        let link = self.link(&spec, &settings, moved_to.as_ref());
+        let client = self.client(&spec, &settings, moved_to.as_ref());
         Arc::new(Provider {
             id: spec.id.as_str().into(),
             plugin: self.registries.providers.plugin_of(&spec.id).cloned(),
             at_stock_url: moved_to.is_none() && spec.base_url.is_some(),
-            link: link.map_err(|message| Failure::new(FailureKind::Unconfigured, message)),
+            client: client.map_err(|message| Failure::new(FailureKind::Unconfigured, message)),
             own_models: OwnModels::new(&spec.own_models),
             spec,
             settings,

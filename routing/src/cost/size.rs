@@ -4,7 +4,7 @@ use waypost_config::Cost;
 use waypost_providers::{Api, Inbound, Usage, media::Media};
 use waypost_registry::store::Money;
 
-use crate::{cost::variant::Variant, plan::Target, upstream::client::Link};
+use crate::{cost::variant::Variant, plan::Target, upstream::client::UpstreamClient};
 
 /// Where neither the client nor the model's metadata limits the output.
 const UNLIMITED_OUTPUT_TOKENS: u64 = 128_000;
@@ -22,7 +22,7 @@ const HOSTED_USE_USD: f64 = 0.01;
 
 /// By our own count.
 #[derive(Clone, Default)]
-pub struct Size {
+pub struct RequestSize {
     pub prompt_tokens: u64,
     /// Of media, and how many an ordinary request has.
     pub units: u64,
@@ -49,7 +49,7 @@ pub fn ordinary_cost(prices: &Cost) -> Money {
     Money::of(&Usage { input: ORDINARY_TOKENS, output: ORDINARY_TOKENS, ..Usage::default() }, prices)
 }
 
-impl Size {
+impl RequestSize {
     pub fn of(inbound: &Inbound) -> Self {
         let (inner_output, uses) = inbound.inner_limits();
         let is_recording = matches!(inbound.api(), Api::Media(Media::Transcription | Media::Translation));
@@ -99,7 +99,7 @@ impl Size {
 
     /// Whether a budget pays for a call that the provider may finish, and bill in full, after we disconnect.
     pub(crate) fn may_run_on(&self, target: &Target) -> bool {
-        let stops = self.streams && target.link().is_ok_and(|link| link.quirks.stops_on_disconnect == Some(true));
+        let stops = self.streams && target.client().is_ok_and(|client| client.quirks.stops_on_disconnect == Some(true));
         self.is_budgeted && self.units == 0 && !stops && target.prices().is_some_and(|prices| prices.output > 0.0)
     }
 
@@ -120,7 +120,7 @@ impl Size {
     /// A call may pass the budget by an ordinary call's cost, and by no more than is left. One that is larger than
     /// ordinary and can't be cut down is refused, with what it could cost.
     pub(crate) fn output_cap(&self, target: &Target, left: Money) -> Result<Option<u64>, Money> {
-        let Some(prices) = target.dearest_prices() else { return Ok(None) };
+        let Some(prices) = target.highest_prices() else { return Ok(None) };
         // Each prompt of a batch has a context of its own.
         let contexts =
             target.info.context_length.filter(|_| self.choices > 0).map(|it| it.saturating_mul(self.choices));
@@ -149,14 +149,14 @@ impl Size {
         let is_cut_short = self.choices > 1 && cost(self.output_up_to(ORDINARY_TOKENS, target)) > allowed;
         match each < self.most_of_each(target) {
             _ if is_cut_short => Err(most),
-            true if !target.link().is_ok_and(Link::sends_output_limit) => Err(most),
+            true if !target.client().is_ok_and(UpstreamClient::sends_output_limit) => Err(most),
             is_lower => Ok(is_lower.then_some(each)),
         }
     }
 
     fn most_of_each(&self, target: &Target) -> u64 {
         let limit = target.info.max_output_tokens.or(target.info.context_length);
-        let asked = self.max_output.filter(|_| target.link().is_ok_and(Link::sends_output_limit));
+        let asked = self.max_output.filter(|_| target.client().is_ok_and(UpstreamClient::sends_output_limit));
         asked.into_iter().chain(limit).min().unwrap_or(UNLIMITED_OUTPUT_TOKENS)
     }
 }

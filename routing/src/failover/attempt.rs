@@ -8,14 +8,14 @@ use waypost_auth::Credential;
 use waypost_providers::{Failure, FailureKind, Prepared, Progress, RepairContext, Repairs, StopSequences};
 
 use crate::{
-    failover::{Answer, Body, Walk, log::Trail, response_stream::Live},
+    failover::{Answer, Body, Run, log::AttemptLog, response_stream::ResponseStream},
     health::Subject,
     plan::Target,
     upstream::{
         buffer::ReplyBuffer,
-        client::{Link, Wire, read_up_to},
+        client::{Endpoint, UpstreamClient, read_up_to},
         request_id,
-        stream::{Leg, Limits, Upstream, timed_out},
+        stream::{Limits, Upstream, UpstreamStream, timed_out},
     },
 };
 
@@ -31,52 +31,54 @@ pub(super) struct Adjustments {
     pub(super) repairs: Repairs,
 }
 
-impl Walk<'_> {
+impl Run<'_> {
     pub(super) async fn call(
         &mut self,
         target: &Target,
-        link: &Link,
+        client: &UpstreamClient,
         credential: &Credential,
         adjustments: &Adjustments,
     ) -> Result<Answer, Failure> {
-        let wire = link.wire_for(self.inbound, target);
+        let endpoint = client.endpoint_for(self.inbound, target);
         self.describe_images_for(target).await;
-        let prepared = (self.trail.afford_call(self.deadline).await)
-            .and_then(|()| self.trail.output_cap(self.inbound, target))
-            .and_then(|cap| Ok((self.prepare(target, link, credential, adjustments.cautious, cap)?, cap)));
-        let (mut prepared, output_cap) = prepared.inspect_err(|failure| self.trail.skip(target, failure.clone()))?;
+        let prepared = (self.log.afford_call(self.deadline).await)
+            .and_then(|()| self.log.output_cap(self.inbound, target))
+            .and_then(|cap| Ok((self.prepare(target, client, credential, adjustments.cautious, cap)?, cap)));
+        let (mut prepared, output_cap) = prepared.inspect_err(|failure| self.log.skip(target, failure.clone()))?;
         let stops = match adjustments.repairs.is_empty() {
             true => None,
             false => adjustments.repairs.apply(self.repair_context(output_cap), &mut prepared).map(Box::new),
         };
 
-        let is_silent =
-            self.inbound.streams() && self.inbound.may_reason_in_silence(&target.model, &target.info, &*wire.dialect);
-        let idle = match is_silent && link.idle_timeout == self.policy.idle_timeout {
+        let is_silent = self.inbound.streams()
+            && self.inbound.may_reason_in_silence(&target.model, &target.info, &*endpoint.dialect);
+        let idle = match is_silent && client.idle_timeout == self.policy.idle_timeout {
             true => self.policy.reasoning_idle_timeout,
-            false => link.idle_timeout,
+            false => client.idle_timeout,
         };
         let (patience, awaited) = match self.inbound.streams() {
             true if is_silent => (self.policy.reasoning_first_token_timeout, "first token"),
             true => (self.policy.first_token_timeout, "first token"),
-            false => (link.request_timeout, "answer"),
+            false => (client.request_timeout, "answer"),
         };
         let patience = self.timeout.unwrap_or(patience);
         let limit = self.deadline.min(Instant::now() + patience);
 
-        link.rotation.used(&link.credentials, credential);
-        self.trail.begin(target, credential, output_cap);
-        let exchanged = timeout_at(limit, self.exchange(target, link, wire, credential, prepared, stops, idle)).await;
+        client.rotation.used(&client.credentials, credential);
+        self.log.begin(target, credential, output_cap);
+        let exchanged =
+            timeout_at(limit, self.exchange(target, client, endpoint, credential, prepared, stops, idle)).await;
         let mut outcome = exchanged.unwrap_or_else(|_| Err(timed_out(awaited, patience, self.deadline, self.policy)));
         if let Ok(Answer { body: Body::Stream(live), .. }) = &mut outcome
-            && let Err(failure) = live.leg.await_content(limit, patience, self.trail).await
+            && let Err(failure) = live.leg.await_content(limit, patience, self.log).await
         {
             outcome = Err(failure);
         }
-        self.trail.end(outcome.as_ref().err());
-        if outcome.as_ref().is_err_and(|failure| link.switches_wire(wire, self.inbound, target, failure)) {
-            self.trail.repairing();
-            return Box::pin(self.call(target, link, credential, adjustments)).await;
+        self.log.end(outcome.as_ref().err());
+        if outcome.as_ref().is_err_and(|failure| client.should_switch_endpoint(endpoint, self.inbound, target, failure))
+        {
+            self.log.repairing();
+            return Box::pin(self.call(target, client, credential, adjustments)).await;
         }
         outcome
     }
@@ -85,13 +87,13 @@ impl Walk<'_> {
     pub(super) fn adjust(
         &self,
         target: &Target,
-        link: &Link,
+        client: &UpstreamClient,
         credential: &Credential,
         failure: &Failure,
         adjustments: &mut Adjustments,
     ) -> bool {
-        let output_cap = self.trail.attempts().last().and_then(|attempt| attempt.output_cap);
-        let prepare = |cautious| self.prepare(target, link, credential, cautious, output_cap);
+        let output_cap = self.log.attempts().last().and_then(|attempt| attempt.output_cap);
+        let prepare = |cautious| self.prepare(target, client, credential, cautious, output_cap);
         let Ok(sent) = prepare(adjustments.cautious) else { return false };
         let can_amend = failure.kind == FailureKind::Amendable
             && !adjustments.cautious
@@ -107,22 +109,22 @@ impl Walk<'_> {
 
     /// Whether the request can be put in a form that the target takes.
     pub(super) fn can_be_sent_to(&self, target: &Target) -> bool {
-        let can_prepare = |link: &Link| {
-            link.credentials.iter().any(|credential| self.prepare(target, link, credential, false, None).is_ok())
+        let can_prepare = |client: &UpstreamClient| {
+            client.credentials.iter().any(|credential| self.prepare(target, client, credential, false, None).is_ok())
         };
-        target.link().is_ok_and(can_prepare)
+        target.client().is_ok_and(can_prepare)
     }
 
     fn repair_context(&self, output_cap: Option<u64>) -> RepairContext<'_> {
-        let key = self.trail.origin.as_ref().and_then(|origin| origin.caller.key());
+        let key = self.log.origin.as_ref().and_then(|origin| origin.caller.key());
         let keeps_limit = output_cap.is_some() || key.is_some_and(|key| key.grant.budget.is_some());
-        RepairContext { inbound: self.inbound, caller: self.trail.caller, keeps_limit }
+        RepairContext { inbound: self.inbound, caller: self.log.caller, keeps_limit }
     }
 
     fn prepare(
         &self,
         target: &Target,
-        link: &Link,
+        client: &UpstreamClient,
         credential: &Credential,
         cautious: bool,
         output_cap: Option<u64>,
@@ -132,9 +134,9 @@ impl Walk<'_> {
             credential: &credential.label,
             model: &target.model,
             info: &target.info,
-            dialect: &link.wire_for(self.inbound, target).dialect,
-            quirks: &link.quirks,
-            extra_body: &link.extra_body,
+            dialect: &client.endpoint_for(self.inbound, target).dialect,
+            quirks: &client.quirks,
+            extra_body: &client.extra_body,
             cautious,
             memory: &self.memory(),
             output_cap,
@@ -152,23 +154,23 @@ impl Walk<'_> {
     async fn exchange(
         &mut self,
         target: &Target,
-        link: &Link,
-        wire: &Wire,
+        client: &UpstreamClient,
+        endpoint: &Endpoint,
         credential: &Credential,
         prepared: Prepared,
         stops: Option<Box<StopSequences>>,
         idle: Duration,
     ) -> Result<Answer, Failure> {
         if !prepared.batches.is_empty() {
-            return Box::pin(self.exchange_batches(link, wire, credential, prepared)).await;
+            return Box::pin(self.exchange_batches(client, endpoint, credential, prepared)).await;
         }
         let Prepared { method, path, mut headers, body, changes, reader, .. } = prepared;
         for (name, value) in self.headers {
             headers.append(name, value.clone());
         }
         let (mut reply, secrets) =
-            link.send(wire, credential, (method, &path), headers, body, self.trail.origin.as_ref()).await?;
-        self.trail.identified(request_id::read(&reply.headers, &secrets));
+            client.send(endpoint, credential, (method, &path), headers, body, self.log.origin.as_ref()).await?;
+        self.log.identified(request_id::read(&reply.headers, &secrets));
         if !reply.status.is_success() {
             let mut body = Vec::new();
             timeout(ERROR_PATIENCE, read_up_to(&mut reply, MAX_ERROR_BYTES, &mut body)).await.ok();
@@ -176,7 +178,7 @@ impl Walk<'_> {
             return Err(secrets.mask(reader.failure(reply.status, &reply.headers, body.into())));
         }
 
-        let buffer = ReplyBuffer::new(self.trail.memory.clone(), !self.inbound.streams());
+        let buffer = ReplyBuffer::new(self.log.memory.clone(), !self.inbound.streams());
         let relay = match stops {
             Some(stops) => stops.apply_to(reader.relay(&reply.headers)),
             None => reader.relay(&reply.headers),
@@ -184,17 +186,17 @@ impl Walk<'_> {
         let mut upstream = Upstream { relay, chunks: Some(reply.body), buffer };
         let mut out = Vec::new();
         if !self.inbound.streams() {
-            let read = read_whole(&mut upstream, json_length(&reply.headers), &mut out, self.trail).await;
+            let read = read_whole(&mut upstream, json_length(&reply.headers), &mut out, self.log).await;
             read.map_err(|failure| secrets.mask(failure))?;
             if upstream.relay.progress().done {
                 return Ok(Answer { changes, body: Body::Whole(upstream.buffer.into_body(out)) });
             }
         }
         let limits = Limits { idle, deadline: self.deadline, policy: self.policy.clone() };
-        let subject = Subject::of_model(link, &target.model, self.inbound.api());
-        let health = (self.walker.health.clone(), subject, self.trail.caller);
-        let leg = Leg::new(upstream, out, secrets, limits, health);
-        Ok(Answer { changes, body: Body::Stream(Live::new(leg)) })
+        let subject = Subject::of_model(client, &target.model, self.inbound.api());
+        let health = (self.failover.health.clone(), subject, self.log.caller);
+        let leg = UpstreamStream::new(upstream, out, secrets, limits, health);
+        Ok(Answer { changes, body: Body::Stream(ResponseStream::new(leg)) })
     }
 }
 
@@ -209,7 +211,7 @@ async fn read_whole(
     upstream: &mut Upstream,
     length: Option<usize>,
     out: &mut Vec<u8>,
-    trail: &mut Trail,
+    log: &mut AttemptLog,
 ) -> Result<(), Failure> {
     if let Some(length) = length {
         upstream.buffer.reserve(length).await?;
@@ -218,14 +220,14 @@ async fn read_whole(
         let pushed = upstream.push(&chunk?, out);
         let progress = upstream.relay.progress();
         // What has come must be paid for whatever follows, though the client has none of it yet.
-        trail.progressed(Progress { committed: false, ..progress });
+        log.progressed(Progress { committed: false, ..progress });
         pushed?;
         if progress.is_file() {
-            trail.progressed(progress);
+            log.progressed(progress);
             return Ok(());
         }
     }
     upstream.relay.finish(out)?;
-    trail.progressed(upstream.relay.progress());
+    log.progressed(upstream.relay.progress());
     Ok(())
 }

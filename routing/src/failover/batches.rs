@@ -11,10 +11,10 @@ use waypost_providers::{Failure, FailureKind, Prepared, Progress, Usage, join_em
 use waypost_registry::Origin;
 
 use crate::{
-    failover::{Answer, Body, Walk},
+    failover::{Answer, Body, Run},
     upstream::{
         buffer::ReplyBuffer,
-        client::{Link, Wire, read_up_to},
+        client::{Endpoint, UpstreamClient, read_up_to},
     },
 };
 
@@ -27,50 +27,50 @@ const MAX_ERROR_BYTES: usize = 256 << 10;
 
 /// Where the batches go.
 #[derive(Clone, Copy)]
-struct Endpoint<'a> {
-    link: &'a Link,
-    wire: &'a Wire,
+struct BatchSender<'a> {
+    client: &'a UpstreamClient,
+    endpoint: &'a Endpoint,
     credential: &'a Credential,
     headers: &'a HeaderMap,
     origin: Option<&'a Origin>,
 }
 
-impl Walk<'_> {
+impl Run<'_> {
     pub(super) async fn exchange_batches(
         &mut self,
-        link: &Link,
-        wire: &Wire,
+        client: &UpstreamClient,
+        endpoint: &Endpoint,
         credential: &Credential,
         mut first: Prepared,
     ) -> Result<Answer, Failure> {
         let (changes, others) = (std::mem::take(&mut first.changes), std::mem::take(&mut first.batches));
-        let origin = self.trail.origin.clone();
-        let endpoint = Endpoint { link, wire, credential, headers: self.headers, origin: origin.as_ref() };
+        let origin = self.log.origin.clone();
+        let sender = BatchSender { client, endpoint, credential, headers: self.headers, origin: origin.as_ref() };
         // The first goes alone, so that a target that is down or refuses costs one call and fails over at once.
         let others: Vec<BoxFuture<'_, _>> =
-            others.into_iter().map(|it| endpoint.send(it, THROTTLE_RETRIES).boxed()).collect();
-        let mut replies = stream::once(endpoint.send(first, 0).boxed()).chain(stream::iter(others).buffered(AT_ONCE));
+            others.into_iter().map(|it| sender.send(it, THROTTLE_RETRIES).boxed()).collect();
+        let mut replies = stream::once(sender.send(first, 0).boxed()).chain(stream::iter(others).buffered(AT_ONCE));
 
-        let mut buffer = ReplyBuffer::new(self.trail.memory.clone(), true);
+        let mut buffer = ReplyBuffer::new(self.log.memory.clone(), true);
         let (mut answers, mut bytes, mut spent, mut is_counted) = (Vec::new(), 0, Usage::default(), true);
         while let Some(reply) = replies.next().await {
             let (answer, usage) = reply?;
             spent.add(&usage.unwrap_or_default());
             is_counted &= usage.is_some();
             // What has come must be paid for whatever follows.
-            self.trail.progressed(Progress { usage: is_counted.then_some(spent), ..Progress::default() });
+            self.log.progressed(Progress { usage: is_counted.then_some(spent), ..Progress::default() });
             bytes += answer.len();
             buffer.reserve(bytes).await?;
             answers.push(answer);
         }
         let usage = is_counted.then_some(spent);
         let body = join_embeddings(&answers, usage)?;
-        self.trail.progressed(Progress { committed: true, events: 1, done: true, usage, ..Progress::default() });
+        self.log.progressed(Progress { committed: true, events: 1, done: true, usage, ..Progress::default() });
         Ok(Answer { changes, body: Body::Whole(buffer.into_body(body)) })
     }
 }
 
-impl Endpoint<'_> {
+impl BatchSender<'_> {
     /// One batch's answer in the client's dialect.
     async fn send(self, batch: Prepared, retries: u32) -> Result<(Vec<u8>, Option<Usage>), Failure> {
         let Prepared { method, path, mut headers, body, reader, .. } = batch;
@@ -78,7 +78,8 @@ impl Endpoint<'_> {
         let mut retried = 0;
         let (mut reply, secrets) = loop {
             let call = (method.clone(), path.as_str());
-            let sent = self.link.send(self.wire, self.credential, call, headers.clone(), body.clone(), self.origin);
+            let sent =
+                self.client.send(self.endpoint, self.credential, call, headers.clone(), body.clone(), self.origin);
             let (mut reply, secrets) = sent.await?;
             if reply.status.is_success() {
                 break (reply, secrets);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use waypost_providers::{Api, ApiError, Failure, FailureKind, FailureKind::*, RefusalCause};
 
-use crate::{failover::log::Trail, upstream::memory::overloaded};
+use crate::{failover::log::AttemptLog, upstream::memory::overloaded};
 
 const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -20,15 +20,15 @@ pub struct Exhausted {
 }
 
 impl Exhausted {
-    pub(super) fn new(api: Api, trail: &mut Trail) -> Self {
-        let (exhausted, returned) = Self::of(api, trail);
-        trail.returned = returned;
+    pub(super) fn new(api: Api, log: &mut AttemptLog) -> Self {
+        let (exhausted, returned) = Self::of(api, log);
+        log.returned = returned;
         exhausted
     }
 
     /// With the place of the attempt whose refusal it is.
-    fn of(api: Api, trail: &Trail) -> (Self, Option<usize>) {
-        let unrepaired = trail.attempts().iter().filter(|attempt| !attempt.was_repaired);
+    fn of(api: Api, log: &AttemptLog) -> (Self, Option<usize>) {
+        let unrepaired = log.attempts().iter().filter(|attempt| !attempt.was_repaired);
         let failures: Vec<&Failure> = unrepaired.filter_map(|attempt| attempt.failure.as_ref()).collect();
         let last = |kinds: &[FailureKind]| failures.iter().copied().rfind(|failure| kinds.contains(&failure.kind));
         // Targets that were never an option do not blur what the others said.
@@ -36,26 +36,26 @@ impl Exhausted {
             let is_option = |failure: &&&Failure| !matches!(failure.kind, Unsupported | Unconfigured);
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
         };
-        let summary = |status, code| ApiError::new(status, code, format!("No target answered: {trail}"));
+        let summary = |status, code| ApiError::new(status, code, format!("No target answered: {log}"));
         let mut worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
 
         let (mut native_body, mut returned) = (None, None);
-        let mut error = if let Some(denial) = trail.denial.as_deref() {
+        let mut error = if let Some(denial) = log.denial.as_deref() {
             worth_retrying = denial.status != StatusCode::PAYMENT_REQUIRED;
             denial.clone()
-        } else if let Some(too_dear) = trail.too_dear.as_deref().filter(|_| only(&[Unsupported]).is_some()) {
-            too_dear.clone()
-        } else if let Some((at, refusal)) = refusal_to_return(trail, worth_retrying) {
+        } else if let Some(over_budget) = log.over_budget.as_deref().filter(|_| only(&[Unsupported]).is_some()) {
+            over_budget.clone()
+        } else if let Some((at, refusal)) = refusal_to_return(log, worth_retrying) {
             (native_body, returned) = (refusal.native_body.clone(), Some(at));
             let status = refusal.status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
             ApiError { refusal: refusal.refusal.clone(), ..ApiError::new(status, "invalid_request", &refusal.message) }
         } else if let Some(overflow) = last(&[Overflow]) {
             ApiError::overflow(api, overflow)
         } else if last(&[Overloaded]).is_some() {
-            overloaded(&format!("No target answered: {trail}"), "max_buffered_bytes")
+            overloaded(&format!("No target answered: {log}"), "max_buffered_bytes")
         } else if only(&[RateLimited]).is_some() {
             let mut error = summary(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded");
-            error.retry_after = Some(soonest_free(trail).max(SHORTEST_RETRY_AFTER));
+            error.retry_after = Some(soonest_free(log).max(SHORTEST_RETRY_AFTER));
             error
         } else if only(&[UnknownModel]).is_some() {
             summary(StatusCode::NOT_FOUND, "model_not_found")
@@ -66,23 +66,20 @@ impl Exhausted {
         } else if only(&[Unconfigured]).is_some() {
             summary(StatusCode::SERVICE_UNAVAILABLE, "provider_not_configured")
         } else {
-            ApiError {
-                retry_after: shortest_named_wait(trail),
-                ..summary(StatusCode::BAD_GATEWAY, "all_targets_failed")
-            }
+            ApiError { retry_after: shortest_named_wait(log), ..summary(StatusCode::BAD_GATEWAY, "all_targets_failed") }
         };
-        error.attempts = Some(trail.to_json());
+        error.attempts = Some(log.to_json());
         worth_retrying &= error.status != StatusCode::BAD_REQUEST;
         (Self { worth_retrying, error, native_body }, returned)
     }
 }
 
 /// The first refusal, unless a content policy ended the request or a client can cure it by shortening its prompt.
-fn refusal_to_return(trail: &Trail, met_outage: bool) -> Option<(usize, &Failure)> {
-    let refusals = || trail.refusals().map(|(at, _, failure)| (at, failure));
-    let is_last = |at| at + 1 == trail.attempts().len();
+fn refusal_to_return(log: &AttemptLog, met_outage: bool) -> Option<(usize, &Failure)> {
+    let refusals = || log.refusals().map(|(at, _, failure)| (at, failure));
+    let is_last = |at| at + 1 == log.attempts().len();
     let by_policy = refusals().find(|(at, failure)| is_last(*at) && failure.cause() == RefusalCause::ContentPolicy);
-    let overflow = trail.attempts().iter().position(|it| it.failure.as_ref().is_some_and(|it| it.kind == Overflow));
+    let overflow = log.attempts().iter().position(|it| it.failure.as_ref().is_some_and(|it| it.kind == Overflow));
     // That a model lacks something in a request which we changed says less than another target's outage does.
     let first = refusals().find(|(at, failure)| {
         let is_verdict = !met_outage || failure.kind == Invalid || failure.cause() != RefusalCause::Incapable;
@@ -92,8 +89,8 @@ fn refusal_to_return(trail: &Trail, met_outage: bool) -> Option<(usize, &Failure
 }
 
 /// What is left of the shortest wait that a provider asked for.
-fn shortest_named_wait(trail: &Trail) -> Option<Duration> {
-    let waits = trail.attempts().iter().filter(|attempt| attempt.was_called()).filter_map(|attempt| {
+fn shortest_named_wait(log: &AttemptLog) -> Option<Duration> {
+    let waits = log.attempts().iter().filter(|attempt| attempt.was_called()).filter_map(|attempt| {
         let failure = attempt.failure.as_ref().filter(|failure| matches!(failure.kind, Transient | RateLimited))?;
         let waited = attempt.started.elapsed().saturating_sub(attempt.elapsed.unwrap_or_default());
         failure.retry_after?.checked_sub(waited)
@@ -102,8 +99,8 @@ fn shortest_named_wait(trail: &Trail) -> Option<Duration> {
 }
 
 /// Each credential's last word is the one that counts.
-fn soonest_free(trail: &Trail) -> Duration {
-    let attempts = trail.attempts();
+fn soonest_free(log: &AttemptLog) -> Duration {
+    let attempts = log.attempts();
     let waits = attempts.iter().enumerate().filter_map(|(at, attempt)| {
         let failure = attempt.failure.as_ref().filter(|failure| failure.kind == RateLimited)?;
         let superseded = attempts[at + 1..].iter().any(|later| {

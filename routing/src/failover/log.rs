@@ -7,14 +7,14 @@ use tokio::time::Instant;
 use waypost_auth::{Credential, Reservation};
 use waypost_providers::{ApiError, Failure, FailureKind, OnStored, Progress};
 
-use crate::{cost::size::Size, health::Resting, plan::Target, upstream::memory::MemoryShare};
+use crate::{cost::size::RequestSize, health::Unavailable, plan::Target, upstream::memory::MemoryShare};
 
 #[derive(Default)]
-pub struct Trail {
+pub struct AttemptLog {
     pub(super) attempts: Vec<Attempt>,
     /// Is shown the attempts whenever the last of them begins, ends or is skipped.
     pub watcher: Option<Watcher>,
-    pub size: Size,
+    pub size: RequestSize,
     /// Whom the calls are made for.
     pub origin: Option<waypost_registry::Origin>,
     /// A hash of the caller's owner. What is remembered of the request, and of its failures, is kept under it.
@@ -27,7 +27,7 @@ pub struct Trail {
     /// Why the key may make no further call.
     pub(super) denial: Option<Box<ApiError>>,
     /// Why the first target that the key could not pay for was skipped.
-    pub(super) too_dear: Option<Box<ApiError>>,
+    pub(super) over_budget: Option<Box<ApiError>>,
     /// The place of the attempt whose refusal the client gets.
     pub(super) returned: Option<usize>,
 }
@@ -53,7 +53,7 @@ pub struct Attempt {
     pub(super) output_cap: Option<u64>,
 }
 
-impl Trail {
+impl AttemptLog {
     pub fn attempts(&self) -> &[Attempt] {
         &self.attempts
     }
@@ -109,9 +109,9 @@ impl Trail {
         self.push(target, None, Some(failure));
     }
 
-    pub(super) fn rest(&mut self, target: &Target, resting: Resting) {
+    pub(super) fn rest(&mut self, target: &Target, resting: Unavailable) {
         let seconds = resting.wait.as_secs_f64().ceil();
-        let message = match resting.named_by_provider {
+        let message = match resting.is_cooldown {
             true => format!("rate-limited for another {seconds} s"),
             false if resting.cause == FailureKind::BadCredential => "its key was refused".to_owned(),
             false => format!("it has been failing, and is probed again in {seconds} s"),
@@ -196,7 +196,7 @@ impl fmt::Display for Attempt {
     }
 }
 
-impl fmt::Display for Trail {
+impl fmt::Display for AttemptLog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, attempt) in self.attempts.iter().enumerate() {
             f.write_str(if at == 0 { "" } else { "; " })?;

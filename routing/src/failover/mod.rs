@@ -35,13 +35,13 @@ use crate::{
     failover::{
         attempt::Adjustments,
         exhausted::Exhausted,
-        log::{Attempt, Trail},
-        response_stream::Live,
+        log::{Attempt, AttemptLog},
+        response_stream::ResponseStream,
         resume::Resume,
-        retry::{Manner, Outcome},
+        retry::{BreakerMode, Outcome},
         retry_budget::RetryBudget,
     },
-    health::{Health, Resting},
+    health::{Health, Unavailable},
     plan::{Plan, Target},
 };
 
@@ -50,7 +50,7 @@ const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 /// What walks share, and what outlives a reload.
 #[derive(Clone, Default)]
-pub struct Walker {
+pub struct Failover {
     pub health: Health,
     memory: Memory,
     retries: Arc<RetryBudget>,
@@ -64,11 +64,11 @@ pub struct Answer {
 
 pub enum Body {
     Whole(Bytes),
-    Stream(Box<Live>),
+    Stream(Box<ResponseStream>),
 }
 
 /// What a walk is given.
-pub struct Journey<'a> {
+pub struct FailoverInput<'a> {
     pub policy: &'a RoutingSettings,
     pub plan: &'a Plan,
     pub inbound: &'a Inbound,
@@ -83,8 +83,8 @@ pub struct Journey<'a> {
 pub type Described = Result<Option<Inbound>, Failure>;
 type Description = Result<Option<Box<Inbound>>, Box<Failure>>;
 
-struct Walk<'a> {
-    walker: &'a Walker,
+struct Run<'a> {
+    failover: &'a Failover,
     policy: &'a RoutingSettings,
     /// A limit on each attempt that replaces the usual ones.
     timeout: Option<Duration>,
@@ -96,31 +96,31 @@ struct Walk<'a> {
     described: Option<Description>,
     /// What the client has of the answer, when this walk is for the rest of it.
     splice: Option<&'a Splice>,
-    trail: &'a mut Trail,
+    log: &'a mut AttemptLog,
     deadline: Instant,
 }
 
-impl Walker {
-    /// The `trail` is true at every await, so a cancelled request can still be told.
-    pub async fn walk(&self, journey: Journey<'_>, trail: &mut Trail) -> Result<Answer, Exhausted> {
-        let Journey { policy, plan, inbound, headers, pins, described } = journey;
+impl Failover {
+    /// The `log` is true at every await, so a cancelled request can still be told.
+    pub async fn walk(&self, input: FailoverInput<'_>, log: &mut AttemptLog) -> Result<Answer, Exhausted> {
+        let FailoverInput { policy, plan, inbound, headers, pins, described } = input;
         self.retries.deposit(policy.retry_percent);
-        let mut walk = Walk {
+        let mut walk = Run {
             timeout: plan.timeout,
             content_policy_fallback: plan.route.content_policy_fallback,
             pins,
             describe: described,
-            ..Walk::new(self, policy, inbound, headers, trail)
+            ..Run::new(self, policy, inbound, headers, log)
         };
         let Some(mut answer) = walk.run(&plan.targets).await else {
-            return Err(Exhausted::new(inbound.api(), walk.trail));
+            return Err(Exhausted::new(inbound.api(), walk.log));
         };
         if let Body::Stream(live) = &mut answer.body
             && plan.route.resume.unwrap_or(policy.resume)
         {
             live.resume_with(Resume::of(walk, &plan.targets));
             // While all is held back the headers can wait too, and then name whoever really answers.
-            Box::pin(live.fill(trail)).await;
+            Box::pin(live.fill(log)).await;
             if !live.changes().is_empty() {
                 answer.changes = live.changes().to_vec();
             }
@@ -150,32 +150,32 @@ impl Walker {
         inbound: &Inbound,
         timeout: Duration,
     ) -> Vec<Attempt> {
-        let (mut trail, headers) = (Trail::default(), HeaderMap::new());
-        let mut walk = Walk { timeout: Some(timeout), ..Walk::new(self, policy, inbound, &headers, &mut trail) };
-        match target.link() {
-            Ok(link) => {
-                for credential in &link.credentials {
-                    walk.call(target, link, credential, &Adjustments::default()).await.ok();
+        let (mut log, headers) = (AttemptLog::default(), HeaderMap::new());
+        let mut walk = Run { timeout: Some(timeout), ..Run::new(self, policy, inbound, &headers, &mut log) };
+        match target.client() {
+            Ok(client) => {
+                for credential in &client.credentials {
+                    walk.call(target, client, credential, &Adjustments::default()).await.ok();
                 }
             }
-            Err(failure) => walk.trail.skip(target, failure.clone()),
+            Err(failure) => walk.log.skip(target, failure.clone()),
         }
         drop(walk);
-        trail.attempts
+        log.attempts
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Run<'a> {
     fn new(
-        walker: &'a Walker,
+        failover: &'a Failover,
         policy: &'a RoutingSettings,
         inbound: &'a Inbound,
         headers: &'a HeaderMap,
-        trail: &'a mut Trail,
+        log: &'a mut AttemptLog,
     ) -> Self {
         let deadline = Instant::now() + policy.deadline;
         Self {
-            walker,
+            failover,
             policy,
             timeout: None,
             content_policy_fallback: false,
@@ -185,14 +185,14 @@ impl<'a> Walk<'a> {
             describe: None,
             described: None,
             splice: None,
-            trail,
+            log,
             deadline,
         }
     }
 
     async fn run(&mut self, targets: &[Target]) -> Option<Answer> {
         let mut overflowed: Option<u64> = None;
-        let mut skipped: Vec<(&Target, Resting)> = Vec::new();
+        let mut skipped: Vec<(&Target, Unavailable)> = Vec::new();
 
         for (at, target) in targets.iter().enumerate() {
             if !self.may_call(0) {
@@ -200,7 +200,7 @@ impl<'a> Walk<'a> {
             }
             if let Some(window) = target.info.context_length.filter(|&window| Some(window) <= overflowed) {
                 let message = format!("its context of {window} tokens is no larger than one that overflowed");
-                self.trail.skip(target, Failure::new(FailureKind::Unsupported, message));
+                self.log.skip(target, Failure::new(FailureKind::Unsupported, message));
                 continue;
             }
             // Neither can rule out a request's first target.
@@ -209,17 +209,17 @@ impl<'a> Walk<'a> {
                     continue;
                 }
                 if let Err(failure) = self.check_held_state(target, targets) {
-                    self.trail.skip(target, failure);
+                    self.log.skip(target, failure);
                     continue;
                 }
             }
-            match self.visit(target, Manner::Heeding { targets_after: targets.len() - at - 1 }).await {
+            match self.visit(target, BreakerMode::Enforce { targets_after: targets.len() - at - 1 }).await {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 Outcome::Overflowed(window) => overflowed = overflowed.max(window.or(target.info.context_length)),
                 Outcome::Failed => {}
-                Outcome::Resting(resting) if resting.named_by_provider && resting.wait > SHORT_WAIT => {}
-                Outcome::Resting(resting) => skipped.push((target, resting)),
+                Outcome::Unavailable(resting) if resting.is_cooldown && resting.wait > SHORT_WAIT => {}
+                Outcome::Unavailable(resting) => skipped.push((target, resting)),
             }
         }
 
@@ -231,10 +231,10 @@ impl<'a> Walk<'a> {
             if self.is_refused_twice(target) {
                 continue;
             }
-            if !self.may_call(0) || (resting.named_by_provider && !self.pause(resting.wait).await) {
+            if !self.may_call(0) || (resting.is_cooldown && !self.pause(resting.wait).await) {
                 return None;
             }
-            match self.visit(target, Manner::LastResort).await {
+            match self.visit(target, BreakerMode::Ignore).await {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 _ => {}
@@ -258,7 +258,7 @@ impl<'a> Walk<'a> {
             let described = match poll_immediate(&mut describe).await {
                 Some(described) => described,
                 None => {
-                    self.trail.make_way();
+                    self.log.release_budget();
                     describe.await
                 }
             };
@@ -267,13 +267,13 @@ impl<'a> Walk<'a> {
     }
 
     fn memory(&self) -> Memory {
-        self.walker.memory.of_caller(self.trail.caller, self.trail.on_stored.clone())
+        self.failover.memory.of_caller(self.log.caller, self.log.on_stored.clone())
     }
 
     /// Whether the caps allow another call, with `reserved` more kept back.
     fn may_call(&self, reserved: usize) -> bool {
-        let has_calls = self.trail.calls() + reserved < self.policy.max_attempts as usize;
-        has_calls && self.trail.denial.is_none() && Instant::now() < self.deadline
+        let has_calls = self.log.calls() + reserved < self.policy.max_attempts as usize;
+        has_calls && self.log.denial.is_none() && Instant::now() < self.deadline
     }
 
     /// Sleeps, unless that would pass the deadline.

@@ -7,13 +7,13 @@ use waypost_providers::{Failure, FailureKind, RefusalCause};
 
 use crate::{
     failover::{
-        Walk,
-        log::{Attempt, Trail},
+        Run,
+        log::{Attempt, AttemptLog},
     },
     plan::Target,
 };
 
-impl Trail {
+impl AttemptLog {
     /// The refusals that no repair followed, each with its place among the attempts.
     pub(super) fn refusals(&self) -> impl Iterator<Item = (usize, &Attempt, &Failure)> {
         self.attempts.iter().enumerate().filter(|(_, attempt)| !attempt.was_repaired).filter_map(|(at, attempt)| {
@@ -22,7 +22,7 @@ impl Trail {
     }
 }
 
-impl Walk<'_> {
+impl Run<'_> {
     /// Whether this refusal ends the request, whatever targets are left.
     pub(super) fn is_final(&self, failure: &Failure) -> bool {
         match failure.cause() {
@@ -35,7 +35,7 @@ impl Walk<'_> {
 
     /// Whether two providers have refused the request, so that this target need not be asked.
     pub(super) fn is_refused_twice(&self, target: &Target) -> bool {
-        let unexplained = || self.trail.refusals().filter(|(.., failure)| failure.cause() == RefusalCause::Unknown);
+        let unexplained = || self.log.refusals().filter(|(.., failure)| failure.cause() == RefusalCause::Unknown);
         let mut providers = unexplained().map(|(_, attempt, _)| &attempt.target.provider.id);
         let has_two = providers.next().is_some_and(|first| providers.any(|other| other != first));
         if !has_two || self.splice.is_some() {
@@ -43,7 +43,7 @@ impl Walk<'_> {
         }
         // If all who refused got a translation, the fault may be ours, and a target that needs none is still asked.
         let api = self.inbound.api();
-        let is_native = |it: &Target| it.link().is_ok_and(|link| link.api_mode(api, &it.model) == api.api_mode());
+        let is_native = |it: &Target| it.client().is_ok_and(|client| client.api_mode(api, &it.model) == api.api_mode());
         !is_native(target) || unexplained().any(|(_, attempt, _)| is_native(&attempt.target))
     }
 
@@ -53,7 +53,7 @@ impl Walk<'_> {
     /// request. One that is known not to have issued the state's id can't.
     pub(super) fn check_held_state(&self, target: &Target, targets: &[Target]) -> Result<(), Failure> {
         let Some(field) = self.inbound.held_state() else { return Ok(()) };
-        let began = self.trail.attempts.iter().find(|attempt| attempt.progress.committed);
+        let began = self.log.attempts.iter().find(|attempt| attempt.progress.committed);
         match began.map(|attempt| &attempt.target).or_else(|| targets.iter().find(|it| self.can_be_sent_to(it))) {
             Some(holder) if holder.provider.id != target.provider.id => {
                 let message = format!("`{field:.64}` continues state that {} holds", holder.provider.id);

@@ -10,23 +10,23 @@ use tokio::time::{Instant, timeout_at};
 use waypost_providers::{ApiError, Failure};
 
 use crate::{
-    failover::{log::Trail, resume::Resume},
-    upstream::stream::Leg,
+    failover::{log::AttemptLog, resume::Resume},
+    upstream::stream::UpstreamStream,
 };
 
 /// How long to read on after the client has left: for the end of the answer, and then for the usage that follows it.
 const WAIT_FOR_END: Duration = Duration::from_millis(500);
 const WAIT_FOR_USAGE: Duration = Duration::from_secs(5);
 
-pub struct Live {
-    pub(super) leg: Leg,
+pub struct ResponseStream {
+    pub(super) leg: UpstreamStream,
     resume: Option<Box<Resume>>,
     out: Vec<u8>,
     ending: Option<Result<(), ApiError>>,
 }
 
-impl Live {
-    pub(super) fn new(leg: Leg) -> Box<Self> {
+impl ResponseStream {
+    pub(super) fn new(leg: UpstreamStream) -> Box<Self> {
         Box::new(Self { leg, resume: None, out: Vec::new(), ending: None })
     }
 
@@ -43,9 +43,9 @@ impl Live {
     /// For a client that has left. It may have had the whole answer, so this reads on briefly to learn the real cost.
     ///
     /// If the provider would finish the answer anyway and a budget pays for it, this reads to the end.
-    pub async fn read_usage(&mut self, trail: &mut Trail) {
+    pub async fn read_usage(&mut self, log: &mut AttemptLog) {
         let left_at = Instant::now();
-        let reads_to_end = trail.attempts().last().is_some_and(|attempt| attempt.is_worth_reading_on(&trail.size));
+        let reads_to_end = log.attempts().last().is_some_and(|attempt| attempt.is_worth_reading_on(&log.size));
         while self.awaits_usage() {
             let limit = left_at + if self.leg.progress().stopped { WAIT_FOR_USAGE } else { WAIT_FOR_END };
             if reads_to_end {
@@ -54,13 +54,13 @@ impl Live {
                 return;
             }
             self.leg.out.clear();
-            trail.progressed(self.leg.progress());
+            log.progressed(self.leg.progress());
         }
     }
 
     /// The next whole events. After a failure, the last of them is an error event.
-    pub async fn next(&mut self, trail: &mut Trail) -> Option<Bytes> {
-        self.fill(trail).await;
+    pub async fn next(&mut self, log: &mut AttemptLog) -> Option<Bytes> {
+        self.fill(log).await;
         if self.out.is_empty() {
             self.leg.linger().await;
             return None;
@@ -78,17 +78,17 @@ impl Live {
         self.resume.as_ref().map_or(&[], |resume| &resume.changes)
     }
 
-    pub(super) async fn fill(&mut self, trail: &mut Trail) {
+    pub(super) async fn fill(&mut self, log: &mut AttemptLog) {
         while self.out.is_empty() && self.ending.is_none() {
             if self.leg.out.is_empty() && self.leg.ending.is_none() {
                 self.leg.wait().await;
             }
-            trail.progressed(self.leg.progress());
+            log.progressed(self.leg.progress());
             match self.take_from_leg() {
                 None => {}
                 Some(Ok(())) => self.ending = Some(Ok(())),
                 // Boxed, so that a second walk does not enlarge every stream.
-                Some(Err(failure)) => Box::pin(self.broke(failure, trail)).await,
+                Some(Err(failure)) => Box::pin(self.broke(failure, log)).await,
             }
         }
     }
@@ -107,22 +107,22 @@ impl Live {
         }
     }
 
-    async fn broke(&mut self, failure: Failure, trail: &mut Trail) {
+    async fn broke(&mut self, failure: Failure, log: &mut AttemptLog) {
         self.leg.hang_up();
-        trail.end(Some(&failure));
-        let first = trail.attempts().iter().find_map(|attempt| attempt.failure.as_ref().filter(|_| attempt.broke()));
+        log.end(Some(&failure));
+        let first = log.attempts().iter().find_map(|attempt| attempt.failure.as_ref().filter(|_| attempt.broke()));
         let message = format!("The answer broke off and is incomplete: {}", first.unwrap_or(&failure));
         let mut error = ApiError::new(StatusCode::BAD_GATEWAY, "stream_broken", message);
         match &mut self.resume {
             None => self.leg.fail(&error, &mut self.out),
-            Some(resume) => match resume.next_leg(trail, &mut self.out).await {
+            Some(resume) => match resume.next_leg(log, &mut self.out).await {
                 Ok(live) => {
                     self.leg = live.leg;
                     return self.leg.upstream.buffer.keeps_content = true;
                 }
                 Err(obstacle) => {
                     error.message += &format!(". It was not resumed, as {obstacle}.");
-                    error.attempts = Some(trail.to_json());
+                    error.attempts = Some(log.to_json());
                     resume.splice.fail(&error, &mut self.out);
                 }
             },

@@ -8,10 +8,10 @@ use waypost_auth::Credential;
 use waypost_providers::{Blame, Failure, FailureKind, RefusalCause, Repairs};
 
 use crate::{
-    failover::{Answer, Body, SHORT_WAIT, Walk, attempt::Adjustments, log::Attempt},
-    health::{Permit, Resting, Subject},
+    failover::{Answer, Body, Run, SHORT_WAIT, attempt::Adjustments, log::Attempt},
+    health::{Permit, Subject, Unavailable},
     plan::Target,
-    upstream::client::Link,
+    upstream::client::UpstreamClient,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -20,58 +20,58 @@ const MAX_BACKOFF: Duration = Duration::from_secs(4);
 const LARGE_PROMPT_TOKENS: u64 = 20_000;
 
 #[derive(Clone, Copy)]
-pub(super) enum Manner {
+pub(super) enum BreakerMode {
     /// Heeds the target's health, and leaves one call for each target after it.
-    Heeding { targets_after: usize },
+    Enforce { targets_after: usize },
     /// Calls through an open breaker.
-    LastResort,
+    Ignore,
 }
 
 pub(super) enum Outcome {
     Answered(Answer),
     /// Skipped without a call.
-    Resting(Resting),
+    Unavailable(Unavailable),
     Failed,
     /// With the size of the context, where the provider told it.
     Overflowed(Option<u64>),
     CallersFault,
 }
 
-impl Walk<'_> {
-    pub(super) async fn visit(&mut self, target: &Target, manner: Manner) -> Outcome {
-        let link = match target.link() {
-            Ok(link) => link,
+impl Run<'_> {
+    pub(super) async fn visit(&mut self, target: &Target, manner: BreakerMode) -> Outcome {
+        let client = match target.client() {
+            Ok(client) => client,
             Err(failure) => {
-                self.trail.skip(target, failure.clone());
+                self.log.skip(target, failure.clone());
                 return Outcome::Failed;
             }
         };
-        let subject = Subject::of_model(link, &target.model, self.inbound.api());
-        let mut untried = link.rotation.order(&link.credentials, self.pins).into_iter();
+        let subject = Subject::of_model(client, &target.model, self.inbound.api());
+        let mut untried = client.rotation.order(&client.credentials, self.pins).into_iter();
         let admitted = self.admit(&subject, manner).and_then(|probe| {
-            let (credential, permits) = self.next_credential(link, target, &mut untried, manner)?;
+            let (credential, permits) = self.next_credential(client, target, &mut untried, manner)?;
             Ok((probe, credential, permits))
         });
         let (_probe, mut credential, mut _permits) = match admitted {
             Ok(admitted) => admitted,
             Err(resting) => {
-                self.trail.rest(target, resting);
-                return Outcome::Resting(resting);
+                self.log.rest(target, resting);
+                return Outcome::Unavailable(resting);
             }
         };
 
-        let reserved = if let Manner::Heeding { targets_after } = manner { targets_after } else { 0 };
+        let reserved = if let BreakerMode::Enforce { targets_after } = manner { targets_after } else { 0 };
         let (mut retries, mut refreshed) = (0, false);
-        let known = self.walker.health.known_repairs(link, &target.model, self.inbound.api());
+        let known = self.failover.health.known_repairs(client, &target.model, self.inbound.api());
         let mut adjustments = Adjustments { cautious: false, repairs: Repairs::new(known) };
         let mut unauthorized = Vec::new();
         loop {
             let started = Instant::now();
-            let failure = match self.call(target, link, credential, &adjustments).await {
+            let failure = match self.call(target, client, credential, &adjustments).await {
                 Ok(answer) => {
-                    unauthorized.into_iter().for_each(|refused| self.condemn(link, refused));
-                    self.note_answer(&answer, link, target, credential, started);
-                    self.walker.health.learn(subject, adjustments.repairs.into_lessons());
+                    unauthorized.into_iter().for_each(|refused| self.condemn(client, refused));
+                    self.note_answer(&answer, client, target, credential, started);
+                    self.failover.health.learn(subject, adjustments.repairs.into_lessons());
                     return Outcome::Answered(answer);
                 }
                 Err(failure) => failure,
@@ -80,8 +80,8 @@ impl Walk<'_> {
             let wait = match failure.kind {
                 FailureKind::Invalid | FailureKind::Mistranslated | FailureKind::Amendable => {
                     let may_repair = may_call && failure.cause() != RefusalCause::ContentPolicy;
-                    if may_repair && self.adjust(target, link, credential, &failure, &mut adjustments) {
-                        self.trail.repairing();
+                    if may_repair && self.adjust(target, client, credential, &failure, &mut adjustments) {
+                        self.log.repairing();
                         continue;
                     }
                     return if self.is_final(&failure) { Outcome::CallersFault } else { Outcome::Failed };
@@ -99,8 +99,8 @@ impl Walk<'_> {
                 | FailureKind::BadCredential
                 | FailureKind::NoCredit
                 | FailureKind::Forbidden => {
-                    self.set_aside(link, target, credential, &failure);
-                    if may_call && let Ok(next) = self.next_credential(link, target, &mut untried, manner) {
+                    self.set_aside(client, target, credential, &failure);
+                    if may_call && let Ok(next) = self.next_credential(client, target, &mut untried, manner) {
                         if failure.kind == FailureKind::BadCredential
                             && failure.status == Some(StatusCode::UNAUTHORIZED)
                         {
@@ -130,12 +130,12 @@ impl Walk<'_> {
     }
 
     fn may_retry(&self, retries: u32) -> bool {
-        retries < self.policy.retries && self.walker.retries.withdraw(self.trail.caller)
+        retries < self.policy.retries && self.failover.retries.withdraw(self.log.caller)
     }
 
-    fn admit(&self, subject: &Subject, manner: Manner) -> Result<Option<Permit>, Resting> {
-        match (self.walker.health.admit(subject, self.trail.caller), manner) {
-            (Err(resting), Manner::LastResort) if !resting.named_by_provider => Ok(None),
+    fn admit(&self, subject: &Subject, manner: BreakerMode) -> Result<Option<Permit>, Unavailable> {
+        match (self.failover.health.admit(subject, self.log.caller), manner) {
+            (Err(resting), BreakerMode::Ignore) if !resting.is_cooldown => Ok(None),
             (admitted, _) => admitted.map(Some),
         }
     }
@@ -143,14 +143,14 @@ impl Walk<'_> {
     /// The next credential that may be shown, or the shortest rest among them.
     fn next_credential<'l>(
         &self,
-        link: &Link,
+        client: &UpstreamClient,
         target: &Target,
         untried: &mut impl Iterator<Item = &'l Credential>,
-        manner: Manner,
-    ) -> Result<(&'l Credential, [Option<Permit>; 2]), Resting> {
-        let mut soonest = Resting { cause: FailureKind::Unconfigured, wait: Duration::MAX, named_by_provider: true };
+        manner: BreakerMode,
+    ) -> Result<(&'l Credential, [Option<Permit>; 2]), Unavailable> {
+        let mut soonest = Unavailable { cause: FailureKind::Unconfigured, wait: Duration::MAX, is_cooldown: true };
         for credential in untried {
-            let admit = |model| self.admit(&Subject::new(link, model, Some(credential)), manner);
+            let admit = |model| self.admit(&Subject::new(client, model, Some(credential)), manner);
             match admit(Some(&target.model)).and_then(|for_model| Ok([for_model, admit(None)?])) {
                 Ok(permits) => return Ok((credential, permits)),
                 Err(resting) if resting.wait < soonest.wait => soonest = resting,
@@ -160,14 +160,14 @@ impl Walk<'_> {
         Err(soonest)
     }
 
-    fn set_aside(&self, link: &Link, target: &Target, credential: &Credential, failure: &Failure) {
+    fn set_aside(&self, client: &UpstreamClient, target: &Target, credential: &Credential, failure: &Failure) {
         let for_every_model = matches!(failure.kind, FailureKind::BadCredential | FailureKind::NoCredit);
-        let subject = Subject::new(link, Some(&target.model).filter(|_| !for_every_model), Some(credential));
-        let (health, caller) = (&self.walker.health, self.trail.caller);
+        let subject = Subject::new(client, Some(&target.model).filter(|_| !for_every_model), Some(credential));
+        let (health, caller) = (&self.failover.health, self.log.caller);
         let is_limited = failure.kind == FailureKind::RateLimited && failure.blame == Blame::Target;
-        let has_key = self.trail.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
+        let has_key = self.log.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
         match failure.retry_after {
-            wait if is_limited && has_key && self.trail.size.prompt_tokens > LARGE_PROMPT_TOKENS => {
+            wait if is_limited && has_key && self.log.size.prompt_tokens > LARGE_PROMPT_TOKENS => {
                 health.limited(subject, caller, wait.unwrap_or(self.policy.breaker_cooldown));
             }
             Some(wait) if is_limited => health.cool(subject, wait),
@@ -176,13 +176,13 @@ impl Walk<'_> {
     }
 
     /// For a credential that got a 401 on a request that another then answered, so the request was not the cause.
-    fn condemn(&self, link: &Link, credential: &Credential) {
-        let subject = Subject::new(link, None, Some(credential));
+    fn condemn(&self, client: &UpstreamClient, credential: &Credential) {
+        let subject = Subject::new(client, None, Some(credential));
         if credential.is_key() && !credential.renews() {
-            return self.walker.health.revoke(subject);
+            return self.failover.health.revoke(subject);
         }
         let failure = Failure { blame: Blame::Target, ..Failure::new(FailureKind::BadCredential, "") };
-        self.walker.health.failed(subject, &failure, self.trail.caller, 1, self.policy);
+        self.failover.health.failed(subject, &failure, self.log.caller, 1, self.policy);
     }
 
     fn note_giving_up(&self, subject: Subject, failure: &Failure) {
@@ -192,18 +192,25 @@ impl Walk<'_> {
             FailureKind::Timeout => self.timeout.is_none() && Instant::now() < self.deadline,
             _ => false,
         };
-        if targets_fault && self.trail.attempts().last().is_some_and(Attempt::was_called) {
-            self.walker.health.failed(subject, failure, self.trail.caller, self.policy.breaker_failures, self.policy);
+        if targets_fault && self.log.attempts().last().is_some_and(Attempt::was_called) {
+            self.failover.health.failed(subject, failure, self.log.caller, self.policy.breaker_failures, self.policy);
         }
     }
 
-    fn note_answer(&self, answer: &Answer, link: &Link, target: &Target, credential: &Credential, started: Instant) {
-        let (health, model) = (&self.walker.health, Some(&target.model));
-        health.succeeded(&Subject::new(link, model, Some(credential)), started);
-        health.succeeded(&Subject::new(link, None, Some(credential)), started);
+    fn note_answer(
+        &self,
+        answer: &Answer,
+        client: &UpstreamClient,
+        target: &Target,
+        credential: &Credential,
+        started: Instant,
+    ) {
+        let (health, model) = (&self.failover.health, Some(&target.model));
+        health.succeeded(&Subject::new(client, model, Some(credential)), started);
+        health.succeeded(&Subject::new(client, None, Some(credential)), started);
         match answer.body {
-            Body::Whole(_) => health.succeeded(&Subject::of_model(link, &target.model, self.inbound.api()), started),
-            Body::Stream(_) => health.responding(&Subject::of_model(link, &target.model, self.inbound.api())),
+            Body::Whole(_) => health.succeeded(&Subject::of_model(client, &target.model, self.inbound.api()), started),
+            Body::Stream(_) => health.responding(&Subject::of_model(client, &target.model, self.inbound.api())),
         }
     }
 }

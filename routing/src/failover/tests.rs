@@ -21,7 +21,7 @@ use waypost_registry::{Call, Identity, Registries, Reply, Transport, TransportBu
 
 use super::*;
 
-use crate::resolve::{Ask, snapshot::Snapshot};
+use crate::resolve::{RouteQuery, snapshot::Snapshot};
 
 const ROLE: &str = "data: {\"choices\":[{\"index\":0,\"delta\":{\"role\":\"assistant\"}}]}\n\n";
 const WORD: &str = "data: {\"choices\":[{\"index\":0,\"delta\":{\"content\":\"w\"}}]}\n\n";
@@ -101,7 +101,7 @@ impl Identity for Expiring {
 
 struct Rig {
     snapshot: Snapshot,
-    walker: Walker,
+    failover: Failover,
     providers: Scripted,
     identity: Arc<Expiring>,
     caller: u64,
@@ -132,7 +132,7 @@ impl Rig {
         registries.transport_builders.add("test", Arc::new(providers.clone()));
         registries.auth_providers.add("expiring", identity.clone());
         let snapshot = Snapshot::compile(&Config::from_yaml(&config, Env::default()).unwrap(), &registries).unwrap();
-        Self { snapshot, walker: Walker::default(), providers, identity, caller: 0 }
+        Self { snapshot, failover: Failover::default(), providers, identity, caller: 0 }
     }
 
     fn script(&self, host: &str, scripts: impl IntoIterator<Item = Script>) {
@@ -146,20 +146,26 @@ impl Rig {
     async fn ask_reading_every(&self, model: &str, seconds: u64) -> Walked {
         let body = format!(r#"{{"model": "{model}", "stream": true, "messages": []}}"#);
         let inbound = Inbound::parse(Api::Chat, body.into(), &HeaderMap::new()).unwrap();
-        let plan = self.snapshot.plan(&Ask::of(&inbound)).await.unwrap();
-        let (started, mut trail, mut text) = (Instant::now(), Trail::default(), String::new());
-        trail.caller = self.caller;
+        let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
+        let (started, mut log, mut text) = (Instant::now(), AttemptLog::default(), String::new());
+        log.caller = self.caller;
         let (policy, headers) = (&self.snapshot.policy, &HeaderMap::new());
-        let journey =
-            crate::failover::Journey { policy, plan: &plan, inbound: &inbound, headers, pins: &[], described: None };
-        let mut outcome = self.walker.walk(journey, &mut trail).await;
+        let input = crate::failover::FailoverInput {
+            policy,
+            plan: &plan,
+            inbound: &inbound,
+            headers,
+            pins: &[],
+            described: None,
+        };
+        let mut outcome = self.failover.walk(input, &mut log).await;
         if let Ok(Answer { body: Body::Stream(live), .. }) = &mut outcome {
-            while let Some(events) = live.next(&mut trail).await {
+            while let Some(events) = live.next(&mut log).await {
                 text += str::from_utf8(&events).unwrap();
                 sleep(Duration::from_secs(seconds)).await;
             }
         }
-        let called = trail.attempts().iter().filter(|attempt| attempt.was_called());
+        let called = log.attempts().iter().filter(|attempt| attempt.was_called());
         let calls = called.map(|attempt| &*attempt.target.provider.id).collect();
         Walked { calls, seconds: started.elapsed().as_secs(), outcome: outcome.map(|_| text) }
     }
@@ -181,7 +187,7 @@ async fn a_caller_gets_a_retry_though_another_has_spent_the_budget() {
     let mut rig = Rig::new("", "retries: 1, retry_percent: 0, breaker_failures: 1000");
     rig.script("a", [failing(500)]);
     future::join_all((0..200).map(|_| rig.ask("m"))).await;
-    while rig.walker.retries.withdraw(0) {}
+    while rig.failover.retries.withdraw(0) {}
     assert_eq!(rig.ask("m").await.calls, "ab");
     rig.caller = 1;
     assert_eq!(rig.ask("m").await.calls, "aab");
@@ -299,7 +305,7 @@ async fn an_open_breaker_lets_one_probe_through_at_growing_gaps() {
     assert!(rig.ask("m").now_or_never().is_none());
     rig.script("a", [good()]);
     assert_eq!(rig.ask("m").await.calls, "a");
-    assert!(rig.walker.health.troubles().is_empty());
+    assert!(rig.failover.health.statuses().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -329,7 +335,7 @@ async fn an_outage_adds_a_fifth_to_the_traffic_and_stops_no_fallback() {
         let extra = if resumes { calls('b') } else { calls('a') - 2000 };
         assert!((480..=520).contains(&extra), "{extra}");
         assert!(resumes || calls('b') == 2000);
-        assert!(rig.walker.retries_refused() > 0);
+        assert!(rig.failover.retries_refused() > 0);
     }
 }
 

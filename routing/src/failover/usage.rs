@@ -7,8 +7,8 @@ use waypost_providers::{ApiError, Charges, Failure, FailureKind, Inbound, Usage,
 use waypost_registry::store::Money;
 
 use crate::{
-    cost::size::{ORDINARY_TOKENS, Size},
-    failover::log::{Attempt, Trail},
+    cost::size::{ORDINARY_TOKENS, RequestSize},
+    failover::log::{Attempt, AttemptLog},
     plan::Target,
 };
 
@@ -20,7 +20,7 @@ const BYTES_SPOKEN_A_SECOND: u64 = 20;
 const MEDIA_PRICE_FACTOR: u64 = 10;
 
 #[derive(Clone, Copy)]
-pub struct Used {
+pub struct AttemptCost {
     pub usage: Usage,
     pub estimated: bool,
     /// `None` where the price is unknown.
@@ -28,7 +28,7 @@ pub struct Used {
 }
 
 impl Attempt {
-    pub fn used(&self, size: &Size) -> Option<Used> {
+    pub fn used(&self, size: &RequestSize) -> Option<AttemptCost> {
         let progress = &self.progress;
         // A provider that failed with no content charges nothing.
         if !self.was_called() || !(progress.committed || progress.content_bytes > 0 || self.was_abandoned()) {
@@ -44,7 +44,7 @@ impl Attempt {
         let mut charges = usage.charges;
         if charges.reported > 0 && progress.done {
             let cost = Money(charges.reported.try_into().unwrap_or(i64::MAX));
-            return Some(Used { usage, estimated: false, cost: Some(cost) });
+            return Some(AttemptCost { usage, estimated: false, cost: Some(cost) });
         }
         charges.fees = charges.fees.max(progress.fees);
         if charges.fees == 0 && (size.always_searches || (size.hosted_uses > 0 && self.was_abandoned())) {
@@ -65,12 +65,12 @@ impl Attempt {
             let listed = Money::of(&usage, &prices) + size.units_cost(units, &prices);
             if has_extras { with_extras(listed, &charges, &prices, &self.target) } else { listed }
         });
-        Some(Used { usage, estimated: reported.is_none() || has_extras || has_unlisted_variant, cost })
+        Some(AttemptCost { usage, estimated: reported.is_none() || has_extras || has_unlisted_variant, cost })
     }
 
     /// Whether the provider is known to finish an abandoned stream, so that reading it to its end costs nothing more.
-    pub(super) fn is_worth_reading_on(&self, size: &Size) -> bool {
-        let runs_on = self.target.link().is_ok_and(|link| link.quirks.stops_on_disconnect == Some(false));
+    pub(super) fn is_worth_reading_on(&self, size: &RequestSize) -> bool {
+        let runs_on = self.target.client().is_ok_and(|client| client.quirks.stops_on_disconnect == Some(false));
         runs_on && size.may_run_on(&self.target)
     }
 
@@ -83,7 +83,7 @@ impl Attempt {
         }
     }
 
-    fn estimate(&self, size: &Size) -> Usage {
+    fn estimate(&self, size: &RequestSize) -> Usage {
         let (progress, target) = (&self.progress, &self.target);
         let mut usage = progress.usage.unwrap_or_default();
         if usage.prompt() == 0 {
@@ -99,7 +99,7 @@ impl Attempt {
     }
 
     /// How long each answer is taken to have been, where some of it may not have been seen.
-    fn unseen_tokens(&self, size: &Size) -> u64 {
+    fn unseen_tokens(&self, size: &RequestSize) -> u64 {
         // Reasoning is billed, and often not shown.
         let reasons = self.target.info.supports_reasoning;
         let ran_for = if self.failure.is_some() { self.elapsed.unwrap_or_default() } else { self.started.elapsed() };
@@ -126,18 +126,18 @@ fn with_extras(listed: Money, charges: &Charges, prices: &Cost, target: &Target)
         let [input, output] = [input, output].map(|tokens| u64::from(tokens) * times);
         Money::of(&Usage { input, output, ..Usage::default() }, prices)
     };
-    let at_dearest = target.dearest_prices().map_or(Money(0), |dearest| cost(charges.inner_tokens, 1, &dearest));
+    let at_dearest = target.highest_prices().map_or(Money(0), |dearest| cost(charges.inner_tokens, 1, &dearest));
     let for_inner = (at_dearest - cost(charges.inner_tokens, 1, prices)).max(Money(0));
     let tokens = listed + for_inner + cost(charges.media_tokens, MEDIA_PRICE_FACTOR - 1, prices);
     Money(tokens.0.saturating_mul(charges.price_percent.unwrap_or(100).into()) / 100)
         + Money(i64::from(charges.fees) * 1000)
 }
 
-impl Trail {
+impl AttemptLog {
     /// Comes before calls that the request pays for and other walks make.
-    pub fn make_way(&mut self) {
+    pub fn release_budget(&mut self) {
         let cost = self.cost_so_far();
-        self.reservation.iter_mut().for_each(|reservation| reservation.make_way(cost));
+        self.reservation.iter_mut().for_each(|reservation| reservation.release_budget(cost));
     }
 
     /// Fails, and ends the walk, where the calls so far have left no money for another.
@@ -153,14 +153,14 @@ impl Trail {
 
     /// The output limit that the key's budget sets for this call, if it sets one. A cheaper target may follow an error.
     pub(super) fn output_cap(&mut self, inbound: &Inbound, target: &Target) -> Result<Option<u64>, Failure> {
-        let Some(left) = self.reservation.as_ref().and_then(|it| it.short_budget()) else { return Ok(None) };
-        Size::of(inbound).output_cap(target, left).map_err(|most| {
+        let Some(left) = self.reservation.as_ref().and_then(|it| it.budget_left_if_short()) else { return Ok(None) };
+        RequestSize::of(inbound).output_cap(target, left).map_err(|most| {
             let (most, left) = (most.usd(), left.usd());
             let message = format!(
                 "This request could cost ${most:.2} at {target}, and this key has ${left:.2} of its budget left. Send a \
                  shorter prompt, ask for fewer or shorter answers, or ask the operator to raise the budget."
             );
-            self.too_dear.get_or_insert(Box::new(ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message)));
+            self.over_budget.get_or_insert(Box::new(ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message)));
             Failure::unsupported(format!("it could cost ${most:.2}, and ${left:.2} of the budget is left"))
         })
     }

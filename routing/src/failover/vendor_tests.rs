@@ -15,7 +15,7 @@ use waypost_registry::{Call, Registries, Reply, Transport, TransportBuilder, Tra
 
 use super::*;
 
-use crate::resolve::{Ask, snapshot::Snapshot};
+use crate::resolve::{RouteQuery, snapshot::Snapshot};
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 const SETTINGS: [&str; 6] = ["temperature", "top_p", "seed", "stop", "presence_penalty", "stream_options"];
@@ -119,7 +119,7 @@ impl Transport for Vendors {
 
 struct Rig {
     snapshot: Snapshot,
-    walker: Walker,
+    failover: Failover,
     vendors: Vendors,
 }
 
@@ -142,31 +142,31 @@ impl Rig {
         registries.dialects.add("chat_completions", Arc::new(ChatCompletions));
         registries.transport_builders.add("test", Arc::new(vendors.clone()));
         let snapshot = Snapshot::compile(&Config::from_yaml(config, Env::default()).unwrap(), &registries).unwrap();
-        Self { snapshot, walker: Walker::default(), vendors }
+        Self { snapshot, failover: Failover::default(), vendors }
     }
 
     async fn ask(&self, api: Api, body: &Value, caller: u64) -> Option<Served> {
         let inbound = Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap();
-        let plan = self.snapshot.plan(&Ask::of(&inbound)).await.unwrap();
-        let (policy, headers, mut trail) = (&self.snapshot.policy, &HeaderMap::new(), Trail::default());
-        trail.caller = caller;
-        let journey = Journey { policy, plan: &plan, inbound: &inbound, headers, pins: &[], described: None };
-        let answer = self.walker.walk(journey, &mut trail).await.ok()?;
+        let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
+        let (policy, headers, mut log) = (&self.snapshot.policy, &HeaderMap::new(), AttemptLog::default());
+        log.caller = caller;
+        let input = FailoverInput { policy, plan: &plan, inbound: &inbound, headers, pins: &[], described: None };
+        let answer = self.failover.walk(input, &mut log).await.ok()?;
         let mut text = Vec::new();
         match answer.body {
             Body::Whole(bytes) => text.extend(bytes),
             Body::Stream(mut live) => {
-                while let Some(events) = live.next(&mut trail).await {
+                while let Some(events) = live.next(&mut log).await {
                     text.extend(events);
                 }
             }
         }
-        let answered = &trail.outcome().unwrap().target;
+        let answered = &log.outcome().unwrap().target;
         Some(Served {
             text: String::from_utf8(text).unwrap(),
             changes: answer.changes.join(", "),
             sent: self.vendors.received.lock().unwrap().pop().unwrap(),
-            calls: trail.attempts().iter().filter(|attempt| attempt.target.is_same(answered)).count(),
+            calls: log.attempts().iter().filter(|attempt| attempt.target.is_same(answered)).count(),
         })
     }
 }
@@ -239,8 +239,8 @@ async fn a_lesson_holds_for_every_caller_until_it_expires() {
     let body = json!({"model": "r", "messages": [], "top_p": 0.5});
     let calls = async |caller| rig.ask(Api::Chat, &body, caller).await.unwrap().calls;
     assert_eq!([calls(0).await, calls(1).await], [2, 1]);
-    assert_eq!(rig.walker.health.learned()[0].setting, "top_p");
+    assert_eq!(rig.failover.health.learned()[0].setting, "top_p");
     tokio::time::sleep(Duration::from_secs(3601)).await;
-    assert!(rig.walker.health.learned().is_empty());
+    assert!(rig.failover.health.learned().is_empty());
     assert_eq!(calls(1).await, 2);
 }

@@ -32,10 +32,10 @@ use crate::{
     health::{
         breaker::{Breaker, Threshold},
         notice::Notice,
-        repairs::Lessons,
+        repairs::LearnedRepairs,
     },
     plan::Target,
-    upstream::client::Link,
+    upstream::client::UpstreamClient,
 };
 
 /// Callers choose model names, so the records must be capped.
@@ -48,7 +48,7 @@ const COOLDOWN_PROBE_GAP: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Health {
     records: Cache<Subject, Arc<Record>, foldhash::fast::RandomState>,
-    lessons: Arc<Lessons>,
+    lessons: Arc<LearnedRepairs>,
     listener: Option<mpsc::Sender<Notice>>,
 }
 
@@ -66,14 +66,14 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub(crate) fn new(link: &Link, model: Option<&Arc<str>>, credential: Option<&Credential>) -> Self {
+    pub(crate) fn new(client: &UpstreamClient, model: Option<&Arc<str>>, credential: Option<&Credential>) -> Self {
         let credential = credential.map(|credential| (credential.id(), credential.label.clone()));
-        Self { scope: link.scope.clone(), model: model.cloned(), api: None, credential }
+        Self { scope: client.scope.clone(), model: model.cloned(), api: None, credential }
     }
 
-    pub(crate) fn of_model(link: &Link, model: &Arc<str>, api: Api) -> Self {
+    pub(crate) fn of_model(client: &UpstreamClient, model: &Arc<str>, api: Api) -> Self {
         let api = matches!(api, Api::Completions | Api::Embeddings | Api::Media(_)).then(|| api.name().into());
-        Self { api, ..Self::new(link, Some(model), None) }
+        Self { api, ..Self::new(client, Some(model), None) }
     }
 
     pub fn credential_id(&self) -> Option<u64> {
@@ -110,10 +110,10 @@ struct Cooldown {
 
 /// Why a call should not be made now.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Resting {
+pub(crate) struct Unavailable {
     pub(crate) cause: FailureKind,
     pub(crate) wait: Duration,
-    pub(crate) named_by_provider: bool,
+    pub(crate) is_cooldown: bool,
 }
 
 /// Leave to call. While one is held as a probe, no other is given; it frees itself even if the request is cancelled.
@@ -129,7 +129,7 @@ impl Drop for Permit {
 
 /// One record, for operators.
 #[derive(Serialize)]
-pub struct Trouble {
+pub struct HealthStatus {
     pub provider: String,
     pub endpoint: Arc<str>,
     pub model: Option<Arc<str>>,
@@ -152,12 +152,12 @@ impl Default for Health {
 }
 
 impl Health {
-    pub fn troubles(&self) -> Vec<Trouble> {
+    pub fn statuses(&self) -> Vec<HealthStatus> {
         let now = Instant::now();
         let trouble = |(subject, record): (Arc<Subject>, Arc<Record>)| {
             let state = record.state();
-            let until = state.resting_until();
-            Trouble {
+            let until = state.unavailable_until();
+            HealthStatus {
                 provider: subject.provider().to_owned(),
                 endpoint: subject.scope.clone(),
                 model: subject.model.clone(),
@@ -173,35 +173,35 @@ impl Health {
     }
 
     /// Why a target is being skipped, and for how long. Unlike a request, asking this takes no probe.
-    pub fn rest_of(&self, target: &Target) -> Option<(FailureKind, Duration)> {
-        let (link, now) = (target.link().ok()?, Instant::now());
+    pub fn unavailable_for(&self, target: &Target) -> Option<(FailureKind, Duration)> {
+        let (client, now) = (target.client().ok()?, Instant::now());
         let rest = |model, credential| {
-            let record = self.records.get(&Subject::new(link, model, credential))?;
+            let record = self.records.get(&Subject::new(client, model, credential))?;
             let state = record.state();
-            let until = state.resting_until().filter(|until| now < *until);
+            let until = state.unavailable_until().filter(|until| now < *until);
             Some((if state.revoked { MAX_COOLDOWN } else { until? - now }, state.cause))
         };
         let (model, longest) = (Some(&target.model), |one: Option<(Duration, _)>, other: Option<_>| {
             one.into_iter().chain(other).max_by_key(|rest| rest.0)
         });
-        let of_credentials = link.credentials.iter().map(|it| longest(rest(model, Some(it)), rest(None, Some(it))));
+        let of_credentials = client.credentials.iter().map(|it| longest(rest(model, Some(it)), rest(None, Some(it))));
         let soonest = of_credentials.min_by_key(|rest| rest.map(|(wait, _)| wait)).flatten();
         longest(rest(model, None), soonest).map(|(wait, cause)| (cause, wait))
     }
 
-    pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Resting> {
+    pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
         let Some(record) = self.records.get(subject) else { return Ok(Permit(None)) };
         let (mut state, now) = (record.state(), Instant::now());
         let cause = state.cause;
         if state.revoked {
-            return Err(Resting { cause, wait: MAX_COOLDOWN, named_by_provider: false });
+            return Err(Unavailable { cause, wait: MAX_COOLDOWN, is_cooldown: false });
         }
         if let Some(cooldown) = state.cooldown.as_mut().filter(|cooldown| now < cooldown.until) {
             if now < cooldown.next_probe {
-                return Err(Resting {
+                return Err(Unavailable {
                     cause: FailureKind::RateLimited,
                     wait: cooldown.until - now,
-                    named_by_provider: true,
+                    is_cooldown: true,
                 });
             }
             cooldown.next_probe = now + COOLDOWN_PROBE_GAP;
@@ -210,7 +210,7 @@ impl Health {
         match state.breaker.for_caller(caller).open_until {
             None => Ok(Permit(None)),
             Some(until) if now < until || state.probing[probe] => {
-                Err(Resting { cause, wait: until - now, named_by_provider: false })
+                Err(Unavailable { cause, wait: until - now, is_cooldown: false })
             }
             Some(_) => {
                 state.probing[probe] = true;
@@ -260,7 +260,7 @@ impl Health {
 
     pub(crate) fn cool(&self, subject: Subject, wait: Duration) {
         let wait = wait.min(MAX_COOLDOWN);
-        self.tell(Notice::cooling(&subject, wait));
+        self.publish(Notice::cooling(&subject, wait));
         self.update(subject, FailureKind::RateLimited, |state, now| {
             let until = (now + wait).max(state.cooldown.map_or(now, |cooldown| cooldown.until));
             state.cooldown = Some(Cooldown { until, next_probe: now + COOLDOWN_PROBE_GAP });
@@ -268,7 +268,7 @@ impl Health {
     }
 
     pub(crate) fn revoke(&self, subject: Subject) {
-        self.tell(Some(Notice::Revoked { subject: subject.clone() }));
+        self.publish(Some(Notice::Revoked { subject: subject.clone() }));
         self.update(subject, FailureKind::BadCredential, |state, _| state.revoked = true);
     }
 
@@ -285,7 +285,7 @@ impl Health {
         if cooldown.is_none() || failed_at <= started {
             self.records.invalidate(subject);
             let was_shared = revoked || cooldown.is_some_and(|cooldown| started < cooldown.until);
-            self.tell(was_shared.then(|| Notice::Recovered { subject: subject.clone() }));
+            self.publish(was_shared.then(|| Notice::Recovered { subject: subject.clone() }));
         }
     }
 
@@ -307,7 +307,7 @@ impl Health {
 }
 
 impl State {
-    fn resting_until(&self) -> Option<Instant> {
+    fn unavailable_until(&self) -> Option<Instant> {
         self.breaker.worst().open_until.max(self.cooldown.map(|cooldown| cooldown.until))
     }
 }

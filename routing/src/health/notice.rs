@@ -8,7 +8,7 @@ use waypost_registry::store::unix_millis;
 
 use crate::health::{
     Health, Subject,
-    repairs::{self, Lesson},
+    repairs::{self, StoredRepair},
 };
 
 /// A shorter wait is over before others could hear of it.
@@ -32,7 +32,7 @@ pub enum Notice {
     Learned {
         version: u32,
         subject: Subject,
-        lessons: Vec<Lesson>,
+        lessons: Vec<StoredRepair>,
     },
     /// The operator cleared what was known of one provider, or of all.
     Reset {
@@ -57,7 +57,7 @@ impl Notice {
 
 impl Health {
     /// A notice that finds the queue full is dropped, and others learn of it from the provider.
-    pub fn telling(listener: mpsc::Sender<Notice>) -> Self {
+    pub fn with_listener(listener: mpsc::Sender<Notice>) -> Self {
         Self { listener: Some(listener), ..Self::default() }
     }
 
@@ -82,7 +82,7 @@ impl Health {
         }
     }
 
-    pub(super) fn tell(&self, notice: Option<Notice>) {
+    pub(super) fn publish(&self, notice: Option<Notice>) {
         if let Some((listener, notice)) = self.listener.as_ref().zip(notice) {
             listener.try_send(notice).ok();
         }

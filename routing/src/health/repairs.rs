@@ -19,13 +19,13 @@ use waypost_registry::store::unix_millis;
 use crate::{
     health::{Health, Subject, notice::Notice},
     plan::Target,
-    upstream::client::Link,
+    upstream::client::UpstreamClient,
 };
 
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 /// Callers choose the names of models and settings, so both are capped.
 const MAX_MODELS: u64 = 1000;
-const MAX_LESSONS: usize = 32;
+const MAX_REPAIRS: usize = 32;
 /// Every process reads what is shared once a second.
 const MAX_SHARED_MODELS: u64 = 200;
 /// Of [`Notice::Learned`]. One of any other version is ignored.
@@ -33,7 +33,7 @@ pub(super) const VERSION: u32 = 1;
 
 type Remembered = Arc<[(Repair, Instant)]>;
 
-pub(super) struct Lessons {
+pub(super) struct LearnedRepairs {
     /// Spares every request the lookup until something has been learned.
     is_used: AtomicBool,
     by_model: Cache<Subject, Remembered, foldhash::fast::RandomState>,
@@ -41,7 +41,7 @@ pub(super) struct Lessons {
 
 /// A lesson as it is stored and shared.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Lesson {
+pub struct StoredRepair {
     pub repair: Repair,
     pub until_unix_millis: i64,
 }
@@ -59,22 +59,22 @@ pub struct Learned {
     pub expires_in_seconds: u64,
 }
 
-impl Default for Lessons {
+impl Default for LearnedRepairs {
     fn default() -> Self {
         let by_model = Cache::builder().max_capacity(MAX_MODELS).eviction_policy(EvictionPolicy::lru());
         Self { is_used: AtomicBool::new(false), by_model: by_model.build_with_hasher(Default::default()) }
     }
 }
 
-impl Lessons {
+impl LearnedRepairs {
     pub(super) fn forget(&self, provider: Option<&str>) {
         let cleared = self.by_model.iter().filter(|(subject, _)| subject.is_at(provider));
         cleared.for_each(|(subject, _)| self.by_model.invalidate(&*subject));
     }
 
-    pub(super) fn adopt(&self, subject: Subject, lessons: Vec<Lesson>) {
+    pub(super) fn adopt(&self, subject: Subject, lessons: Vec<StoredRepair>) {
         let (now, unix_now) = (Instant::now(), unix_millis());
-        let unexpired = |Lesson { repair, until_unix_millis }| {
+        let unexpired = |StoredRepair { repair, until_unix_millis }| {
             let left = Duration::from_millis(until_unix_millis.saturating_sub(unix_now).try_into().ok()?);
             Some((repair, now + left.min(LIFETIME)))
         };
@@ -87,7 +87,7 @@ impl Lessons {
             let mut all = known.map(|known| known.value().to_vec()).unwrap_or_default();
             all.retain(|(repair, until)| Instant::now() < *until && new.iter().all(|(other, _)| other != repair));
             all.extend(new);
-            while all.len() > MAX_LESSONS {
+            while all.len() > MAX_REPAIRS {
                 // What holds for one caller makes way first.
                 all.remove(all.iter().position(|(repair, _)| repair.is_for_one_caller()).unwrap_or(0));
             }
@@ -103,9 +103,9 @@ impl Health {
         self.learned_where(|_| true)
     }
 
-    pub fn learned_of(&self, target: &Target) -> Vec<Learned> {
-        let Ok(link) = target.link() else { return Vec::new() };
-        self.learned_where(|subject| subject.scope == link.scope && subject.model.as_ref() == Some(&target.model))
+    pub fn learned_for(&self, target: &Target) -> Vec<Learned> {
+        let Ok(client) = target.client() else { return Vec::new() };
+        self.learned_where(|subject| subject.scope == client.scope && subject.model.as_ref() == Some(&target.model))
     }
 
     fn learned_where(&self, is_wanted: impl Fn(&Subject) -> bool) -> Vec<Learned> {
@@ -124,11 +124,13 @@ impl Health {
         learned
     }
 
-    pub(crate) fn known_repairs(&self, link: &Link, model: &Arc<str>, api: Api) -> Vec<Repair> {
+    pub(crate) fn known_repairs(&self, client: &UpstreamClient, model: &Arc<str>, api: Api) -> Vec<Repair> {
         if !self.lessons.is_used.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        let Some(lessons) = self.lessons.by_model.get(&Subject::of_model(link, model, api)) else { return Vec::new() };
+        let Some(lessons) = self.lessons.by_model.get(&Subject::of_model(client, model, api)) else {
+            return Vec::new();
+        };
         let now = Instant::now();
         lessons.iter().filter(|(_, until)| now < *until).map(|(repair, _)| repair.clone()).collect()
     }
@@ -139,11 +141,11 @@ impl Health {
         }
         let (now, unix_now) = (Instant::now(), unix_millis());
         let all = self.lessons.add(subject.clone(), repairs.into_iter().map(|it| (it, now + LIFETIME)).collect());
-        let shared = |(repair, until): &(Repair, Instant)| Lesson {
+        let shared = |(repair, until): &(Repair, Instant)| StoredRepair {
             repair: repair.clone(),
             until_unix_millis: unix_now.saturating_add((*until - now).as_millis() as i64),
         };
         let notice = Notice::Learned { version: VERSION, subject, lessons: all.iter().map(shared).collect() };
-        self.tell(Some(notice).filter(|_| self.lessons.by_model.entry_count() <= MAX_SHARED_MODELS));
+        self.publish(Some(notice).filter(|_| self.lessons.by_model.entry_count() <= MAX_SHARED_MODELS));
     }
 }

@@ -9,10 +9,10 @@ use waypost_providers::{Failure, FailureKind, ListedModel, ProviderKind};
 
 use crate::{
     plan::provider::Provider,
-    upstream::client::{Link, read_up_to},
+    upstream::client::{UpstreamClient, read_up_to},
 };
 
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BYTES: usize = 16 << 20;
 const MAX_PROVIDERS: u64 = 1024;
 
@@ -25,19 +25,19 @@ const KEEP_LOCAL_FAILURE: Duration = Duration::from_secs(1);
 pub type Listing = Result<Arc<[ListedModel]>, Failure>;
 
 /// Callers that want the same listing at once share one call.
-pub(crate) struct Listings(Cache<Arc<str>, Kept>);
+pub(crate) struct Listings(Cache<Arc<str>, CachedListing>);
 
 #[derive(Clone)]
-struct Kept {
+struct CachedListing {
     listing: Listing,
     lifetime: Duration,
 }
 
 struct ByLifetime;
 
-impl Expiry<Arc<str>, Kept> for ByLifetime {
+impl Expiry<Arc<str>, CachedListing> for ByLifetime {
     #[expect(clippy::disallowed_types, reason = "moka's signature")]
-    fn expire_after_create(&self, _: &Arc<str>, kept: &Kept, _: std::time::Instant) -> Option<Duration> {
+    fn expire_after_create(&self, _: &Arc<str>, kept: &CachedListing, _: std::time::Instant) -> Option<Duration> {
         Some(kept.lifetime)
     }
 }
@@ -48,36 +48,37 @@ impl Listings {
     }
 
     pub(crate) async fn get(&self, provider: &Provider) -> Listing {
-        let link = provider.link.as_ref().map_err(Failure::clone)?;
+        let client = provider.client.as_ref().map_err(Failure::clone)?;
         if !provider.lists_models() {
             return Ok(Arc::default());
         }
         let load = async {
-            let silent = |_| Err(Failure::new(FailureKind::Timeout, format!("no list of models within {PATIENCE:?}")));
-            let listing = tokio::time::timeout(PATIENCE, fetch(link)).await.unwrap_or_else(silent);
+            let silent = |_| Err(Failure::new(FailureKind::Timeout, format!("no list of models within {TIMEOUT:?}")));
+            let listing = tokio::time::timeout(TIMEOUT, fetch(client)).await.unwrap_or_else(silent);
             let lifetime = match (provider.spec.kind, listing.is_ok()) {
                 (ProviderKind::Local | ProviderKind::Custom, true) => KEEP_LOCAL,
                 (ProviderKind::Local | ProviderKind::Custom, false) => KEEP_LOCAL_FAILURE,
                 (_, true) => KEEP_HOSTED,
                 (_, false) => KEEP_HOSTED_FAILURE,
             };
-            Kept { listing, lifetime }
+            CachedListing { listing, lifetime }
         };
-        self.0.get_with_by_ref(&link.scope, load).await.listing
+        self.0.get_with_by_ref(&client.scope, load).await.listing
     }
 }
 
-async fn fetch(link: &Link) -> Listing {
-    let wire = &link.main_wire;
-    let (Some((path, headers)), Some(credential)) = (wire.dialect.models_request(), link.credentials.first()) else {
+async fn fetch(client: &UpstreamClient) -> Listing {
+    let endpoint = &client.main_endpoint;
+    let (Some((path, headers)), Some(credential)) = (endpoint.dialect.models_request(), client.credentials.first())
+    else {
         return Ok(Arc::default());
     };
-    let (mut reply, _) = link.send(wire, credential, (Method::GET, path), headers, Bytes::new(), None).await?;
+    let (mut reply, _) = client.send(endpoint, credential, (Method::GET, path), headers, Bytes::new(), None).await?;
     let unreadable = |why: String| Failure::new(FailureKind::Transient, format!("its list of models {why}"));
     if !reply.status.is_success() {
         return Err(unreadable(format!("answered {}", reply.status)));
     }
     let mut body = Vec::new();
     read_up_to(&mut reply, MAX_BYTES, &mut body).await;
-    wire.dialect.read_models(&body).map(Arc::from).ok_or_else(|| unreadable("is unreadable".to_owned()))
+    endpoint.dialect.read_models(&body).map(Arc::from).ok_or_else(|| unreadable("is unreadable".to_owned()))
 }

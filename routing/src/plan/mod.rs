@@ -8,7 +8,7 @@ use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 use waypost_config::{Cost, ModelInfo, RouteOptions, Share};
 use waypost_providers::{Failure, ProviderKind, ids::stable_hash};
 
-use crate::{plan::provider::Provider, upstream::client::Link};
+use crate::{plan::provider::Provider, upstream::client::UpstreamClient};
 
 /// The level of precedence that named the provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +50,12 @@ impl Plan {
     /// Orders each tier by a weighted draw, which the same `seed` repeats on any replica. A pinned target leads.
     ///
     /// Each target draws alone (rendezvous hashing), so adding or losing one moves only the seeds that it wins.
-    pub fn spread(&mut self, seed: u64, pins: &[u64]) {
+    pub fn shuffle(&mut self, seed: u64, pins: &[u64]) {
         let rank = |target: &Target| {
-            let (mark, weight) = (target.mark(), target.share.map_or(0, |share| share.weight));
-            let draw = -fastrand::Rng::with_seed(seed ^ mark).f64().ln() / f64::from(weight);
+            let (stable_id, weight) = (target.stable_id(), target.share.map_or(0, |share| share.weight));
+            let draw = -fastrand::Rng::with_seed(seed ^ stable_id).f64().ln() / f64::from(weight);
             // Floats that are not negative order as their bits do.
-            (target.link().is_err(), weight == 0 || !pins.contains(&mark), draw.to_bits())
+            (target.client().is_err(), weight == 0 || !pins.contains(&stable_id), draw.to_bits())
         };
         self.targets.chunk_by_mut(Target::shares_with).for_each(|tier| tier.sort_by_cached_key(rank));
     }
@@ -80,18 +80,18 @@ impl Target {
     }
 
     /// The way to call it, or why there is none.
-    pub fn link(&self) -> Result<&Link, &Failure> {
-        let link = self.provider.link.as_ref()?;
-        self.fault.as_deref().map_or(Ok(link), Err)
+    pub fn client(&self) -> Result<&UpstreamClient, &Failure> {
+        let client = self.provider.client.as_ref()?;
+        self.fault.as_deref().map_or(Ok(client), Err)
     }
 
     /// Empty where there is no way to call it.
     pub fn base_url(&self) -> &str {
-        self.link().map_or("", Link::base_url)
+        self.client().map_or("", UpstreamClient::base_url)
     }
 
     /// Keeps the walk from calling it. It stays in the plan, so that the trail says why.
-    pub fn bar(&mut self, reason: &str) {
+    pub fn exclude(&mut self, reason: &str) {
         self.fault = Some(Box::new(Failure::unsupported(reason)));
     }
 
@@ -99,13 +99,13 @@ impl Target {
     pub fn prices(&self) -> Option<Cow<'_, Cost>> {
         let is_free = || {
             self.provider.spec.kind == ProviderKind::Local
-                || self.provider.link.as_ref().is_ok_and(Link::shows_no_secret)
+                || self.provider.client.as_ref().is_ok_and(UpstreamClient::is_keyless)
         };
         self.info.cost.as_ref().map(Cow::Borrowed).or_else(|| is_free().then(Cow::default))
     }
 
     /// Its own prices, or those of a dearer model that the request names inside.
-    pub fn dearest_prices(&self) -> Option<Cow<'_, Cost>> {
+    pub fn highest_prices(&self) -> Option<Cow<'_, Cost>> {
         let all = self.inner_prices.iter().map(Cow::Borrowed).chain([self.prices()?]);
         all.max_by(|one, other| (one.input + one.output).total_cmp(&(other.input + other.output)))
     }
@@ -115,8 +115,8 @@ impl Target {
     }
 
     /// What a conversation is pinned to. It is the same on every replica.
-    pub fn mark(&self) -> u64 {
-        stable_hash(&[self.provider.link.as_ref().map_or(&self.provider.id, |link| &link.scope), &self.model])
+    pub fn stable_id(&self) -> u64 {
+        stable_hash(&[self.provider.client.as_ref().map_or(&self.provider.id, |client| &client.scope), &self.model])
     }
 
     pub(crate) fn shares_with(&self, next: &Self) -> bool {

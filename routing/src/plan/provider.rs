@@ -7,7 +7,7 @@ use waypost_config::{ModelInfo, OAuth, ProviderSettings};
 use waypost_providers::{Failure, ModelRules, ProviderKind, ProviderSpec};
 use wildmatch::WildMatch;
 
-use crate::upstream::client::Link;
+use crate::upstream::client::UpstreamClient;
 
 pub struct Provider {
     pub id: Arc<str>,
@@ -17,7 +17,7 @@ pub struct Provider {
     /// Whether it stands at the URL that its catalog file gives.
     pub at_stock_url: bool,
     /// The way to call it, or why there is none.
-    pub link: Result<Link, Failure>,
+    pub client: Result<UpstreamClient, Failure>,
     pub(crate) settings: ProviderSettings,
     pub(crate) own_models: OwnModels,
 }
@@ -56,9 +56,9 @@ impl Provider {
 
     /// Whether the operator has set it up, as opposed to a local server or cloud identity that may not be there.
     pub fn is_set_up(&self) -> bool {
-        let has_key = |link: &Link| link.credentials.iter().any(Credential::is_key);
+        let has_key = |client: &UpstreamClient| client.credentials.iter().any(Credential::is_key);
         let is_chosen = !self.at_stock_url || self.settings.endpoint.auth_mode.is_some();
-        self.link.as_ref().is_ok_and(|link| has_key(link) || is_chosen)
+        self.client.as_ref().is_ok_and(|client| has_key(client) || is_chosen)
     }
 
     pub fn oauth(&self) -> OAuth {
@@ -71,7 +71,8 @@ impl Provider {
 
     pub(crate) fn is_same_endpoint(&self, other: &Self) -> bool {
         self.id == other.id
-            && self.link.as_ref().ok().map(Link::base_url) == other.link.as_ref().ok().map(Link::base_url)
+            && self.client.as_ref().ok().map(UpstreamClient::base_url)
+                == other.client.as_ref().ok().map(UpstreamClient::base_url)
     }
 
     pub(crate) fn has_configured(&self, model: &str) -> bool {

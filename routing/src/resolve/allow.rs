@@ -4,13 +4,13 @@ use wildmatch::WildMatch;
 
 use crate::{
     plan::Target,
-    resolve::{Ask, is_auto, snapshot::Snapshot},
+    resolve::{RouteQuery, is_auto, snapshot::Snapshot},
 };
 
 impl Snapshot {
     /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.
     /// A route, a task and `auto` cover their whole chains; any other name leaves the fallback chain out.
-    pub async fn allows(&self, names: &[String], asked: &Ask<'_>, targets: &[Target]) -> Vec<bool> {
+    pub async fn allows(&self, names: &[String], asked: &RouteQuery<'_>, targets: &[Target]) -> Vec<bool> {
         let spells = |target: &Target| {
             let full = target.to_string();
             let names_provider = |name: &str| name.split_once(':').is_some_and(|(head, _)| self.find(head).is_some());
@@ -28,8 +28,8 @@ impl Snapshot {
                 break;
             }
             let is_chain = is_auto(name) || name.starts_with("aux:");
-            let ask = Ask { model: Some(name), models: (!is_chain).then_some(&[]), ..Ask::default() };
-            let Ok(plan) = self.plan(&ask).await else { continue };
+            let query = RouteQuery { model: Some(name), models: (!is_chain).then_some(&[]), ..RouteQuery::default() };
+            let Ok(plan) = self.plan(&query).await else { continue };
             for (target, allowed) in targets.iter().zip(&mut allowed) {
                 *allowed |= plan.targets.iter().any(|covered| covered.is_same(target));
             }

@@ -6,7 +6,7 @@ use waypost_providers::ProviderKind;
 
 use crate::{
     plan::{Source, provider::Provider},
-    resolve::{Ask, Resolver, Step, is_auto},
+    resolve::{Resolver, RouteQuery, Step, is_auto},
 };
 
 pub(super) struct Found<'a> {
@@ -16,7 +16,7 @@ pub(super) struct Found<'a> {
 }
 
 /// What one level says of a request.
-pub struct Verdict {
+pub struct LevelResult {
     pub source: Source,
     pub provider: Option<Arc<str>>,
     pub reason: &'static str,
@@ -70,24 +70,24 @@ impl<'a> Resolver<'a> {
         Some(Found { source: Source::Default, reason: "it is the model's own vendor, and has a key", provider })
     }
 
-    pub(crate) fn verdicts(self, ask: &Ask<'_>) -> Step<Vec<Verdict>> {
-        let plan = self.plan(ask)?;
-        let model = ask.model.filter(|model| !is_auto(model)).or(plan.targets.first().map(|target| &*target.model));
+    pub(crate) fn level_results(self, query: &RouteQuery<'_>) -> Step<Vec<LevelResult>> {
+        let plan = self.plan(query)?;
+        let model = query.model.filter(|model| !is_auto(model)).or(plan.targets.first().map(|target| &*target.model));
         let levels = [
             (Source::Request, None, "no provider header, route, alias, task or prefix"),
             (Source::Config, self.in_config(model), "no provider lists the model, and model.provider is unset"),
             (Source::Env, self.in_env(), "WAYPOST_PROVIDER is unset"),
             (Source::Default, self.by_default(model)?, "no key is set, and no local server answers"),
         ];
-        let verdict = |(source, found, silence): (Source, Option<Found<'_>>, &'static str)| {
+        let result = |(source, found, silence): (Source, Option<Found<'_>>, &'static str)| {
             let (provider, reason) = match found {
                 _ if source == plan.source => (plan.targets.first().map(|target| &target.provider), plan.reason),
                 Some(found) if source < plan.source => (Some(found.provider), "it yields another vendor's model"),
                 Some(found) => (Some(found.provider), found.reason),
                 None => (None, silence),
             };
-            Verdict { source, provider: provider.map(|provider| provider.id.clone()), reason }
+            LevelResult { source, provider: provider.map(|provider| provider.id.clone()), reason }
         };
-        Ok(levels.into_iter().map(verdict).collect())
+        Ok(levels.into_iter().map(result).collect())
     }
 }

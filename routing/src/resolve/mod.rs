@@ -19,7 +19,7 @@ use crate::{
     plan::{Plan, Source, Target, listing::Listing, provider::Provider},
     resolve::{
         error::ResolveError,
-        snapshot::{Pick, Snapshot, Task},
+        snapshot::{Snapshot, TargetRef, Task},
     },
 };
 
@@ -28,7 +28,7 @@ const MAX_MODELS: usize = 32;
 
 /// The parts of a request that decide where it goes.
 #[derive(Clone, Copy, Default)]
-pub struct Ask<'a> {
+pub struct RouteQuery<'a> {
     pub model: Option<&'a str>,
     /// Replaces the fallback chain.
     pub models: Option<&'a [String]>,
@@ -43,7 +43,7 @@ pub struct Ask<'a> {
     pub media: bool,
 }
 
-impl<'a> Ask<'a> {
+impl<'a> RouteQuery<'a> {
     /// What the body asks for.
     pub fn of(inbound: &'a Inbound) -> Self {
         let (embeddings, media) = (inbound.api() == Api::Embeddings, matches!(inbound.api(), Api::Media(_)));
@@ -97,52 +97,52 @@ pub(crate) fn is_auto(model: &str) -> bool {
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn plan(self, ask: &Ask<'_>) -> Step<Plan> {
-        let (model, models) = named_models(ask)?;
+    pub(crate) fn plan(self, query: &RouteQuery<'_>) -> Step<Plan> {
+        let (model, models) = named_models(query)?;
         let (task, model) = match model.and_then(|model| model.strip_prefix("aux:")) {
             Some(task) => (Some(task), None),
-            None => (ask.task, model),
+            None => (query.task, model),
         };
         let task = task.map(|name| self.task(name)).transpose()?;
-        let is_chat = !ask.embeddings && !ask.media;
+        let is_chat = !query.embeddings && !query.media;
         if !is_chat && model.is_none() && task.is_none_or(|task| task.pick.model.is_none()) {
             return Err(ResolveError::NoModel.into());
         }
 
-        let choice = match (task, ask.provider) {
+        let choice = match (task, query.provider) {
             // What follows the main model, or delegation's, would get a chat model.
             (Some(task), _) if !is_chat && task.pick.model.is_none() => self.any_model(model)?,
             (Some(task), _) => self.for_task(task, model)?,
-            (None, None) if ask.is_subagent() && is_chat => self.for_subagent(model)?,
+            (None, None) if query.is_subagent() && is_chat => self.for_subagent(model)?,
             (None, None) => self.any_model(model)?,
             (None, Some(provider)) => self.at_provider(self.snapshot.provider(provider)?, model)?,
         };
-        let choice = match (task, ask.provider) {
+        let choice = match (task, query.provider) {
             (Some(_), Some(provider)) => choice.only_at(self.snapshot.provider(provider)?)?,
             _ => choice,
         };
 
         let Choice { source, reason, mut targets, route } = choice;
         let head = targets.len();
-        if ask.no_fallback {
+        if query.no_fallback {
             targets.truncate(targets.chunk_by(Target::shares_with).next().map_or(0, <[_]>::len));
         } else if let Some(models) = models {
             for model in models {
                 extend(&mut targets, self.any_model(Some(model.as_str()).filter(|model| !is_auto(model))))?;
             }
         } else {
-            for pick in self.fallbacks(task, ask.is_subagent(), route.is_some()) {
+            for pick in self.fallbacks(task, query.is_subagent(), route.is_some()) {
                 extend(&mut targets, self.pick(pick))?;
             }
         }
         let has_own_chain = || models.is_some() || task.is_some_and(|task| task.fallbacks.is_some());
-        if (ask.embeddings || (ask.media && !has_own_chain())) && targets.len() > head {
+        if (query.embeddings || (query.media && !has_own_chain())) && targets.len() > head {
             let tail = targets.split_off(head);
             let same = |target: &Target| targets.iter().any(|first| first.model == target.model);
             let tail: Vec<_> = tail.into_iter().filter(same).collect();
             targets.extend(tail);
         }
-        let timeout = task.or(ask.is_subagent().then_some(&self.snapshot.delegation)).and_then(|task| task.timeout);
+        let timeout = task.or(query.is_subagent().then_some(&self.snapshot.delegation)).and_then(|task| task.timeout);
         let task = task.map(|task| task.name.clone());
         Ok(Plan { source, reason, targets, task, timeout, route: route.unwrap_or_default() })
     }
@@ -176,11 +176,11 @@ impl<'a> Resolver<'a> {
         {
             return Ok(choice);
         }
-        let pick = Pick { model: delegation.model.clone().or(model.map(str::to_owned)), ..delegation.clone() };
+        let pick = TargetRef { model: delegation.model.clone().or(model.map(str::to_owned)), ..delegation.clone() };
         Ok(self.pick(&pick)?.because(Source::Config, "`delegation` names it"))
     }
 
-    fn fallbacks(self, task: Option<&'a Task>, subagent: bool, is_route: bool) -> &'a [Pick] {
+    fn fallbacks(self, task: Option<&'a Task>, subagent: bool, is_route: bool) -> &'a [TargetRef] {
         let own = task.and_then(|task| task.fallbacks.as_deref());
         let follows_main = task.is_none_or(|task| task.pick.is_blank());
         match own {
@@ -193,17 +193,18 @@ impl<'a> Resolver<'a> {
 }
 
 /// The first model and the chain that the request names. Without `model`, the first of `models` leads.
-fn named_models<'a>(ask: &Ask<'a>) -> Result<(Option<&'a str>, Option<&'a [String]>), ResolveError> {
-    let models = ask.models.unwrap_or_default();
+fn named_models<'a>(query: &RouteQuery<'a>) -> Result<(Option<&'a str>, Option<&'a [String]>), ResolveError> {
+    let models = query.models.unwrap_or_default();
     if models.len() > MAX_MODELS {
         return Err(ResolveError::TooManyModels(MAX_MODELS));
     }
-    let mut names = [ask.model, ask.provider, ask.task].into_iter().flatten().chain(models.iter().map(String::as_str));
+    let mut names =
+        [query.model, query.provider, query.task].into_iter().flatten().chain(models.iter().map(String::as_str));
     if names.any(|name| name.len() > MAX_NAME_BYTES || name.contains(char::is_control)) {
         return Err(ResolveError::BadName(MAX_NAME_BYTES));
     }
-    let first = ask.model.into_iter().chain(models.first().map(String::as_str)).map(str::trim);
-    Ok((first.into_iter().find(|model| !is_auto(model)), ask.models))
+    let first = query.model.into_iter().chain(models.first().map(String::as_str)).map(str::trim);
+    Ok((first.into_iter().find(|model| !is_auto(model)), query.models))
 }
 
 /// Adds what is not there yet. A fallback that nobody can serve must not stop the targets before it.

@@ -10,7 +10,7 @@ use crate::{
         Choice, Interrupt, Resolver, Step,
         error::ResolveError,
         extend, is_auto,
-        snapshot::{Named, Pick},
+        snapshot::{Named, TargetRef},
     },
 };
 
@@ -46,22 +46,22 @@ impl<'a> Resolver<'a> {
     }
 
     /// A target from the config, whose model may be a route or an alias.
-    pub(super) fn pick(self, pick: &Pick) -> Step<Choice> {
+    pub(super) fn pick(self, pick: &TargetRef) -> Step<Choice> {
         match (&pick.provider, pick.model.as_deref()) {
-            (None, model) => Ok(self.any_model(model)?.knowing(pick)),
+            (None, model) => Ok(self.any_model(model)?.with_info_of(pick)),
             (Some(_), _) => self.literal(pick),
         }
     }
 
     /// A target of a route or an alias. Its model is never expanded again, so there can be no cycle.
-    fn literal(self, pick: &Pick) -> Step<Choice> {
+    fn literal(self, pick: &TargetRef) -> Step<Choice> {
         let choice = match (&pick.provider, pick.model.as_deref()) {
             (Some(provider), model) => {
                 Choice::one(Source::Config, "the config names it", self.target(provider, model)?)
             }
             (None, model) => self.plain(model.unwrap_or_default())?,
         };
-        Ok(choice.knowing(pick))
+        Ok(choice.with_info_of(pick))
     }
 
     fn alias(self, model: &str) -> Option<&'a Named> {
@@ -105,7 +105,7 @@ impl<'a> Resolver<'a> {
             let otherwise = found.provider;
             let stays_whole = otherwise.has_configured(name)
                 || (otherwise.spec.kind == ProviderKind::Aggregator && split.slash && otherwise.id != prefix.id)
-                || (otherwise.serves_anything() && prefix.link.is_err());
+                || (otherwise.serves_anything() && prefix.client.is_err());
             if stays_whole {
                 return Ok(None);
             }
@@ -135,7 +135,7 @@ impl<'a> Resolver<'a> {
             }
             (Some((model, source)), _) => {
                 let choice =
-                    self.any_model(Some(model))?.knowing(if source == Source::Config { main } else { from_env });
+                    self.any_model(Some(model))?.with_info_of(if source == Source::Config { main } else { from_env });
                 // Where the name itself holds the provider, the level is the one that gave the name.
                 Ok(if choice.source == Source::Request { Choice { source, ..choice } } else { choice })
             }
@@ -202,7 +202,7 @@ impl<'a> Resolver<'a> {
 
 impl Choice {
     /// Adds what an entry says of its model.
-    fn knowing(mut self, pick: &Pick) -> Self {
+    fn with_info_of(mut self, pick: &TargetRef) -> Self {
         if let [target] = self.targets.as_mut_slice() {
             target.info = match pick.info.family {
                 Some(_) => target.provider.info_with(&target.model, pick.info.clone()),

@@ -12,7 +12,7 @@ use crate::{
         listing::{Listing, Listings},
         provider::Provider,
     },
-    resolve::{Ask, Interrupt, Resolver, error::ResolveError, levels::Verdict, names::Names},
+    resolve::{Interrupt, Resolver, RouteQuery, error::ResolveError, levels::LevelResult, names::Names},
 };
 
 pub struct Snapshot {
@@ -24,9 +24,9 @@ pub struct Snapshot {
     /// The providers that may be chosen with nobody naming them, best first.
     pub(crate) with_credential: Vec<Arc<Provider>>,
     pub(crate) when_running: Vec<Arc<Provider>>,
-    pub(crate) main: Pick,
-    pub(crate) from_env: Pick,
-    pub(crate) fallbacks: Vec<Pick>,
+    pub(crate) main: TargetRef,
+    pub(crate) from_env: TargetRef,
+    pub(crate) fallbacks: Vec<TargetRef>,
     /// Routes and exact aliases.
     pub(crate) named: IndexMap<String, Named>,
     /// Aliases with wildcards, the most specific first.
@@ -38,7 +38,7 @@ pub struct Snapshot {
 
 /// A target as the config wrote it. Resolution fills in whichever half is missing.
 #[derive(Clone, Default)]
-pub(crate) struct Pick {
+pub(crate) struct TargetRef {
     pub(crate) provider: Option<Arc<Provider>>,
     pub(crate) model: Option<String>,
     pub(crate) info: ModelInfo,
@@ -48,19 +48,19 @@ pub(crate) struct Pick {
 #[derive(Clone)]
 pub(crate) enum Named {
     /// Complete as written.
-    Route(Arc<[Pick]>, RouteOptions),
+    Route(Arc<[TargetRef]>, RouteOptions),
     /// Followed by the fallback chain.
-    Alias(Box<Pick>),
+    Alias(Box<TargetRef>),
 }
 
 pub(crate) struct Task {
     pub(crate) name: Arc<str>,
-    pub(crate) pick: Pick,
+    pub(crate) pick: TargetRef,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) fallbacks: Option<Vec<Pick>>,
+    pub(crate) fallbacks: Option<Vec<TargetRef>>,
 }
 
-impl Pick {
+impl TargetRef {
     pub(crate) fn is_blank(&self) -> bool {
         self.provider.is_none() && self.model.is_none()
     }
@@ -89,10 +89,10 @@ impl Chain {
     }
 
     /// A request that takes this chain.
-    pub fn ask(&self) -> Ask<'_> {
+    pub fn query(&self) -> RouteQuery<'_> {
         match self {
-            Self::Subagent => Ask { surface: Some(self.name()), ..Ask::default() },
-            _ => Ask { model: Some(self.name()), ..Ask::default() },
+            Self::Subagent => RouteQuery { surface: Some(self.name()), ..RouteQuery::default() },
+            _ => RouteQuery { model: Some(self.name()), ..RouteQuery::default() },
         }
     }
 }
@@ -113,18 +113,18 @@ impl Snapshot {
     }
 
     /// Resolution is pure. Where it turns on what a local server lists, this fetches the list and resolves again.
-    pub async fn plan(&self, ask: &Ask<'_>) -> Result<Plan, ResolveError> {
-        self.resolve(|resolver| resolver.plan(ask)).await
+    pub async fn plan(&self, query: &RouteQuery<'_>) -> Result<Plan, ResolveError> {
+        self.resolve(|resolver| resolver.plan(query)).await
     }
 
     /// `None` where the plan turns on what a local server lists.
-    pub fn plan_offline(&self, ask: &Ask<'_>) -> Option<Plan> {
-        Resolver { snapshot: self, listings: &[] }.plan(ask).ok()
+    pub fn plan_offline(&self, query: &RouteQuery<'_>) -> Option<Plan> {
+        Resolver { snapshot: self, listings: &[] }.plan(query).ok()
     }
 
     /// What each level of precedence would say of a request, were it the first to be asked.
-    pub async fn verdicts(&self, ask: &Ask<'_>) -> Result<Vec<Verdict>, ResolveError> {
-        self.resolve(|resolver| resolver.verdicts(ask)).await
+    pub async fn level_results(&self, query: &RouteQuery<'_>) -> Result<Vec<LevelResult>, ResolveError> {
+        self.resolve(|resolver| resolver.level_results(query)).await
     }
 
     async fn resolve<T>(&self, run: impl Fn(Resolver<'_>) -> Result<T, Interrupt>) -> Result<T, ResolveError> {
@@ -164,9 +164,9 @@ impl Snapshot {
         let is = |provider: &Arc<Provider>, other: &Arc<Provider>| Arc::ptr_eq(provider, other);
         self.providers().filter(move |provider| {
             provider.is_set_up()
-                || (provider.link.is_ok() && provider.configured_models().next().is_some())
+                || (provider.client.is_ok() && provider.configured_models().next().is_some())
                 || (self.when_running.iter().chain(&self.main.provider).chain(&self.from_env.provider))
-                    .any(|other| is(provider, other) && provider.link.is_ok())
+                    .any(|other| is(provider, other) && provider.client.is_ok())
         })
     }
 

@@ -20,15 +20,15 @@ use crate::upstream::responses_endpoint::UnlistedResponses;
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
 
-pub struct Link {
+pub struct UpstreamClient {
     /// Never empty: a server that takes no key has an anonymous credential.
     pub credentials: Vec<Credential>,
     pub(crate) rotation: Rotation,
     /// The provider's id and URL. Health and listings are kept under this, since endpoints can share an id.
     pub(crate) scope: Arc<str>,
-    pub(crate) main_wire: Wire,
-    pub(crate) other_wires: Vec<Wire>,
-    pub(crate) wires_by_model: Vec<(WildMatch, Wire)>,
+    pub(crate) main_endpoint: Endpoint,
+    pub(crate) other_endpoints: Vec<Endpoint>,
+    pub(crate) endpoints_by_model: Vec<(WildMatch, Endpoint)>,
     pub(crate) unlisted_responses: Option<UnlistedResponses>,
     pub(crate) key_header: Option<HeaderName>,
     pub(crate) key_scheme: Option<String>,
@@ -42,7 +42,7 @@ pub struct Link {
 
 /// A dialect, and where the provider speaks it.
 #[derive(Clone)]
-pub(crate) struct Wire {
+pub(crate) struct Endpoint {
     pub(crate) dialect: Arc<dyn Dialect>,
     /// No query and no trailing slash.
     pub(crate) base_url: String,
@@ -52,7 +52,7 @@ pub(crate) struct Wire {
     pub(crate) usual: OnceLock<(String, Url)>,
 }
 
-impl Wire {
+impl Endpoint {
     fn url(&self, method: &Method, path: &str) -> Result<Url, Failure> {
         if let Some((_, url)) = self.usual.get().filter(|(usual, _)| usual == path) {
             return Ok(url.clone());
@@ -70,18 +70,18 @@ impl Wire {
     }
 }
 
-impl Link {
+impl UpstreamClient {
     /// Safe to show.
     pub fn base_url(&self) -> &str {
-        &self.main_wire.base_url
+        &self.main_endpoint.base_url
     }
 
     /// A secret can also be in the operator's own headers, or in the URL's query.
     /// A transport other than HTTP may have a login of its own.
-    pub(crate) fn shows_no_secret(&self) -> bool {
+    pub(crate) fn is_keyless(&self) -> bool {
         self.credentials.iter().all(Credential::is_anonymous)
             && self.base_url().starts_with("http")
-            && self.main_wire.query.is_none()
+            && self.main_endpoint.query.is_none()
             && !self.headers.values().any(HeaderValue::is_sensitive)
     }
 
@@ -96,31 +96,32 @@ impl Link {
     }
 
     pub fn main_api_mode(&self) -> &'static str {
-        self.main_wire.dialect.name()
+        self.main_endpoint.dialect.name()
     }
 
     pub fn api_mode(&self, api: Api, model: &str) -> &'static str {
-        self.wire(api, model).dialect.name()
+        self.endpoint(api, model).dialect.name()
     }
 
     /// The dialect that the model needs, else the client's own, else the provider's best.
-    pub(crate) fn wire(&self, api: Api, model: &str) -> &Wire {
-        let needed = self.wires_by_model.iter().find(|(pattern, _)| pattern.matches(model)).map(|(_, wire)| wire);
-        let shared = || self.other_wires.iter().find(|wire| wire.dialect.name() == api.api_mode());
-        needed.or_else(shared).unwrap_or(&self.main_wire)
+    pub(crate) fn endpoint(&self, api: Api, model: &str) -> &Endpoint {
+        let needed =
+            self.endpoints_by_model.iter().find(|(pattern, _)| pattern.matches(model)).map(|(_, endpoint)| endpoint);
+        let shared = || self.other_endpoints.iter().find(|endpoint| endpoint.dialect.name() == api.api_mode());
+        needed.or_else(shared).unwrap_or(&self.main_endpoint)
     }
 
     /// Sends one call. The secrets that went with it come back too, to be kept out of whatever the provider says.
     pub(crate) async fn send(
         &self,
-        wire: &Wire,
+        endpoint: &Endpoint,
         credential: &Credential,
         (method, path): (Method, &str),
         mut headers: HeaderMap,
         body: Bytes,
         origin: Option<&Origin>,
     ) -> Result<(Reply, Secrets), Failure> {
-        let url = wire.url(&method, path)?;
+        let url = endpoint.url(&method, path)?;
         if !self.keeps_conversations() {
             headers.remove(CONVERSATION);
         }
@@ -128,8 +129,11 @@ impl Link {
             headers.insert(name, value.clone());
         }
         let mut call = Call { method, url, headers, body };
-        credential.authorize(&mut call, self.key_header.clone().unwrap_or_else(|| wire.dialect.key_header())).await?;
-        let in_query = wire.query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.contains("version="));
+        credential
+            .authorize(&mut call, self.key_header.clone().unwrap_or_else(|| endpoint.dialect.key_header()))
+            .await?;
+        let in_query =
+            endpoint.query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.contains("version="));
         let in_query = in_query.filter_map(|pair| HeaderValue::from_str(pair.split_once('=')?.1).ok());
         let secrets =
             Secrets(call.headers.values().filter(|value| value.is_sensitive()).cloned().chain(in_query).collect());

@@ -10,7 +10,7 @@ use waypost_providers::{Api, Failure, Inbound};
 
 use crate::{
     plan::Target,
-    upstream::client::{Link, Wire},
+    upstream::client::{Endpoint, UpstreamClient},
 };
 
 const UNTRIED: u8 = 0;
@@ -19,32 +19,38 @@ const MISSING: u8 = 2;
 
 /// The Responses endpoint that a chat provider may have under its base URL, and what it has told of that so far.
 pub(crate) struct UnlistedResponses {
-    wire: Wire,
+    endpoint: Endpoint,
     state: AtomicU8,
 }
 
 impl UnlistedResponses {
-    pub(crate) fn new(wire: Wire) -> Self {
-        Self { wire, state: AtomicU8::new(UNTRIED) }
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, state: AtomicU8::new(UNTRIED) }
     }
 }
 
-impl Link {
-    pub(crate) fn wire_for(&self, inbound: &Inbound, target: &Target) -> &Wire {
-        let usual = self.wire(inbound.api(), &target.model);
-        let listed = self.other_wires.iter().find(|wire| speaks(wire, Api::Responses));
+impl UpstreamClient {
+    pub(crate) fn endpoint_for(&self, inbound: &Inbound, target: &Target) -> &Endpoint {
+        let usual = self.endpoint(inbound.api(), &target.model);
+        let listed = self.other_endpoints.iter().find(|endpoint| speaks(endpoint, Api::Responses));
         let unlisted = self.unlisted_responses.as_ref().filter(|it| it.state.load(Ordering::Relaxed) == DEMANDED);
-        match listed.or(unlisted.map(|it| &it.wire)) {
+        match listed.or(unlisted.map(|it| &it.endpoint)) {
             Some(responses) if speaks(usual, Api::Chat) && self.needs_responses(inbound, target) => responses,
             _ => usual,
         }
     }
 
     /// Learns from a failure at `used`, and says whether the request should now go to the other endpoint.
-    pub(crate) fn switches_wire(&self, used: &Wire, inbound: &Inbound, target: &Target, failure: &Failure) -> bool {
-        let Some(UnlistedResponses { wire, state }) = &self.unlisted_responses else { return false };
+    pub(crate) fn should_switch_endpoint(
+        &self,
+        used: &Endpoint,
+        inbound: &Inbound,
+        target: &Target,
+        failure: &Failure,
+    ) -> bool {
+        let Some(UnlistedResponses { endpoint, state }) = &self.unlisted_responses else { return false };
         match failure.status.map(|status| status.as_u16()) {
-            Some(404 | 405 | 501) if std::ptr::eq(used, wire) && !failure.message.contains("model") => {
+            Some(404 | 405 | 501) if std::ptr::eq(used, endpoint) && !failure.message.contains("model") => {
                 state.store(MISSING, Ordering::Relaxed);
             }
             Some(400) if failure.message.contains("/responses") && self.needs_responses(inbound, target) => {
@@ -52,7 +58,7 @@ impl Link {
             }
             _ => return false,
         }
-        !std::ptr::eq(used, self.wire_for(inbound, target))
+        !std::ptr::eq(used, self.endpoint_for(inbound, target))
     }
 
     fn needs_responses(&self, inbound: &Inbound, target: &Target) -> bool {
@@ -60,6 +66,6 @@ impl Link {
     }
 }
 
-pub(crate) fn speaks(wire: &Wire, api: Api) -> bool {
-    wire.dialect.name() == api.api_mode()
+pub(crate) fn speaks(endpoint: &Endpoint, api: Api) -> bool {
+    endpoint.dialect.name() == api.api_mode()
 }

@@ -9,7 +9,7 @@ use waypost_config::RoutingSettings;
 use waypost_providers::{ApiError, Failure, FailureKind, Progress, Relay};
 
 use crate::{
-    failover::log::Trail,
+    failover::log::AttemptLog,
     health::{Health, Subject},
     upstream::{buffer::ReplyBuffer, client::Secrets},
 };
@@ -48,7 +48,7 @@ pub(crate) struct Limits {
     pub(crate) policy: RoutingSettings,
 }
 
-pub(crate) struct Leg {
+pub(crate) struct UpstreamStream {
     pub(crate) upstream: Upstream,
     /// Whole events in the client's dialect that have not been taken yet.
     pub(crate) out: Vec<u8>,
@@ -63,7 +63,7 @@ pub(crate) struct Leg {
     health: (Health, Subject, u64),
 }
 
-impl Leg {
+impl UpstreamStream {
     pub(crate) fn new(
         upstream: Upstream,
         out: Vec<u8>,
@@ -82,7 +82,7 @@ impl Leg {
         &mut self,
         mut limit: Instant,
         patience: Duration,
-        trail: &mut Trail,
+        log: &mut AttemptLog,
     ) -> Result<(), Failure> {
         let mut progress = self.progress();
         while !progress.committed {
@@ -97,7 +97,7 @@ impl Leg {
             self.take(item);
             let heartbeats = progress.heartbeats;
             progress = self.progress();
-            trail.progressed(progress);
+            log.progressed(progress);
             if progress.heartbeats != heartbeats {
                 limit = self.limits.deadline.min(Instant::now() + patience);
             }

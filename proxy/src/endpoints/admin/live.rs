@@ -14,7 +14,7 @@ pub(super) async fn chains(snapshot: &Snapshot, health: &Health) -> Value {
             Chain::Task(_) => "side task",
             Chain::Subagent => "delegation",
         };
-        let (reason, targets) = match snapshot.plan(&chain.ask()).await {
+        let (reason, targets) = match snapshot.plan(&chain.query()).await {
             Ok(plan) => (plan.reason.to_owned(), plan.targets.iter().map(|it| target(it, health)).collect()),
             Err(error) => (error.to_string(), Vec::new()),
         };
@@ -24,7 +24,7 @@ pub(super) async fn chains(snapshot: &Snapshot, health: &Health) -> Value {
 }
 
 fn target(target: &Target, health: &Health) -> Value {
-    let (state, cause, seconds) = match (target.link(), health.rest_of(target)) {
+    let (state, cause, seconds) = match (target.client(), health.unavailable_for(target)) {
         (Err(failure), _) => ("unusable", Some(failure.message.as_str()), None),
         (_, Some((cause, wait))) => ("resting", Some(cause.name()), Some(wait.as_secs() + 1)),
         _ => ("ready", None, None),

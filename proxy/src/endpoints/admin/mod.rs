@@ -22,11 +22,11 @@ use waypost_routing::Notice;
 use crate::{
     cluster::sync::load_keys,
     endpoints::{body, extract::PathName, respond},
-    pipeline::authenticate::Admitted,
+    pipeline::authenticate::RequestContext,
 };
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
@@ -68,32 +68,32 @@ fn parameters(uri: &Uri) -> url::form_urlencoded::Parse<'_> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
 }
 
-async fn health(Extension(admitted): Extension<Admitted>) -> Response {
-    let health = &admitted.gateway.walker.health;
-    respond::json(&json!({"troubles": health.troubles(), "learned": health.learned()}))
+async fn health(Extension(admitted): Extension<RequestContext>) -> Response {
+    let health = &admitted.gateway.failover.health;
+    respond::json(&json!({"troubles": health.statuses(), "learned": health.learned()}))
 }
 
-async fn reset_health(Extension(admitted): Extension<Admitted>, uri: Uri) -> Handled {
+async fn reset_health(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
     let named = parameters(&uri).find(|(name, _)| name == "provider");
     let provider = named.map(|(_, name)| admitted.runtime.snapshot.provider(&name).map(|it| it.id.clone())).transpose();
     let reset = Notice::Reset { provider: provider.map_err(|error| AdminError::Invalid(error.to_string()))? };
-    admitted.gateway.walker.health.adopt(reset.clone());
+    admitted.gateway.failover.health.adopt(reset.clone());
     admitted.gateway.stores.post(reset).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 /// So that a report holds every request that this process has answered.
-async fn flush_ledger(admitted: &Admitted) {
+async fn flush_ledger(admitted: &RequestContext) {
     if let Some(ledger) = &admitted.gateway.ledger {
-        tokio::time::timeout(FLUSH_PATIENCE, ledger.flush()).await.ok();
+        tokio::time::timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();
     }
 }
 
-async fn chains(Extension(admitted): Extension<Admitted>) -> Response {
-    respond::json(&live::chains(&admitted.runtime.snapshot, &admitted.gateway.walker.health).await)
+async fn chains(Extension(admitted): Extension<RequestContext>) -> Response {
+    respond::json(&live::chains(&admitted.runtime.snapshot, &admitted.gateway.failover.health).await)
 }
 
-async fn requests(Extension(admitted): Extension<Admitted>, uri: Uri) -> Handled {
+async fn requests(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
     let limit = parameters(&uri).find(|(name, _)| name == "limit").map_or(Some(100), |(_, limit)| limit.parse().ok());
     let limit = limit.filter(|limit| (1..=1000).contains(limit));
     let limit = limit.ok_or_else(|| AdminError::Invalid("limit: expected a number from 1 to 1000".to_owned()))?;
@@ -102,13 +102,13 @@ async fn requests(Extension(admitted): Extension<Admitted>, uri: Uri) -> Handled
     Ok(respond::json(&json!({"requests": entries.iter().map(live::request).collect::<Value>()})))
 }
 
-async fn report_usage(Extension(admitted): Extension<Admitted>, uri: Uri) -> Handled {
+async fn report_usage(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
     let query = usage::query(parameters(&uri))?;
     flush_ledger(&admitted).await;
     Ok(respond::json(&usage::report(&admitted.gateway.stores, &query).await?))
 }
 
-async fn list_keys(Extension(admitted): Extension<Admitted>) -> Handled {
+async fn list_keys(Extension(admitted): Extension<RequestContext>) -> Handled {
     flush_ledger(&admitted).await;
     Ok(respond::json(&json!({"keys": keys::list(&admitted.runtime.settings, &admitted.gateway.stores).await?})))
 }
@@ -121,21 +121,22 @@ impl FromRequest<()> for Fields {
 
     async fn from_request(request: Request, (): &()) -> Result<Self, Response> {
         let (mut head, unread) = request.into_parts();
-        let Extension(admitted) = head.extract::<Extension<Admitted>>().await.map_err(IntoResponse::into_response)?;
+        let Extension(admitted) =
+            head.extract::<Extension<RequestContext>>().await.map_err(IntoResponse::into_response)?;
         let body = body::read(&admitted, &head.headers, unread, MAX_BODY_BYTES).await;
         let fields = serde_json::from_slice(&body.map_err(|error| respond::error(Api::Chat, &error))?);
         fields.map(Self).map_err(|error| AdminError::Invalid(format!("not JSON: {error}")).into_response())
     }
 }
 
-async fn create_key(Extension(admitted): Extension<Admitted>, Fields(fields): Fields) -> Handled {
+async fn create_key(Extension(admitted): Extension<RequestContext>, Fields(fields): Fields) -> Handled {
     let created = keys::create(&admitted.runtime.settings, &admitted.gateway.stores, fields).await?;
     load_keys(&admitted.gateway).await.ok();
     Ok((StatusCode::CREATED, respond::json(&created)).into_response())
 }
 
 async fn update_key(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(name): PathName,
     Fields(patch): Fields,
 ) -> Handled {
@@ -144,7 +145,7 @@ async fn update_key(
     Ok(respond::json(&updated))
 }
 
-async fn revoke_key(Extension(admitted): Extension<Admitted>, PathName(name): PathName) -> Handled {
+async fn revoke_key(Extension(admitted): Extension<RequestContext>, PathName(name): PathName) -> Handled {
     keys::revoke(&admitted.gateway.stores, &name, false).await?;
     load_keys(&admitted.gateway).await?;
     Ok(StatusCode::NO_CONTENT.into_response())

@@ -16,12 +16,12 @@ use waypost_providers::{
     Api, ApiError, Inbound,
     media::{Media, Upload},
 };
-use waypost_routing::{Body, Live};
+use waypost_routing::{Body, ResponseStream};
 
 use crate::{
     accounting::record::Record,
     endpoints::{respond, stream},
-    pipeline::{Refused, Turn, Walked, authenticate::Admitted, options::Wishes},
+    pipeline::{Refused, Turn, Walked, authenticate::RequestContext, options::RequestOptions},
 };
 
 const ROUTES: [(&str, Media); 5] = [
@@ -44,28 +44,32 @@ pub(crate) fn routes() -> Router {
         .route("/v1/videos/{id}/content", get(videos::content))
 }
 
-async fn make(media: Media, admitted: Admitted, request: Request) -> Response {
+async fn make(media: Media, admitted: RequestContext, request: Request) -> Response {
     let mut record = Record::new(Api::Media(media), admitted.clone());
     match read(media, &admitted, request).await {
-        Ok((inbound, wishes)) => {
-            Made::by(&admitted, Turn::run(record, inbound, wishes)).await.map_or_else(|no| no, Made::send)
+        Ok((inbound, options)) => {
+            Made::by(&admitted, Turn::run(record, inbound, options)).await.map_or_else(|no| no, Made::send)
         }
         Err(error) => failed(&record.refused(error)),
     }
 }
 
-async fn read(media: Media, admitted: &Admitted, request: Request) -> Result<(Inbound, Wishes), ApiError> {
+async fn read(
+    media: Media,
+    admitted: &RequestContext,
+    request: Request,
+) -> Result<(Inbound, RequestOptions), ApiError> {
     let (head, body) = request.into_parts();
     let upload = upload::read(admitted, &head.headers, body).await?;
-    let (inbound, mut wishes) = (inbound(media, admitted, upload)?, Wishes::read(&head.headers)?);
+    let (inbound, mut options) = (inbound(media, admitted, upload)?, RequestOptions::read(&head.headers)?);
     let names_none = inbound.models().is_none() && inbound.model().is_none_or(|model| model == "auto");
     if names_none && admitted.runtime.snapshot.has_model_for(media.registry()) {
-        wishes.task.get_or_insert_with(|| media.registry().into());
+        options.task.get_or_insert_with(|| media.registry().into());
     }
-    Ok((inbound, wishes))
+    Ok((inbound, options))
 }
 
-fn inbound(media: Media, admitted: &Admitted, upload: Upload) -> Result<Inbound, ApiError> {
+fn inbound(media: Media, admitted: &RequestContext, upload: Upload) -> Result<Inbound, ApiError> {
     let codecs = admitted.runtime.registries.media(media).iter();
     Inbound::media(media, upload, codecs.map(|(name, codec)| (name.to_owned(), codec.clone())).collect())
 }
@@ -75,13 +79,13 @@ struct Made {
     headers: HeaderMap,
     bytes: Bytes,
     /// A large file, in place of the bytes.
-    file: Option<Box<Live>>,
+    file: Option<Box<ResponseStream>>,
 }
 
 impl Made {
     /// A failure comes back as the response that tells of it.
     async fn by(
-        admitted: &Admitted,
+        admitted: &RequestContext,
         turn: impl Future<Output = Result<Walked, Refused>> + Send,
     ) -> Result<Self, Response> {
         let walked = admitted.gateway.unless_cut_off(&mut turn.boxed()).await.map_err(|error| failed(&error))?;

@@ -14,11 +14,11 @@ use waypost_providers::{
 
 use waypost_routing::MemoryPermit;
 
-use crate::{endpoints::body, pipeline::authenticate::Admitted};
+use crate::{endpoints::body, pipeline::authenticate::RequestContext};
 
 const MAX_PARTS: usize = 256;
 
-pub(super) async fn read(admitted: &Admitted, headers: &HeaderMap, body: Body) -> Result<Upload, ApiError> {
+pub(super) async fn read(admitted: &RequestContext, headers: &HeaderMap, body: Body) -> Result<Upload, ApiError> {
     let (body, permit) =
         body::read_with_permit(admitted, headers, body, admitted.runtime.settings.server.max_body_bytes).await?;
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();

@@ -12,7 +12,7 @@ use waypost_providers::{
     media::{self, Media, Upload},
 };
 use waypost_registry::store::{Database, Document, StoreError, unix_millis};
-use waypost_routing::{Ask, Plan, Target};
+use waypost_routing::{Plan, RouteQuery, Target};
 
 use crate::{
     accounting::record::Record,
@@ -20,7 +20,7 @@ use crate::{
         extract::PathName,
         media::{Made, failed, unreadable},
     },
-    pipeline::{Turn, authenticate::Admitted, options::Wishes},
+    pipeline::{Turn, authenticate::RequestContext, options::RequestOptions},
 };
 
 const COLLECTION: &str = "video_jobs";
@@ -44,15 +44,15 @@ struct Job {
     id: String,
 }
 
-pub(super) async fn create(Extension(admitted): Extension<Admitted>, request: Request) -> Response {
+pub(super) async fn create(Extension(admitted): Extension<RequestContext>, request: Request) -> Response {
     let mut record = Record::new(Api::Media(Media::Video), admitted.clone());
     let read = crate::endpoints::media::read(Media::Video, &admitted, request).await;
-    let ((inbound, wishes), database) = match read.and_then(|read| Ok((read, database(&admitted)?))) {
+    let ((inbound, options), database) = match read.and_then(|read| Ok((read, database(&admitted)?))) {
         Ok(ready) => ready,
         Err(error) => return failed(&record.refused(error)),
     };
     let asked = inbound.model().map(str::to_owned);
-    match Made::by(&admitted, Turn::run(record, inbound, wishes)).await {
+    match Made::by(&admitted, Turn::run(record, inbound, options)).await {
         Ok(made) => keep(made, asked, database).await.unwrap_or_else(|error| failed(&error)),
         Err(response) => response,
     }
@@ -84,7 +84,7 @@ async fn keep(mut made: Made, asked: Option<String>, database: &dyn Database) ->
 }
 
 pub(super) async fn status(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(id): PathName,
     headers: HeaderMap,
 ) -> Response {
@@ -92,7 +92,7 @@ pub(super) async fn status(
 }
 
 pub(super) async fn content(
-    Extension(admitted): Extension<Admitted>,
+    Extension(admitted): Extension<RequestContext>,
     PathName(id): PathName,
     uri: Uri,
     headers: HeaderMap,
@@ -104,18 +104,18 @@ pub(super) async fn content(
 
 async fn follow(
     media: Media,
-    admitted: &Admitted,
+    admitted: &RequestContext,
     name: String,
     variant: Option<String>,
     headers: &HeaderMap,
 ) -> Response {
     let mut record = Record::new(Api::Media(media), admitted.clone());
-    let found = async { Ok((find(media, admitted, &name, variant).await?, Wishes::read(headers)?)) };
-    let ((inbound, plan, pin), wishes) = match found.await {
+    let found = async { Ok((find(media, admitted, &name, variant).await?, RequestOptions::read(headers)?)) };
+    let ((inbound, plan, pin), options) = match found.await {
         Ok(found) => found,
         Err(error) => return failed(&record.refused(error)),
     };
-    match Made::by(admitted, Turn::follow_up(record, inbound, wishes, plan, pin)).await {
+    match Made::by(admitted, Turn::follow_up(record, inbound, options, plan, pin)).await {
         Ok(made) if media == Media::VideoContent => made.send(),
         Ok(mut made) => rename(&mut made, &name).map_or_else(|error| failed(&error), |_| made.send()),
         Err(response) => response,
@@ -125,7 +125,7 @@ async fn follow(
 /// The request to make, the one target to make it of, and the id of the credential to show.
 async fn find(
     media: Media,
-    admitted: &Admitted,
+    admitted: &RequestContext,
     name: &str,
     variant: Option<String>,
 ) -> Result<(Inbound, Plan, u64), ApiError> {
@@ -146,7 +146,7 @@ async fn find(
 }
 
 impl Job {
-    async fn load(admitted: &Admitted, name: &str) -> Result<Self, ApiError> {
+    async fn load(admitted: &RequestContext, name: &str) -> Result<Self, ApiError> {
         let missing = || {
             let message = format!("This caller has no such video. Jobs are known for {KEEP_DAYS} days.");
             ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
@@ -158,11 +158,11 @@ impl Job {
         job.filter(|job| job.format == FORMAT && job.caller == admitted.caller.owner()).ok_or_else(missing)
     }
 
-    async fn plan(&self, admitted: &Admitted) -> Option<Plan> {
-        let media = Ask { media: true, ..Ask::default() };
-        let as_asked = Ask { model: self.asked.as_deref(), task: self.task.as_deref(), ..media };
-        for ask in [as_asked, Ask { provider: Some(&self.provider), model: Some(&self.model), ..media }] {
-            let Ok(plan) = admitted.runtime.snapshot.plan(&ask).await else { continue };
+    async fn plan(&self, admitted: &RequestContext) -> Option<Plan> {
+        let media = RouteQuery { media: true, ..RouteQuery::default() };
+        let as_asked = RouteQuery { model: self.asked.as_deref(), task: self.task.as_deref(), ..media };
+        for query in [as_asked, RouteQuery { provider: Some(&self.provider), model: Some(&self.model), ..media }] {
+            let Ok(plan) = admitted.runtime.snapshot.plan(&query).await else { continue };
             let is_there = |target: &&Target| {
                 (&target.provider.id, &target.model, target.base_url()) == (&self.provider, &self.model, &self.base_url)
             };
@@ -178,7 +178,7 @@ impl Job {
 
     /// A key that has been replaced is known by its label.
     fn credential_at<'t>(&self, target: &'t Target) -> Option<&'t Credential> {
-        let pool = || target.link().into_iter().flat_map(|link| &link.credentials);
+        let pool = || target.client().into_iter().flat_map(|client| &client.credentials);
         let same = pool().find(|credential| Some(credential.id()) == self.credential_id);
         same.or_else(|| pool().find(|credential| Some(&credential.label) == self.credential.as_ref()))
     }
@@ -192,7 +192,7 @@ fn rename(made: &mut Made, name: &str) -> Result<Value, ApiError> {
     Ok(theirs.unwrap_or_default())
 }
 
-fn database(admitted: &Admitted) -> Result<&dyn Database, ApiError> {
+fn database(admitted: &RequestContext) -> Result<&dyn Database, ApiError> {
     let message = "Video jobs need a database, and this build has none.";
     let database = admitted.gateway.stores.database.as_deref();
     database.ok_or_else(|| ApiError::new(StatusCode::NOT_IMPLEMENTED, "no_database", message))

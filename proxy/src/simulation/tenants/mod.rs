@@ -187,7 +187,7 @@ fn no_key_diverts_anothers_traffic(fleet: &Fleet, answers: &[Got]) {
         assert!(may_fail || got.status.is_none_or(|status| status.is_success()), "request {} got {got:?}", ask.id);
     }
     for process in fleet.processes.lock().unwrap().values() {
-        assert!(process.gateway.walker.health.troubles().iter().all(|it| !it.revoked), "a credential was revoked");
+        assert!(process.gateway.failover.health.statuses().iter().all(|it| !it.revoked), "a credential was revoked");
         assert_eq!(process.gateway.memory.used(), 0, "every body is freed");
     }
 }
