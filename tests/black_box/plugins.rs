@@ -166,6 +166,15 @@ async fn junk_is_passed_over_and_a_fault_ends_in_a_restart() {
 }
 
 #[tokio::test]
+async fn an_errors_message_reaches_the_caller_and_not_the_log() {
+    let call = r#"printf '{"id":%s,"error":{"code":-32000,"message":"my-diagnosis"}}\n' "${id%%,*}""#;
+    let waypost = home(ENABLED, "", call).await.serve().await;
+    assert!(echo(&waypost).await["result"].as_str().unwrap().contains("my-diagnosis"));
+    waypost.printed("tool.call: error -32000").await;
+    assert!(!waypost.output().contains("my-diagnosis"));
+}
+
+#[tokio::test]
 async fn a_guard_that_cannot_start_blocks_until_it_can() {
     let home = home("plugins: {enabled: [sh, guard]}", "", r#"answer '"ok"'"#).await;
     home.write("plugins/guard/plugin.yaml", "command: [/bin/sh, ../sh/run.sh\nprovides_hooks: [pre_tool_call]");

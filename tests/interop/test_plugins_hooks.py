@@ -204,4 +204,57 @@ def test_the_operator_chooses_what_a_failed_hook_does(mock, tmp_path, on_failure
     with fragile(mock, tmp_path, "pre_llm_call", on_failure={"pre_llm_call": on_failure}) as waypost:
         assert ("error" in chat(waypost, "raise")) == (on_failure == "block")
         assert "choices" in chat(waypost)
-    assert "KeyError: 'oops' (__init__.py:6)" in waypost.log()
+    assert "pre_llm_call: KeyError (__init__.py:6)" in waypost.log()
+
+
+QUOTING = """
+    import asyncio, gc, logging, threading
+
+    def fail(*args, **kwargs):
+        raise ValueError(f"cannot handle {args} {kwargs}")
+
+    def in_the_background(args, **_):
+        async def task():
+            fail(args)
+
+        async def abandon():
+            asyncio.create_task(task())
+            await asyncio.sleep(0.01)
+
+        asyncio.run(abandon())
+        gc.collect()
+        try:
+            fail(args)
+        except ValueError as error:
+            logging.exception("caught %s", error)
+        thread = threading.Thread(target=fail, args=[args])
+        thread.start()
+        thread.join()
+        return "done"
+
+    def register(ctx):
+        for hook in ["pre_llm_call", "api_request_error"]:
+            ctx.register_hook(hook, fail)
+        ctx.register_tool("fail", "t", {}, fail)
+        ctx.register_tool("background", "t", {}, in_the_background)
+        ctx.register_transport("failing", fail)
+"""
+
+
+@pytest.mark.parametrize("prompts", [False, True])
+def test_an_exceptions_text_is_logged_only_where_prompts_are(mock, tmp_path, prompts):
+    write(tmp_path, "quoting", QUOTING)
+    write(tmp_path, "broken", "raise RuntimeError('a dependency is missing')")
+    settings = config(mock, "quoting", "broken", ledger={"prompts": prompts})
+    settings["providers"]["relay"] = {"base_url": "failing://relay/v1"}
+    with serving(tmp_path, settings) as waypost:
+        assert "my-diagnosis" in chat(waypost, "my-diagnosis", "relay:m")["error"]["message"]
+        assert "my-diagnosis" in tool(waypost, "fail", text="my-diagnosis")["result"]
+        assert tool(waypost, "background", text="my-diagnosis")["result"] == "done"
+    log, ledger = waypost.log(), b"".join(file.read_bytes() for file in tmp_path.glob("waypost.db*"))
+    assert ("my-diagnosis" in log, b"my-diagnosis" in ledger) == (prompts, prompts)
+    assert "RuntimeError: a dependency is missing (__init__.py:1)" in log
+    if not prompts:
+        for source in ["pre_llm_call:", "api_request_error:", "tool.call:", "transport.send:", "Uncaught", "caught"]:
+            assert f"{source} ValueError (__init__.py:5)" in log
+        assert "never retrieved" in log and b"ValueError (__init__.py:5)" in ledger

@@ -9,7 +9,8 @@ pub(crate) const RUN_HOST: &str = "import os; exec(os.environ.pop('WAYPOST_HOST_
 pub(crate) const LIST_ENTRY_POINTS: &str = include_str!("../python/list_entry_points.py");
 
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
+    ("errors", include_str!("../python/waypost_host/errors.py")),
     ("rpc", include_str!("../python/waypost_host/rpc.py")),
     ("llm", include_str!("../python/waypost_host/llm.py")),
     ("context", include_str!("../python/waypost_host/context.py")),

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from .errors import describe
 from .llm import PluginLlm
-from .rpc import Function, HostError, Json, Peer, describe, finished
+from .rpc import Function, HostError, Json, Peer, finished
 
 # A conversation here ends once, which is what Hermes Agent calls finalizing it.
 HOOK_NAMES = {"on_session_finalize": "on_session_end"}

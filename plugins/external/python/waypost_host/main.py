@@ -9,6 +9,7 @@ from typing import Any
 
 from .classes import register_class
 from .context import PluginContext, Registered
+from .errors import redact_printed_exceptions
 from .methods import Methods
 from .rpc import Json, Peer
 from .stand_ins import install, module
@@ -33,6 +34,8 @@ def main() -> None:
             if (error.name or "").partition(".")[0] in HERMES_PACKAGES:
                 raise ImportError(f"{error.name} is a part of Hermes Agent that Waypost does not have") from None
             raise ImportError(f"{error}; install it for {sys.executable}, or name another `python`") from None
+        if not greeting["log_prompts"]:
+            redact_printed_exceptions()
         return registered.describe()
 
     peer.methods = {"initialize": initialize, **Methods(peer, registered).table()}

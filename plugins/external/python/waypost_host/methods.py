@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .context import Registered
+from .errors import with_summary
 from .rpc import Function, Json, Peer, finished
 
 # What Hermes Agent passes beside Waypost's arguments, for callbacks that name it.
@@ -76,7 +77,7 @@ class Methods:
             case {"_multimodal": True, "content": list(parts)}:
                 return {"content": [block(part) for part in parts]}
             case other:
-                raise TypeError(f"a tool must return a string, not {type(other).__name__}")
+                raise with_summary(TypeError(f"a tool must return a string, not {type(other).__name__}"))
 
     def run_command(self, params: Json) -> str:
         text = finished(self.handlers["commands", params["name"]](params["arguments"]))

@@ -7,11 +7,12 @@ import os
 import re
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from types import CoroutineType
 from typing import Any
+
+from .errors import describe, with_summary
 
 Json = dict[str, Any]
 Function = Callable[..., Any]
@@ -30,9 +31,6 @@ thread_state = threading.local()
 
 class HostError(RuntimeError):
     """Waypost could not do what was asked."""
-
-    # Stands for the message in logs, where that may quote the prompt.
-    summary: str | None = None
 
 
 class PluginLlmTrustError(PermissionError):
@@ -76,9 +74,8 @@ class Peer:
             del self.waiting[number]
         if error := reply.get("error"):
             raised = ERRORS.get(error["code"], HostError)(error["message"])
-            if isinstance(raised, HostError):
-                raised.summary = error.get("data", {}).get("summary")
-            raise raised
+            summary = error.get("data", {}).get("summary")
+            raise with_summary(raised, summary) if summary else raised
         return reply["result"]
 
     def serve(self) -> None:
@@ -123,10 +120,11 @@ class Peer:
                 return encode({"id": call["id"], "error": {"code": -32601, "message": "no such method"}})
             line = encode({"id": call["id"], "result": self.methods[call["method"]](call["params"])})
             if len(line) >= MAX_LINE_BYTES:
-                raise ValueError("the answer is larger than 64 MiB")
+                raise with_summary(ValueError("the answer is larger than 64 MiB"))
             return line
         except BaseException as error:
-            return encode({"id": call["id"], "error": {"code": -32000, "message": describe(error)}})
+            failure = {"code": -32000, "message": describe(error), "data": {"summary": describe(error, for_log=True)}}
+            return encode({"id": call["id"], "error": failure})
         finally:
             self.open_calls.discard(call["id"])
 
@@ -154,10 +152,3 @@ def decode(line: bytes) -> Any:
 def encode(message: Json) -> bytes:
     text = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, allow_nan=False, default=str)
     return text.encode(errors="replace") + b"\n"
-
-
-def describe(error: BaseException) -> str:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
-    place = f" ({os.path.basename(frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
-    summary = error.summary if isinstance(error, HostError) else None
-    return f"{type(error).__name__}: {summary or error}{place}"

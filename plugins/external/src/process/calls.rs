@@ -18,7 +18,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::{Instant, timeout_at},
 };
-use waypost_registry::Origin;
+use waypost_registry::{HookPoint, Origin};
 
 /// Each lane has this many places, and a long message takes several.
 const PLACES: usize = 512;
@@ -44,10 +44,18 @@ pub(crate) enum CallError {
     Timeout(Duration),
     #[error("the plugin is not answering")]
     Stalled,
-    #[error("{0}")]
-    Raised(String),
+    /// The plugin answered with an error. `message` may quote a prompt, so it is for the caller; `logged` is for the log.
+    #[error("{message}")]
+    Raised { message: String, logged: String },
     #[error("the plugin's answer has the wrong shape; see the plugin protocol")]
     Malformed,
+}
+
+impl CallError {
+    /// The error as it may appear in the log and the ledger.
+    pub(crate) fn for_log(&self) -> String {
+        if let Self::Raised { logged, .. } = self { logged.clone() } else { self.to_string() }
+    }
 }
 
 /// A part of an answer that comes before its end, and the way to acknowledge it.
@@ -61,9 +69,12 @@ pub(crate) struct Terms {
     /// Each piece starts it again.
     pub(crate) timeout: Duration,
     pub(crate) pieces: Option<mpsc::Sender<Piece>>,
+    /// The hook being called, if any, to name it in the log.
+    pub(crate) hook: Option<HookPoint>,
 }
 
 struct Pending {
+    method: &'static str,
     terms: Terms,
     deadline: Instant,
     answer: oneshot::Sender<Result<Value, CallError>>,
@@ -85,14 +96,19 @@ impl Calls {
         (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), lanes, outbox }), lines)
     }
 
-    pub(crate) async fn call(&self, method: &str, params: impl Serialize, terms: Terms) -> Result<Value, CallError> {
+    pub(crate) async fn call(
+        &self,
+        method: &'static str,
+        params: impl Serialize,
+        terms: Terms,
+    ) -> Result<Value, CallError> {
         let (late, mut deadline) = (CallError::Timeout(terms.timeout), Instant::now() + terms.timeout);
         let (id, line, places) = self.request(method, params);
         let places = if terms.lane == Lane::Hooks { places.min(MAX_PLACES_A_HOOK) } else { places };
         let places = timeout_at(deadline, self.lanes[terms.lane as usize].clone().acquire_many_owned(places)).await;
         let places = places.map_err(|_| late.clone())?.map_err(|_| ended())?;
         let (answer, mut answered) = oneshot::channel();
-        self.send(id, line, Pending { terms, deadline, answer, _places: places })?;
+        self.send(id, line, Pending { method, terms, deadline, answer, _places: places })?;
         let _cancel = Cancel(self, id);
         loop {
             if let Ok(answer) = timeout_at(deadline, &mut answered).await {
@@ -103,11 +119,11 @@ impl Calls {
     }
 
     /// For a call whose answer nobody wants. Says whether there was room for it.
-    pub(crate) fn tell(&self, method: &str, params: impl Serialize, terms: Terms) -> bool {
+    pub(crate) fn tell(&self, method: &'static str, params: impl Serialize, terms: Terms) -> bool {
         let (id, line, places) = self.request(method, params);
         let Ok(places) = self.lanes[terms.lane as usize].clone().try_acquire_many_owned(places) else { return false };
         let (deadline, answer) = (Instant::now() + terms.timeout, oneshot::channel().0);
-        self.send(id, line, Pending { terms, deadline, answer, _places: places }).is_ok()
+        self.send(id, line, Pending { method, terms, deadline, answer, _places: places }).is_ok()
     }
 
     /// The ids of the calls in this lane that have been past their time for so long.
@@ -126,6 +142,11 @@ impl Calls {
     /// The terms and the deadline of a call that is still open.
     pub(crate) fn open(&self, id: u64) -> Option<(Terms, Instant)> {
         self.pending().get(&id).map(|call| (call.terms.clone(), call.deadline))
+    }
+
+    /// The name of the hook that an open call runs, or else its method.
+    pub(super) fn name_of(&self, id: u64) -> Option<String> {
+        self.pending().get(&id).map(|call| call.terms.hook.map_or(call.method.to_owned(), HookPoint::name))
     }
 
     pub(crate) fn extend(&self, id: u64) {

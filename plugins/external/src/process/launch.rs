@@ -23,6 +23,8 @@ pub(crate) struct Launch {
     pub(crate) entry: Entry,
     /// The parameters of `initialize`.
     pub(crate) greeting: Value,
+    /// `ledger.prompts`: whether text that may quote a prompt can be logged.
+    pub(crate) log_prompts: bool,
     program: PathBuf,
     arguments: Vec<String>,
     working_folder: Option<PathBuf>,
@@ -77,10 +79,11 @@ impl Launch {
         let files = files.chain(module);
         let changed_at = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
         let in_profiles = home.parent().is_some_and(|parent| parent.ends_with("profiles"));
+        let log_prompts = config.settings.ledger.prompts;
         let greeting = json!({
             "protocol": PROTOCOL, "name": name, "settings": entry.as_written, "home": home.to_string_lossy(),
             "profile": home.file_name().filter(|_| in_profiles).map_or("default".into(), |it| it.to_string_lossy()),
-            "folder": found.folder().map(|folder| folder.to_string_lossy()),
+            "folder": found.folder().map(|folder| folder.to_string_lossy()), "log_prompts": log_prompts,
             "entry_point": if let Location::EntryPoint(target) = location { Some(target) } else { None },
             "manifest": {
                 "name": manifest.name.as_ref().unwrap_or(name), "version": manifest.version,
@@ -92,6 +95,7 @@ impl Launch {
             name: name.clone(),
             entry: entry.clone(),
             greeting,
+            log_prompts,
             program,
             arguments,
             working_folder,

@@ -87,7 +87,7 @@ impl Process {
     /// An ordinary call, on behalf of `origin` if it has one.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
-        method: &str,
+        method: &'static str,
         params: impl Serialize,
         origin: Option<&Origin>,
     ) -> Result<T, CallError> {
@@ -108,7 +108,7 @@ impl Process {
 
     pub(crate) fn terms(&self, lane: Lane, origin: Option<&Origin>) -> Terms {
         let timeout = if lane == Lane::Hooks { self.launch.entry.hook_timeout } else { self.launch.entry.timeout };
-        Terms { lane, origin: origin.cloned(), timeout, pieces: None }
+        Terms { lane, origin: origin.cloned(), timeout, pieces: None, hook: None }
     }
 }
 
@@ -177,7 +177,7 @@ impl Supervisor {
 
     /// Greets the process, watches it, and in the end takes leave.
     async fn attend(&self, calls: &Arc<Calls>) -> Result<(), String> {
-        let terms = |lane, timeout| Terms { lane, origin: None, timeout, pieces: None };
+        let terms = |lane, timeout| Terms { lane, origin: None, timeout, pieces: None, hook: None };
         let greeting =
             calls.call("initialize", &self.launch.greeting, terms(Lane::Work, self.launch.entry.start_timeout));
         select! {
@@ -229,7 +229,7 @@ async fn until_hung(calls: &Calls) {
         let latest = calls.overdue(Lane::Hooks, Duration::ZERO).into_iter().max();
         if latest > pinged_after {
             pinged_after = latest;
-            let terms = Terms { lane: Lane::Hooks, origin: None, timeout: PING_TIMEOUT, pieces: None };
+            let terms = Terms { lane: Lane::Hooks, origin: None, timeout: PING_TIMEOUT, pieces: None, hook: None };
             if let Err(CallError::Timeout(_)) = calls.call("ping", json!({}), terms).await {
                 return;
             }

@@ -21,6 +21,8 @@ const OPEN_REQUESTS: usize = 2048;
 const LOGGED_LINES_A_SECOND: usize = 100;
 const FLOOD_LINES_A_SECOND: usize = 10_000;
 const FLOOD_BYTES_A_SECOND: usize = 8 << 20;
+/// These calls carry no user's text, so their errors are always logged whole.
+const METHODS_WITHOUT_PROMPTS: [&str; 3] = ["initialize", "auth.resolve", "credential.fetch"];
 
 #[derive(Deserialize)]
 struct Message {
@@ -74,12 +76,15 @@ pub(super) async fn read(
                 });
             }
             Ok(Message { id: Some(id), result, error, .. }) => {
-                let why = error.map(|error| launch.quote(error["message"].as_str().unwrap_or("it failed")));
-                if let Some(why) = &why {
-                    noise.report(why);
-                }
-                let result = parse(result).map_err(|_| CallError::Malformed);
-                let outcome = why.map_or(result, |why| Err(CallError::Raised(why)));
+                let outcome = match error {
+                    None => parse(result).map_err(|_| CallError::Malformed),
+                    Some(error) => {
+                        let name = id.as_u64().and_then(|id| calls.name_of(id)).unwrap_or("unknown".to_owned());
+                        let error = raised(&error, &name, launch);
+                        noise.report(&format!("{name}: {}", error.for_log()));
+                        Err(error)
+                    }
+                };
                 if !id.as_u64().is_some_and(|id| calls.settle(id, outcome)) {
                     noise.count(line.len())?;
                 }
@@ -93,6 +98,17 @@ pub(super) async fn read(
         }
     }
     Ok(())
+}
+
+/// Reads a plugin's error object. Its message may quote a prompt, so by default the log gets only `data.summary`.
+fn raised(error: &Value, call_name: &str, launch: &Launch) -> CallError {
+    let message = launch.quote(error["message"].as_str().unwrap_or("it failed"));
+    let logged = match error["data"]["summary"].as_str() {
+        _ if launch.log_prompts || METHODS_WITHOUT_PROMPTS.contains(&call_name) => message.clone(),
+        Some(summary) => launch.quote(summary),
+        None => format!("error {}; set ledger.prompts to log its message", error["code"].as_i64().unwrap_or_default()),
+    };
+    CallError::Raised { message, logged }
 }
 
 /// Logs the process's standard error, and keeps its last line.

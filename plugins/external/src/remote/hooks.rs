@@ -13,7 +13,7 @@ use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Regist
 
 use super::Turn;
 use crate::{
-    process::{CallError, Lane, MAX_LATE_HOOKS, Process},
+    process::{CallError, Lane, MAX_LATE_HOOKS, Process, Terms},
     settings::Entry,
 };
 
@@ -57,6 +57,14 @@ struct Params<'a> {
 }
 
 impl Remote {
+    fn is_optional(&self) -> bool {
+        !self.process.launch.entry.blocks_on_failure(self.point)
+    }
+
+    fn terms(&self, lane: Lane, origin: &Origin) -> Terms {
+        Terms { hook: Some(self.point), ..self.process.terms(lane, Some(origin)) }
+    }
+
     /// A restart because some call hung is not this request's fault, so it waits for the new process and asks again.
     async fn answers(&self, arguments: &HookArguments, origin: &Origin) -> Result<Vec<Value>, CallError> {
         let answer = match self.call(arguments, origin).await {
@@ -76,12 +84,11 @@ impl Remote {
             return Err(CallError::Down("it has started again without this hook".to_owned()));
         }
         // A hook that may be passed over should not make a caller wait again and again. A guard is always asked.
-        let is_optional = !self.process.launch.entry.blocks_on_failure(self.point);
-        if is_optional && calls.late_hooks_of(origin.caller.owner()) >= MAX_LATE_HOOKS {
+        if self.is_optional() && calls.late_hooks_of(origin.caller.owner()) >= MAX_LATE_HOOKS {
             return Err(CallError::Stalled);
         }
         let params = Params { name: self.point, arguments };
-        calls.call("hook.ask", params, self.process.terms(Lane::Hooks, Some(origin))).await
+        calls.call("hook.ask", params, self.terms(Lane::Hooks, origin)).await
     }
 }
 
@@ -91,7 +98,9 @@ impl Hook for Remote {
         arguments: &'a HookArguments,
         origin: &'a Origin,
     ) -> BoxFuture<'a, Result<Vec<Value>, String>> {
-        self.answers(arguments, origin).map(|answers| answers.map_err(|error| error.to_string())).boxed()
+        // The proxy logs an optional hook's error, and returns a guard's error to the caller.
+        let describe = |error: CallError| if self.is_optional() { error.for_log() } else { error.to_string() };
+        self.answers(arguments, origin).map(move |answers| answers.map_err(describe)).boxed()
     }
 
     fn tell(&self, arguments: &HookArguments, origin: &Origin) {
@@ -99,7 +108,7 @@ impl Hook for Remote {
         let was_sent = self
             .process
             .calls()
-            .is_ok_and(|calls| calls.tell("hook.tell", params, self.process.terms(Lane::Observers, Some(origin))));
+            .is_ok_and(|calls| calls.tell("hook.tell", params, self.terms(Lane::Observers, origin)));
         if !self.is_behind.swap(!was_sent, Relaxed) && !was_sent {
             tracing::warn!("plugin {} is down or cannot keep up, and misses events", self.process.launch.name);
         }

@@ -16,7 +16,7 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[Str
 }
 
 impl Named {
-    fn ask<'a, T>(&'a self, method: &'a str, mut params: Value, origin: &'a Origin) -> Recollection<'a, T>
+    fn ask<'a, T>(&'a self, method: &'static str, mut params: Value, origin: &'a Origin) -> Recollection<'a, T>
     where
         T: DeserializeOwned + 'a,
     {

@@ -97,8 +97,7 @@ pub(super) fn failure(error: CallError) -> Failure {
     let kind = match error {
         CallError::Down(_) | CallError::Stalled => FailureKind::Unreachable,
         CallError::Timeout(_) => FailureKind::Timeout,
-        CallError::Raised(_) | CallError::Malformed => FailureKind::Transient,
+        CallError::Raised { .. } | CallError::Malformed => FailureKind::Transient,
     };
-    let failure = Failure::new(kind, error.to_string());
-    if kind == FailureKind::Transient { failure.logged_as("the plugin's call failed") } else { failure }
+    Failure::new(kind, error.to_string()).logged_as(error.for_log())
 }
