@@ -85,3 +85,41 @@ def test_a_plugin_shortens_a_conversation_but_never_loses_its_last_turn(client, 
         assert first["content"].endswith(summary) and last == HISTORY[-1]
     with pytest.raises(openai.BadRequestError, match="must replace some turns, and not the last"):
         client.chat.completions.create(model="greedy", messages=HISTORY)
+
+
+def test_a_key_with_a_budget_uses_a_plugins_provider_only_at_a_declared_price(mock, tmp_path):
+    source = """
+        import json
+        from types import SimpleNamespace
+
+        def send(request):
+            choice = {"index": 0, "message": {"role": "assistant", "content": "hi"}, "finish_reason": "stop"}
+            return 200, {"content-type": "application/json"}, json.dumps({"choices": [choice]}).encode()
+
+        def register(ctx):
+            for name in ["unpriced", "configured", "declared"]:
+                ctx.register_media_provider(name, "image_gen", lambda request: {"data": [{"b64_json": "QQ=="}]})
+            ctx.register_model_metadata("declared", SimpleNamespace(list_models=lambda: {"m": {"cost": {"unit": 0.1}}}))
+            ctx.register_transport("relay", send)
+            ctx.register_provider("relayed", base_url="relay://it", key_optional=True)
+            ctx.register_provider("keyless", base_url=ctx.settings["url"], key_optional=True)
+            ctx.register_provider("own", base_url="relay://it", key_optional=True, kind="local")
+    """
+    plugins.write(tmp_path, "shop", source)
+    mock.script(a=plugins.says("hi"))
+    capped = {"key": "key-with-a-budget-0", "budget": {"usd": 5, "per": "day"}}
+    keys = {"capped": capped, "open": {"key": "key-with-no-budget-0"}}
+    settings = plugins.config(mock, "shop", entries={"shop": {"url": f"{mock.url}/a/v1"}}, keys=keys)
+    settings["providers"]["configured"] = {"cost": {"unit": 0.1}}
+    with serving(tmp_path, settings) as waypost:
+
+        def refusals(key):
+            headers, path = {"x-api-key": keys[key]["key"]}, "/v1/images/generations"
+            answers = {
+                name: plugins.post(waypost, path, {"model": f"{name}:m", "prompt": "p"}, headers)
+                for name in ["unpriced", "configured", "declared"]
+            } | {name: plugins.chat(waypost, "hi", f"{name}:m", headers) for name in ["relayed", "keyless", "own"]}
+            return {name: answer["error"]["code"] for name, answer in answers.items() if "error" in answer}
+
+        assert refusals("capped") == dict.fromkeys(["unpriced", "relayed", "keyless"], "price_unknown")
+        assert refusals("open") == {}

@@ -2,13 +2,16 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{self, BoxFuture},
+};
 use http::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_config::{Config, ProviderSettings};
-use waypost_providers::{Failure, FailureKind, ProviderSpec};
+use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Lease, Pooled, PooledSecret};
 
 use super::Turn;
@@ -35,6 +38,32 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, identities: 
         let (label, key) = (format!("{}:{name}", process.launch.name), Arc::new(Leased::new(process, name)));
         let source = Arc::new(Source { provider: provider.clone(), label: label.clone(), key });
         turn.add("credential source", |it| &mut it.credential_pools, &label, source as _);
+    }
+}
+
+/// Registers one of the plugin's providers.
+///
+/// Routing takes a provider that needs no credential to be free, but a plugin may call a paid API with a credential of
+/// its own. So a keyless provider gets an auth mode that says so, which leaves its price unknown until one is declared.
+pub(super) fn add_provider(turn: &mut Turn<'_>, mut spec: ProviderSpec) {
+    if spec.key_optional && spec.auth_mode.is_none() && spec.kind != ProviderKind::Local {
+        let mode = format!("plugin:{}", turn.plugin.found.name);
+        turn.registries.auth_providers.add(&mode, Arc::new(HeldByPlugin));
+        spec.auth_mode = Some(mode);
+    }
+    turn.registries.providers.add(spec.id.clone(), spec);
+}
+
+/// An auth provider that adds nothing to a call, because the plugin holds whatever credential is needed.
+struct HeldByPlugin;
+
+impl Identity for HeldByPlugin {
+    fn authorize<'a>(&'a self, _: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
+        future::ok(()).boxed()
+    }
+
+    fn refresh(&self) -> bool {
+        false
     }
 }
 

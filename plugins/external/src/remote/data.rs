@@ -6,7 +6,7 @@ use serde::Deserialize;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{AuxiliaryTask, ModelMetadata, Skill};
 
-use super::Turn;
+use super::{Turn, credentials::add_provider};
 use crate::secrets;
 
 #[derive(Deserialize)]
@@ -53,7 +53,7 @@ pub(super) fn register_models(turn: &mut Turn<'_>, providers: &[ProviderSpec], m
         }
         match objection(turn, &spec) {
             Some(why) => turn.warnings.push(format!("its provider `{}` is left out: {why}", spec.id)),
-            None => turn.registries.providers.add(spec.id.clone(), spec),
+            None => add_provider(turn, spec),
         }
     }
     if !metadata.is_empty() {

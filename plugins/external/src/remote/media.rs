@@ -15,6 +15,7 @@ use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply, Transport
 
 use super::{
     Named, Turn,
+    credentials::add_provider,
     transport::{failure, side_call},
 };
 use crate::process::{CallError, Process};
@@ -51,7 +52,7 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[O
             unlisted: true,
             ..ProviderSpec::default()
         };
-        turn.registries.providers.add(name, spec);
+        add_provider(turn, spec);
         turn.registries.transport_builders.add(scheme, remote);
     }
 }
