@@ -175,6 +175,17 @@ async fn an_errors_message_reaches_the_caller_and_not_the_log() {
 }
 
 #[tokio::test]
+async fn what_a_plugin_printed_before_it_crashed_reaches_no_caller() {
+    let waypost = home(ENABLED, "", "echo my-diagnosis >&2; exit 3").await.serve().await;
+    eventually("the exit status", async || {
+        let answer = echo(&waypost).await.to_string();
+        assert!(!answer.contains("my-diagnosis"), "{answer}");
+        answer.contains("exit status: 3")
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_guard_that_cannot_start_blocks_until_it_can() {
     let home = home("plugins: {enabled: [sh, guard]}", "", r#"answer '"ok"'"#).await;
     home.write("plugins/guard/plugin.yaml", "command: [/bin/sh, ../sh/run.sh\nprovides_hooks: [pre_tool_call]");

@@ -124,13 +124,17 @@ impl Supervisor {
         let mut pause = FIRST_PAUSE;
         loop {
             let started = Instant::now();
-            let Err(why) = self.live().await else { return };
+            let mut last_words = String::new();
+            let Err(reason) = self.live(&mut last_words).await else { return };
+            let why = format!("{reason} {last_words}").trim_end().to_owned();
             // If it never came up, the flag is left over from the life before.
             let has_hung = matches!(*self.state.borrow(), State { is_restarting: true, calls: Some(Ok(_)), .. });
             if has_hung || started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
             tracing::warn!("plugin {} is down, and starts again in {pause:?}: {why}", self.launch.name);
+            // Every caller is told the reason, and the last line of a process that has served may quote one's prompt.
+            let why = if matches!(self.state.borrow().calls, Some(Ok(_))) { reason } else { why };
             self.state.send_modify(|state| (state.calls, state.is_restarting) = (Some(Err(why)), has_hung));
             select! {
                 () = sleep(pause) => pause = LONGEST_PAUSE.min(pause * 2),
@@ -140,16 +144,16 @@ impl Supervisor {
     }
 
     /// One life of the process. `Ok` if it was asked to end.
-    async fn live(&self) -> Result<(), String> {
+    async fn live(&self, last_words: &mut String) -> Result<(), String> {
         let (mut child, _lifeline) = self.launch.spawn()?;
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err("it has no pipes".to_owned());
         };
-        let ((calls, lines), mut last_words) = (Calls::new(), Vec::new());
+        let ((calls, lines), mut last_line) = (Calls::new(), Vec::new());
         // `None` if the process ended of its own accord.
         let outcome = {
-            let mut logging = pin!(pipes::log(errors, &self.launch, &mut last_words).fuse());
+            let mut logging = pin!(pipes::log(errors, &self.launch, &mut last_line).fuse());
             let outcome = select! {
                 biased;
                 outcome = self.attend(&calls) => Some(outcome),
@@ -170,8 +174,8 @@ impl Supervisor {
         };
         outcome.unwrap_or_else(|| {
             let status = child.try_wait().ok().flatten().map_or("output closed".to_owned(), |it| it.to_string());
-            let last_words = self.launch.quote(&String::from_utf8_lossy(&last_words));
-            Err(format!("it ended ({status}) {last_words}").trim_end().to_owned())
+            *last_words = self.launch.quote(&String::from_utf8_lossy(&last_line));
+            Err(format!("it ended ({status})"))
         })
     }
 
