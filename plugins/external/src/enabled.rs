@@ -1,21 +1,11 @@
 //! The plugins that a config switches on, and their processes.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
-};
+use std::sync::Arc;
 
-use futures_util::future::join_all;
-use waypost_config::{Config, ConfigError, Problem};
+use waypost_config::Problem;
 use waypost_registry::HookPoint;
 
-use crate::{
-    discover::{self, Found},
-    known_hooks::KnownHooks,
-    process::{CallError, Launch, Process},
-    services::HostSlot,
-    settings::{Entry, Settings},
-};
+use crate::{config::entry::Entry, discovery::Found, error::CallError, known_hooks::KnownHooks, process::Process};
 
 pub(crate) struct Enabled {
     pub(crate) found: Found,
@@ -42,7 +32,7 @@ pub(crate) struct Roster {
     pub(crate) plugins: Vec<Enabled>,
     /// Enabled, but nowhere to be found.
     pub(crate) missing: Vec<Missing>,
-    known_hooks: KnownHooks,
+    pub(crate) known_hooks: KnownHooks,
     /// Why `known_hooks` could not be saved.
     pub(crate) unsaved: Option<Problem>,
 }
@@ -52,89 +42,4 @@ pub(crate) struct Missing {
     pub(crate) entry: Entry,
     /// Those that it had when it was last there.
     pub(crate) expected_hooks: Vec<HookPoint>,
-}
-
-/// A process lives for as long as any registries hold it. So a reload that fails leaves the old ones running, and one
-/// that succeeds stops them after the last request that uses them.
-#[derive(Default)]
-pub(crate) struct Processes {
-    pub(crate) host: HostSlot,
-    running: Mutex<Vec<Weak<Process>>>,
-}
-
-impl Processes {
-    pub(crate) async fn start(&self, config: &Config, before: &Roster) -> Result<Roster, ConfigError> {
-        let (settings, mut roster) = (Settings::read(config)?, Roster::default());
-        let mut known = KnownHooks::read(&config.home, &before.known_hooks);
-        let mut enabled_as = Vec::new();
-        let names: Vec<_> = settings.enabled().collect();
-        let mut found = if names.is_empty() { Vec::new() } else { discover::on_disk(config, &settings) };
-        // Asking Python for its packages takes a while.
-        if !names.iter().all(|name| found.iter().any(|found| found.is_called(name))) {
-            found = discover::all(config, &settings).await;
-        }
-        for name in names {
-            let Some(found) = found.iter().find(|found| found.is_called(name)) else {
-                follow(config, &discover::plugins_folder(&config.home).join(name));
-                let (entry, expected_hooks) = (Entry::read(config, name)?, known.of(name));
-                roster.missing.push(Missing { name: name.to_owned(), entry, expected_hooks });
-                continue;
-            };
-            if !found.is_enabled(&settings) || roster.plugins.iter().any(|other| other.found.name == found.name) {
-                continue;
-            }
-            let (entry, mut warnings) = (Entry::read(config, &found.name)?, Vec::new());
-            let launch = Launch::of(found, &entry, &settings, config, &mut warnings);
-            if let Some(folder) = found.folder().filter(|_| launch.is_none()) {
-                follow(config, folder);
-            }
-            let process = launch.filter(|_| found.manifest.flaw.is_none()).map(|launch| self.keep_or_start(launch));
-            roster.plugins.push(Enabled { found: found.clone(), entry, process, expected_hooks: Vec::new(), warnings });
-            enabled_as.push(name);
-        }
-        join_all(roster.plugins.iter().flat_map(|plugin| &plugin.process).map(|process| process.first_start())).await;
-        for (plugin, name) in roster.plugins.iter_mut().zip(enabled_as) {
-            let offer = plugin.process.as_ref().and_then(|process| process.offer());
-            let mut hooks = known.of(name);
-            if let Some(offer) = offer {
-                // Code that is cut short still starts. So a guard is forgotten only where somebody has said so.
-                let is_listed = plugin.found.manifest.hooks().next().is_some();
-                hooks.retain(|point| known.is_readable() && !is_listed && plugin.entry.blocks_on_failure(*point));
-                hooks.extend(offer.hook_points());
-            }
-            hooks.extend(plugin.found.manifest.hooks());
-            hooks.sort_by_key(|point| *point as u8);
-            hooks.dedup();
-            known.set(name, &hooks);
-            plugin.expected_hooks = hooks;
-        }
-        Ok(Roster { unsaved: known.save().err(), known_hooks: known, ..roster })
-    }
-
-    pub(crate) async fn stop(&self) {
-        let running: Vec<_> = self.running().drain(..).filter_map(|process| process.upgrade()).collect();
-        join_all(running.iter().map(|process| process.stop())).await;
-    }
-
-    fn keep_or_start(&self, launch: Launch) -> Arc<Process> {
-        let mut running = self.running();
-        running.retain(|process| process.strong_count() > 0);
-        let same = running.iter().filter_map(Weak::upgrade).find(|process| *process.launch == launch);
-        same.unwrap_or_else(|| {
-            let process = Process::start(launch, self.host.clone());
-            running.push(Arc::downgrade(&process));
-            process
-        })
-    }
-
-    fn running(&self) -> MutexGuard<'_, Vec<Weak<Process>>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Has the server reload when a plugin's files appear, so that a guard which is put back stops blocking.
-fn follow(config: &Config, folder: &Path) {
-    for file in ["plugin.yaml", "plugin.yml", "__init__.py"] {
-        _ = config.read_and_follow(&folder.join(file));
-    }
 }

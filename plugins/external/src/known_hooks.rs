@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use waypost_config::{Home, Place, Problem, write_private};
 use waypost_registry::HookPoint;
 
-use crate::manifest::hook_point;
+use crate::registration::hook_point;
 
 const FILE: &str = "plugin-hooks.json";
 const FORMAT_VERSION: u32 = 1;

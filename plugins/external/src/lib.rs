@@ -3,56 +3,39 @@
 //! `discover` finds them and `enabled` starts those that the config names. `process` keeps each one running, `remote`
 //! turns what it offers into registry entries, and `services` answers what it asks in return.
 
+mod calls;
 mod cli;
-mod discover;
+mod config;
+mod discovery;
 mod enabled;
-mod installed;
+mod error;
+mod host_slot;
 mod known_hooks;
-mod llm;
-mod manifest;
+mod launch;
+mod loader;
 mod process;
 mod python;
+mod registration;
 mod remote;
-mod secrets;
 mod services;
-mod settings;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::{FutureExt, future::BoxFuture};
 use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{CliCommand, Host, Plugin, Registries};
 
-use crate::{
-    enabled::{Missing, Processes, Roster},
-    settings::Settings,
-};
+use crate::{cli::PluginsCommand, config::unused_keys, enabled::Missing, error::place_of, loader::Processes};
 
-#[derive(Clone)]
-pub struct External(Arc<Shared>);
-
-struct Shared {
+pub struct External {
     /// The names of the plugins that are built in, for listings.
     bundled: Vec<&'static str>,
-    processes: Processes,
-    /// As the last `prepare` left it.
-    roster: Mutex<Arc<Roster>>,
-    error: Mutex<Option<ConfigError>>,
+    processes: Arc<Processes>,
 }
 
 impl External {
     pub fn beside(bundled: &[Box<dyn Plugin>]) -> Self {
-        let bundled = bundled.iter().map(|plugin| plugin.name()).collect();
-        Self(Arc::new(Shared {
-            bundled,
-            processes: Processes::default(),
-            roster: Mutex::default(),
-            error: Mutex::default(),
-        }))
-    }
-
-    fn roster(&self) -> Arc<Roster> {
-        self.0.roster.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        Self { bundled: bundled.iter().map(|plugin| plugin.name()).collect(), processes: Arc::default() }
     }
 }
 
@@ -62,18 +45,12 @@ impl Plugin for External {
     }
 
     fn prepare<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, ()> {
-        async {
-            let started = self.0.processes.start(config, &self.roster()).await;
-            let kept =
-                started.map(|roster| *self.0.roster.lock().unwrap_or_else(PoisonError::into_inner) = roster.into());
-            *self.0.error.lock().unwrap_or_else(PoisonError::into_inner) = kept.err();
-        }
-        .boxed()
+        self.processes.load(config).boxed()
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        self.0.error.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)?;
-        let roster = self.roster();
+        self.processes.error().map_or(Ok(()), Err)?;
+        let roster = self.processes.roster();
         for plugin in &roster.plugins {
             let more = remote::register(plugin, config, registries);
             let warnings = plugin.failure().into_iter().chain(plugin.warnings.iter().cloned()).chain(more);
@@ -84,30 +61,26 @@ impl Plugin for External {
         for Missing { name, entry, expected_hooks } in &roster.missing {
             registries.credit_to(name);
             let message = "it is enabled but not installed; install it, or run `waypost plugins disable` on it";
-            let blocking = remote::register_absent_guards(registries, name, entry, expected_hooks);
+            let blocking = remote::hooks::register_absent_guards(registries, name, entry, expected_hooks);
             let warnings = [message.to_owned()].into_iter().chain(blocking);
             registries.warnings.extend(warnings.map(|message| Problem { place: place_of(name), message }));
         }
         registries.warnings.extend(roster.unsaved.clone());
-        let typos = Settings::typos(config).into_iter();
+        let typos = unused_keys::typos(config).into_iter();
         registries.warnings.extend(typos.map(|message| Problem { place: Place::default(), message }));
         Ok(())
     }
 
     fn attach(&self, host: Arc<dyn Host>) -> BoxFuture<'_, ()> {
-        self.0.processes.host.attach(host);
+        self.processes.host.attach(host);
         async {}.boxed()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
-        self.0.processes.stop().boxed()
+        self.processes.stop().boxed()
     }
 
     fn cli_commands(&self) -> Vec<Box<dyn CliCommand>> {
-        vec![Box::new(self.clone())]
+        vec![Box::new(PluginsCommand { bundled: self.bundled.clone(), processes: self.processes.clone() })]
     }
-}
-
-fn place_of(plugin: &str) -> Place {
-    Place(format!("plugin {plugin}"))
 }

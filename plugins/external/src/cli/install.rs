@@ -6,10 +6,10 @@ use url::Url;
 use waypost_config::write_private;
 use waypost_registry::{CommandError, Errands, Registries};
 
-use super::{Desk, bad_usage, say};
+use super::context::{Desk, say};
 use crate::{
-    discover::{self, Found, plugins_folder},
-    installed::Installed,
+    discovery::{self, Found, installed::Installed, plugins_folder},
+    error::bad_usage,
     known_hooks::KnownHooks,
 };
 
@@ -23,12 +23,12 @@ pub(super) async fn install(desk: &Desk<'_>, source: &str, enable: bool) -> Resu
     let staged = staging.path().join("plugin");
     let no_manifest = || bad_usage(format!("{from} has no plugin.yaml at its top"));
     if is_folder(&from) {
-        discover::manifest(&desk.config, from.as_ref()).ok_or_else(no_manifest)?;
+        discovery::manifest(&desk.config, from.as_ref()).ok_or_else(no_manifest)?;
         copy(from.as_ref(), &staged, &fs::canonicalize(&root)?)?;
     } else {
         git(desk, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
     }
-    let manifest = discover::manifest(&desk.config, &staged).ok_or_else(no_manifest)?;
+    let manifest = discovery::manifest(&desk.config, &staged).ok_or_else(no_manifest)?;
     if let Some(flaw) = manifest.flaw {
         return Err(format!("{from}: {flaw}").into());
     }
@@ -48,7 +48,7 @@ pub(super) async fn install(desk: &Desk<'_>, source: &str, enable: bool) -> Resu
 /// Files that the plugin has written in its own folder stay.
 pub(super) async fn update(desk: &Desk<'_>, name: &str) -> Result<(), CommandError> {
     let found = desk.find(name)?;
-    let (folder, installed) = (in_home(found)?, Installed::of(&desk.config, found));
+    let (folder, installed) = (in_home(found)?, found.installed(&desk.config));
     let Installed { from, .. } = installed.ok_or(format!("{name} was put there by hand, so update it by hand"))?;
     if is_folder(&from) {
         copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&desk.config.home))?)

@@ -2,13 +2,13 @@ use comfy_table::{Table, presets};
 use serde_json::{Value, json};
 use waypost_registry::CommandError;
 
-use super::{Desk, say};
-use crate::{External, discover::Found, installed::Installed, place_of};
+use super::context::{Desk, say, summary};
+use crate::{discovery::Found, error::place_of, loader::Processes};
 
 /// Warnings go to standard error as the host starts.
-pub(super) async fn print(desk: &Desk<'_>, external: &External, as_json: bool) -> Result<(), CommandError> {
+pub(super) async fn print(desk: &Desk<'_>, processes: &Processes, as_json: bool) -> Result<(), CommandError> {
     let registries = desk.host.host().await?.registries();
-    let roster = external.roster();
+    let roster = processes.roster();
     let describe = |found: &Found| {
         let enabled = roster.plugins.iter().find(|plugin| plugin.found.name == found.name);
         let status = match enabled.map(|plugin| (plugin.failure(), &plugin.process)) {
@@ -23,7 +23,7 @@ pub(super) async fn print(desk: &Desk<'_>, external: &External, as_json: bool) -
         json!({
             "name": found.name, "status": status, "source": found.source, "version": found.manifest.version,
             "description": summary(found), "folder": found.folder().map(|folder| folder.to_string_lossy()),
-            "installed": Installed::of(&desk.config, found),
+            "installed": found.installed(&desk.config),
             "subcommands": subcommands.names().filter(is_own).collect::<Vec<_>>(),
             "warnings": warnings.map(|warning| &warning.message).collect::<Vec<_>>(),
         })
@@ -39,9 +39,4 @@ pub(super) async fn print(desk: &Desk<'_>, external: &External, as_json: bool) -
     table.add_rows(plugins.iter().map(|plugin| columns.map(|column| plugin[column].as_str().unwrap_or_default())));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     say(&table.trim_fmt())
-}
-
-pub(super) fn summary(found: &Found) -> String {
-    let text = found.manifest.flaw.as_ref().or(found.manifest.description.as_ref());
-    format!("{:.80}", text.and_then(|text| text.lines().next()).unwrap_or_default())
 }

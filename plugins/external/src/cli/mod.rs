@@ -1,23 +1,32 @@
 //! `waypost plugins`.
 
+mod context;
 mod install;
 mod list;
 mod new;
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
 use clap::{ArgMatches, Command, arg};
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use waypost_config::{Config, ConfigError, Place, Problem, nearest, set_plugin_enabled};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
+use self::context::Desk;
 use crate::{
-    External,
-    discover::{self, Found},
-    settings::Settings,
+    config::settings::Settings,
+    discovery::{self, Found},
+    loader::Processes,
 };
 
-impl CliCommand for External {
+pub(crate) struct PluginsCommand {
+    pub(crate) bundled: Vec<&'static str>,
+    pub(crate) processes: Arc<Processes>,
+}
+
+impl CliCommand for PluginsCommand {
     fn definition(&self) -> Command {
         let named = |name, about| Command::new(name).about(about).arg(arg!(<NAME> "The plugin's name"));
         Command::new("plugins").about("Manage plugins; alone, choose which are enabled").subcommands([
@@ -40,15 +49,15 @@ impl CliCommand for External {
         async move {
             let config = host.sources().load()?;
             let settings = Settings::read(&config)?;
-            let found = discover::all(&config, &settings).await;
-            let desk = Desk { host, config, settings, found, bundled: &self.0.bundled };
+            let found = discovery::all(&config, &settings).await;
+            let desk = Desk { host, config, settings, found, bundled: &self.bundled };
             let Some((command, args)) = args.subcommand() else {
                 let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal() && !desk.found.is_empty();
-                return if can_ask { desk.choose() } else { list::print(&desk, self, false).await };
+                return if can_ask { desk.choose() } else { list::print(&desk, &self.processes, false).await };
             };
             let text = |name| args.get_one::<String>(name).map_or("", String::as_str);
             match command {
-                "list" => list::print(&desk, self, args.get_flag("json")).await,
+                "list" => list::print(&desk, &self.processes, args.get_flag("json")).await,
                 "install" => install::install(&desk, text("SOURCE"), args.get_flag("enable")).await,
                 "update" => install::update(&desk, text("NAME")).await,
                 "remove" => install::remove(&desk, text("NAME")),
@@ -68,75 +77,4 @@ impl CliCommand for External {
         }
         .boxed_local()
     }
-}
-
-/// What each subcommand starts from.
-struct Desk<'a> {
-    host: &'a dyn CliHost,
-    config: Config,
-    settings: Settings,
-    found: Vec<Found>,
-    bundled: &'a [&'static str],
-}
-
-impl Desk<'_> {
-    fn find(&self, name: &str) -> Result<&Found, CommandError> {
-        self.found.iter().find(|found| found.is_called(name)).ok_or_else(|| {
-            bad_usage(match nearest(name, self.found.iter().map(|found| &*found.name)) {
-                _ if self.bundled.contains(&name) => format!("{name} is built in; only a cargo feature changes that"),
-                Some(close) => format!("there is no plugin `{name}`; did you mean `{close}`?"),
-                None => format!("there is no plugin `{name}`; `waypost plugins list` shows those that there are"),
-            })
-        })
-    }
-
-    fn check_new_name(&self, name: &str) -> Result<(), CommandError> {
-        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        if !is_plain || name.len() > 64 {
-            return Err(bad_usage(format!(
-                "{name:?} cannot name a plugin; use up to 64 letters, digits, `-`, `_` and `.`"
-            )));
-        }
-        let folder = discover::plugins_folder(&self.config.home).join(name);
-        if self.find(name).is_ok() || self.bundled.contains(&name) || folder.symlink_metadata().is_ok() {
-            return Err(format!("there is already a plugin `{name}`; update it, or remove it first").into());
-        }
-        Ok(())
-    }
-
-    fn switch(&self, found: &Found, on: bool) -> Result<(), CommandError> {
-        let is_listed = |name: &&str| self.settings.is_disabled(name) || self.settings.enabled().any(|it| it == *name);
-        for other in found.names().filter(|name| *name != found.name).filter(is_listed) {
-            set_plugin_enabled(&self.host.sources().config_file(), other, on)?;
-        }
-        self.switch_name(&found.name, on)
-    }
-
-    fn switch_name(&self, name: &str, on: bool) -> Result<(), CommandError> {
-        set_plugin_enabled(&self.host.sources().config_file(), name, on)?;
-        say(&format!("{name} is {}.", if on { "enabled" } else { "disabled" }))
-    }
-
-    fn choose(&self) -> Result<(), CommandError> {
-        let was_on = |found: &Found| found.is_enabled(&self.settings);
-        let line = |found: &Found| format!("{}  {}", found.name, list::summary(found)).replace(char::is_control, " ");
-        let chosen = dialoguer::MultiSelect::new()
-            .with_prompt("Space switches a plugin, Enter saves, Esc leaves")
-            .items_checked(self.found.iter().map(|found| (line(found), was_on(found))))
-            .report(false)
-            .interact_opt()?;
-        let Some(chosen) = chosen else { return Ok(()) };
-        let mut changed = self.found.iter().enumerate().filter(|(at, found)| chosen.contains(at) != was_on(found));
-        changed.try_for_each(|(_, found)| self.switch(found, !was_on(found)))
-    }
-}
-
-/// Plugins write some of this text, and must not get to steer the terminal.
-fn say(text: &str) -> Result<(), CommandError> {
-    Ok(writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && c != '\n', ""))?)
-}
-
-pub(crate) fn bad_usage(message: String) -> CommandError {
-    Box::new(ConfigError::from(Problem { place: Place::default(), message }))
 }

@@ -2,8 +2,8 @@ use std::fs;
 
 use waypost_registry::CommandError;
 
-use super::{Desk, say};
-use crate::discover::plugins_folder;
+use super::context::{Desk, say};
+use crate::discovery::plugins_folder;
 
 const MANIFEST: &str = "version: 0.1.0\ndescription: Greets whoever it is asked to\nprovides_tools: [greet]\n";
 

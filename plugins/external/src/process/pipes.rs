@@ -1,6 +1,6 @@
 //! Moving lines to and from one process. Each function runs until the process is of no more use, and says why.
 
-use std::{future, sync::Arc, time::Duration};
+use std::{future, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -9,18 +9,14 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout},
     sync::mpsc,
     task::JoinSet,
-    time::Instant,
 };
 
-use super::{CallError, Calls, Launch};
-use crate::services::{self, HostSlot};
+use super::output_log::Noise;
+use crate::{calls::Calls, error::CallError, host_slot::HostSlot, launch::Launch, services};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
 const OPEN_REQUESTS: usize = 2048;
-const LOGGED_LINES_A_SECOND: usize = 100;
-const FLOOD_LINES_A_SECOND: usize = 10_000;
-const FLOOD_BYTES_A_SECOND: usize = 8 << 20;
 /// These calls carry no user's text, so their errors are always logged whole.
 const METHODS_WITHOUT_PROMPTS: [&str; 3] = ["initialize", "auth.resolve", "credential.fetch"];
 
@@ -124,52 +120,4 @@ pub(super) async fn log(errors: ChildStderr, launch: &Launch, last: &mut Vec<u8>
 async fn next_line(pipe: &mut BufReader<impl AsyncRead + Unpin>, limit: usize) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     pipe.take(limit as u64).read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0).map(|_| line)
-}
-
-/// What a plugin has written in the current second, beside the protocol.
-struct Noise<'a> {
-    launch: &'a Launch,
-    since: Instant,
-    logged: usize,
-    lines: usize,
-    bytes: usize,
-}
-
-impl<'a> Noise<'a> {
-    fn new(launch: &'a Launch) -> Self {
-        Self { launch, since: Instant::now(), logged: 0, lines: 0, bytes: 0 }
-    }
-
-    fn log(&mut self, line: &[u8]) -> Result<(), String> {
-        self.count(line.len())?;
-        if self.may_log() {
-            tracing::info!("plugin {}: {}", self.launch.name, self.launch.quote(&String::from_utf8_lossy(line)));
-        }
-        Ok(())
-    }
-
-    fn report(&mut self, why: &str) {
-        if self.may_log() {
-            tracing::warn!("plugin {} failed a call: {why}", self.launch.name);
-        }
-    }
-
-    fn count(&mut self, bytes: usize) -> Result<(), String> {
-        self.roll_over();
-        (self.lines, self.bytes) = (self.lines + 1, self.bytes + bytes);
-        let floods = self.lines > FLOOD_LINES_A_SECOND || self.bytes > FLOOD_BYTES_A_SECOND;
-        if floods { Err("it floods its output".to_owned()) } else { Ok(()) }
-    }
-
-    fn may_log(&mut self) -> bool {
-        self.roll_over();
-        self.logged += 1;
-        self.logged <= LOGGED_LINES_A_SECOND
-    }
-
-    fn roll_over(&mut self) {
-        if self.since.elapsed() >= Duration::from_secs(1) {
-            *self = Self::new(self.launch);
-        }
-    }
 }

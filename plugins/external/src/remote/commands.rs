@@ -8,30 +8,22 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
-use super::Turn;
+use super::registrar::Turn;
 use crate::{
-    cli::bad_usage,
-    process::{Lane, Process, Terms},
+    calls::{Lane, Terms},
+    error::bad_usage,
+    process::Process,
+    registration::OfferedCommand,
 };
 
 /// A person is there to interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-#[derive(Clone, Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    #[serde(default)]
-    description: String,
-    #[serde(default)]
-    arguments: String,
-}
-
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, slash: &[Offered], cli: &[Offered]) {
-    let remote = |offered: &Offered| Arc::new(Remote { process: process.clone(), offered: offered.clone() });
+pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, slash: &[OfferedCommand], cli: &[OfferedCommand]) {
+    let remote = |offered: &OfferedCommand| Arc::new(Remote { process: process.clone(), offered: offered.clone() });
     for offered in slash {
         turn.add("command", |it| &mut it.commands, &offered.name, remote(offered) as _);
     }
@@ -42,7 +34,7 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, slash: &[Off
 
 struct Remote {
     process: Arc<Process>,
-    offered: Offered,
+    offered: OfferedCommand,
 }
 
 impl SlashCommand for Remote {

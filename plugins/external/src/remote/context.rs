@@ -5,7 +5,7 @@ use serde_json::json;
 use waypost_providers::Passage;
 use waypost_registry::{ContextEngine, Host, Origin, Summary};
 
-use super::{Named, Turn};
+use super::registrar::{Named, Turn};
 use crate::process::Process;
 
 pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[String]) {

@@ -14,18 +14,17 @@ use waypost_config::{Config, ProviderSettings};
 use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Lease, Pooled, PooledSecret};
 
-use super::Turn;
-use crate::process::Process;
+use super::registrar::Turn;
+use crate::{process::Process, registration::OfferedCredentialSource};
 
 const DEFAULT_LIFE_SECONDS: f64 = 900.0;
 
-#[derive(Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    provider: String,
-}
-
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, identities: &[String], sources: &[Offered]) {
+pub(super) fn register(
+    turn: &mut Turn<'_>,
+    process: &Arc<Process>,
+    identities: &[String],
+    sources: &[OfferedCredentialSource],
+) {
     for name in identities {
         turn.add(
             "auth provider",
@@ -34,7 +33,7 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, identities: 
             Arc::new(Leased::<HeaderMap>::new(process, name)) as _,
         );
     }
-    for Offered { name, provider } in sources {
+    for OfferedCredentialSource { name, provider } in sources {
         let (label, key) = (format!("{}:{name}", process.launch.name), Arc::new(Leased::new(process, name)));
         let source = Arc::new(Source { provider: provider.clone(), label: label.clone(), key });
         turn.add("credential source", |it| &mut it.credential_pools, &label, source as _);

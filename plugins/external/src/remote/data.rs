@@ -1,27 +1,15 @@
 //! The entries that need no call once they are known.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use serde::Deserialize;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{AuxiliaryTask, ModelMetadata, Skill};
 
-use super::{Turn, credentials::add_provider};
-use crate::secrets;
-
-#[derive(Deserialize)]
-pub(super) struct OfferedSkill {
-    name: String,
-    path: PathBuf,
-    #[serde(default)]
-    description: String,
-}
-
-#[derive(Deserialize)]
-pub(super) struct OfferedTask {
-    name: String,
-    timeout: Option<f64>,
-}
+use super::{credentials::add_provider, registrar::Turn};
+use crate::{
+    config::secrets,
+    registration::{OfferedSkill, OfferedTask},
+};
 
 pub(super) fn register_skills(turn: &mut Turn<'_>, skills: &[OfferedSkill]) {
     let found = &turn.plugin.found;

@@ -11,10 +11,12 @@ use serde::Serialize;
 use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use super::Turn;
+use super::registrar::Turn;
 use crate::{
-    process::{CallError, Lane, MAX_LATE_HOOKS, Process, Terms},
-    settings::Entry,
+    calls::{Lane, MAX_LATE_HOOKS, Terms},
+    config::entry::Entry,
+    error::CallError,
+    process::Process,
 };
 
 pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, point: HookPoint) {

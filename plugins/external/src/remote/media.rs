@@ -14,19 +14,13 @@ use waypost_providers::{
 use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
 
 use super::{
-    Named, Turn,
     credentials::add_provider,
+    registrar::{Named, Turn},
     transport::{failure, side_call},
 };
-use crate::process::{CallError, Process};
+use crate::{error::CallError, process::Process, registration::OfferedMediaProvider};
 
-#[derive(Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    kind: String,
-}
-
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[Offered]) {
+pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[OfferedMediaProvider]) {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
     offered.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
     for (name, kinds) in providers {

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use waypost_registry::{Memory, MemoryError, Note, Origin, Recollection};
 
-use super::{Named, Turn};
+use super::registrar::{Named, Turn};
 use crate::process::Process;
 
 pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[String]) {

@@ -2,27 +2,18 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 
-use super::Turn;
-use crate::process::Process;
+use super::registrar::Turn;
+use crate::{process::Process, registration::OfferedTool};
 
-#[derive(Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    #[serde(default)]
-    description: String,
-    #[serde(default)]
-    parameters: Map<String, Value>,
-}
-
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[Offered]) {
+pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[OfferedTool]) {
     let taken: Vec<_> = turn.registries.tool_providers.iter().flat_map(|(_, provider)| provider.tools()).collect();
     // An MCP server that is down lists no tools, but their names, and the grants for them, are still its own.
     let is_taken = |name: &str| name.starts_with("mcp__") || taken.iter().any(|tool| tool.name == name);
     let (plugin, mut tools) = (&process.launch.name, Vec::new());
-    for Offered { name, description, parameters } in offered {
+    for OfferedTool { name, description, parameters } in offered {
         if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
             turn.warnings.push(format!("its tool {name:?} is left out; use up to 64 letters, digits, `_` and `-`"));
         } else if is_taken(name) && !turn.plugin.entry.allow_tool_override {

@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Origin, Reply, Transport, TransportBuilder, TransportOptions};
 
-use super::Turn;
-use crate::process::{CallError, Lane, Process};
+use super::registrar::Turn;
+use crate::{calls::Lane, error::CallError, process::Process};
 
 pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, schemes: &[String]) {
     for scheme in schemes {

@@ -1,93 +1,17 @@
 //! What a plugin may ask of Waypost.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+mod llm;
+mod structured;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{
     sync::oneshot,
     time::{Instant, timeout_at},
 };
-use waypost_providers::ApiError;
 use waypost_registry::{Caller, Host, Origin};
 
-use crate::{
-    llm,
-    process::{Calls, Launch},
-};
-
-/// Empty until there is a host, which the first plugins start before.
-#[derive(Clone, Default)]
-pub(crate) struct HostSlot(Arc<Mutex<Slot>>);
-
-#[derive(Default)]
-struct Slot {
-    host: Option<Arc<dyn Host>>,
-    wants_reload: bool,
-}
-
-impl HostSlot {
-    pub(crate) fn attach(&self, host: Arc<dyn Host>) {
-        let mut slot = self.lock();
-        if slot.wants_reload {
-            host.reload();
-        }
-        slot.host = Some(host);
-    }
-
-    /// Now, or as soon as there is a host.
-    pub(crate) fn reload(&self) {
-        let mut slot = self.lock();
-        slot.wants_reload = true;
-        slot.host.iter().for_each(|host| host.reload());
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Slot> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("Waypost has no method `{0:.64}`")]
-    UnknownMethod(String),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotGranted(String),
-    #[error("Waypost is not serving yet; ask from a hook, a tool or a command")]
-    NoHost,
-    #[error("a tool runs only for a caller; name a `parent`, or start the thread under contextvars.copy_context()")]
-    NoParent,
-    #[error("the call that this request belongs to has ended or run out of time")]
-    Ended,
-    #[error(transparent)]
-    Failed(#[from] ApiError),
-}
-
-impl Refusal {
-    pub(crate) fn to_json(&self) -> Value {
-        let code = match self {
-            Self::UnknownMethod(_) => -32601,
-            Self::Invalid(_) => -32602,
-            Self::NotGranted(_) | Self::NoParent => -32001,
-            Self::Ended => -32002,
-            Self::NoHost | Self::Failed(_) => -32000,
-        };
-        let mut error = json!({"code": code, "message": self.to_string()});
-        // A provider's words may quote the prompt, so the plugin is given a form that is safe to log.
-        if let Self::Failed(ApiError { code, attempts: Some(_), .. }) = self {
-            error["data"] = json!({"summary": code});
-        }
-        error
-    }
-}
-
-impl From<serde_json::Error> for Refusal {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Invalid(error.to_string())
-    }
-}
+use crate::{calls::Calls, error::Refusal, host_slot::HostSlot, launch::Launch};
 
 /// A request is made on behalf of whoever made the call that it names as its `parent`, and ends with that call's time.
 pub(crate) async fn serve(
@@ -105,7 +29,7 @@ pub(crate) async fn serve(
     };
     let as_plugin = |origin| Origin { plugin: Some(launch.name.as_str().into()), ..origin };
     let origin = origin.map(as_plugin);
-    let host = host.lock().host.clone().ok_or(Refusal::NoHost);
+    let host = host.get().ok_or(Refusal::NoHost);
 
     let work = async {
         match method {

@@ -1,16 +1,13 @@
 //! A plugin's calls to a model. The request is built here, so a plugin can set nothing that its grants don't cover.
 
-mod grants;
-mod structured;
-
 use std::time::Duration;
 
-pub(crate) use grants::Grants;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Completed, Completion, Host, Origin};
 
-use crate::{process::Launch, services::Refusal};
+use super::structured;
+use crate::{config::grants::Choices, error::Refusal, launch::Launch};
 
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 
@@ -26,14 +23,6 @@ pub(crate) struct Request {
     timeout: Option<f64>,
     purpose: Option<String>,
     json: Option<structured::Format>,
-}
-
-#[derive(Deserialize)]
-struct Choices {
-    provider: Option<String>,
-    model: Option<String>,
-    agent_id: Option<String>,
-    profile: Option<String>,
 }
 
 pub(crate) async fn complete(

@@ -8,10 +8,9 @@ use waypost_config::Config;
 use waypost_registry::{Errands, Lifeline, Registries};
 
 use crate::{
-    discover::{Found, Location, absolute, children, plugins_folder},
-    installed::Installed,
-    python, secrets,
-    settings::{Entry, Settings},
+    config::{entry::Entry, secrets, settings::Settings},
+    discovery::{Found, Location, absolute, children, installed::Installed, plugins_folder},
+    python,
 };
 
 pub(crate) const PROTOCOL: u32 = 1;
@@ -101,11 +100,11 @@ impl Launch {
             working_folder,
             env,
             secrets: given.filter(|value| value.len() >= secrets::SHORTEST).map(str::to_owned).collect(),
-            revision: (Installed::of(config, found), changed_at),
+            revision: (found.installed(config), changed_at),
         })
     }
 
-    pub(super) fn spawn(&self) -> Result<(Child, Lifeline), String> {
+    pub(crate) fn spawn(&self) -> Result<(Child, Lifeline), String> {
         let lifeline = Lifeline::new().map_err(|error| format!("needs /bin/sh, which cannot be run: {error}"))?;
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).env_clear().envs(&self.env).process_group(lifeline.group()).kill_on_drop(true);

@@ -4,7 +4,7 @@ use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::services::Refusal;
+use crate::error::Refusal;
 
 #[derive(Deserialize)]
 pub(super) struct Format {

@@ -1,5 +1,8 @@
 //! Finding plugins. Nothing here runs any of their code.
 
+pub(crate) mod installed;
+mod manifest;
+
 use std::{
     collections::BTreeMap,
     env, fs,
@@ -10,7 +13,8 @@ use std::{
 use waypost_config::{Config, Home};
 use waypost_registry::{Errands, Registries};
 
-use crate::{installed::Installed, manifest::Manifest, python, settings::Settings};
+use self::{installed::Installed, manifest::Manifest};
+use crate::{config::settings::Settings, python};
 
 const PROGRAM_PREFIX: &str = "waypost-plugin-";
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +52,10 @@ impl Found {
 
     pub(crate) fn folder(&self) -> Option<&Path> {
         if let Location::Folder(folder) = &self.location { Some(folder) } else { None }
+    }
+
+    pub(crate) fn installed(&self, config: &Config) -> Option<Installed> {
+        Installed::read(config, self.folder().filter(|_| self.source == "home")?)
     }
 
     /// One in a category's folder goes by `category/folder`, and by the name in its manifest too.

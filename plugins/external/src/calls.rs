@@ -20,6 +20,8 @@ use tokio::{
 };
 use waypost_registry::{HookPoint, Origin};
 
+use crate::error::CallError;
+
 /// Each lane has this many places, and a long message takes several.
 const PLACES: usize = 512;
 const PLACE_BYTES: usize = 64 << 10;
@@ -34,28 +36,6 @@ pub(crate) enum Lane {
     Hooks,
     Observers,
     Work,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum CallError {
-    #[error("the plugin is down: {0}")]
-    Down(String),
-    #[error("the plugin did not answer within {0:?}")]
-    Timeout(Duration),
-    #[error("the plugin is not answering")]
-    Stalled,
-    /// The plugin answered with an error. `message` may quote a prompt, so it is for the caller; `logged` is for the log.
-    #[error("{message}")]
-    Raised { message: String, logged: String },
-    #[error("the plugin's answer has the wrong shape; see the plugin protocol")]
-    Malformed,
-}
-
-impl CallError {
-    /// The error as it may appear in the log and the ledger.
-    pub(crate) fn for_log(&self) -> String {
-        if let Self::Raised { logged, .. } = self { logged.clone() } else { self.to_string() }
-    }
 }
 
 /// A part of an answer that comes before its end, and the way to acknowledge it.
@@ -90,7 +70,7 @@ pub(crate) struct Calls {
 
 impl Calls {
     /// Also gives the lines to write to the process.
-    pub(super) fn new() -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
+    pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
         let (outbox, lines) = mpsc::channel(4 * PLACES);
         let lanes = std::array::from_fn(|_| Arc::new(Semaphore::new(PLACES)));
         (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), lanes, outbox }), lines)
@@ -127,7 +107,7 @@ impl Calls {
     }
 
     /// The ids of the calls in this lane that have been past their time for so long.
-    pub(super) fn overdue(&self, lane: Lane, by: Duration) -> Vec<u64> {
+    pub(crate) fn overdue(&self, lane: Lane, by: Duration) -> Vec<u64> {
         let (now, pending) = (Instant::now(), self.pending());
         let overdue = pending.iter().filter(|(_, call)| call.terms.lane == lane && call.deadline + by <= now);
         overdue.map(|(id, _)| *id).collect()
@@ -145,7 +125,7 @@ impl Calls {
     }
 
     /// The name of the hook that an open call runs, or else its method.
-    pub(super) fn name_of(&self, id: u64) -> Option<String> {
+    pub(crate) fn name_of(&self, id: u64) -> Option<String> {
         self.pending().get(&id).map(|call| call.terms.hook.map_or(call.method.to_owned(), HookPoint::name))
     }
 
@@ -154,7 +134,7 @@ impl Calls {
     }
 
     /// Says whether there was such a call.
-    pub(super) fn settle(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
+    pub(crate) fn settle(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
         let mut pending = self.pending();
         let Some(call) = pending.remove(&id) else { return false };
         // Observers may take their turns one by one, so the wait in line does not count against them.
@@ -167,11 +147,11 @@ impl Calls {
         true
     }
 
-    pub(super) async fn reply(&self, message: &Value) {
+    pub(crate) async fn reply(&self, message: &Value) {
         _ = self.outbox.send(line(message)).await;
     }
 
-    pub(super) fn close(&self, why: &str) {
+    pub(crate) fn close(&self, why: &str) {
         let mut pending = self.pending();
         self.lanes.iter().for_each(|lane| lane.close());
         pending.drain().for_each(|(_, call)| _ = call.answer.send(Err(CallError::Down(why.to_owned()))));

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use waypost_registry::Host;
 
-use super::Choices;
-use crate::services::Refusal;
+use crate::error::Refusal;
 
 /// `plugins.entries.NAME.llm`. With no list, a grant allows any value.
 #[derive(Clone, Default, Deserialize, PartialEq)]
@@ -22,6 +21,14 @@ pub(crate) struct Grants {
     pub(crate) allow_as_operator: bool,
 }
 
+#[derive(Deserialize)]
+pub(crate) struct Choices {
+    pub(crate) provider: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) agent_id: Option<String>,
+    pub(crate) profile: Option<String>,
+}
+
 impl Grants {
     #[rustfmt::skip]
     pub(crate) const KEYS: [&str; 9] = [
@@ -29,7 +36,7 @@ impl Grants {
         "allow_agent_id_override", "allowed_agent_ids", "allow_profile_override", "allowed_profiles", "allow_as_operator",
     ];
 
-    pub(super) async fn check(&self, plugin: &str, choices: &Choices, host: &dyn Host) -> Result<(), Refusal> {
+    pub(crate) async fn check(&self, plugin: &str, choices: &Choices, host: &dyn Host) -> Result<(), Refusal> {
         let grant = |what, is_on, list| Grant { plugin, what, is_on, list };
         let providers = grant("provider", self.allow_provider_override, &self.allowed_providers);
         for (grant, chosen) in [

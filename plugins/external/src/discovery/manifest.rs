@@ -1,9 +1,10 @@
 //! `plugin.yaml`.
 
 use serde::Deserialize;
-use serde_json::Value;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{HookPoint, ModelMetadata};
+
+use crate::registration::hook_point;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -64,8 +65,4 @@ impl Manifest {
             .flatten()
             .filter_map(|name| hook_point(name))
     }
-}
-
-pub(crate) fn hook_point(name: &str) -> Option<HookPoint> {
-    HookPoint::deserialize(Value::from(name)).ok()
 }

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use waypost_config::Config;
 
-use crate::discover::Found;
-
 #[derive(Deserialize, PartialEq, Serialize)]
 pub(crate) struct Installed {
     /// A git URL, or the absolute path of a folder.
@@ -16,8 +14,7 @@ pub(crate) struct Installed {
 
 impl Installed {
     /// A server reloads when it changes.
-    pub(crate) fn of(config: &Config, found: &Found) -> Option<Self> {
-        let folder = found.folder().filter(|_| found.source == "home")?;
+    pub(crate) fn read(config: &Config, folder: &Path) -> Option<Self> {
         serde_json::from_str(&config.read_and_follow(&Self::file(folder)).ok()??).ok()
     }
 

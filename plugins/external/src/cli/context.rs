@@ -1,0 +1,85 @@
+//! Shared by the subcommands.
+
+use std::io::{self, Write};
+
+use futures_util::FutureExt;
+use waypost_config::{Config, nearest, set_plugin_enabled};
+use waypost_registry::{CliHost, CommandError};
+
+use crate::{
+    config::settings::Settings,
+    discovery::{self, Found},
+    error::bad_usage,
+};
+
+/// What each subcommand starts from.
+pub(super) struct Desk<'a> {
+    pub(super) host: &'a dyn CliHost,
+    pub(super) config: Config,
+    pub(super) settings: Settings,
+    pub(super) found: Vec<Found>,
+    pub(super) bundled: &'a [&'static str],
+}
+
+impl Desk<'_> {
+    pub(super) fn find(&self, name: &str) -> Result<&Found, CommandError> {
+        self.found.iter().find(|found| found.is_called(name)).ok_or_else(|| {
+            bad_usage(match nearest(name, self.found.iter().map(|found| &*found.name)) {
+                _ if self.bundled.contains(&name) => format!("{name} is built in; only a cargo feature changes that"),
+                Some(close) => format!("there is no plugin `{name}`; did you mean `{close}`?"),
+                None => format!("there is no plugin `{name}`; `waypost plugins list` shows those that there are"),
+            })
+        })
+    }
+
+    pub(super) fn check_new_name(&self, name: &str) -> Result<(), CommandError> {
+        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        if !is_plain || name.len() > 64 {
+            return Err(bad_usage(format!(
+                "{name:?} cannot name a plugin; use up to 64 letters, digits, `-`, `_` and `.`"
+            )));
+        }
+        let folder = discovery::plugins_folder(&self.config.home).join(name);
+        if self.find(name).is_ok() || self.bundled.contains(&name) || folder.symlink_metadata().is_ok() {
+            return Err(format!("there is already a plugin `{name}`; update it, or remove it first").into());
+        }
+        Ok(())
+    }
+
+    pub(super) fn switch(&self, found: &Found, on: bool) -> Result<(), CommandError> {
+        let is_listed = |name: &&str| self.settings.is_disabled(name) || self.settings.enabled().any(|it| it == *name);
+        for other in found.names().filter(|name| *name != found.name).filter(is_listed) {
+            set_plugin_enabled(&self.host.sources().config_file(), other, on)?;
+        }
+        self.switch_name(&found.name, on)
+    }
+
+    pub(super) fn switch_name(&self, name: &str, on: bool) -> Result<(), CommandError> {
+        set_plugin_enabled(&self.host.sources().config_file(), name, on)?;
+        say(&format!("{name} is {}.", if on { "enabled" } else { "disabled" }))
+    }
+
+    pub(super) fn choose(&self) -> Result<(), CommandError> {
+        let was_on = |found: &Found| found.is_enabled(&self.settings);
+        let line = |found: &Found| format!("{}  {}", found.name, summary(found)).replace(char::is_control, " ");
+        let chosen = dialoguer::MultiSelect::new()
+            .with_prompt("Space switches a plugin, Enter saves, Esc leaves")
+            .items_checked(self.found.iter().map(|found| (line(found), was_on(found))))
+            .report(false)
+            .interact_opt()?;
+        let Some(chosen) = chosen else { return Ok(()) };
+        let mut changed = self.found.iter().enumerate().filter(|(at, found)| chosen.contains(at) != was_on(found));
+        changed.try_for_each(|(_, found)| self.switch(found, !was_on(found)))
+    }
+}
+
+/// Plugins write some of this text, and must not get to steer the terminal.
+pub(super) fn say(text: &str) -> Result<(), CommandError> {
+    Ok(writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && c != '\n', ""))?)
+}
+
+pub(super) fn summary(found: &Found) -> String {
+    let text = found.manifest.flaw.as_ref().or(found.manifest.description.as_ref());
+    format!("{:.80}", text.and_then(|text| text.lines().next()).unwrap_or_default())
+}

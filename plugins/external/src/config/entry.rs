@@ -1,0 +1,99 @@
+//! One plugin's settings, under `plugins.entries`.
+
+use std::{collections::HashMap, time::Duration};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::Value;
+use waypost_config::{Config, ConfigError};
+use waypost_registry::HookPoint;
+
+use super::grants::Grants;
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What the operator says of one plugin, under `plugins.entries`.
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(default)]
+pub(crate) struct Entry {
+    pub(crate) python: Option<String>,
+    /// Variables that it gets whether or not it declares them, secrets included.
+    pub(crate) env: Vec<String>,
+    pub(crate) allow_tool_override: bool,
+    pub(crate) llm: Option<Grants>,
+    on_failure: FailurePolicy,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) start_timeout: Duration,
+    /// For a hook that a request waits at.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) hook_timeout: Duration,
+    /// For any other call.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) timeout: Duration,
+    /// The whole entry, for the plugin to read.
+    #[serde(skip)]
+    pub(crate) as_written: Value,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum OnFailure {
+    Allow,
+    Block,
+}
+
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(untagged, expecting = "expected one of allow, block; or a map from a hook's name to one of those")]
+enum FailurePolicy {
+    All(OnFailure),
+    ByHook(HashMap<HookPoint, OnFailure>),
+}
+
+impl Default for Entry {
+    fn default() -> Self {
+        Self {
+            python: None,
+            env: Vec::new(),
+            allow_tool_override: false,
+            llm: None,
+            on_failure: FailurePolicy::ByHook(HashMap::new()),
+            start_timeout: Duration::from_secs(15),
+            hook_timeout: Duration::from_secs(5),
+            timeout: Duration::from_secs(120),
+            as_written: Value::Null,
+        }
+    }
+}
+
+impl Entry {
+    pub(crate) fn read(config: &Config, name: &str) -> Result<Self, ConfigError> {
+        let as_written = entry(config, name)?.unwrap_or_else(|| Value::Object(Default::default()));
+        Ok(Self { as_written, ..entry(config, name)?.unwrap_or_default() })
+    }
+
+    pub(crate) fn blocks_on_failure(&self, point: HookPoint) -> bool {
+        let choice = match &self.on_failure {
+            FailurePolicy::All(choice) => Some(choice),
+            FailurePolicy::ByHook(choices) => choices.get(&point),
+        };
+        point.is_awaited() && choice.map_or(HookPoint::GUARDS.contains(&point), |choice| *choice == OnFailure::Block)
+    }
+}
+
+/// Reads no other entry, so that the entry of a plugin that is off can stop nothing.
+pub(super) fn entry<T: DeserializeOwned>(config: &Config, name: &str) -> Result<Option<T>, ConfigError> {
+    config.setting(&["plugins", "entries", name])
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(from)?;
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text).ok(),
+    };
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= MAX_TIMEOUT)
+        .ok_or_else(|| Error::custom("expected a time-out such as 5, 500ms or 2m, above zero and at most a day"))
+}

@@ -1,0 +1,32 @@
+//! The config's `plugins` section. Keys that Waypost does not know are Hermes Agent's, or a plugin's own.
+
+use serde::Deserialize;
+use waypost_config::{Config, ConfigError};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    enabled: Option<Vec<String>>,
+    disabled: Option<Vec<String>>,
+    /// Whether to look in `.waypost/plugins` under the current folder.
+    pub(crate) project: bool,
+    pub(crate) python: Option<String>,
+}
+
+impl Settings {
+    pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
+        config.section("plugins")
+    }
+
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = &str> {
+        self.enabled.iter().flatten().map(String::as_str).filter(|name| !self.is_disabled(name))
+    }
+
+    pub(crate) fn is_disabled(&self, name: &str) -> bool {
+        self.disabled.iter().flatten().any(|disabled| disabled == name)
+    }
+
+    pub(crate) fn python(&self) -> &str {
+        self.python.as_deref().unwrap_or("python3")
+    }
+}

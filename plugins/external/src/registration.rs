@@ -1,0 +1,84 @@
+//! What a plugin registers.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use waypost_providers::ProviderSpec;
+use waypost_registry::{HookPoint, ModelMetadata};
+
+/// A plugin's answer to `initialize`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Offer {
+    pub(crate) tools: Vec<OfferedTool>,
+    pub(crate) hooks: Vec<String>,
+    pub(crate) commands: Vec<OfferedCommand>,
+    pub(crate) cli_commands: Vec<OfferedCommand>,
+    pub(crate) skills: Vec<OfferedSkill>,
+    pub(crate) auxiliary_tasks: Vec<OfferedTask>,
+    pub(crate) providers: Vec<ProviderSpec>,
+    pub(crate) model_metadata: ModelMetadata,
+    pub(crate) auth_providers: Vec<String>,
+    pub(crate) credential_sources: Vec<OfferedCredentialSource>,
+    pub(crate) transports: Vec<String>,
+    pub(crate) platform_adapters: Vec<String>,
+    pub(crate) memory_providers: Vec<String>,
+    pub(crate) media_providers: Vec<OfferedMediaProvider>,
+    pub(crate) context_engines: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Offer {
+    pub(crate) fn hook_points(&self) -> impl Iterator<Item = HookPoint> {
+        self.hooks.iter().filter_map(|name| hook_point(name))
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct OfferedTool {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) description: String,
+    #[serde(default)]
+    pub(crate) parameters: Map<String, Value>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct OfferedCommand {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) description: String,
+    #[serde(default)]
+    pub(crate) arguments: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct OfferedCredentialSource {
+    pub(crate) name: String,
+    pub(crate) provider: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct OfferedMediaProvider {
+    pub(crate) name: String,
+    pub(crate) kind: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct OfferedSkill {
+    pub(crate) name: String,
+    pub(crate) path: PathBuf,
+    #[serde(default)]
+    pub(crate) description: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct OfferedTask {
+    pub(crate) name: String,
+    pub(crate) timeout: Option<f64>,
+}
+
+pub(crate) fn hook_point(name: &str) -> Option<HookPoint> {
+    HookPoint::deserialize(Value::from(name)).ok()
+}
