@@ -23,73 +23,74 @@ use waypost_registry::{HookPoint, Origin};
 use crate::error::CallError;
 
 /// Each lane has this many places, and a long message takes several.
-const PLACES: usize = 512;
-const PLACE_BYTES: usize = 64 << 10;
+const PERMITS: usize = 512;
+const BYTES_PER_PERMIT: usize = 64 << 10;
 /// So that one long request whose hook hangs does not fill the lane.
-const MAX_PLACES_A_HOOK: u32 = PLACES as u32 / 8;
+const MAX_PERMITS_PER_HOOK: u32 = PERMITS as u32 / 8;
 /// A process with so many hooks late is restarted. Until then a caller with so many skips its optional hooks.
 pub(crate) const MAX_LATE_HOOKS: usize = 4;
 
 /// A full lane holds up no other.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Lane {
-    Hooks,
-    Observers,
-    Work,
+pub(crate) enum CallKind {
+    Hook,
+    Observer,
+    Other,
 }
 
 /// A part of an answer that comes before its end, and the way to acknowledge it.
-pub(crate) type Piece = (Value, oneshot::Sender<Value>);
+pub(crate) type Chunk = (Value, oneshot::Sender<Value>);
 
 #[derive(Clone)]
-pub(crate) struct Terms {
-    pub(crate) lane: Lane,
+pub(crate) struct CallOptions {
+    pub(crate) kind: CallKind,
     /// `None` for a call that serves no one caller, such as the fetch of a credential.
     pub(crate) origin: Option<Origin>,
     /// Each piece starts it again.
     pub(crate) timeout: Duration,
-    pub(crate) pieces: Option<mpsc::Sender<Piece>>,
+    pub(crate) chunks: Option<mpsc::Sender<Chunk>>,
     /// The hook being called, if any, to name it in the log.
     pub(crate) hook: Option<HookPoint>,
 }
 
 struct Pending {
     method: &'static str,
-    terms: Terms,
+    options: CallOptions,
     deadline: Instant,
     answer: oneshot::Sender<Result<Value, CallError>>,
-    _places: OwnedSemaphorePermit,
+    _permits: OwnedSemaphorePermit,
 }
 
 pub(crate) struct Calls {
     pending: Mutex<HashMap<u64, Pending>>,
     last_id: AtomicU64,
-    lanes: [Arc<Semaphore>; 3],
+    semaphores: [Arc<Semaphore>; 3],
     outbox: mpsc::Sender<Vec<u8>>,
 }
 
 impl Calls {
     /// Also gives the lines to write to the process.
     pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
-        let (outbox, lines) = mpsc::channel(4 * PLACES);
-        let lanes = std::array::from_fn(|_| Arc::new(Semaphore::new(PLACES)));
-        (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), lanes, outbox }), lines)
+        let (outbox, lines) = mpsc::channel(4 * PERMITS);
+        let semaphores = std::array::from_fn(|_| Arc::new(Semaphore::new(PERMITS)));
+        (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), semaphores, outbox }), lines)
     }
 
     pub(crate) async fn call(
         &self,
         method: &'static str,
         params: impl Serialize,
-        terms: Terms,
+        options: CallOptions,
     ) -> Result<Value, CallError> {
-        let (late, mut deadline) = (CallError::Timeout(terms.timeout), Instant::now() + terms.timeout);
-        let (id, line, places) = self.request(method, params);
-        let places = if terms.lane == Lane::Hooks { places.min(MAX_PLACES_A_HOOK) } else { places };
-        let places = timeout_at(deadline, self.lanes[terms.lane as usize].clone().acquire_many_owned(places)).await;
-        let places = places.map_err(|_| late.clone())?.map_err(|_| ended())?;
+        let (late, mut deadline) = (CallError::Timeout(options.timeout), Instant::now() + options.timeout);
+        let (id, line, permits) = self.request(method, params);
+        let permits = if options.kind == CallKind::Hook { permits.min(MAX_PERMITS_PER_HOOK) } else { permits };
+        let permits =
+            timeout_at(deadline, self.semaphores[options.kind as usize].clone().acquire_many_owned(permits)).await;
+        let permits = permits.map_err(|_| late.clone())?.map_err(|_| ended())?;
         let (answer, mut answered) = oneshot::channel();
-        self.send(id, line, Pending { method, terms, deadline, answer, _places: places })?;
-        let _cancel = Cancel(self, id);
+        self.send(id, line, Pending { method, options, deadline, answer, _permits: permits })?;
+        let _cancel = CancelOnDrop(self, id);
         loop {
             if let Ok(answer) = timeout_at(deadline, &mut answered).await {
                 return answer.unwrap_or_else(|_| Err(ended()));
@@ -99,49 +100,51 @@ impl Calls {
     }
 
     /// For a call whose answer nobody wants. Says whether there was room for it.
-    pub(crate) fn tell(&self, method: &'static str, params: impl Serialize, terms: Terms) -> bool {
-        let (id, line, places) = self.request(method, params);
-        let Ok(places) = self.lanes[terms.lane as usize].clone().try_acquire_many_owned(places) else { return false };
-        let (deadline, answer) = (Instant::now() + terms.timeout, oneshot::channel().0);
-        self.send(id, line, Pending { method, terms, deadline, answer, _places: places }).is_ok()
+    pub(crate) fn notify(&self, method: &'static str, params: impl Serialize, options: CallOptions) -> bool {
+        let (id, line, permits) = self.request(method, params);
+        let Ok(permits) = self.semaphores[options.kind as usize].clone().try_acquire_many_owned(permits) else {
+            return false;
+        };
+        let (deadline, answer) = (Instant::now() + options.timeout, oneshot::channel().0);
+        self.send(id, line, Pending { method, options, deadline, answer, _permits: permits }).is_ok()
     }
 
     /// The ids of the calls in this lane that have been past their time for so long.
-    pub(crate) fn overdue(&self, lane: Lane, by: Duration) -> Vec<u64> {
+    pub(crate) fn overdue(&self, kind: CallKind, by: Duration) -> Vec<u64> {
         let (now, pending) = (Instant::now(), self.pending());
-        let overdue = pending.iter().filter(|(_, call)| call.terms.lane == lane && call.deadline + by <= now);
+        let overdue = pending.iter().filter(|(_, call)| call.options.kind == kind && call.deadline + by <= now);
         overdue.map(|(id, _)| *id).collect()
     }
 
     pub(crate) fn late_hooks_of(&self, owner: &str) -> usize {
         let (now, pending) = (Instant::now(), self.pending());
-        let late = pending.values().filter(|call| call.terms.lane == Lane::Hooks && call.deadline <= now);
-        late.filter(|call| call.terms.origin.as_ref().is_some_and(|origin| origin.caller.owner() == owner)).count()
+        let late = pending.values().filter(|call| call.options.kind == CallKind::Hook && call.deadline <= now);
+        late.filter(|call| call.options.origin.as_ref().is_some_and(|origin| origin.caller.owner() == owner)).count()
     }
 
     /// The terms and the deadline of a call that is still open.
-    pub(crate) fn open(&self, id: u64) -> Option<(Terms, Instant)> {
-        self.pending().get(&id).map(|call| (call.terms.clone(), call.deadline))
+    pub(crate) fn get(&self, id: u64) -> Option<(CallOptions, Instant)> {
+        self.pending().get(&id).map(|call| (call.options.clone(), call.deadline))
     }
 
     /// The name of the hook that an open call runs, or else its method.
     pub(crate) fn name_of(&self, id: u64) -> Option<String> {
-        self.pending().get(&id).map(|call| call.terms.hook.map_or(call.method.to_owned(), HookPoint::name))
+        self.pending().get(&id).map(|call| call.options.hook.map_or(call.method.to_owned(), HookPoint::name))
     }
 
-    pub(crate) fn extend(&self, id: u64) {
-        self.pending().entry(id).and_modify(|call| call.deadline = Instant::now() + call.terms.timeout);
+    pub(crate) fn reset_deadline(&self, id: u64) {
+        self.pending().entry(id).and_modify(|call| call.deadline = Instant::now() + call.options.timeout);
     }
 
     /// Says whether there was such a call.
-    pub(crate) fn settle(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
+    pub(crate) fn finish(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
         let mut pending = self.pending();
         let Some(call) = pending.remove(&id) else { return false };
         // Observers may take their turns one by one, so the wait in line does not count against them.
-        if call.terms.lane == Lane::Observers {
-            let in_line = pending.values_mut().filter(|other| other.terms.lane == Lane::Observers);
-            let deadline = Instant::now() + call.terms.timeout;
-            in_line.for_each(|other| other.deadline = other.deadline.max(deadline));
+        if call.options.kind == CallKind::Observer {
+            let queued = pending.values_mut().filter(|other| other.options.kind == CallKind::Observer);
+            let deadline = Instant::now() + call.options.timeout;
+            queued.for_each(|other| other.deadline = other.deadline.max(deadline));
         }
         _ = call.answer.send(outcome);
         true
@@ -153,7 +156,7 @@ impl Calls {
 
     pub(crate) fn close(&self, why: &str) {
         let mut pending = self.pending();
-        self.lanes.iter().for_each(|lane| lane.close());
+        self.semaphores.iter().for_each(|kind| kind.close());
         pending.drain().for_each(|(_, call)| _ = call.answer.send(Err(CallError::Down(why.to_owned()))));
     }
 
@@ -167,13 +170,13 @@ impl Calls {
         }
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
         let line = line(&Request { jsonrpc: "2.0", id, method, params });
-        let places = line.len().div_ceil(PLACE_BYTES).min(PLACES) as u32;
-        (id, line, places)
+        let permits = line.len().div_ceil(BYTES_PER_PERMIT).min(PERMITS) as u32;
+        (id, line, permits)
     }
 
     fn send(&self, id: u64, line: Vec<u8>, call: Pending) -> Result<(), CallError> {
         let mut pending = self.pending();
-        if self.lanes[call.terms.lane as usize].is_closed() {
+        if self.semaphores[call.options.kind as usize].is_closed() {
             return Err(ended());
         }
         self.outbox.try_send(line).map_err(|_| CallError::Stalled)?;
@@ -187,9 +190,9 @@ impl Calls {
 }
 
 /// Tells the plugin when a caller leaves before the answer.
-struct Cancel<'a>(&'a Calls, u64);
+struct CancelOnDrop<'a>(&'a Calls, u64);
 
-impl Drop for Cancel<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let Self(calls, id) = self;
         if calls.pending().contains_key(id) {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use waypost_config::Problem;
 use waypost_registry::HookPoint;
 
-use crate::{config::entry::Entry, discovery::Found, error::CallError, known_hooks::KnownHooks, process::Process};
+use crate::{config::entry::Entry, discovery::Discovered, error::CallError, known_hooks::KnownHooks, process::Process};
 
 pub(crate) struct Enabled {
-    pub(crate) found: Found,
+    pub(crate) found: Discovered,
     pub(crate) entry: Entry,
     pub(crate) process: Option<Arc<Process>>,
     /// Those that its manifest declares, and those of its last good start.
@@ -21,20 +21,20 @@ impl Enabled {
     pub(crate) fn failure(&self) -> Option<String> {
         match self.process.as_ref().map(|process| process.calls()) {
             Some(Err(CallError::Down(why))) => Some(why),
-            _ => self.found.manifest.flaw.clone(),
+            _ => self.found.manifest.error.clone(),
         }
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct PluginSet {
     /// In the order of `plugins.enabled`.
     pub(crate) plugins: Vec<Enabled>,
     /// Enabled, but nowhere to be found.
     pub(crate) missing: Vec<Missing>,
     pub(crate) known_hooks: KnownHooks,
     /// Why `known_hooks` could not be saved.
-    pub(crate) unsaved: Option<Problem>,
+    pub(crate) save_error: Option<Problem>,
 }
 
 pub(crate) struct Missing {

@@ -30,7 +30,7 @@ impl CallError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum ServiceError {
     #[error("Waypost has no method `{0:.64}`")]
     UnknownMethod(String),
     #[error("{0}")]
@@ -47,7 +47,7 @@ pub(crate) enum Refusal {
     Failed(#[from] ApiError),
 }
 
-impl Refusal {
+impl ServiceError {
     pub(crate) fn to_json(&self) -> Value {
         let code = match self {
             Self::UnknownMethod(_) => -32601,
@@ -65,7 +65,7 @@ impl Refusal {
     }
 }
 
-impl From<serde_json::Error> for Refusal {
+impl From<serde_json::Error> for ServiceError {
     fn from(error: serde_json::Error) -> Self {
         Self::Invalid(error.to_string())
     }

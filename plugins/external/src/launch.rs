@@ -9,7 +9,7 @@ use waypost_registry::{Errands, Lifeline, Registries};
 
 use crate::{
     config::{entry::Entry, secrets, settings::Settings},
-    discovery::{Found, Location, absolute, children, installed::Installed, plugins_folder},
+    discovery::{Discovered, Location, absolute, children, installed::Installed, plugins_folder},
     python,
 };
 
@@ -21,7 +21,7 @@ pub(crate) struct Launch {
     pub(crate) name: String,
     pub(crate) entry: Entry,
     /// The parameters of `initialize`.
-    pub(crate) greeting: Value,
+    pub(crate) init_params: Value,
     /// `ledger.prompts`: whether text that may quote a prompt can be logged.
     pub(crate) log_prompts: bool,
     program: PathBuf,
@@ -35,13 +35,13 @@ pub(crate) struct Launch {
 impl Launch {
     /// `None` for a plugin that has no code.
     pub(crate) fn of(
-        found: &Found,
+        found: &Discovered,
         entry: &Entry,
         settings: &Settings,
         config: &Config,
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
-        let Found { name, location, manifest, .. } = found;
+        let Discovered { name, location, manifest, .. } = found;
         // A program's name is looked for on the path, and a path starts at the plugin's folder.
         let locate = |program: &str| match (config.env.path(program), found.folder()) {
             (path, Some(folder)) if program.contains('/') => folder.join(path),
@@ -79,8 +79,8 @@ impl Launch {
         let changed_at = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
         let in_profiles = home.parent().is_some_and(|parent| parent.ends_with("profiles"));
         let log_prompts = config.settings.ledger.prompts;
-        let greeting = json!({
-            "protocol": PROTOCOL, "name": name, "settings": entry.as_written, "home": home.to_string_lossy(),
+        let init_params = json!({
+            "protocol": PROTOCOL, "name": name, "settings": entry.raw, "home": home.to_string_lossy(),
             "profile": home.file_name().filter(|_| in_profiles).map_or("default".into(), |it| it.to_string_lossy()),
             "folder": found.folder().map(|folder| folder.to_string_lossy()), "log_prompts": log_prompts,
             "entry_point": if let Location::EntryPoint(target) = location { Some(target) } else { None },
@@ -89,17 +89,17 @@ impl Launch {
                 "description": manifest.description, "author": manifest.author,
             },
         });
-        let given = own.into_values().chain(secrets::among(&entry.as_written));
+        let given = own.into_values().chain(secrets::in_settings(&entry.raw));
         Some(Self {
             name: name.clone(),
             entry: entry.clone(),
-            greeting,
+            init_params,
             log_prompts,
             program,
             arguments,
             working_folder,
             env,
-            secrets: given.filter(|value| value.len() >= secrets::SHORTEST).map(str::to_owned).collect(),
+            secrets: given.filter(|value| value.len() >= secrets::MIN_LENGTH).map(str::to_owned).collect(),
             revision: (found.installed(config), changed_at),
         })
     }
@@ -112,12 +112,12 @@ impl Launch {
             command.current_dir(folder);
         }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let cure = "Install it, or correct `python` or `command`";
-        Ok((child.map_err(|error| format!("cannot run {}: {error}. {cure}", self.program.display()))?, lifeline))
+        let advice = "Install it, or correct `python` or `command`";
+        Ok((child.map_err(|error| format!("cannot run {}: {error}. {advice}", self.program.display()))?, lifeline))
     }
 
     /// A plugin's words, fit for a log or an error.
-    pub(crate) fn quote(&self, text: &str) -> String {
+    pub(crate) fn sanitize(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         text.trim_end().chars().map(|c| if c.is_control() { ' ' } else { c }).take(2000).collect()
     }
@@ -125,7 +125,7 @@ impl Launch {
 
 /// Those that it was granted, and those that it declares and that are nobody else's.
 fn own_variables<'a>(
-    found: &'a Found,
+    found: &'a Discovered,
     entry: &'a Entry,
     config: &'a Config,
     warnings: &mut Vec<String>,
@@ -136,7 +136,7 @@ fn own_variables<'a>(
             _ if own.contains_key(name) => {}
             None if required => warnings.push(format!("needs {name}; export it, or add it to the home's .env")),
             None => {}
-            Some(_) if secrets::is_guarded(config, name) => {
+            Some(_) if secrets::is_protected(config, name) => {
                 let plugin = &found.name;
                 warnings.push(format!("does not get the secret {name} until plugins.entries.{plugin}.env lists it"));
             }

@@ -11,7 +11,7 @@ use waypost_config::{Config, ConfigError};
 use crate::{
     config::{entry::Entry, settings::Settings},
     discovery::{self},
-    enabled::{Enabled, Missing, Roster},
+    enabled::{Enabled, Missing, PluginSet},
     host_slot::HostSlot,
     known_hooks::KnownHooks,
     launch::Launch,
@@ -21,31 +21,31 @@ use crate::{
 /// A process lives for as long as any registries hold it. So a reload that fails leaves the old ones running, and one
 /// that succeeds stops them after the last request that uses them.
 #[derive(Default)]
-pub(crate) struct Processes {
+pub(crate) struct Loader {
     pub(crate) host: HostSlot,
     running: Mutex<Vec<Weak<Process>>>,
     /// As the last `prepare` left it.
-    roster: Mutex<Arc<Roster>>,
+    loaded: Mutex<Arc<PluginSet>>,
     error: Mutex<Option<ConfigError>>,
 }
 
-impl Processes {
+impl Loader {
     pub(crate) async fn load(&self, config: &Config) {
-        let started = self.start(config, &self.roster()).await;
-        let kept = started.map(|roster| *self.roster.lock().unwrap_or_else(PoisonError::into_inner) = roster.into());
+        let started = self.start(config, &self.loaded()).await;
+        let kept = started.map(|loaded| *self.loaded.lock().unwrap_or_else(PoisonError::into_inner) = loaded.into());
         *self.error.lock().unwrap_or_else(PoisonError::into_inner) = kept.err();
     }
 
-    pub(crate) fn roster(&self) -> Arc<Roster> {
-        self.roster.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn loaded(&self) -> Arc<PluginSet> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn error(&self) -> Option<ConfigError> {
         self.error.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    async fn start(&self, config: &Config, before: &Roster) -> Result<Roster, ConfigError> {
-        let (settings, mut roster) = (Settings::read(config)?, Roster::default());
+    async fn start(&self, config: &Config, before: &PluginSet) -> Result<PluginSet, ConfigError> {
+        let (settings, mut loaded) = (Settings::read(config)?, PluginSet::default());
         let mut known = KnownHooks::read(&config.home, &before.known_hooks);
         let mut enabled_as = Vec::new();
         let names: Vec<_> = settings.enabled().collect();
@@ -56,32 +56,32 @@ impl Processes {
         }
         for name in names {
             let Some(found) = found.iter().find(|found| found.is_called(name)) else {
-                follow(config, &discovery::plugins_folder(&config.home).join(name));
+                watch_files(config, &discovery::plugins_folder(&config.home).join(name));
                 let (entry, expected_hooks) = (Entry::read(config, name)?, known.of(name));
-                roster.missing.push(Missing { name: name.to_owned(), entry, expected_hooks });
+                loaded.missing.push(Missing { name: name.to_owned(), entry, expected_hooks });
                 continue;
             };
-            if !found.is_enabled(&settings) || roster.plugins.iter().any(|other| other.found.name == found.name) {
+            if !found.is_enabled(&settings) || loaded.plugins.iter().any(|other| other.found.name == found.name) {
                 continue;
             }
             let (entry, mut warnings) = (Entry::read(config, &found.name)?, Vec::new());
             let launch = Launch::of(found, &entry, &settings, config, &mut warnings);
             if let Some(folder) = found.folder().filter(|_| launch.is_none()) {
-                follow(config, folder);
+                watch_files(config, folder);
             }
-            let process = launch.filter(|_| found.manifest.flaw.is_none()).map(|launch| self.keep_or_start(launch));
-            roster.plugins.push(Enabled { found: found.clone(), entry, process, expected_hooks: Vec::new(), warnings });
+            let process = launch.filter(|_| found.manifest.error.is_none()).map(|launch| self.keep_or_start(launch));
+            loaded.plugins.push(Enabled { found: found.clone(), entry, process, expected_hooks: Vec::new(), warnings });
             enabled_as.push(name);
         }
-        join_all(roster.plugins.iter().flat_map(|plugin| &plugin.process).map(|process| process.first_start())).await;
-        for (plugin, name) in roster.plugins.iter_mut().zip(enabled_as) {
-            let offer = plugin.process.as_ref().and_then(|process| process.offer());
+        join_all(loaded.plugins.iter().flat_map(|plugin| &plugin.process).map(|process| process.first_start())).await;
+        for (plugin, name) in loaded.plugins.iter_mut().zip(enabled_as) {
+            let registration = plugin.process.as_ref().and_then(|process| process.registration());
             let mut hooks = known.of(name);
-            if let Some(offer) = offer {
+            if let Some(registration) = registration {
                 // Code that is cut short still starts. So a guard is forgotten only where somebody has said so.
                 let is_listed = plugin.found.manifest.hooks().next().is_some();
                 hooks.retain(|point| known.is_readable() && !is_listed && plugin.entry.blocks_on_failure(*point));
-                hooks.extend(offer.hook_points());
+                hooks.extend(registration.hook_points());
             }
             hooks.extend(plugin.found.manifest.hooks());
             hooks.sort_by_key(|point| *point as u8);
@@ -89,7 +89,7 @@ impl Processes {
             known.set(name, &hooks);
             plugin.expected_hooks = hooks;
         }
-        Ok(Roster { unsaved: known.save().err(), known_hooks: known, ..roster })
+        Ok(PluginSet { save_error: known.save().err(), known_hooks: known, ..loaded })
     }
 
     pub(crate) async fn stop(&self) {
@@ -114,7 +114,7 @@ impl Processes {
 }
 
 /// Has the server reload when a plugin's files appear, so that a guard which is put back stops blocking.
-fn follow(config: &Config, folder: &Path) {
+fn watch_files(config: &Config, folder: &Path) {
     for file in ["plugin.yaml", "plugin.yml", "__init__.py"] {
         _ = config.read_and_follow(&folder.join(file));
     }

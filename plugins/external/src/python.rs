@@ -16,7 +16,7 @@ const MODULES: [(&str, &str); 8] = [
     ("context", include_str!("../python/waypost_host/context.py")),
     ("classes", include_str!("../python/waypost_host/classes.py")),
     ("methods", include_str!("../python/waypost_host/methods.py")),
-    ("stand_ins", include_str!("../python/waypost_host/stand_ins.py")),
+    ("hermes_modules", include_str!("../python/waypost_host/hermes_modules.py")),
     ("main", include_str!("../python/waypost_host/main.py")),
 ];
 

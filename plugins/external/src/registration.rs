@@ -10,33 +10,33 @@ use waypost_registry::{HookPoint, ModelMetadata};
 /// A plugin's answer to `initialize`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Offer {
-    pub(crate) tools: Vec<OfferedTool>,
+pub(crate) struct Registration {
+    pub(crate) tools: Vec<ToolSpec>,
     pub(crate) hooks: Vec<String>,
-    pub(crate) commands: Vec<OfferedCommand>,
-    pub(crate) cli_commands: Vec<OfferedCommand>,
-    pub(crate) skills: Vec<OfferedSkill>,
-    pub(crate) auxiliary_tasks: Vec<OfferedTask>,
+    pub(crate) commands: Vec<CommandSpec>,
+    pub(crate) cli_commands: Vec<CommandSpec>,
+    pub(crate) skills: Vec<SkillSpec>,
+    pub(crate) auxiliary_tasks: Vec<TaskSpec>,
     pub(crate) providers: Vec<ProviderSpec>,
     pub(crate) model_metadata: ModelMetadata,
     pub(crate) auth_providers: Vec<String>,
-    pub(crate) credential_sources: Vec<OfferedCredentialSource>,
+    pub(crate) credential_sources: Vec<CredentialSourceSpec>,
     pub(crate) transports: Vec<String>,
     pub(crate) platform_adapters: Vec<String>,
     pub(crate) memory_providers: Vec<String>,
-    pub(crate) media_providers: Vec<OfferedMediaProvider>,
+    pub(crate) media_providers: Vec<MediaProviderSpec>,
     pub(crate) context_engines: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
-impl Offer {
+impl Registration {
     pub(crate) fn hook_points(&self) -> impl Iterator<Item = HookPoint> {
         self.hooks.iter().filter_map(|name| hook_point(name))
     }
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OfferedTool {
+pub(crate) struct ToolSpec {
     pub(crate) name: String,
     #[serde(default)]
     pub(crate) description: String,
@@ -45,7 +45,7 @@ pub(crate) struct OfferedTool {
 }
 
 #[derive(Clone, Deserialize)]
-pub(crate) struct OfferedCommand {
+pub(crate) struct CommandSpec {
     pub(crate) name: String,
     #[serde(default)]
     pub(crate) description: String,
@@ -54,19 +54,19 @@ pub(crate) struct OfferedCommand {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OfferedCredentialSource {
+pub(crate) struct CredentialSourceSpec {
     pub(crate) name: String,
     pub(crate) provider: String,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OfferedMediaProvider {
+pub(crate) struct MediaProviderSpec {
     pub(crate) name: String,
     pub(crate) kind: String,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OfferedSkill {
+pub(crate) struct SkillSpec {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     #[serde(default)]
@@ -74,7 +74,7 @@ pub(crate) struct OfferedSkill {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OfferedTask {
+pub(crate) struct TaskSpec {
     pub(crate) name: String,
     pub(crate) timeout: Option<f64>,
 }

@@ -8,21 +8,21 @@ use waypost_registry::{CliHost, CommandError};
 
 use crate::{
     config::settings::Settings,
-    discovery::{self, Found},
+    discovery::{self, Discovered},
     error::bad_usage,
 };
 
 /// What each subcommand starts from.
-pub(super) struct Desk<'a> {
+pub(super) struct CliContext<'a> {
     pub(super) host: &'a dyn CliHost,
     pub(super) config: Config,
     pub(super) settings: Settings,
-    pub(super) found: Vec<Found>,
+    pub(super) found: Vec<Discovered>,
     pub(super) bundled: &'a [&'static str],
 }
 
-impl Desk<'_> {
-    pub(super) fn find(&self, name: &str) -> Result<&Found, CommandError> {
+impl CliContext<'_> {
+    pub(super) fn find(&self, name: &str) -> Result<&Discovered, CommandError> {
         self.found.iter().find(|found| found.is_called(name)).ok_or_else(|| {
             bad_usage(match nearest(name, self.found.iter().map(|found| &*found.name)) {
                 _ if self.bundled.contains(&name) => format!("{name} is built in; only a cargo feature changes that"),
@@ -47,22 +47,22 @@ impl Desk<'_> {
         Ok(())
     }
 
-    pub(super) fn switch(&self, found: &Found, on: bool) -> Result<(), CommandError> {
+    pub(super) fn set_enabled(&self, found: &Discovered, on: bool) -> Result<(), CommandError> {
         let is_listed = |name: &&str| self.settings.is_disabled(name) || self.settings.enabled().any(|it| it == *name);
         for other in found.names().filter(|name| *name != found.name).filter(is_listed) {
             set_plugin_enabled(&self.host.sources().config_file(), other, on)?;
         }
-        self.switch_name(&found.name, on)
+        self.set_name_enabled(&found.name, on)
     }
 
-    pub(super) fn switch_name(&self, name: &str, on: bool) -> Result<(), CommandError> {
+    pub(super) fn set_name_enabled(&self, name: &str, on: bool) -> Result<(), CommandError> {
         set_plugin_enabled(&self.host.sources().config_file(), name, on)?;
-        say(&format!("{name} is {}.", if on { "enabled" } else { "disabled" }))
+        print_line(&format!("{name} is {}.", if on { "enabled" } else { "disabled" }))
     }
 
     pub(super) fn choose(&self) -> Result<(), CommandError> {
-        let was_on = |found: &Found| found.is_enabled(&self.settings);
-        let line = |found: &Found| format!("{}  {}", found.name, summary(found)).replace(char::is_control, " ");
+        let was_on = |found: &Discovered| found.is_enabled(&self.settings);
+        let line = |found: &Discovered| format!("{}  {}", found.name, summary(found)).replace(char::is_control, " ");
         let chosen = dialoguer::MultiSelect::new()
             .with_prompt("Space switches a plugin, Enter saves, Esc leaves")
             .items_checked(self.found.iter().map(|found| (line(found), was_on(found))))
@@ -70,16 +70,16 @@ impl Desk<'_> {
             .interact_opt()?;
         let Some(chosen) = chosen else { return Ok(()) };
         let mut changed = self.found.iter().enumerate().filter(|(at, found)| chosen.contains(at) != was_on(found));
-        changed.try_for_each(|(_, found)| self.switch(found, !was_on(found)))
+        changed.try_for_each(|(_, found)| self.set_enabled(found, !was_on(found)))
     }
 }
 
 /// Plugins write some of this text, and must not get to steer the terminal.
-pub(super) fn say(text: &str) -> Result<(), CommandError> {
+pub(super) fn print_line(text: &str) -> Result<(), CommandError> {
     Ok(writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && c != '\n', ""))?)
 }
 
-pub(super) fn summary(found: &Found) -> String {
-    let text = found.manifest.flaw.as_ref().or(found.manifest.description.as_ref());
+pub(super) fn summary(found: &Discovered) -> String {
+    let text = found.manifest.error.as_ref().or(found.manifest.description.as_ref());
     format!("{:.80}", text.and_then(|text| text.lines().next()).unwrap_or_default())
 }

@@ -6,72 +6,72 @@ use url::Url;
 use waypost_config::write_private;
 use waypost_registry::{CommandError, Errands, Registries};
 
-use super::context::{Desk, say};
+use super::context::{CliContext, print_line};
 use crate::{
-    discovery::{self, Found, installed::Installed, plugins_folder},
+    discovery::{self, Discovered, installed::Installed, plugins_folder},
     error::bad_usage,
     known_hooks::KnownHooks,
 };
 
 const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
 
-pub(super) async fn install(desk: &Desk<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
-    let (from, root) = (locate(source)?, plugins_folder(&desk.config.home));
+pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
+    let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
     fs::create_dir_all(&root)?;
     // Hidden, so that a server never sees half a plugin.
     let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&root)?;
     let staged = staging.path().join("plugin");
     let no_manifest = || bad_usage(format!("{from} has no plugin.yaml at its top"));
     if is_folder(&from) {
-        discovery::manifest(&desk.config, from.as_ref()).ok_or_else(no_manifest)?;
+        discovery::manifest(&ctx.config, from.as_ref()).ok_or_else(no_manifest)?;
         copy(from.as_ref(), &staged, &fs::canonicalize(&root)?)?;
     } else {
-        git(desk, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
+        git(ctx, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
     }
-    let manifest = discovery::manifest(&desk.config, &staged).ok_or_else(no_manifest)?;
-    if let Some(flaw) = manifest.flaw {
-        return Err(format!("{from}: {flaw}").into());
+    let manifest = discovery::manifest(&ctx.config, &staged).ok_or_else(no_manifest)?;
+    if let Some(error) = manifest.error {
+        return Err(format!("{from}: {error}").into());
     }
     let last_part = from.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
     let name = manifest.name.unwrap_or_else(|| last_part.to_owned());
-    desk.check_new_name(&name)?;
+    ctx.check_new_name(&name)?;
 
     let folder = root.join(&name);
     fs::rename(staged, &folder)?;
-    say(&format!("Installed {name} from {}.", record(desk, &folder, from).await?))?;
-    if enable || desk.settings.enabled().any(|enabled| enabled == name) {
-        return desk.switch_name(&name, true);
+    print_line(&format!("Installed {name} from {}.", record(ctx, &folder, from).await?))?;
+    if enable || ctx.settings.enabled().any(|enabled| enabled == name) {
+        return ctx.set_name_enabled(&name, true);
     }
-    say(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
+    print_line(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
 }
 
 /// Files that the plugin has written in its own folder stay.
-pub(super) async fn update(desk: &Desk<'_>, name: &str) -> Result<(), CommandError> {
-    let found = desk.find(name)?;
-    let (folder, installed) = (in_home(found)?, found.installed(&desk.config));
+pub(super) async fn update(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    let found = ctx.find(name)?;
+    let (folder, installed) = (in_home(found)?, found.installed(&ctx.config));
     let Installed { from, .. } = installed.ok_or(format!("{name} was put there by hand, so update it by hand"))?;
     if is_folder(&from) {
-        copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&desk.config.home))?)
+        copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&ctx.config.home))?)
             .map_err(|error| format!("{from} cannot be copied: {error}"))?;
     } else {
-        git(desk, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
+        git(ctx, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
     }
-    say(&format!("Updated {name} from {}.", record(desk, folder, from).await?))
+    print_line(&format!("Updated {name} from {}.", record(ctx, folder, from).await?))
 }
 
-pub(super) fn remove(desk: &Desk<'_>, name: &str) -> Result<(), CommandError> {
-    let found = desk.find(name)?;
+pub(super) fn remove(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    let found = ctx.find(name)?;
     let folder = in_home(found)?;
-    desk.switch(found, false)?;
+    ctx.set_enabled(found, false)?;
     fs::remove_dir_all(folder)?;
     _ = fs::remove_file(Installed::file(folder));
-    let mut known = KnownHooks::read(&desk.config.home, &KnownHooks::default());
+    let mut known = KnownHooks::read(&ctx.config.home, &KnownHooks::default());
     found.names().for_each(|name| known.set(name, &[]));
     _ = known.save();
-    say(&format!("Removed {}.", folder.display()))
+    print_line(&format!("Removed {}.", folder.display()))
 }
 
-fn in_home(found: &Found) -> Result<&Path, CommandError> {
+fn in_home(found: &Discovered) -> Result<&Path, CommandError> {
     let elsewhere = || format!("{} is not in the home; its source is: {}", found.name, found.source).into();
     found.folder().filter(|_| found.source == "home").ok_or_else(elsewhere)
 }
@@ -104,16 +104,16 @@ fn is_folder(from: &str) -> bool {
 }
 
 /// Gives the source and its commit, in words.
-async fn record(desk: &Desk<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
+async fn record(ctx: &CliContext<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
     let checkout = if is_folder(&from) { from.as_ref() } else { folder };
-    let commit = git(desk, checkout, &["rev-parse", "HEAD"]).await.ok();
-    let words = commit.as_ref().map_or_else(|| from.clone(), |commit| format!("{from} at {commit:.12}"));
+    let commit = git(ctx, checkout, &["rev-parse", "HEAD"]).await.ok();
+    let description = commit.as_ref().map_or_else(|| from.clone(), |commit| format!("{from} at {commit:.12}"));
     write_private(&Installed::file(folder), &serde_json::to_vec_pretty(&Installed { from, commit })?)?;
-    Ok(words)
+    Ok(description)
 }
 
-async fn git(desk: &Desk<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
-    let mut git = Errands::new(&desk.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
+async fn git(ctx: &CliContext<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
+    let mut git = Errands::new(&ctx.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
     let output = git.current_dir(folder).args(arguments).output().await;
     let output = output.map_err(|error| format!("git cannot be run: {error}. Install it, or install from a folder"))?;
     if !output.status.success() {

@@ -2,15 +2,15 @@ use comfy_table::{Table, presets};
 use serde_json::{Value, json};
 use waypost_registry::CommandError;
 
-use super::context::{Desk, say, summary};
-use crate::{discovery::Found, error::place_of, loader::Processes};
+use super::context::{CliContext, print_line, summary};
+use crate::{discovery::Discovered, error::place_of, loader::Loader};
 
 /// Warnings go to standard error as the host starts.
-pub(super) async fn print(desk: &Desk<'_>, processes: &Processes, as_json: bool) -> Result<(), CommandError> {
-    let registries = desk.host.host().await?.registries();
-    let roster = processes.roster();
-    let describe = |found: &Found| {
-        let enabled = roster.plugins.iter().find(|plugin| plugin.found.name == found.name);
+pub(super) async fn print(ctx: &CliContext<'_>, loader: &Loader, as_json: bool) -> Result<(), CommandError> {
+    let registries = ctx.host.host().await?.registries();
+    let loaded = loader.loaded();
+    let describe = |found: &Discovered| {
+        let enabled = loaded.plugins.iter().find(|plugin| plugin.found.name == found.name);
         let status = match enabled.map(|plugin| (plugin.failure(), &plugin.process)) {
             None => "disabled",
             Some((Some(_), _)) => "failed",
@@ -23,20 +23,20 @@ pub(super) async fn print(desk: &Desk<'_>, processes: &Processes, as_json: bool)
         json!({
             "name": found.name, "status": status, "source": found.source, "version": found.manifest.version,
             "description": summary(found), "folder": found.folder().map(|folder| folder.to_string_lossy()),
-            "installed": found.installed(&desk.config),
+            "installed": found.installed(&ctx.config),
             "subcommands": subcommands.names().filter(is_own).collect::<Vec<_>>(),
             "warnings": warnings.map(|warning| &warning.message).collect::<Vec<_>>(),
         })
     };
-    let bundled = desk.bundled.iter().map(|name| json!({"name": name, "status": "enabled", "source": "bundled"}));
-    let missing = roster.missing.iter().map(|plugin| json!({"name": plugin.name, "status": "missing"}));
-    let plugins: Vec<_> = bundled.chain(desk.found.iter().map(describe)).chain(missing).collect();
+    let bundled = ctx.bundled.iter().map(|name| json!({"name": name, "status": "enabled", "source": "bundled"}));
+    let missing = loaded.missing.iter().map(|plugin| json!({"name": plugin.name, "status": "missing"}));
+    let plugins: Vec<_> = bundled.chain(ctx.found.iter().map(describe)).chain(missing).collect();
     if as_json {
-        return say(&format!("{:#}", Value::from(plugins)));
+        return print_line(&format!("{:#}", Value::from(plugins)));
     }
     let (columns, mut table) = (["name", "status", "source", "version", "description"], Table::new());
     table.load_style(presets::NOTHING).set_header(columns.map(str::to_uppercase));
     table.add_rows(plugins.iter().map(|plugin| columns.map(|column| plugin[column].as_str().unwrap_or_default())));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    say(&table.trim_fmt())
+    print_line(&table.trim_fmt())
 }

@@ -14,16 +14,16 @@ use clap::{ArgMatches, Command, arg};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
-use self::context::Desk;
+use self::context::CliContext;
 use crate::{
     config::settings::Settings,
-    discovery::{self, Found},
-    loader::Processes,
+    discovery::{self, Discovered},
+    loader::Loader,
 };
 
 pub(crate) struct PluginsCommand {
     pub(crate) bundled: Vec<&'static str>,
-    pub(crate) processes: Arc<Processes>,
+    pub(crate) loader: Arc<Loader>,
 }
 
 impl CliCommand for PluginsCommand {
@@ -50,28 +50,26 @@ impl CliCommand for PluginsCommand {
             let config = host.sources().load()?;
             let settings = Settings::read(&config)?;
             let found = discovery::all(&config, &settings).await;
-            let desk = Desk { host, config, settings, found, bundled: &self.bundled };
+            let ctx = CliContext { host, config, settings, found, bundled: &self.bundled };
             let Some((command, args)) = args.subcommand() else {
-                let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal() && !desk.found.is_empty();
-                return if can_ask { desk.choose() } else { list::print(&desk, &self.processes, false).await };
+                let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal() && !ctx.found.is_empty();
+                return if can_ask { ctx.choose() } else { list::print(&ctx, &self.loader, false).await };
             };
             let text = |name| args.get_one::<String>(name).map_or("", String::as_str);
             match command {
-                "list" => list::print(&desk, &self.processes, args.get_flag("json")).await,
-                "install" => install::install(&desk, text("SOURCE"), args.get_flag("enable")).await,
-                "update" => install::update(&desk, text("NAME")).await,
-                "remove" => install::remove(&desk, text("NAME")),
-                "new" => new::write(&desk, text("NAME")),
+                "list" => list::print(&ctx, &self.loader, args.get_flag("json")).await,
+                "install" => install::install(&ctx, text("SOURCE"), args.get_flag("enable")).await,
+                "update" => install::update(&ctx, text("NAME")).await,
+                "remove" => install::remove(&ctx, text("NAME")),
+                "new" => new::write(&ctx, text("NAME")),
                 // One that is gone can still be disabled.
-                "disable"
-                    if desk.find(text("NAME")).is_err() && desk.settings.enabled().any(|it| it == text("NAME")) =>
-                {
-                    desk.switch_name(text("NAME"), false)
+                "disable" if ctx.find(text("NAME")).is_err() && ctx.settings.enabled().any(|it| it == text("NAME")) => {
+                    ctx.set_name_enabled(text("NAME"), false)
                 }
                 _ => {
-                    let dotted = Found::by_dotted_path(text("NAME"));
-                    let found = desk.find(text("NAME")).or_else(|error| dotted.as_ref().ok_or(error))?;
-                    desk.switch(found, command == "enable")
+                    let dotted = Discovered::by_dotted_path(text("NAME"));
+                    let found = ctx.find(text("NAME")).or_else(|error| dotted.as_ref().ok_or(error))?;
+                    ctx.set_enabled(found, command == "enable")
                 }
             }
         }

@@ -34,7 +34,7 @@ pub(crate) struct Entry {
     pub(crate) timeout: Duration,
     /// The whole entry, for the plugin to read.
     #[serde(skip)]
-    pub(crate) as_written: Value,
+    pub(crate) raw: Value,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -62,21 +62,21 @@ impl Default for Entry {
             start_timeout: Duration::from_secs(15),
             hook_timeout: Duration::from_secs(5),
             timeout: Duration::from_secs(120),
-            as_written: Value::Null,
+            raw: Value::Null,
         }
     }
 }
 
 impl Entry {
     pub(crate) fn read(config: &Config, name: &str) -> Result<Self, ConfigError> {
-        let as_written = entry(config, name)?.unwrap_or_else(|| Value::Object(Default::default()));
-        Ok(Self { as_written, ..entry(config, name)?.unwrap_or_default() })
+        let raw = entry(config, name)?.unwrap_or_else(|| Value::Object(Default::default()));
+        Ok(Self { raw, ..entry(config, name)?.unwrap_or_default() })
     }
 
     pub(crate) fn blocks_on_failure(&self, point: HookPoint) -> bool {
         let choice = match &self.on_failure {
             FailurePolicy::All(choice) => Some(choice),
-            FailurePolicy::ByHook(choices) => choices.get(&point),
+            FailurePolicy::ByHook(overrides) => overrides.get(&point),
         };
         point.is_awaited() && choice.map_or(HookPoint::GUARDS.contains(&point), |choice| *choice == OnFailure::Block)
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use waypost_registry::Host;
 
-use crate::error::Refusal;
+use crate::error::ServiceError;
 
 /// `plugins.entries.NAME.llm`. With no list, a grant allows any value.
 #[derive(Clone, Default, Deserialize, PartialEq)]
@@ -22,7 +22,7 @@ pub(crate) struct Grants {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Choices {
+pub(crate) struct Overrides {
     pub(crate) provider: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) agent_id: Option<String>,
@@ -36,19 +36,19 @@ impl Grants {
         "allow_agent_id_override", "allowed_agent_ids", "allow_profile_override", "allowed_profiles", "allow_as_operator",
     ];
 
-    pub(crate) async fn check(&self, plugin: &str, choices: &Choices, host: &dyn Host) -> Result<(), Refusal> {
+    pub(crate) async fn check(&self, plugin: &str, overrides: &Overrides, host: &dyn Host) -> Result<(), ServiceError> {
         let grant = |what, is_on, list| Grant { plugin, what, is_on, list };
         let providers = grant("provider", self.allow_provider_override, &self.allowed_providers);
         for (grant, chosen) in [
-            (grant("model", self.allow_model_override, &self.allowed_models), &choices.model),
-            (grant("agent_id", self.allow_agent_id_override, &self.allowed_agent_ids), &choices.agent_id),
-            (grant("profile", self.allow_profile_override, &self.allowed_profiles), &choices.profile),
+            (grant("model", self.allow_model_override, &self.allowed_models), &overrides.model),
+            (grant("agent_id", self.allow_agent_id_override, &self.allowed_agent_ids), &overrides.agent_id),
+            (grant("profile", self.allow_profile_override, &self.allowed_profiles), &overrides.profile),
         ] {
             chosen.iter().try_for_each(|chosen| grant.check(chosen))?;
         }
 
         // A model's name can be a prefix, a route or an alias, so what counts is where it leads.
-        let (provider, model) = (choices.provider.as_deref(), choices.model.as_deref());
+        let (provider, model) = (overrides.provider.as_deref(), overrides.model.as_deref());
         let usual = match (provider, model) {
             (None, None) => return Ok(()),
             (None, Some(_)) => host.resolve(None, None).await.unwrap_or_default(),
@@ -68,14 +68,16 @@ struct Grant<'a> {
 }
 
 impl Grant<'_> {
-    fn check(&self, chosen: &str) -> Result<(), Refusal> {
+    fn check(&self, chosen: &str) -> Result<(), ServiceError> {
         let Self { plugin, what, is_on, list } = self;
         let is_listed = |list: &Vec<String>| list.iter().any(|it| it == "*" || it.trim().eq_ignore_ascii_case(chosen));
-        let cure = match (is_on, list.as_ref().is_none_or(is_listed)) {
+        let advice = match (is_on, list.as_ref().is_none_or(is_listed)) {
             (true, true) => return Ok(()),
             (true, false) => format!("add it to plugins.entries.{plugin}.llm.allowed_{what}s"),
             (false, _) => format!("set plugins.entries.{plugin}.llm.allow_{what}_override: true"),
         };
-        Err(Refusal::NotGranted(format!("the plugin {plugin} may not choose the {what} `{chosen:.100}`; {cure}")))
+        Err(ServiceError::NotGranted(format!(
+            "the plugin {plugin} may not choose the {what} `{chosen:.100}`; {advice}"
+        )))
     }
 }

@@ -8,12 +8,12 @@ use serde_json::Value;
 use waypost_config::{Alias, Config};
 
 /// Shorter values are switches and names, which turn up in other text by chance.
-pub(crate) const SHORTEST: usize = 12;
+pub(crate) const MIN_LENGTH: usize = 12;
 /// The clouds' identities, and Waypost's own settings.
-const GUARDED_PREFIXES: [&str; 4] = ["AWS_", "AZURE_", "GOOGLE_APPLICATION_", "WAYPOST_"];
+const PROTECTED_PREFIXES: [&str; 4] = ["AWS_", "AZURE_", "GOOGLE_APPLICATION_", "WAYPOST_"];
 
 /// Whether a variable is a provider's key by its name, or holds one of the config's secrets.
-pub(crate) fn is_guarded(config: &Config, variable: &str) -> bool {
+pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
     let settings = &config.settings;
     let tasks = settings.auxiliary.values().chain([&settings.delegation]);
     let aliases = settings.model_aliases.values().filter_map(|alias| match alias {
@@ -39,7 +39,7 @@ pub(crate) fn is_guarded(config: &Config, variable: &str) -> bool {
         .chain([&server.admin_key, &server.metrics_token, &store.database_url, &store.redis_url].into_iter().flatten());
 
     let is_in = |secret: &str| {
-        config.env.get(variable).is_some_and(|it| it == secret || (it.len() >= SHORTEST && secret.contains(it)))
+        config.env.get(variable).is_some_and(|it| it == secret || (it.len() >= MIN_LENGTH && secret.contains(it)))
     };
     let servers: HashMap<String, ToolServer> = config.section("mcp_servers").unwrap_or_default();
     let program: ToolServer = config.section("claude_cli").unwrap_or_default();
@@ -49,7 +49,7 @@ pub(crate) fn is_guarded(config: &Config, variable: &str) -> bool {
     let mut addresses =
         destinations.values().flat_map(|it| ["url", "token", "secret"].map(|key| it.get(key))).flatten();
 
-    GUARDED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
+    PROTECTED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
         || names.any(|name| name == variable || Some(&*name) == pool)
         || secrets.any(|secret| is_in(secret.expose_secret()))
         || given.any(|(_, value)| is_in(value))
@@ -63,8 +63,8 @@ struct ToolServer {
 }
 
 /// The values in a plugin's own settings that are secrets by their names.
-pub(crate) fn among(settings: &Value) -> Vec<&str> {
+pub(crate) fn in_settings(settings: &Value) -> Vec<&str> {
     let is_secret = |name: &str| ["key", "token", "secret", "pass"].iter().any(|it| name.to_lowercase().contains(it));
     let fields = settings.as_object().into_iter().flatten();
-    fields.flat_map(|(name, it)| it.as_str().filter(|_| is_secret(name)).into_iter().chain(among(it))).collect()
+    fields.flat_map(|(name, it)| it.as_str().filter(|_| is_secret(name)).into_iter().chain(in_settings(it))).collect()
 }

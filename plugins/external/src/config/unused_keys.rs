@@ -16,7 +16,7 @@ const ENTRY_KEYS: [&str; 6] =
 
 /// The entries' keys that have no effect. Any key of an entry may be the plugin's own, so there only a near miss of
 /// ours is pointed out.
-pub(crate) fn typos(config: &Config) -> Vec<String> {
+pub(crate) fn warnings(config: &Config) -> Vec<String> {
     type Names = BTreeMap<String, IgnoredAny>;
     #[derive(Default, Deserialize)]
     struct Section {
@@ -26,19 +26,20 @@ pub(crate) fn typos(config: &Config) -> Vec<String> {
     let entries = config.section::<Section>("plugins").unwrap_or_default().entries.unwrap_or_default();
     let lacking: Vec<_> = settings.enabled().filter(|name| !entries.contains_key(*name)).collect();
     let idle = entries.keys().filter(|name| !settings.enabled().any(|enabled| enabled == *name));
-    let mut typos = near_misses("plugins.entries", idle, &lacking);
+    let mut warnings = near_misses("plugins.entries", idle, &lacking);
     for name in settings.enabled() {
         let (path, written) = (format!("plugins.entries.{name}"), entry::<Value>(config, name).ok().flatten());
         let written = written.unwrap_or_default();
-        typos.extend(near_misses(&path, keys(&written), &ENTRY_KEYS));
+        warnings.extend(near_misses(&path, keys(&written), &ENTRY_KEYS));
         let grants = keys(&written["llm"]).filter(|key| !Grants::KEYS.contains(&key.as_str()));
-        typos.extend(grants.map(|key| {
+        warnings.extend(grants.map(|key| {
             format!("{path}.llm: `{key:.64}` has no effect; the keys here are {}", Grants::KEYS.join(", "))
         }));
         let observers = keys(&written["on_failure"]).filter(|key| !hook_point(key).is_some_and(HookPoint::is_awaited));
-        typos.extend(observers.map(|key| format!("{path}.on_failure: `{key}` has no effect; no request waits for it")));
+        warnings
+            .extend(observers.map(|key| format!("{path}.on_failure: `{key}` has no effect; no request waits for it")));
     }
-    typos
+    warnings
 }
 
 fn keys(map: &Value) -> impl Iterator<Item = &String> {

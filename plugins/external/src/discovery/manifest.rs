@@ -25,7 +25,7 @@ pub(crate) struct Manifest {
     pub(crate) model_metadata: ModelMetadata,
     /// Why the file cannot be used.
     #[serde(skip)]
-    pub(crate) flaw: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -43,12 +43,12 @@ impl Manifest {
             let hooks = Some(guards.into_iter().filter(|name| text.contains(name)).collect());
             let name = text.lines().find_map(|line| line.strip_prefix("name:")?.split_whitespace().next());
             let name = name.map(|name| name.trim_matches(['"', '\'']).to_owned());
-            Self { name, hooks, ..Self::flawed(error.without_snippet()) }
+            Self { name, hooks, ..Self::invalid(error.without_snippet()) }
         })
     }
 
-    pub(crate) fn flawed(why: impl std::fmt::Display) -> Self {
-        Self { flaw: Some(format!("its plugin.yaml cannot be used: {why}")), ..Self::default() }
+    pub(crate) fn invalid(why: impl std::fmt::Display) -> Self {
+        Self { error: Some(format!("its plugin.yaml cannot be used: {why}")), ..Self::default() }
     }
 
     /// Each variable's name, and whether it is required.

@@ -20,7 +20,7 @@ const PROGRAM_PREFIX: &str = "waypost-plugin-";
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(crate) struct Found {
+pub(crate) struct Discovered {
     /// What `plugins.enabled` knows it by.
     pub(crate) name: String,
     pub(crate) source: &'static str,
@@ -36,7 +36,7 @@ pub(crate) enum Location {
     EntryPoint(String),
 }
 
-impl Found {
+impl Discovered {
     /// A name such as `package.module.Class` says by itself where to look.
     pub(crate) fn by_dotted_path(name: &str) -> Option<Self> {
         let is_identifier = |part: &str| {
@@ -81,17 +81,17 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 }
 
 /// Every plugin. Of two with one name, the earlier counts.
-pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Found> {
+pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = on_disk(config, settings);
     found.extend(entry_points(config, settings).await);
-    found.extend(settings.enabled().filter_map(Found::by_dotted_path));
+    found.extend(settings.enabled().filter_map(Discovered::by_dotted_path));
     let mut names = std::collections::HashSet::new();
     found.retain(|plugin| names.insert(plugin.name.clone()));
     found
 }
 
 /// The project's, then the home's, then the programs on the path.
-pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Found> {
+pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = Vec::new();
     if settings.project {
         found.extend(folders(config, &absolute(".waypost/plugins".as_ref()), "project"));
@@ -101,20 +101,20 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Found> {
     for (file, program) in path.flat_map(|folder| children(&folder)) {
         if let Some(name) = file.strip_prefix(PROGRAM_PREFIX).filter(|_| program.is_file()) {
             let (name, location) = (name.to_owned(), Location::Program(program));
-            found.push(Found { name, source: "path", location, manifest: Manifest::default() });
+            found.push(Discovered { name, source: "path", location, manifest: Manifest::default() });
         }
     }
     found
 }
 
 /// Asks Python for its packages' metadata. With no Python there are none.
-async fn entry_points(config: &Config, settings: &Settings) -> Vec<Found> {
+async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let program = config.env.path(settings.python());
     let mut command = Errands::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
     let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    let found = |(name, target)| Found {
+    let found = |(name, target)| Discovered {
         name,
         source: "entry point",
         location: Location::EntryPoint(target),
@@ -123,10 +123,10 @@ async fn entry_points(config: &Config, settings: &Settings) -> Vec<Found> {
     points.into_iter().map(found).collect()
 }
 
-fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Found> {
+fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {
     let mut found = Vec::new();
     let mut add =
-        |name, folder, manifest| found.push(Found { name, source, location: Location::Folder(folder), manifest });
+        |name, folder, manifest| found.push(Discovered { name, source, location: Location::Folder(folder), manifest });
     for (name, folder) in children(root) {
         if let Some(mut manifest) = manifest(config, &folder) {
             // Or an update could take the name of a plugin that is enabled, and its grants with it.
@@ -150,7 +150,7 @@ pub(crate) fn manifest(config: &Config, folder: &Path) -> Option<Manifest> {
     let file = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())?;
     Some(match config.read_and_follow(&file) {
         Ok(text) => Manifest::parse(&text?),
-        Err(problem) => Manifest::flawed(problem),
+        Err(problem) => Manifest::invalid(problem),
     })
 }
 

@@ -14,11 +14,11 @@ use waypost_registry::Origin;
 
 use self::supervisor::{State, Supervisor};
 use crate::{
-    calls::{Calls, Lane, Piece, Terms},
+    calls::{CallKind, CallOptions, Calls, Chunk},
     error::CallError,
     host_slot::HostSlot,
     launch::Launch,
-    registration::Offer,
+    registration::Registration,
 };
 
 pub(crate) struct Process {
@@ -54,8 +54,8 @@ impl Process {
         self.stop.closed().await;
     }
 
-    pub(crate) fn offer(&self) -> Option<Arc<Offer>> {
-        self.state.borrow().offer.as_ref().map(|(_, offer)| offer.clone())
+    pub(crate) fn registration(&self) -> Option<Arc<Registration>> {
+        self.state.borrow().registration.as_ref().map(|(_, registration)| registration.clone())
     }
 
     pub(crate) fn calls(&self) -> Result<Arc<Calls>, CallError> {
@@ -69,23 +69,23 @@ impl Process {
         params: impl Serialize,
         origin: Option<&Origin>,
     ) -> Result<T, CallError> {
-        let answer = self.calls()?.call(method, params, self.terms(Lane::Work, origin)).await?;
+        let answer = self.calls()?.call(method, params, self.options(CallKind::Other, origin)).await?;
         serde_json::from_value(answer).map_err(|_| CallError::Malformed)
     }
 
     /// A call whose answer comes in pieces, which are the caller's to read while it polls the call.
-    pub(crate) fn call_in_pieces(
+    pub(crate) fn call_streaming(
         &self,
         method: &'static str,
         params: Value,
-        terms: Terms,
-    ) -> (impl Future<Output = Result<Value, CallError>> + use<>, mpsc::Receiver<Piece>) {
-        let (calls, (sender, pieces)) = (self.calls(), mpsc::channel(1));
-        (async move { calls?.call(method, params, Terms { pieces: Some(sender), ..terms }).await }, pieces)
+        options: CallOptions,
+    ) -> (impl Future<Output = Result<Value, CallError>> + use<>, mpsc::Receiver<Chunk>) {
+        let (calls, (sender, chunks)) = (self.calls(), mpsc::channel(1));
+        (async move { calls?.call(method, params, CallOptions { chunks: Some(sender), ..options }).await }, chunks)
     }
 
-    pub(crate) fn terms(&self, lane: Lane, origin: Option<&Origin>) -> Terms {
-        let timeout = if lane == Lane::Hooks { self.launch.entry.hook_timeout } else { self.launch.entry.timeout };
-        Terms { lane, origin: origin.cloned(), timeout, pieces: None, hook: None }
+    pub(crate) fn options(&self, kind: CallKind, origin: Option<&Origin>) -> CallOptions {
+        let timeout = if kind == CallKind::Hook { self.launch.entry.hook_timeout } else { self.launch.entry.timeout };
+        CallOptions { kind, origin: origin.cloned(), timeout, chunks: None, hook: None }
     }
 }

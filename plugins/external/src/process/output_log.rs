@@ -6,12 +6,12 @@ use tokio::{io::AsyncBufReadExt, time::Instant};
 
 use crate::launch::Launch;
 
-const LOGGED_LINES_A_SECOND: usize = 100;
-const FLOOD_LINES_A_SECOND: usize = 10_000;
-const FLOOD_BYTES_A_SECOND: usize = 8 << 20;
+const MAX_LOGGED_LINES_PER_SECOND: usize = 100;
+const MAX_LINES_PER_SECOND: usize = 10_000;
+const MAX_BYTES_PER_SECOND: usize = 8 << 20;
 
 /// What a plugin has written in the current second, beside the protocol.
-pub(super) struct Noise<'a> {
+pub(super) struct OutputLog<'a> {
     launch: &'a Launch,
     since: Instant,
     logged: usize,
@@ -19,7 +19,7 @@ pub(super) struct Noise<'a> {
     bytes: usize,
 }
 
-impl<'a> Noise<'a> {
+impl<'a> OutputLog<'a> {
     pub(super) fn new(launch: &'a Launch) -> Self {
         Self { launch, since: Instant::now(), logged: 0, lines: 0, bytes: 0 }
     }
@@ -27,7 +27,7 @@ impl<'a> Noise<'a> {
     pub(super) fn log(&mut self, line: &[u8]) -> Result<(), String> {
         self.count(line.len())?;
         if self.may_log() {
-            tracing::info!("plugin {}: {}", self.launch.name, self.launch.quote(&String::from_utf8_lossy(line)));
+            tracing::info!("plugin {}: {}", self.launch.name, self.launch.sanitize(&String::from_utf8_lossy(line)));
         }
         Ok(())
     }
@@ -39,19 +39,19 @@ impl<'a> Noise<'a> {
     }
 
     pub(super) fn count(&mut self, bytes: usize) -> Result<(), String> {
-        self.roll_over();
+        self.reset_each_second();
         (self.lines, self.bytes) = (self.lines + 1, self.bytes + bytes);
-        let floods = self.lines > FLOOD_LINES_A_SECOND || self.bytes > FLOOD_BYTES_A_SECOND;
+        let floods = self.lines > MAX_LINES_PER_SECOND || self.bytes > MAX_BYTES_PER_SECOND;
         if floods { Err("it floods its output".to_owned()) } else { Ok(()) }
     }
 
     fn may_log(&mut self) -> bool {
-        self.roll_over();
+        self.reset_each_second();
         self.logged += 1;
-        self.logged <= LOGGED_LINES_A_SECOND
+        self.logged <= MAX_LOGGED_LINES_PER_SECOND
     }
 
-    fn roll_over(&mut self) {
+    fn reset_each_second(&mut self) {
         if self.since.elapsed() >= Duration::from_secs(1) {
             *self = Self::new(self.launch);
         }

@@ -11,12 +11,12 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::output_log::Noise;
+use super::output_log::OutputLog;
 use crate::{calls::Calls, error::CallError, host_slot::HostSlot, launch::Launch, services};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
-const OPEN_REQUESTS: usize = 2048;
+const MAX_OPEN_REQUESTS: usize = 2048;
 /// These calls carry no user's text, so their errors are always logged whole.
 const METHODS_WITHOUT_PROMPTS: [&str; 3] = ["initialize", "auth.resolve", "credential.fetch"];
 
@@ -49,7 +49,7 @@ pub(super) async fn read(
     launch: &Arc<Launch>,
     host: &HostSlot,
 ) -> Result<(), String> {
-    let (mut output, mut noise) = (BufReader::new(output), Noise::new(launch));
+    let (mut output, mut output_log) = (BufReader::new(output), OutputLog::new(launch));
     let mut requests = JoinSet::new();
     while let Some(line) = next_line(&mut output, MAX_MESSAGE_BYTES).await {
         if line.len() == MAX_MESSAGE_BYTES {
@@ -58,15 +58,15 @@ pub(super) async fn read(
         match serde_json::from_slice(&line) {
             Ok(Message { id: Some(id), method: Some(method), params, .. }) => {
                 while requests.try_join_next().is_some() {}
-                if requests.len() >= OPEN_REQUESTS {
-                    return Err(format!("it has more than {OPEN_REQUESTS} requests open"));
+                if requests.len() >= MAX_OPEN_REQUESTS {
+                    return Err(format!("it has more than {MAX_OPEN_REQUESTS} requests open"));
                 }
                 let (calls, launch, host) = (calls.clone(), launch.clone(), host.clone());
                 requests.spawn(async move {
                     let served = async { services::serve(&method, parse(params)?, &calls, &launch, &host).await };
                     let reply = match served.await {
                         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                        Err(refusal) => json!({"jsonrpc": "2.0", "id": id, "error": refusal.to_json()}),
+                        Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error.to_json()}),
                     };
                     calls.reply(&reply).await;
                 });
@@ -77,20 +77,20 @@ pub(super) async fn read(
                     Some(error) => {
                         let name = id.as_u64().and_then(|id| calls.name_of(id)).unwrap_or("unknown".to_owned());
                         let error = raised(&error, &name, launch);
-                        noise.report(&format!("{name}: {}", error.for_log()));
+                        output_log.report(&format!("{name}: {}", error.for_log()));
                         Err(error)
                     }
                 };
-                if !id.as_u64().is_some_and(|id| calls.settle(id, outcome)) {
-                    noise.count(line.len())?;
+                if !id.as_u64().is_some_and(|id| calls.finish(id, outcome)) {
+                    output_log.count(line.len())?;
                 }
             }
             // A broken message may hold a credential.
             _ if line.starts_with(b"{") => {
-                noise.count(line.len())?;
-                noise.report("it wrote JSON that is neither a request nor an answer");
+                output_log.count(line.len())?;
+                output_log.report("it wrote JSON that is neither a request nor an answer");
             }
-            _ => noise.log(&line)?,
+            _ => output_log.log(&line)?,
         }
     }
     Ok(())
@@ -98,10 +98,10 @@ pub(super) async fn read(
 
 /// Reads a plugin's error object. Its message may quote a prompt, so by default the log gets only `data.summary`.
 fn raised(error: &Value, call_name: &str, launch: &Launch) -> CallError {
-    let message = launch.quote(error["message"].as_str().unwrap_or("it failed"));
+    let message = launch.sanitize(error["message"].as_str().unwrap_or("it failed"));
     let logged = match error["data"]["summary"].as_str() {
         _ if launch.log_prompts || METHODS_WITHOUT_PROMPTS.contains(&call_name) => message.clone(),
-        Some(summary) => launch.quote(summary),
+        Some(summary) => launch.sanitize(summary),
         None => format!("error {}; set ledger.prompts to log its message", error["code"].as_i64().unwrap_or_default()),
     };
     CallError::Raised { message, logged }
@@ -109,9 +109,9 @@ fn raised(error: &Value, call_name: &str, launch: &Launch) -> CallError {
 
 /// Logs the process's standard error, and keeps its last line.
 pub(super) async fn log(errors: ChildStderr, launch: &Launch, last: &mut Vec<u8>) -> Result<(), String> {
-    let (mut errors, mut noise) = (BufReader::new(errors), Noise::new(launch));
+    let (mut errors, mut output_log) = (BufReader::new(errors), OutputLog::new(launch));
     while let Some(line) = next_line(&mut errors, MAX_LOG_LINE_BYTES).await {
-        noise.log(&line)?;
+        output_log.log(&line)?;
         *last = line;
     }
     Ok(())

@@ -16,27 +16,27 @@ use tokio::{
 
 use super::pipes;
 use crate::{
-    calls::{Calls, Lane, MAX_LATE_HOOKS, Terms},
+    calls::{CallKind, CallOptions, Calls, MAX_LATE_HOOKS},
     error::CallError,
     host_slot::HostSlot,
     launch::{Launch, PROTOCOL},
-    registration::Offer,
+    registration::Registration,
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MIN_BACKOFF: Duration = Duration::from_millis(250);
 /// Also how long a process must last for the pauses to start afresh.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// How long a late answer is waited for before the process counts as hung, and how long it has to shut down.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
-const WATCH_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct State {
     /// `None` until the first start has ended, one way or the other.
     pub(super) calls: Option<Result<Arc<Calls>, String>>,
     /// What it registered when it last started, as it said it and as it was read.
-    pub(super) offer: Option<(Value, Arc<Offer>)>,
+    pub(super) registration: Option<(Value, Arc<Registration>)>,
     /// From when it is found to hang until its next start has ended.
     pub(super) is_restarting: bool,
 }
@@ -50,30 +50,30 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) async fn run(self) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
             let started = Instant::now();
-            let mut last_words = String::new();
-            let Err(reason) = self.live(&mut last_words).await else { return };
-            let why = format!("{reason} {last_words}").trim_end().to_owned();
+            let mut last_output = String::new();
+            let Err(reason) = self.run_once(&mut last_output).await else { return };
+            let why = format!("{reason} {last_output}").trim_end().to_owned();
             // If it never came up, the flag is left over from the life before.
             let has_hung = matches!(*self.state.borrow(), State { is_restarting: true, calls: Some(Ok(_)), .. });
-            if has_hung || started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+            if has_hung || started.elapsed() > MAX_BACKOFF {
+                backoff = MIN_BACKOFF;
             }
-            tracing::warn!("plugin {} is down, and starts again in {pause:?}: {why}", self.launch.name);
+            tracing::warn!("plugin {} is down, and starts again in {backoff:?}: {why}", self.launch.name);
             // Every caller is told the reason, and the last line of a process that has served may quote one's prompt.
             let why = if matches!(self.state.borrow().calls, Some(Ok(_))) { reason } else { why };
             self.state.send_modify(|state| (state.calls, state.is_restarting) = (Some(Err(why)), has_hung));
             select! {
-                () = sleep(pause) => pause = LONGEST_PAUSE.min(pause * 2),
+                () = sleep(backoff) => backoff = MAX_BACKOFF.min(backoff * 2),
                 () = self.stopped() => return,
             }
         }
     }
 
     /// One life of the process. `Ok` if it was asked to end.
-    async fn live(&self, last_words: &mut String) -> Result<(), String> {
+    async fn run_once(&self, last_output: &mut String) -> Result<(), String> {
         let (mut child, _lifeline) = self.launch.spawn()?;
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -85,36 +85,40 @@ impl Supervisor {
             let mut logging = pin!(pipes::log(errors, &self.launch, &mut last_line).fuse());
             let outcome = select! {
                 biased;
-                outcome = self.attend(&calls) => Some(outcome),
+                outcome = self.supervise(&calls) => Some(outcome),
                 why = pipes::write(input, lines) => Some(Err(why)),
                 read = pipes::read(output, &calls, &self.launch, &self.host) => read.err().map(Err),
                 Err(why) = &mut logging => Some(Err(why)),
                 // Its own children may hold its output open. The pause lets a last answer be read.
-                () = child.wait().then(|_| sleep(WATCH_EVERY / 10)) => None,
+                () = child.wait().then(|_| sleep(POLL_INTERVAL / 10)) => None,
             };
             let why = outcome.clone().and_then(Result::err);
             calls.close(why.as_deref().unwrap_or("it has ended"));
             if why.is_none() {
                 // Its input is closed now, which tells it to exit.
-                _ = timeout(WATCH_EVERY, async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) }).await;
-                _ = timeout(WATCH_EVERY / 10, logging).await;
+                _ = timeout(POLL_INTERVAL, async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) })
+                    .await;
+                _ = timeout(POLL_INTERVAL / 10, logging).await;
             }
             outcome
         };
         outcome.unwrap_or_else(|| {
             let status = child.try_wait().ok().flatten().map_or("output closed".to_owned(), |it| it.to_string());
-            *last_words = self.launch.quote(&String::from_utf8_lossy(&last_line));
+            *last_output = self.launch.sanitize(&String::from_utf8_lossy(&last_line));
             Err(format!("it ended ({status})"))
         })
     }
 
     /// Greets the process, watches it, and in the end takes leave.
-    async fn attend(&self, calls: &Arc<Calls>) -> Result<(), String> {
-        let terms = |lane, timeout| Terms { lane, origin: None, timeout, pieces: None, hook: None };
-        let greeting =
-            calls.call("initialize", &self.launch.greeting, terms(Lane::Work, self.launch.entry.start_timeout));
+    async fn supervise(&self, calls: &Arc<Calls>) -> Result<(), String> {
+        let options = |kind, timeout| CallOptions { kind, origin: None, timeout, chunks: None, hook: None };
+        let init_params = calls.call(
+            "initialize",
+            &self.launch.init_params,
+            options(CallKind::Other, self.launch.entry.start_timeout),
+        );
         select! {
-            answer = greeting => self.publish(answer.map_err(|error| format!("it did not start: {error}"))?, calls)?,
+            answer = init_params => self.publish(answer.map_err(|error| format!("it did not start: {error}"))?, calls)?,
             () = self.stopped() => return Ok(()),
         }
         select! {
@@ -124,7 +128,7 @@ impl Supervisor {
             }
             () = self.stopped() => {}
         }
-        _ = calls.call("shutdown", json!({}), terms(Lane::Work, GRACE)).await;
+        _ = calls.call("shutdown", json!({}), options(CallKind::Other, GRACE_PERIOD)).await;
         Ok(())
     }
 
@@ -132,13 +136,14 @@ impl Supervisor {
         if answer["protocol"] != PROTOCOL {
             return Err(format!("its answer to `initialize` must have \"protocol\": {PROTOCOL}"));
         }
-        let offer = serde_json::from_value(answer.clone());
-        let offer = offer.map_err(|error| self.launch.quote(&format!("what it registers cannot be read: {error}")))?;
-        let (calls, offer) = (Some(Ok(calls.clone())), Some((answer.clone(), Arc::new(offer))));
-        let old = self.state.send_replace(State { calls, offer, is_restarting: false });
+        let registration = serde_json::from_value(answer.clone());
+        let registration = registration
+            .map_err(|error| self.launch.sanitize(&format!("what it registers cannot be read: {error}")))?;
+        let (calls, registration) = (Some(Ok(calls.clone())), Some((answer.clone(), Arc::new(registration))));
+        let old = self.state.send_replace(State { calls, registration, is_restarting: false });
         if old.calls.is_some() {
             tracing::info!("plugin {} is up again", self.launch.name);
-            if old.offer.is_none_or(|(old, _)| old != answer) {
+            if old.registration.is_none_or(|(old, _)| old != answer) {
                 self.host.reload();
             }
         }
@@ -153,17 +158,18 @@ impl Supervisor {
 async fn until_hung(calls: &Calls) {
     let mut pinged_after = None;
     loop {
-        sleep(WATCH_EVERY).await;
-        let overdue = |lane| calls.overdue(lane, GRACE).len();
-        if overdue(Lane::Observers) + overdue(Lane::Work) > 0 || overdue(Lane::Hooks) >= MAX_LATE_HOOKS {
+        sleep(POLL_INTERVAL).await;
+        let overdue = |kind| calls.overdue(kind, GRACE_PERIOD).len();
+        if overdue(CallKind::Observer) + overdue(CallKind::Other) > 0 || overdue(CallKind::Hook) >= MAX_LATE_HOOKS {
             return;
         }
         // A plugin that answers one call at a time is stuck behind a late hook. Even an error shows that it is not.
-        let latest = calls.overdue(Lane::Hooks, Duration::ZERO).into_iter().max();
+        let latest = calls.overdue(CallKind::Hook, Duration::ZERO).into_iter().max();
         if latest > pinged_after {
             pinged_after = latest;
-            let terms = Terms { lane: Lane::Hooks, origin: None, timeout: PING_TIMEOUT, pieces: None, hook: None };
-            if let Err(CallError::Timeout(_)) = calls.call("ping", json!({}), terms).await {
+            let options =
+                CallOptions { kind: CallKind::Hook, origin: None, timeout: PING_TIMEOUT, chunks: None, hook: None };
+            if let Err(CallError::Timeout(_)) = calls.call("ping", json!({}), options).await {
                 return;
             }
         }

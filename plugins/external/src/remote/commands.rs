@@ -11,62 +11,67 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
-use super::registrar::Turn;
+use super::registrar::Registrar;
 use crate::{
-    calls::{Lane, Terms},
+    calls::{CallKind, CallOptions},
     error::bad_usage,
     process::Process,
-    registration::OfferedCommand,
+    registration::CommandSpec,
 };
 
 /// A person is there to interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, slash: &[OfferedCommand], cli: &[OfferedCommand]) {
-    let remote = |offered: &OfferedCommand| Arc::new(Remote { process: process.clone(), offered: offered.clone() });
-    for offered in slash {
-        turn.add("command", |it| &mut it.commands, &offered.name, remote(offered) as _);
+pub(super) fn register(
+    registrar: &mut Registrar<'_>,
+    process: &Arc<Process>,
+    slash: &[CommandSpec],
+    cli: &[CommandSpec],
+) {
+    let remote = |spec: &CommandSpec| Arc::new(RemoteCommand { process: process.clone(), spec: spec.clone() });
+    for spec in slash {
+        registrar.add("command", |it| &mut it.commands, &spec.name, remote(spec) as _);
     }
-    for offered in cli {
-        turn.add("subcommand", |it| &mut it.cli_commands, &offered.name, remote(offered) as _);
+    for spec in cli {
+        registrar.add("subcommand", |it| &mut it.cli_commands, &spec.name, remote(spec) as _);
     }
 }
 
-struct Remote {
+struct RemoteCommand {
     process: Arc<Process>,
-    offered: OfferedCommand,
+    spec: CommandSpec,
 }
 
-impl SlashCommand for Remote {
+impl SlashCommand for RemoteCommand {
     fn description(&self) -> &str {
-        &self.offered.description
+        &self.spec.description
     }
 
     fn arguments(&self) -> &str {
-        &self.offered.arguments
+        &self.spec.arguments
     }
 
     fn run<'a>(&'a self, arguments: &'a str, origin: &'a Origin) -> BoxFuture<'a, Result<String, String>> {
-        let params = json!({"name": self.offered.name, "arguments": arguments, "session_id": origin.session});
+        let params = json!({"name": self.spec.name, "arguments": arguments, "session_id": origin.session});
         let answer = self.process.call::<Option<String>>("command.run", params, Some(origin));
         answer.map(|answer| answer.map(Option::unwrap_or_default).map_err(|error| error.to_string())).boxed()
     }
 }
 
-impl LateCommand for Remote {
+impl LateCommand for RemoteCommand {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
         async move {
-            let (name, folder) = (&self.offered.name, std::env::current_dir()?);
+            let (name, folder) = (&self.spec.name, std::env::current_dir()?);
             let params = json!({"name": name, "arguments": arguments, "cwd": folder.to_string_lossy()});
             let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
-            let terms = Terms { timeout: NO_TIMEOUT, ..self.process.terms(Lane::Work, Some(&origin)) };
-            let (call, mut pieces) = self.process.call_in_pieces("cli.run", params, terms);
+            let options = CallOptions { timeout: NO_TIMEOUT, ..self.process.options(CallKind::Other, Some(&origin)) };
+            let (call, mut chunks) = self.process.call_streaming("cli.run", params, options);
             let mut call = pin!(call);
             let status = loop {
                 tokio::select! {
                     biased;
-                    Some((piece, reply)) = pieces.recv() => {
-                        _ = reply.send(tokio::task::spawn_blocking(move || use_terminal(&piece)).await??);
+                    Some((chunk, reply)) = chunks.recv() => {
+                        _ = reply.send(tokio::task::spawn_blocking(move || use_terminal(&chunk)).await??);
                     }
                     status = &mut call => break status?.as_i64().unwrap_or_default(),
                 }
@@ -81,12 +86,12 @@ impl LateCommand for Remote {
     }
 }
 
-fn use_terminal(piece: &Value) -> io::Result<Value> {
-    let text = |stream| piece[stream].as_str().unwrap_or_default().as_bytes();
+fn use_terminal(chunk: &Value) -> io::Result<Value> {
+    let text = |stream| chunk[stream].as_str().unwrap_or_default().as_bytes();
     io::stdout().write_all(text("stdout")).and_then(|()| io::stdout().flush())?;
     io::stderr().write_all(text("stderr"))?;
     let mut line = String::new();
-    if piece["read_line"] == true {
+    if chunk["read_line"] == true {
         io::stdin().read_line(&mut line)?;
     }
     Ok(line.into())

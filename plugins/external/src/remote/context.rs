@@ -5,17 +5,17 @@ use serde_json::json;
 use waypost_providers::Passage;
 use waypost_registry::{ContextEngine, Host, Origin, Summary};
 
-use super::registrar::{Named, Turn};
+use super::registrar::{Adapter, Registrar};
 use crate::process::Process;
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[String]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, names: &[String]) {
     for name in names {
-        let engine = Named::new(process, name);
-        turn.add("context engine", |it| &mut it.context_engines, name, engine as _);
+        let engine = Adapter::new(process, name);
+        registrar.add("context engine", |it| &mut it.context_engines, name, engine as _);
     }
 }
 
-impl ContextEngine for Named {
+impl ContextEngine for Adapter {
     fn summarise<'a>(
         &'a self,
         passages: &'a [Passage],

@@ -14,29 +14,29 @@ use waypost_config::{Config, ProviderSettings};
 use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Lease, Pooled, PooledSecret};
 
-use super::registrar::Turn;
-use crate::{process::Process, registration::OfferedCredentialSource};
+use super::registrar::Registrar;
+use crate::{process::Process, registration::CredentialSourceSpec};
 
-const DEFAULT_LIFE_SECONDS: f64 = 900.0;
+const DEFAULT_TTL_SECONDS: f64 = 900.0;
 
 pub(super) fn register(
-    turn: &mut Turn<'_>,
+    registrar: &mut Registrar<'_>,
     process: &Arc<Process>,
     identities: &[String],
-    sources: &[OfferedCredentialSource],
+    sources: &[CredentialSourceSpec],
 ) {
     for name in identities {
-        turn.add(
+        registrar.add(
             "auth provider",
             |it| &mut it.auth_providers,
             name,
-            Arc::new(Leased::<HeaderMap>::new(process, name)) as _,
+            Arc::new(CachedCredential::<HeaderMap>::new(process, name)) as _,
         );
     }
-    for OfferedCredentialSource { name, provider } in sources {
-        let (label, key) = (format!("{}:{name}", process.launch.name), Arc::new(Leased::new(process, name)));
+    for CredentialSourceSpec { name, provider } in sources {
+        let (label, key) = (format!("{}:{name}", process.launch.name), Arc::new(CachedCredential::new(process, name)));
         let source = Arc::new(Source { provider: provider.clone(), label: label.clone(), key });
-        turn.add("credential source", |it| &mut it.credential_pools, &label, source as _);
+        registrar.add("credential source", |it| &mut it.credential_pools, &label, source as _);
     }
 }
 
@@ -44,13 +44,13 @@ pub(super) fn register(
 ///
 /// Routing takes a provider that needs no credential to be free, but a plugin may call a paid API with a credential of
 /// its own. So a keyless provider gets an auth mode that says so, which leaves its price unknown until one is declared.
-pub(super) fn add_provider(turn: &mut Turn<'_>, mut spec: ProviderSpec) {
+pub(super) fn add_provider(registrar: &mut Registrar<'_>, mut spec: ProviderSpec) {
     if spec.key_optional && spec.auth_mode.is_none() && spec.kind != ProviderKind::Local {
-        let mode = format!("plugin:{}", turn.plugin.found.name);
-        turn.registries.auth_providers.add(&mode, Arc::new(HeldByPlugin));
+        let mode = format!("plugin:{}", registrar.plugin.found.name);
+        registrar.registries.auth_providers.add(&mode, Arc::new(HeldByPlugin));
         spec.auth_mode = Some(mode);
     }
-    turn.registries.providers.add(spec.id.clone(), spec);
+    registrar.registries.providers.add(spec.id.clone(), spec);
 }
 
 /// An auth provider that adds nothing to a call, because the plugin holds whatever credential is needed.
@@ -66,13 +66,13 @@ impl Identity for HeldByPlugin {
     }
 }
 
-struct Leased<T> {
+struct CachedCredential<T> {
     process: Arc<Process>,
     name: String,
     lease: Arc<Lease<T>>,
 }
 
-impl<T: Clone + Send + 'static> Leased<T> {
+impl<T: Clone + Send + 'static> CachedCredential<T> {
     fn new(process: &Arc<Process>, name: &str) -> Self {
         Self { process: process.clone(), name: name.to_owned(), lease: Arc::default() }
     }
@@ -87,16 +87,16 @@ impl<T: Clone + Send + 'static> Leased<T> {
                 let answer = process.call::<Option<Value>>(method, json!({"name": name}), None).await;
                 let answer = answer.map_err(|error| unusable(&error.to_string()))?;
                 let answer = answer.ok_or_else(|| unusable("it has no credential"))?;
-                let life = answer["expires_in"].as_f64().unwrap_or(DEFAULT_LIFE_SECONDS).clamp(1.0, 86_400.0);
+                let ttl = answer["expires_in"].as_f64().unwrap_or(DEFAULT_TTL_SECONDS).clamp(1.0, 86_400.0);
                 let credential = read(&answer).ok_or_else(|| unusable("its credential cannot go in a header"))?;
-                Ok((credential, Duration::from_secs_f64(life)))
+                Ok((credential, Duration::from_secs_f64(ttl)))
             }
         };
         self.lease.get_detached(look_up).await
     }
 }
 
-impl Identity for Leased<HeaderMap> {
+impl Identity for CachedCredential<HeaderMap> {
     fn authorize<'a>(&'a self, call: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
         let read = |answer: &Value| {
             let mut headers =
@@ -112,7 +112,7 @@ impl Identity for Leased<HeaderMap> {
     }
 }
 
-impl KeySource for Leased<SecretString> {
+impl KeySource for CachedCredential<SecretString> {
     fn key(&self) -> BoxFuture<'_, Result<SecretString, Failure>> {
         self.get("credential.fetch", |answer| answer["key"].as_str().map(SecretString::from)).boxed()
     }
@@ -125,7 +125,7 @@ impl KeySource for Leased<SecretString> {
 struct Source {
     provider: String,
     label: String,
-    key: Arc<Leased<SecretString>>,
+    key: Arc<CachedCredential<SecretString>>,
 }
 
 impl CredentialSource for Source {

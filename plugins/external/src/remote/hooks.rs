@@ -11,24 +11,24 @@ use serde::Serialize;
 use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use super::registrar::Turn;
+use super::registrar::Registrar;
 use crate::{
-    calls::{Lane, MAX_LATE_HOOKS, Terms},
+    calls::{CallKind, CallOptions, MAX_LATE_HOOKS},
     config::entry::Entry,
     error::CallError,
     process::Process,
 };
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, point: HookPoint) {
-    let hook = Arc::new(Remote { process: process.clone(), point, is_behind: false.into() });
-    let blocks_on_failure = turn.plugin.entry.blocks_on_failure(point);
-    let name = format!("{}:{}", turn.plugin.found.name, point.name());
-    turn.registries.hooks.add(name, HookEntry { point, hook, blocks_on_failure });
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, point: HookPoint) {
+    let hook = Arc::new(RemoteHook { process: process.clone(), point, is_behind: false.into() });
+    let blocks_on_failure = registrar.plugin.entry.blocks_on_failure(point);
+    let name = format!("{}:{}", registrar.plugin.found.name, point.name());
+    registrar.registries.hooks.add(name, HookEntry { point, hook, blocks_on_failure });
 }
 
 /// Stands in for the guards that a plugin should have and has not registered, so that nothing gets through without
 /// them. Gives a warning for each.
-pub(crate) fn register_absent_guards(
+pub(crate) fn register_missing_guards(
     registries: &mut Registries,
     plugin: &str,
     entry: &Entry,
@@ -36,7 +36,7 @@ pub(crate) fn register_absent_guards(
 ) -> Vec<String> {
     let register = |&point: &HookPoint| {
         let name = point.name();
-        let absent = HookEntry { point, hook: Arc::new(Absent), blocks_on_failure: true };
+        let absent = HookEntry { point, hook: Arc::new(MissingGuard), blocks_on_failure: true };
         registries.hooks.add(format!("{plugin}:{name}"), absent);
         format!(
             "its guard `{name}` is not running, so all that it guards is blocked; to let that through, set \
@@ -46,7 +46,7 @@ pub(crate) fn register_absent_guards(
     points.iter().filter(|point| entry.blocks_on_failure(**point)).map(register).collect()
 }
 
-struct Remote {
+struct RemoteHook {
     process: Arc<Process>,
     point: HookPoint,
     is_behind: AtomicBool,
@@ -58,13 +58,13 @@ struct Params<'a> {
     arguments: &'a HookArguments,
 }
 
-impl Remote {
+impl RemoteHook {
     fn is_optional(&self) -> bool {
         !self.process.launch.entry.blocks_on_failure(self.point)
     }
 
-    fn terms(&self, lane: Lane, origin: &Origin) -> Terms {
-        Terms { hook: Some(self.point), ..self.process.terms(lane, Some(origin)) }
+    fn options(&self, kind: CallKind, origin: &Origin) -> CallOptions {
+        CallOptions { hook: Some(self.point), ..self.process.options(kind, Some(origin)) }
     }
 
     /// A restart because some call hung is not this request's fault, so it waits for the new process and asks again.
@@ -82,7 +82,11 @@ impl Remote {
     async fn call(&self, arguments: &HookArguments, origin: &Origin) -> Result<Value, CallError> {
         self.process.restarted().await;
         let calls = self.process.calls()?;
-        if !self.process.offer().is_some_and(|offer| offer.hook_points().any(|point| point == self.point)) {
+        if !self
+            .process
+            .registration()
+            .is_some_and(|registration| registration.hook_points().any(|point| point == self.point))
+        {
             return Err(CallError::Down("it has started again without this hook".to_owned()));
         }
         // A hook that may be passed over should not make a caller wait again and again. A guard is always asked.
@@ -90,11 +94,11 @@ impl Remote {
             return Err(CallError::Stalled);
         }
         let params = Params { name: self.point, arguments };
-        calls.call("hook.ask", params, self.terms(Lane::Hooks, origin)).await
+        calls.call("hook.ask", params, self.options(CallKind::Hook, origin)).await
     }
 }
 
-impl Hook for Remote {
+impl Hook for RemoteHook {
     fn ask<'a>(
         &'a self,
         arguments: &'a HookArguments,
@@ -110,16 +114,16 @@ impl Hook for Remote {
         let was_sent = self
             .process
             .calls()
-            .is_ok_and(|calls| calls.tell("hook.tell", params, self.terms(Lane::Observers, origin)));
+            .is_ok_and(|calls| calls.notify("hook.tell", params, self.options(CallKind::Observer, origin)));
         if !self.is_behind.swap(!was_sent, Relaxed) && !was_sent {
             tracing::warn!("plugin {} is down or cannot keep up, and misses events", self.process.launch.name);
         }
     }
 }
 
-struct Absent;
+struct MissingGuard;
 
-impl Hook for Absent {
+impl Hook for MissingGuard {
     fn ask<'a>(&'a self, _: &'a HookArguments, _: &'a Origin) -> BoxFuture<'a, Result<Vec<Value>, String>> {
         future::ready(Err(
             "the plugin is missing, has not started, or has not registered it; `waypost plugins list` says why"

@@ -15,25 +15,27 @@ use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply, Transport
 
 use super::{
     credentials::add_provider,
-    registrar::{Named, Turn},
+    registrar::{Adapter, Registrar},
     transport::{failure, side_call},
 };
-use crate::{error::CallError, process::Process, registration::OfferedMediaProvider};
+use crate::{error::CallError, process::Process, registration::MediaProviderSpec};
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[OfferedMediaProvider]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, offered: &[MediaProviderSpec]) {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
     offered.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
     for (name, kinds) in providers {
         let scheme = format!("media-{name}");
-        if let Some(why) = objection(turn.registries, name, &scheme) {
-            turn.warnings.push(format!("its media provider `{name:.64}` is left out: {why}"));
+        if let Some(why) = conflict(registrar.registries, name, &scheme) {
+            registrar.warnings.push(format!("its media provider `{name:.64}` is left out: {why}"));
             continue;
         }
-        let remote = Named::new(process, name);
+        let remote = Adapter::new(process, name);
         for kind in kinds {
-            match registry(turn.registries, kind) {
+            match registry(registrar.registries, kind) {
                 Some(registry) => registry.add(name, remote.clone()),
-                None => turn.warnings.push(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen")),
+                None => {
+                    registrar.warnings.push(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen"))
+                }
             }
         }
         let spec = ProviderSpec {
@@ -46,12 +48,12 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[O
             unlisted: true,
             ..ProviderSpec::default()
         };
-        add_provider(turn, spec);
-        turn.registries.transport_builders.add(scheme, remote);
+        add_provider(registrar, spec);
+        registrar.registries.transport_builders.add(scheme, remote);
     }
 }
 
-fn objection(registries: &Registries, name: &str, scheme: &str) -> Option<&'static str> {
+fn conflict(registries: &Registries, name: &str, scheme: &str) -> Option<&'static str> {
     let has_name = |(id, spec): (&str, &ProviderSpec)| id == name || spec.aliases.iter().any(|alias| alias == name);
     if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
         return Some("use lower-case letters, digits and `-`");
@@ -78,7 +80,7 @@ struct Answer {
     body: String,
 }
 
-impl MediaCodec for Named {
+impl MediaCodec for Adapter {
     fn encode(&self, request: MediaRequest<'_>, _: &mut Changes) -> Result<MediaCall, Failure> {
         let file = |part: &Part| {
             let data = BASE64_STANDARD.encode(&part.bytes);
@@ -92,13 +94,13 @@ impl MediaCodec for Named {
     }
 }
 
-impl TransportBuilder for Named {
+impl TransportBuilder for Adapter {
     fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
         Ok(Arc::new(self.clone()))
     }
 }
 
-impl Transport for Named {
+impl Transport for Adapter {
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, Failure>> {
         self.make(call, None)
     }
@@ -108,7 +110,7 @@ impl Transport for Named {
     }
 }
 
-impl Named {
+impl Adapter {
     fn make(&self, call: Call, origin: Option<Origin>) -> BoxFuture<'_, Result<Reply, Failure>> {
         async move {
             let malformed = || failure(CallError::Malformed);

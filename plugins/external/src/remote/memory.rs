@@ -5,17 +5,17 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use waypost_registry::{Memory, MemoryError, Note, Origin, Recollection};
 
-use super::registrar::{Named, Turn};
+use super::registrar::{Adapter, Registrar};
 use crate::process::Process;
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[String]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, names: &[String]) {
     for name in names {
-        let remote = Named::new(process, name);
-        turn.add("memory provider", |it| &mut it.memory, name, remote as _);
+        let remote = Adapter::new(process, name);
+        registrar.add("memory provider", |it| &mut it.memory, name, remote as _);
     }
 }
 
-impl Named {
+impl Adapter {
     fn ask<'a, T>(&'a self, method: &'static str, mut params: Value, origin: &'a Origin) -> Recollection<'a, T>
     where
         T: DeserializeOwned + 'a,
@@ -25,7 +25,7 @@ impl Named {
     }
 }
 
-impl Memory for Named {
+impl Memory for Adapter {
     fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
         let found = self.ask("memory.recall", json!({"query": query, "limit": limit}), origin);
         found.map_ok(move |notes: Vec<Note>| notes.into_iter().take(limit).collect()).boxed()

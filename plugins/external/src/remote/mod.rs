@@ -19,44 +19,51 @@ use std::sync::Arc;
 use waypost_config::Config;
 use waypost_registry::Registries;
 
-use self::{hooks::register_absent_guards, registrar::Turn};
+use self::{hooks::register_missing_guards, registrar::Registrar};
 use crate::{
     enabled::Enabled,
     process::Process,
-    registration::{Offer, hook_point},
+    registration::{Registration, hook_point},
 };
 
 /// Gives what the operator should know of.
 pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) -> Vec<String> {
     registries.credit_to(&plugin.found.name);
-    let mut turn = Turn { plugin, config, registries, warnings: Vec::new() };
-    data::register_models(&mut turn, &plugin.found.manifest.providers, &plugin.found.manifest.model_metadata);
+    let mut registrar = Registrar { plugin, config, registries, warnings: Vec::new() };
+    data::register_models(&mut registrar, &plugin.found.manifest.providers, &plugin.found.manifest.model_metadata);
     let mut absent = plugin.expected_hooks.clone();
-    if let Some((process, offer)) = plugin.process.as_ref().and_then(|process| Some((process, process.offer()?))) {
-        register_offer(&offer, &mut turn, process);
-        absent.retain(|point| !offer.hook_points().any(|offered| offered == *point));
+    if let Some((process, registration)) =
+        plugin.process.as_ref().and_then(|process| Some((process, process.registration()?)))
+    {
+        register_all(&registration, &mut registrar, process);
+        absent.retain(|point| !registration.hook_points().any(|offered| offered == *point));
     }
-    turn.warnings.extend(register_absent_guards(turn.registries, &plugin.found.name, &plugin.entry, &absent));
-    turn.warnings
+    registrar.warnings.extend(register_missing_guards(
+        registrar.registries,
+        &plugin.found.name,
+        &plugin.entry,
+        &absent,
+    ));
+    registrar.warnings
 }
 
-fn register_offer(offer: &Offer, turn: &mut Turn<'_>, process: &Arc<Process>) {
-    turn.warnings.extend(offer.warnings.iter().take(20).map(|warning| process.launch.quote(warning)));
-    for name in &offer.hooks {
+fn register_all(registration: &Registration, registrar: &mut Registrar<'_>, process: &Arc<Process>) {
+    registrar.warnings.extend(registration.warnings.iter().take(20).map(|warning| process.launch.sanitize(warning)));
+    for name in &registration.hooks {
         match hook_point(name) {
-            Some(point) => hooks::register(turn, process, point),
-            None => turn.warnings.push(format!("Waypost has no hook `{name:.64}`, so it is never called")),
+            Some(point) => hooks::register(registrar, process, point),
+            None => registrar.warnings.push(format!("Waypost has no hook `{name:.64}`, so it is never called")),
         }
     }
-    tools::register(turn, process, &offer.tools);
-    commands::register(turn, process, &offer.commands, &offer.cli_commands);
-    credentials::register(turn, process, &offer.auth_providers, &offer.credential_sources);
-    transport::register(turn, process, &offer.transports);
-    platforms::register(turn, process, &offer.platform_adapters);
-    memory::register(turn, process, &offer.memory_providers);
-    media::register(turn, process, &offer.media_providers);
-    context::register(turn, process, &offer.context_engines);
-    data::register_skills(turn, &offer.skills);
-    data::register_tasks(turn, &offer.auxiliary_tasks);
-    data::register_models(turn, &offer.providers, &offer.model_metadata);
+    tools::register(registrar, process, &registration.tools);
+    commands::register(registrar, process, &registration.commands, &registration.cli_commands);
+    credentials::register(registrar, process, &registration.auth_providers, &registration.credential_sources);
+    transport::register(registrar, process, &registration.transports);
+    platforms::register(registrar, process, &registration.platform_adapters);
+    memory::register(registrar, process, &registration.memory_providers);
+    media::register(registrar, process, &registration.media_providers);
+    context::register(registrar, process, &registration.context_engines);
+    data::register_skills(registrar, &registration.skills);
+    data::register_tasks(registrar, &registration.auxiliary_tasks);
+    data::register_models(registrar, &registration.providers, &registration.model_metadata);
 }

@@ -5,17 +5,17 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use waypost_registry::{PlatformAdapter, Undelivered};
 
-use super::registrar::{Named, Turn};
+use super::registrar::{Adapter, Registrar};
 use crate::process::Process;
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, names: &[String]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, names: &[String]) {
     for name in names {
-        let remote = Named::new(process, name);
-        turn.add("destination", |it| &mut it.platform_adapters, name, remote as _);
+        let remote = Adapter::new(process, name);
+        registrar.add("destination", |it| &mut it.platform_adapters, name, remote as _);
     }
 }
 
-impl PlatformAdapter for Named {
+impl PlatformAdapter for Adapter {
     fn send<'a>(&'a self, text: &'a str) -> BoxFuture<'a, Result<(), Undelivered>> {
         async move {
             let params = json!({"name": self.name, "text": text});

@@ -9,26 +9,26 @@ use crate::{enabled::Enabled, process::Process};
 
 /// An entry that its process knows by name alone. Each kind's file implements that kind's trait for it.
 #[derive(Clone)]
-pub(super) struct Named {
+pub(super) struct Adapter {
     pub(super) process: Arc<Process>,
     pub(super) name: String,
 }
 
-impl Named {
+impl Adapter {
     pub(super) fn new(process: &Arc<Process>, name: &str) -> Arc<Self> {
         Arc::new(Self { process: process.clone(), name: name.to_owned() })
     }
 }
 
 /// One plugin's turn at the registries.
-pub(super) struct Turn<'a> {
+pub(super) struct Registrar<'a> {
     pub(super) plugin: &'a Enabled,
     pub(super) config: &'a Config,
     pub(super) registries: &'a mut Registries,
     pub(super) warnings: Vec<String>,
 }
 
-impl Turn<'_> {
+impl Registrar<'_> {
     /// A plugin cannot put its own in the place of another's entry, such as the HTTPS transport.
     pub(super) fn add<T>(
         &mut self,

@@ -5,21 +5,24 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 
-use super::registrar::Turn;
-use crate::{process::Process, registration::OfferedTool};
+use super::registrar::Registrar;
+use crate::{process::Process, registration::ToolSpec};
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[OfferedTool]) {
-    let taken: Vec<_> = turn.registries.tool_providers.iter().flat_map(|(_, provider)| provider.tools()).collect();
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, offered: &[ToolSpec]) {
+    let taken: Vec<_> = registrar.registries.tool_providers.iter().flat_map(|(_, provider)| provider.tools()).collect();
     // An MCP server that is down lists no tools, but their names, and the grants for them, are still its own.
     let is_taken = |name: &str| name.starts_with("mcp__") || taken.iter().any(|tool| tool.name == name);
     let (plugin, mut tools) = (&process.launch.name, Vec::new());
-    for OfferedTool { name, description, parameters } in offered {
+    for ToolSpec { name, description, parameters } in offered {
         if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
-            turn.warnings.push(format!("its tool {name:?} is left out; use up to 64 letters, digits, `_` and `-`"));
-        } else if is_taken(name) && !turn.plugin.entry.allow_tool_override {
-            let cure = format!("set plugins.entries.{plugin}.allow_tool_override: true");
-            turn.warnings
-                .push(format!("its tool `{name}` is left out; to let it replace the other of that name, {cure}"));
+            registrar
+                .warnings
+                .push(format!("its tool {name:?} is left out; use up to 64 letters, digits, `_` and `-`"));
+        } else if is_taken(name) && !registrar.plugin.entry.allow_tool_override {
+            let advice = format!("set plugins.entries.{plugin}.allow_tool_override: true");
+            registrar
+                .warnings
+                .push(format!("its tool `{name}` is left out; to let it replace the other of that name, {advice}"));
         } else {
             let mut parameters = parameters.clone();
             parameters.entry("type").or_insert("object".into());
@@ -28,12 +31,12 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[O
         }
     }
     if !tools.is_empty() {
-        let provider: Arc<dyn ToolProvider> = Arc::new(Remote { process: process.clone(), tools });
-        turn.add("tool provider", |it| &mut it.tool_providers, plugin, provider);
+        let provider: Arc<dyn ToolProvider> = Arc::new(RemoteTools { process: process.clone(), tools });
+        registrar.add("tool provider", |it| &mut it.tool_providers, plugin, provider);
     }
 }
 
-struct Remote {
+struct RemoteTools {
     process: Arc<Process>,
     tools: Vec<Arc<Tool>>,
 }
@@ -50,7 +53,7 @@ enum Answer {
     },
 }
 
-impl ToolProvider for Remote {
+impl ToolProvider for RemoteTools {
     fn tools(&self) -> Vec<Arc<Tool>> {
         self.tools.clone()
     }

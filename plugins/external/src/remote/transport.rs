@@ -15,12 +15,12 @@ use serde_json::{Map, Value, json};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Origin, Reply, Transport, TransportBuilder, TransportOptions};
 
-use super::registrar::Turn;
-use crate::{calls::Lane, error::CallError, process::Process};
+use super::registrar::Registrar;
+use crate::{calls::CallKind, error::CallError, process::Process};
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, schemes: &[String]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, schemes: &[String]) {
     for scheme in schemes {
-        turn.add("transport", |it| &mut it.transport_builders, scheme, Arc::new(Remote(process.clone())) as _);
+        registrar.add("transport", |it| &mut it.transport_builders, scheme, Arc::new(Remote(process.clone())) as _);
     }
 }
 
@@ -53,12 +53,12 @@ impl Remote {
     fn exchange(&self, call: Call, origin: Option<Origin>) -> BoxFuture<'_, Result<Reply, Failure>> {
         async move {
             let malformed = || failure(CallError::Malformed);
-            let mut pieces = self.pieces(&call, origin.as_ref());
-            let head = pieces.try_next().await?.and_then(|head| Head::deserialize(head).ok()).ok_or_else(malformed)?;
+            let mut chunks = self.chunks(&call, origin.as_ref());
+            let head = chunks.try_next().await?.and_then(|head| Head::deserialize(head).ok()).ok_or_else(malformed)?;
             let status = StatusCode::from_u16(head.status).map_err(|_| malformed())?;
             let headers = HeaderMap::try_from(&head.headers).map_err(|_| malformed())?;
-            let body = pieces.map(move |piece| {
-                let bytes = piece?["body"].as_str().and_then(|body| BASE64_STANDARD.decode(body).ok());
+            let body = chunks.map(move |chunk| {
+                let bytes = chunk?["body"].as_str().and_then(|body| BASE64_STANDARD.decode(body).ok());
                 bytes.map(Bytes::from).ok_or_else(malformed)
             });
             Ok(Reply { status, headers, body: body.boxed() })
@@ -66,20 +66,20 @@ impl Remote {
         .boxed()
     }
 
-    fn pieces(&self, call: &Call, origin: Option<&Origin>) -> BoxStream<'static, Result<Value, Failure>> {
+    fn chunks(&self, call: &Call, origin: Option<&Origin>) -> BoxStream<'static, Result<Value, Failure>> {
         let headers =
             call.headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into())));
         let params = json!({
             "scheme": call.url.scheme(), "method": call.method.as_str(), "url": call.url.as_str(),
             "headers": headers.collect::<Map<_, _>>(), "body": BASE64_STANDARD.encode(&call.body),
         });
-        let (call, pieces) = self.0.call_in_pieces("transport.send", params, self.0.terms(Lane::Work, origin));
-        let next = stream::try_unfold((call.boxed(), pieces), |(mut call, mut pieces)| async {
+        let (call, chunks) = self.0.call_streaming("transport.send", params, self.0.options(CallKind::Other, origin));
+        let next = stream::try_unfold((call.boxed(), chunks), |(mut call, mut chunks)| async {
             tokio::select! {
                 biased;
-                Some((piece, acknowledge)) = pieces.recv() => {
+                Some((chunk, acknowledge)) = chunks.recv() => {
                     _ = acknowledge.send(Value::Null);
-                    Ok(Some((piece, (call, pieces))))
+                    Ok(Some((chunk, (call, chunks))))
                 }
                 ended = &mut call => ended.map(|_| None).map_err(failure),
             }

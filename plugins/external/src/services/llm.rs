@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use waypost_registry::{Completed, Completion, Host, Origin};
 
 use super::structured;
-use crate::{config::grants::Choices, error::Refusal, launch::Launch};
+use crate::{config::grants::Overrides, error::ServiceError, launch::Launch};
 
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 
@@ -15,7 +15,7 @@ const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 pub(crate) struct Request {
     messages: Vec<Value>,
     #[serde(flatten)]
-    choices: Choices,
+    overrides: Overrides,
     /// One of the plugin's own auxiliary tasks. The operator chooses its model, so it needs no grant.
     task: Option<String>,
     temperature: Option<f64>,
@@ -30,20 +30,20 @@ pub(crate) async fn complete(
     launch: &Launch,
     host: &dyn Host,
     origin: Origin,
-) -> Result<Value, Refusal> {
-    let Request { mut messages, choices, task, temperature, max_tokens, timeout, purpose, json: format } = request;
+) -> Result<Value, ServiceError> {
+    let Request { mut messages, overrides, task, temperature, max_tokens, timeout, purpose, json: format } = request;
     let (plugin, purpose) = (&*launch.name, format!("{:.100}", purpose.unwrap_or_default()));
-    launch.entry.llm.clone().unwrap_or_default().check(plugin, &choices, host).await?;
-    let Choices { provider, model, agent_id, profile } = choices;
+    launch.entry.llm.clone().unwrap_or_default().check(plugin, &overrides, host).await?;
+    let Overrides { provider, model, agent_id, profile } = overrides;
     let model = match task {
         None => model,
         Some(_) if provider.is_some() || model.is_some() => {
-            return Err(Refusal::Invalid("give a task, or a provider and a model, but not both".to_owned()));
+            return Err(ServiceError::Invalid("give a task, or a provider and a model, but not both".to_owned()));
         }
         Some(task) if host.registries().auxiliary_tasks.plugin_of(&task).is_some_and(|owner| **owner == *plugin) => {
             Some(format!("aux:{task}"))
         }
-        Some(task) => return Err(Refusal::NotGranted(format!("the plugin {plugin} has no task `{task:.64}`"))),
+        Some(task) => return Err(ServiceError::NotGranted(format!("the plugin {plugin} has no task `{task:.64}`"))),
     };
     let validator = if let Some(format) = &format { Some(format.validator().await?) } else { None };
     let response_format = format.as_ref().map(|format| format.ask_for(&mut messages));

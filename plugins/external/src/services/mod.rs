@@ -11,7 +11,7 @@ use tokio::{
 };
 use waypost_registry::{Caller, Host, Origin};
 
-use crate::{calls::Calls, error::Refusal, host_slot::HostSlot, launch::Launch};
+use crate::{calls::Calls, error::ServiceError, host_slot::HostSlot, launch::Launch};
 
 /// A request is made on behalf of whoever made the call that it names as its `parent`, and ends with that call's time.
 pub(crate) async fn serve(
@@ -20,16 +20,16 @@ pub(crate) async fn serve(
     calls: &Calls,
     launch: &Launch,
     host: &HostSlot,
-) -> Result<Value, Refusal> {
+) -> Result<Value, ServiceError> {
     let id = Option::<u64>::deserialize(&params["parent"])?;
-    let parent = id.map(|id| calls.open(id).ok_or(Refusal::Ended)).transpose()?;
-    let (origin, pieces, deadline) = match parent {
-        Some((terms, deadline)) => (terms.origin, terms.pieces, deadline),
+    let parent = id.map(|id| calls.get(id).ok_or(ServiceError::Ended)).transpose()?;
+    let (origin, chunks, deadline) = match parent {
+        Some((options, deadline)) => (options.origin, options.chunks, deadline),
         None => (None, None, Instant::now() + launch.entry.timeout),
     };
     let as_plugin = |origin| Origin { plugin: Some(launch.name.as_str().into()), ..origin };
     let origin = origin.map(as_plugin);
-    let host = host.get().ok_or(Refusal::NoHost);
+    let host = host.get().ok_or(ServiceError::NoHost);
 
     let work = async {
         match method {
@@ -39,7 +39,7 @@ pub(crate) async fn serve(
                 llm::complete(serde_json::from_value(params)?, launch, &*host, origin).await
             }
             "tool.dispatch" => {
-                let origin = origin.ok_or(Refusal::NoParent)?;
+                let origin = origin.ok_or(ServiceError::NoParent)?;
                 let Dispatch { name, arguments } = serde_json::from_value(params)?;
                 Ok(host?.call_tool(&name, arguments.into(), &origin).await?.to_json())
             }
@@ -49,22 +49,23 @@ pub(crate) async fn serve(
                 Ok(origin.is_some_and(|origin| host.inject(&origin, role, &content)).into())
             }
             "emit" => {
-                let (id, pieces) = id.zip(pieces).ok_or(Refusal::Invalid("this call takes no pieces".to_owned()))?;
+                let (id, chunks) =
+                    id.zip(chunks).ok_or(ServiceError::Invalid("this call takes no pieces".to_owned()))?;
                 let (acknowledge, acknowledged) = oneshot::channel();
-                pieces.send((params, acknowledge)).await.map_err(|_| Refusal::Ended)?;
-                calls.extend(id);
-                acknowledged.await.map_err(|_| Refusal::Ended)
+                chunks.send((params, acknowledge)).await.map_err(|_| ServiceError::Ended)?;
+                calls.reset_deadline(id);
+                acknowledged.await.map_err(|_| ServiceError::Ended)
             }
-            _ => Err(Refusal::UnknownMethod(method.to_owned())),
+            _ => Err(ServiceError::UnknownMethod(method.to_owned())),
         }
     };
-    timeout_at(deadline, work).await.unwrap_or(Err(Refusal::Ended))
+    timeout_at(deadline, work).await.unwrap_or(Err(ServiceError::Ended))
 }
 
 /// For a model call that has no caller. Once there are keys, it could be a key's way round its budget.
-fn as_operator(launch: &Launch, host: &dyn Host) -> Result<Origin, Refusal> {
+fn as_operator(launch: &Launch, host: &dyn Host) -> Result<Origin, ServiceError> {
     if host.needs_key() && !launch.entry.llm.as_ref().is_some_and(|grants| grants.allow_as_operator) {
-        return Err(Refusal::NotGranted(format!(
+        return Err(ServiceError::NotGranted(format!(
             "this call to a model has no caller to pay for it; start the thread under contextvars.copy_context(), or \
              set plugins.entries.{}.llm.allow_as_operator: true",
             launch.name

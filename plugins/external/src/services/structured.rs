@@ -4,7 +4,7 @@ use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::Refusal;
+use crate::error::ServiceError;
 
 #[derive(Deserialize)]
 pub(super) struct Format {
@@ -30,12 +30,12 @@ impl Format {
     }
 
     /// Fails before anything is spent on a schema that nothing can be checked against.
-    pub(super) async fn validator(&self) -> Result<Validator, Refusal> {
+    pub(super) async fn validator(&self) -> Result<Validator, ServiceError> {
         let schema = self.schema.clone().unwrap_or(Value::Bool(true));
         let built =
             tokio::task::spawn_blocking(move || jsonschema::validator_for(&schema).map_err(|it| it.to_string()));
         let built = built.await.unwrap_or_else(|error| Err(error.to_string()));
-        built.map_err(|why| Refusal::Invalid(format!("the JSON schema cannot be used: {why}")))
+        built.map_err(|why| ServiceError::Invalid(format!("the JSON schema cannot be used: {why}")))
     }
 }
 
