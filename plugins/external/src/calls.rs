@@ -18,7 +18,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     time::{Instant, timeout_at},
 };
-use waypost_registry::{HookPoint, Origin};
+use waypost_registry::Origin;
 
 use crate::error::CallError;
 
@@ -43,6 +43,7 @@ pub(crate) type Chunk = (Value, oneshot::Sender<Value>);
 
 #[derive(Clone)]
 pub(crate) struct CallOptions {
+    pub(crate) method: &'static str,
     pub(crate) kind: CallKind,
     /// `None` for a call that serves no one caller, such as the fetch of a credential.
     pub(crate) origin: Option<Origin>,
@@ -50,11 +51,16 @@ pub(crate) struct CallOptions {
     pub(crate) timeout: Duration,
     pub(crate) chunks: Option<mpsc::Sender<Chunk>>,
     /// The hook being called, if any, to name it in the log.
-    pub(crate) hook: Option<HookPoint>,
+    pub(crate) name: String,
+}
+
+impl CallOptions {
+    pub(crate) fn new(method: &'static str, kind: CallKind, timeout: Duration) -> Self {
+        Self { method, kind, timeout, origin: None, chunks: None, name: method.to_owned() }
+    }
 }
 
 struct Pending {
-    method: &'static str,
     options: CallOptions,
     deadline: Instant,
     answer: oneshot::Sender<Result<Value, CallError>>,
@@ -76,20 +82,15 @@ impl Calls {
         (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), semaphores, outbox }), lines)
     }
 
-    pub(crate) async fn call(
-        &self,
-        method: &'static str,
-        params: impl Serialize,
-        options: CallOptions,
-    ) -> Result<Value, CallError> {
+    pub(crate) async fn call(&self, options: CallOptions, params: impl Serialize) -> Result<Value, CallError> {
         let (late, mut deadline) = (CallError::Timeout(options.timeout), Instant::now() + options.timeout);
-        let (id, line, permits) = self.request(method, params);
+        let (id, line, permits) = self.request(options.method, params);
         let permits = if options.kind == CallKind::Hook { permits.min(MAX_PERMITS_PER_HOOK) } else { permits };
-        let permits =
-            timeout_at(deadline, self.semaphores[options.kind as usize].clone().acquire_many_owned(permits)).await;
+        let semaphore = self.semaphores[options.kind as usize].clone();
+        let permits = timeout_at(deadline, semaphore.acquire_many_owned(permits)).await;
         let permits = permits.map_err(|_| late.clone())?.map_err(|_| ended())?;
         let (answer, mut answered) = oneshot::channel();
-        self.send(id, line, Pending { method, options, deadline, answer, _permits: permits })?;
+        self.send(id, line, Pending { options, deadline, answer, _permits: permits })?;
         let _cancel = CancelOnDrop(self, id);
         loop {
             if let Ok(answer) = timeout_at(deadline, &mut answered).await {
@@ -100,13 +101,14 @@ impl Calls {
     }
 
     /// For a call whose answer nobody wants. Says whether there was room for it.
-    pub(crate) fn notify(&self, method: &'static str, params: impl Serialize, options: CallOptions) -> bool {
-        let (id, line, permits) = self.request(method, params);
-        let Ok(permits) = self.semaphores[options.kind as usize].clone().try_acquire_many_owned(permits) else {
+    pub(crate) fn notify(&self, options: CallOptions, params: impl Serialize) -> bool {
+        let (id, line, permits) = self.request(options.method, params);
+        let semaphore = self.semaphores[options.kind as usize].clone();
+        let Ok(permits) = semaphore.try_acquire_many_owned(permits) else {
             return false;
         };
         let (deadline, answer) = (Instant::now() + options.timeout, oneshot::channel().0);
-        self.send(id, line, Pending { method, options, deadline, answer, _permits: permits }).is_ok()
+        self.send(id, line, Pending { options, deadline, answer, _permits: permits }).is_ok()
     }
 
     /// The ids of the calls in this lane that have been past their time for so long.
@@ -125,11 +127,6 @@ impl Calls {
     /// The terms and the deadline of a call that is still open.
     pub(crate) fn get(&self, id: u64) -> Option<(CallOptions, Instant)> {
         self.pending().get(&id).map(|call| (call.options.clone(), call.deadline))
-    }
-
-    /// The name of the hook that an open call runs, or else its method.
-    pub(crate) fn name_of(&self, id: u64) -> Option<String> {
-        self.pending().get(&id).map(|call| call.options.hook.map_or(call.method.to_owned(), HookPoint::name))
     }
 
     pub(crate) fn reset_deadline(&self, id: u64) {
@@ -156,7 +153,7 @@ impl Calls {
 
     pub(crate) fn close(&self, why: &str) {
         let mut pending = self.pending();
-        self.semaphores.iter().for_each(|kind| kind.close());
+        self.semaphores.iter().for_each(|semaphore| semaphore.close());
         pending.drain().for_each(|(_, call)| _ = call.answer.send(Err(CallError::Down(why.to_owned()))));
     }
 

@@ -75,10 +75,7 @@ impl KnownHooks {
             return Ok(());
         }
         let written = serde_json::to_vec_pretty(&stored).map_err(io::Error::from);
-        written.and_then(|bytes| write_private(&self.file, &bytes)).map_err(|error| {
-            problem(format!(
-                "cannot be written, so after a restart only its manifest tells what a plugin guards: {error}"
-            ))
-        })
+        let why = "cannot be written, so after a restart only its manifest tells what a plugin guards";
+        written.and_then(|bytes| write_private(&self.file, &bytes)).map_err(|error| problem(format!("{why}: {error}")))
     }
 }

@@ -75,8 +75,7 @@ impl Launch {
         let code = code.filter(|(file, _)| CODE_ENDINGS.iter().any(|ending| file.ends_with(ending)));
         let files = code.map(|(_, file)| file).chain(Some(program.clone()).filter(|program| program.is_absolute()));
         let module = name.split_once('.').map(|(module, _)| plugins_folder(&config.home).join(format!("{module}.py")));
-        let files = files.chain(module);
-        let changed_at = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+        let changed_at = files.chain(module).filter_map(|file| file.metadata().ok()?.modified().ok()).max();
         let in_profiles = home.parent().is_some_and(|parent| parent.ends_with("profiles"));
         let log_prompts = config.settings.ledger.prompts;
         let init_params = json!({

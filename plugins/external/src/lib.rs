@@ -7,7 +7,6 @@ mod calls;
 mod cli;
 mod config;
 mod discovery;
-mod enabled;
 mod error;
 mod host_slot;
 mod known_hooks;
@@ -25,7 +24,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{CliCommand, Host, Plugin, Registries};
 
-use crate::{cli::PluginsCommand, config::unused_keys, enabled::Missing, error::place_of, loader::Loader};
+use crate::{cli::PluginsCommand, config::unused_keys, loader::Loader};
 
 pub struct External {
     /// The names of the plugins that are built in, for listings.
@@ -49,22 +48,9 @@ impl Plugin for External {
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        self.loader.error().map_or(Ok(()), Err)?;
-        let loaded = self.loader.loaded();
-        for plugin in &loaded.plugins {
-            let more = remote::register(plugin, config, registries);
-            let warnings = plugin.failure().into_iter().chain(plugin.warnings.iter().cloned()).chain(more);
-            registries
-                .warnings
-                .extend(warnings.map(|message| Problem { place: place_of(&plugin.found.name), message }));
-        }
-        for Missing { name, entry, expected_hooks } in &loaded.missing {
-            registries.credit_to(name);
-            let message = "it is enabled but not installed; install it, or run `waypost plugins disable` on it";
-            let blocking = remote::hooks::register_missing_guards(registries, name, entry, expected_hooks);
-            let warnings = [message.to_owned()].into_iter().chain(blocking);
-            registries.warnings.extend(warnings.map(|message| Problem { place: place_of(name), message }));
-        }
+        let loaded = self.loader.loaded()?;
+        loaded.plugins.iter().for_each(|plugin| remote::register(plugin, config, registries));
+        loaded.missing.iter().for_each(|plugin| remote::register_missing(plugin, registries));
         registries.warnings.extend(loaded.save_error.clone());
         let warnings = unused_keys::warnings(config).into_iter();
         registries.warnings.extend(warnings.map(|message| Problem { place: Place::default(), message }));

@@ -6,42 +6,84 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use waypost_config::{Config, ConfigError};
+use waypost_config::{Config, ConfigError, Problem};
+use waypost_registry::HookPoint;
 
 use crate::{
     config::{entry::Entry, settings::Settings},
-    discovery::{self},
-    enabled::{Enabled, Missing, PluginSet},
+    discovery::{self, Discovered},
+    error::CallError,
     host_slot::HostSlot,
     known_hooks::KnownHooks,
     launch::Launch,
     process::Process,
 };
 
+pub(crate) struct Enabled {
+    pub(crate) found: Discovered,
+    pub(crate) entry: Entry,
+    pub(crate) process: Option<Arc<Process>>,
+    /// Those that its manifest declares, and those of its last good start.
+    pub(crate) expected_hooks: Vec<HookPoint>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Enabled {
+    /// Why it does not work, if it doesn't.
+    pub(crate) fn failure(&self) -> Option<String> {
+        match self.process.as_ref().map(|process| process.calls()) {
+            Some(Err(CallError::Down(why))) => Some(why),
+            _ => self.found.manifest.error.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct PluginSet {
+    /// In the order of `plugins.enabled`.
+    pub(crate) plugins: Vec<Enabled>,
+    /// Enabled, but nowhere to be found.
+    pub(crate) missing: Vec<Missing>,
+    known_hooks: KnownHooks,
+    /// Why `known_hooks` could not be saved.
+    pub(crate) save_error: Option<Problem>,
+}
+
+pub(crate) struct Missing {
+    pub(crate) name: String,
+    pub(crate) entry: Entry,
+    /// Those that it had when it was last there.
+    pub(crate) expected_hooks: Vec<HookPoint>,
+}
+
 /// A process lives for as long as any registries hold it. So a reload that fails leaves the old ones running, and one
 /// that succeeds stops them after the last request that uses them.
 #[derive(Default)]
 pub(crate) struct Loader {
     pub(crate) host: HostSlot,
-    running: Mutex<Vec<Weak<Process>>>,
-    /// As the last `prepare` left it.
-    loaded: Mutex<Arc<PluginSet>>,
-    error: Mutex<Option<ConfigError>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    running: Vec<Weak<Process>>,
+    /// The result of the last load that succeeded.
+    loaded: Arc<PluginSet>,
+    /// Set if the last load failed.
+    error: Option<ConfigError>,
 }
 
 impl Loader {
     pub(crate) async fn load(&self, config: &Config) {
-        let started = self.start(config, &self.loaded()).await;
-        let kept = started.map(|loaded| *self.loaded.lock().unwrap_or_else(PoisonError::into_inner) = loaded.into());
-        *self.error.lock().unwrap_or_else(PoisonError::into_inner) = kept.err();
+        let before = self.state().loaded.clone();
+        let started = self.start(config, &before).await;
+        let mut state = self.state();
+        state.error = started.map(|loaded| state.loaded = loaded.into()).err();
     }
 
-    pub(crate) fn loaded(&self) -> Arc<PluginSet> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub(crate) fn error(&self) -> Option<ConfigError> {
-        self.error.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn loaded(&self) -> Result<Arc<PluginSet>, ConfigError> {
+        let state = self.state();
+        state.error.clone().map_or_else(|| Ok(state.loaded.clone()), Err)
     }
 
     async fn start(&self, config: &Config, before: &PluginSet) -> Result<PluginSet, ConfigError> {
@@ -93,12 +135,12 @@ impl Loader {
     }
 
     pub(crate) async fn stop(&self) {
-        let running: Vec<_> = self.running().drain(..).filter_map(|process| process.upgrade()).collect();
+        let running: Vec<_> = self.state().running.drain(..).filter_map(|process| process.upgrade()).collect();
         join_all(running.iter().map(|process| process.stop())).await;
     }
 
     fn keep_or_start(&self, launch: Launch) -> Arc<Process> {
-        let mut running = self.running();
+        let running = &mut self.state().running;
         running.retain(|process| process.strong_count() > 0);
         let same = running.iter().filter_map(Weak::upgrade).find(|process| *process.launch == launch);
         same.unwrap_or_else(|| {
@@ -108,8 +150,8 @@ impl Loader {
         })
     }
 
-    fn running(&self) -> MutexGuard<'_, Vec<Weak<Process>>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use futures_util::FutureExt;
 use waypost_config::{Config, nearest, set_plugin_enabled};
 use waypost_registry::{CliHost, CommandError};
 
@@ -33,18 +32,24 @@ impl CliContext<'_> {
     }
 
     pub(super) fn check_new_name(&self, name: &str) -> Result<(), CommandError> {
-        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        if !is_plain || name.len() > 64 {
-            return Err(bad_usage(format!(
-                "{name:?} cannot name a plugin; use up to 64 letters, digits, `-`, `_` and `.`"
-            )));
+        if !is_plain_name(name) || name.len() > 64 {
+            let advice = "use up to 64 letters, digits, `-`, `_` and `.`";
+            return Err(bad_usage(format!("{name:?} cannot name a plugin; {advice}")));
         }
         let folder = discovery::plugins_folder(&self.config.home).join(name);
         if self.find(name).is_ok() || self.bundled.contains(&name) || folder.symlink_metadata().is_ok() {
             return Err(format!("there is already a plugin `{name}`; update it, or remove it first").into());
         }
         Ok(())
+    }
+
+    pub(super) fn enable_or_disable(&self, name: &str, on: bool) -> Result<(), CommandError> {
+        match self.find(name) {
+            Ok(found) => self.set_enabled(found, on),
+            // A plugin that is no longer installed can still be disabled.
+            Err(_) if !on && self.settings.enabled().any(|it| it == name) => self.set_name_enabled(name, false),
+            Err(error) => self.set_enabled(&Discovered::by_dotted_path(name).ok_or(error)?, on),
+        }
     }
 
     pub(super) fn set_enabled(&self, found: &Discovered, on: bool) -> Result<(), CommandError> {
@@ -82,4 +87,9 @@ pub(super) fn print_line(text: &str) -> Result<(), CommandError> {
 pub(super) fn summary(found: &Discovered) -> String {
     let text = found.manifest.error.as_ref().or(found.manifest.description.as_ref());
     format!("{:.80}", text.and_then(|text| text.lines().next()).unwrap_or_default())
+}
+
+pub(super) fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

@@ -6,7 +6,7 @@ use url::Url;
 use waypost_config::write_private;
 use waypost_registry::{CommandError, Errands, Registries};
 
-use super::context::{CliContext, print_line};
+use super::context::{CliContext, is_plain_name, print_line};
 use crate::{
     discovery::{self, Discovered, installed::Installed, plugins_folder},
     error::bad_usage,
@@ -81,18 +81,14 @@ fn locate(source: &str) -> Result<String, CommandError> {
     if Path::new(source).is_dir() {
         return Ok(fs::canonicalize(source)?.to_string_lossy().into_owned());
     }
-    let is_word = |word: &str| {
-        word.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
     let host = source.split_once(':').and_then(|(login, _)| login.split_once('@'));
     match Url::parse(source).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh" | "file")) {
         Some(url) if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) => {
             Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper".to_owned()))
         }
         Some(url) => Ok(url.into()),
-        None if host.is_some_and(|(user, host)| is_word(user) && is_word(host)) => Ok(source.to_owned()),
-        None if source.split_once('/').is_some_and(|(user, repo)| is_word(user) && is_word(repo)) => {
+        None if host.is_some_and(|(user, host)| is_plain_name(user) && is_plain_name(host)) => Ok(source.to_owned()),
+        None if source.split_once('/').is_some_and(|(user, repo)| is_plain_name(user) && is_plain_name(repo)) => {
             Ok(format!("https://github.com/{}.git", source.trim_end_matches(".git")))
         }
         None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists".to_owned())),

@@ -8,7 +8,7 @@ use crate::{discovery::Discovered, error::place_of, loader::Loader};
 /// Warnings go to standard error as the host starts.
 pub(super) async fn print(ctx: &CliContext<'_>, loader: &Loader, as_json: bool) -> Result<(), CommandError> {
     let registries = ctx.host.host().await?.registries();
-    let loaded = loader.loaded();
+    let loaded = loader.loaded()?;
     let describe = |found: &Discovered| {
         let enabled = loaded.plugins.iter().find(|plugin| plugin.found.name == found.name);
         let status = match enabled.map(|plugin| (plugin.failure(), &plugin.process)) {

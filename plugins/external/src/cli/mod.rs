@@ -15,11 +15,7 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
 use self::context::CliContext;
-use crate::{
-    config::settings::Settings,
-    discovery::{self, Discovered},
-    loader::Loader,
-};
+use crate::{config::settings::Settings, discovery, loader::Loader};
 
 pub(crate) struct PluginsCommand {
     pub(crate) bundled: Vec<&'static str>,
@@ -62,15 +58,7 @@ impl CliCommand for PluginsCommand {
                 "update" => install::update(&ctx, text("NAME")).await,
                 "remove" => install::remove(&ctx, text("NAME")),
                 "new" => new::write(&ctx, text("NAME")),
-                // One that is gone can still be disabled.
-                "disable" if ctx.find(text("NAME")).is_err() && ctx.settings.enabled().any(|it| it == text("NAME")) => {
-                    ctx.set_name_enabled(text("NAME"), false)
-                }
-                _ => {
-                    let dotted = Discovered::by_dotted_path(text("NAME"));
-                    let found = ctx.find(text("NAME")).or_else(|error| dotted.as_ref().ok_or(error))?;
-                    ctx.set_enabled(found, command == "enable")
-                }
+                _ => ctx.enable_or_disable(text("NAME"), command == "enable"),
             }
         }
         .boxed_local()

@@ -76,7 +76,7 @@ impl Entry {
     pub(crate) fn blocks_on_failure(&self, point: HookPoint) -> bool {
         let choice = match &self.on_failure {
             FailurePolicy::All(choice) => Some(choice),
-            FailurePolicy::ByHook(overrides) => overrides.get(&point),
+            FailurePolicy::ByHook(choices) => choices.get(&point),
         };
         point.is_awaited() && choice.map_or(HookPoint::GUARDS.contains(&point), |choice| *choice == OnFailure::Block)
     }

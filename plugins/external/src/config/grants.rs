@@ -37,47 +37,34 @@ impl Grants {
     ];
 
     pub(crate) async fn check(&self, plugin: &str, overrides: &Overrides, host: &dyn Host) -> Result<(), ServiceError> {
-        let grant = |what, is_on, list| Grant { plugin, what, is_on, list };
-        let providers = grant("provider", self.allow_provider_override, &self.allowed_providers);
-        for (grant, chosen) in [
-            (grant("model", self.allow_model_override, &self.allowed_models), &overrides.model),
-            (grant("agent_id", self.allow_agent_id_override, &self.allowed_agent_ids), &overrides.agent_id),
-            (grant("profile", self.allow_profile_override, &self.allowed_profiles), &overrides.profile),
+        let check = |what: &str, is_on: bool, list: &Option<Vec<String>>, chosen: &str| {
+            let matches = |allowed: &String| allowed == "*" || allowed.trim().eq_ignore_ascii_case(chosen);
+            let advice = match (is_on, list.as_ref().is_none_or(|list| list.iter().any(matches))) {
+                (true, true) => return Ok(()),
+                (true, false) => format!("add it to plugins.entries.{plugin}.llm.allowed_{what}s"),
+                (false, _) => format!("set plugins.entries.{plugin}.llm.allow_{what}_override: true"),
+            };
+            let message = format!("the plugin {plugin} may not choose the {what} `{chosen:.100}`; {advice}");
+            Err(ServiceError::NotGranted(message))
+        };
+        for (what, is_on, list, chosen) in [
+            ("model", self.allow_model_override, &self.allowed_models, &overrides.model),
+            ("agent_id", self.allow_agent_id_override, &self.allowed_agent_ids, &overrides.agent_id),
+            ("profile", self.allow_profile_override, &self.allowed_profiles, &overrides.profile),
         ] {
-            chosen.iter().try_for_each(|chosen| grant.check(chosen))?;
+            chosen.iter().try_for_each(|chosen| check(what, is_on, list, chosen))?;
         }
+        let check_provider = |id: &str| check("provider", self.allow_provider_override, &self.allowed_providers, id);
 
         // A model's name can be a prefix, a route or an alias, so what counts is where it leads.
         let (provider, model) = (overrides.provider.as_deref(), overrides.model.as_deref());
         let usual = match (provider, model) {
             (None, None) => return Ok(()),
             (None, Some(_)) => host.resolve(None, None).await.unwrap_or_default(),
-            (Some(provider), _) if !providers.is_on => return providers.check(provider),
+            (Some(provider), _) if !self.allow_provider_override => return check_provider(provider),
             (Some(_), _) => Vec::new(),
         };
         let reached = host.resolve(provider, model).await?;
-        reached.iter().filter(|it| !usual.contains(it)).try_for_each(|[provider, _]| providers.check(provider))
-    }
-}
-
-struct Grant<'a> {
-    plugin: &'a str,
-    what: &'a str,
-    is_on: bool,
-    list: &'a Option<Vec<String>>,
-}
-
-impl Grant<'_> {
-    fn check(&self, chosen: &str) -> Result<(), ServiceError> {
-        let Self { plugin, what, is_on, list } = self;
-        let is_listed = |list: &Vec<String>| list.iter().any(|it| it == "*" || it.trim().eq_ignore_ascii_case(chosen));
-        let advice = match (is_on, list.as_ref().is_none_or(is_listed)) {
-            (true, true) => return Ok(()),
-            (true, false) => format!("add it to plugins.entries.{plugin}.llm.allowed_{what}s"),
-            (false, _) => format!("set plugins.entries.{plugin}.llm.allow_{what}_override: true"),
-        };
-        Err(ServiceError::NotGranted(format!(
-            "the plugin {plugin} may not choose the {what} `{chosen:.100}`; {advice}"
-        )))
+        reached.iter().filter(|it| !usual.contains(it)).try_for_each(|[provider, _]| check_provider(provider))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use waypost_config::{Config, nearest};
 use waypost_registry::HookPoint;
@@ -17,27 +17,23 @@ const ENTRY_KEYS: [&str; 6] =
 /// The entries' keys that have no effect. Any key of an entry may be the plugin's own, so there only a near miss of
 /// ours is pointed out.
 pub(crate) fn warnings(config: &Config) -> Vec<String> {
-    type Names = BTreeMap<String, IgnoredAny>;
-    #[derive(Default, Deserialize)]
-    struct Section {
-        entries: Option<Names>,
-    }
     let settings = Settings::read(config).unwrap_or_default();
-    let entries = config.section::<Section>("plugins").unwrap_or_default().entries.unwrap_or_default();
-    let lacking: Vec<_> = settings.enabled().filter(|name| !entries.contains_key(*name)).collect();
-    let idle = entries.keys().filter(|name| !settings.enabled().any(|enabled| enabled == *name));
-    let mut warnings = near_misses("plugins.entries", idle, &lacking);
+    let entries: BTreeMap<String, IgnoredAny> =
+        config.setting(&["plugins", "entries"]).ok().flatten().unwrap_or_default();
+    let without_entry: Vec<_> = settings.enabled().filter(|name| !entries.contains_key(*name)).collect();
+    let unused = entries.keys().filter(|name| !settings.enabled().any(|enabled| enabled == *name));
+    let mut warnings = near_misses("plugins.entries", unused, &without_entry);
     for name in settings.enabled() {
         let (path, written) = (format!("plugins.entries.{name}"), entry::<Value>(config, name).ok().flatten());
         let written = written.unwrap_or_default();
         warnings.extend(near_misses(&path, keys(&written), &ENTRY_KEYS));
-        let grants = keys(&written["llm"]).filter(|key| !Grants::KEYS.contains(&key.as_str()));
-        warnings.extend(grants.map(|key| {
-            format!("{path}.llm: `{key:.64}` has no effect; the keys here are {}", Grants::KEYS.join(", "))
-        }));
-        let observers = keys(&written["on_failure"]).filter(|key| !hook_point(key).is_some_and(HookPoint::is_awaited));
-        warnings
-            .extend(observers.map(|key| format!("{path}.on_failure: `{key}` has no effect; no request waits for it")));
+        for key in keys(&written["llm"]).filter(|key| !Grants::KEYS.contains(&key.as_str())) {
+            let known = Grants::KEYS.join(", ");
+            warnings.push(format!("{path}.llm: `{key:.64}` has no effect; the keys here are {known}"));
+        }
+        for key in keys(&written["on_failure"]).filter(|key| !hook_point(key).is_some_and(HookPoint::is_awaited)) {
+            warnings.push(format!("{path}.on_failure: `{key}` has no effect; no request waits for it"));
+        }
     }
     warnings
 }

@@ -59,10 +59,7 @@ impl Manifest {
     }
 
     pub(crate) fn hooks(&self) -> impl Iterator<Item = HookPoint> {
-        [&self.provides_hooks, &self.provides_middleware, &self.hooks]
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|name| hook_point(name))
+        let lists = [&self.provides_hooks, &self.provides_middleware, &self.hooks];
+        lists.into_iter().flatten().flatten().filter_map(|name| hook_point(name))
     }
 }

@@ -37,17 +37,17 @@ pub(crate) enum Location {
 }
 
 impl Discovered {
+    fn new(name: &str, source: &'static str, location: Location) -> Self {
+        Self { name: name.to_owned(), source, location, manifest: Manifest::default() }
+    }
+
     /// A name such as `package.module.Class` says by itself where to look.
     pub(crate) fn by_dotted_path(name: &str) -> Option<Self> {
         let is_identifier = |part: &str| {
             part.starts_with(|c: char| !c.is_numeric()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
         };
-        (name.contains('.') && name.split('.').all(is_identifier)).then(|| Self {
-            name: name.to_owned(),
-            source: "dotted path",
-            location: Location::EntryPoint(name.to_owned()),
-            manifest: Manifest::default(),
-        })
+        let is_dotted = name.contains('.') && name.split('.').all(is_identifier);
+        is_dotted.then(|| Self::new(name, "dotted path", Location::EntryPoint(name.to_owned())))
     }
 
     pub(crate) fn folder(&self) -> Option<&Path> {
@@ -100,8 +100,7 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let path = env::split_paths(config.env.get("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute());
     for (file, program) in path.flat_map(|folder| children(&folder)) {
         if let Some(name) = file.strip_prefix(PROGRAM_PREFIX).filter(|_| program.is_file()) {
-            let (name, location) = (name.to_owned(), Location::Program(program));
-            found.push(Discovered { name, source: "path", location, manifest: Manifest::default() });
+            found.push(Discovered::new(name, "path", Location::Program(program)));
         }
     }
     found
@@ -114,13 +113,10 @@ async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    let found = |(name, target)| Discovered {
-        name,
-        source: "entry point",
-        location: Location::EntryPoint(target),
-        manifest: Manifest::default(),
-    };
-    points.into_iter().map(found).collect()
+    points
+        .into_iter()
+        .map(|(name, target)| Discovered::new(&name, "entry point", Location::EntryPoint(target)))
+        .collect()
 }
 
 fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {

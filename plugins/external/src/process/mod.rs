@@ -6,11 +6,10 @@ mod supervisor;
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
-use waypost_registry::Origin;
+use waypost_registry::{HookPoint, Origin};
 
 use self::supervisor::{State, Supervisor};
 use crate::{
@@ -58,6 +57,10 @@ impl Process {
         self.state.borrow().registration.as_ref().map(|(_, registration)| registration.clone())
     }
 
+    pub(crate) fn has_hook(&self, point: HookPoint) -> bool {
+        self.registration().is_some_and(|it| it.hook_points().any(|registered| registered == point))
+    }
+
     pub(crate) fn calls(&self) -> Result<Arc<Calls>, CallError> {
         self.state.borrow().calls.clone().unwrap_or_else(|| Err("it is starting".to_owned())).map_err(CallError::Down)
     }
@@ -69,23 +72,22 @@ impl Process {
         params: impl Serialize,
         origin: Option<&Origin>,
     ) -> Result<T, CallError> {
-        let answer = self.calls()?.call(method, params, self.options(CallKind::Other, origin)).await?;
+        let answer = self.calls()?.call(self.options(method, CallKind::Other, origin), params).await?;
         serde_json::from_value(answer).map_err(|_| CallError::Malformed)
     }
 
     /// A call whose answer comes in pieces, which are the caller's to read while it polls the call.
     pub(crate) fn call_streaming(
         &self,
-        method: &'static str,
-        params: Value,
         options: CallOptions,
+        params: Value,
     ) -> (impl Future<Output = Result<Value, CallError>> + use<>, mpsc::Receiver<Chunk>) {
         let (calls, (sender, chunks)) = (self.calls(), mpsc::channel(1));
-        (async move { calls?.call(method, params, CallOptions { chunks: Some(sender), ..options }).await }, chunks)
+        (async move { calls?.call(CallOptions { chunks: Some(sender), ..options }, params).await }, chunks)
     }
 
-    pub(crate) fn options(&self, kind: CallKind, origin: Option<&Origin>) -> CallOptions {
+    pub(crate) fn options(&self, method: &'static str, kind: CallKind, origin: Option<&Origin>) -> CallOptions {
         let timeout = if kind == CallKind::Hook { self.launch.entry.hook_timeout } else { self.launch.entry.timeout };
-        CallOptions { kind, origin: origin.cloned(), timeout, chunks: None, hook: None }
+        CallOptions { origin: origin.cloned(), ..CallOptions::new(method, kind, timeout) }
     }
 }

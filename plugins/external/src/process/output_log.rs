@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::{io::AsyncBufReadExt, time::Instant};
+use tokio::time::Instant;
 
 use crate::launch::Launch;
 

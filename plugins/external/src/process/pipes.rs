@@ -75,7 +75,8 @@ pub(super) async fn read(
                 let outcome = match error {
                     None => parse(result).map_err(|_| CallError::Malformed),
                     Some(error) => {
-                        let name = id.as_u64().and_then(|id| calls.name_of(id)).unwrap_or("unknown".to_owned());
+                        let call = id.as_u64().and_then(|id| calls.get(id));
+                        let name = call.map_or("unknown".to_owned(), |(options, _)| options.name);
                         let error = raised(&error, &name, launch);
                         output_log.report(&format!("{name}: {}", error.for_log()));
                         Err(error)

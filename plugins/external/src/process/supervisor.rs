@@ -56,14 +56,15 @@ impl Supervisor {
             let mut last_output = String::new();
             let Err(reason) = self.run_once(&mut last_output).await else { return };
             let why = format!("{reason} {last_output}").trim_end().to_owned();
+            let was_up = matches!(self.state.borrow().calls, Some(Ok(_)));
             // If it never came up, the flag is left over from the life before.
-            let has_hung = matches!(*self.state.borrow(), State { is_restarting: true, calls: Some(Ok(_)), .. });
+            let has_hung = was_up && self.state.borrow().is_restarting;
             if has_hung || started.elapsed() > MAX_BACKOFF {
                 backoff = MIN_BACKOFF;
             }
             tracing::warn!("plugin {} is down, and starts again in {backoff:?}: {why}", self.launch.name);
             // Every caller is told the reason, and the last line of a process that has served may quote one's prompt.
-            let why = if matches!(self.state.borrow().calls, Some(Ok(_))) { reason } else { why };
+            let why = if was_up { reason } else { why };
             self.state.send_modify(|state| (state.calls, state.is_restarting) = (Some(Err(why)), has_hung));
             select! {
                 () = sleep(backoff) => backoff = MAX_BACKOFF.min(backoff * 2),
@@ -111,14 +112,10 @@ impl Supervisor {
 
     /// Greets the process, watches it, and in the end takes leave.
     async fn supervise(&self, calls: &Arc<Calls>) -> Result<(), String> {
-        let options = |kind, timeout| CallOptions { kind, origin: None, timeout, chunks: None, hook: None };
-        let init_params = calls.call(
-            "initialize",
-            &self.launch.init_params,
-            options(CallKind::Other, self.launch.entry.start_timeout),
-        );
+        let options = CallOptions::new("initialize", CallKind::Other, self.launch.entry.start_timeout);
+        let initialize = calls.call(options, &self.launch.init_params);
         select! {
-            answer = init_params => self.publish(answer.map_err(|error| format!("it did not start: {error}"))?, calls)?,
+            answer = initialize => self.publish(answer.map_err(|error| format!("it did not start: {error}"))?, calls)?,
             () = self.stopped() => return Ok(()),
         }
         select! {
@@ -128,7 +125,7 @@ impl Supervisor {
             }
             () = self.stopped() => {}
         }
-        _ = calls.call("shutdown", json!({}), options(CallKind::Other, GRACE_PERIOD)).await;
+        _ = calls.call(CallOptions::new("shutdown", CallKind::Other, GRACE_PERIOD), json!({})).await;
         Ok(())
     }
 
@@ -136,9 +133,8 @@ impl Supervisor {
         if answer["protocol"] != PROTOCOL {
             return Err(format!("its answer to `initialize` must have \"protocol\": {PROTOCOL}"));
         }
-        let registration = serde_json::from_value(answer.clone());
-        let registration = registration
-            .map_err(|error| self.launch.sanitize(&format!("what it registers cannot be read: {error}")))?;
+        let unreadable = |error| self.launch.sanitize(&format!("what it registers cannot be read: {error}"));
+        let registration = serde_json::from_value(answer.clone()).map_err(unreadable)?;
         let (calls, registration) = (Some(Ok(calls.clone())), Some((answer.clone(), Arc::new(registration))));
         let old = self.state.send_replace(State { calls, registration, is_restarting: false });
         if old.calls.is_some() {
@@ -167,9 +163,8 @@ async fn until_hung(calls: &Calls) {
         let latest = calls.overdue(CallKind::Hook, Duration::ZERO).into_iter().max();
         if latest > pinged_after {
             pinged_after = latest;
-            let options =
-                CallOptions { kind: CallKind::Hook, origin: None, timeout: PING_TIMEOUT, chunks: None, hook: None };
-            if let Err(CallError::Timeout(_)) = calls.call("ping", json!({}), options).await {
+            let ping = CallOptions::new("ping", CallKind::Hook, PING_TIMEOUT);
+            if let Err(CallError::Timeout(_)) = calls.call(ping, json!({})).await {
                 return;
             }
         }

@@ -11,35 +11,15 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
-use super::registrar::Registrar;
-use crate::{
-    calls::{CallKind, CallOptions},
-    error::bad_usage,
-    process::Process,
-    registration::CommandSpec,
-};
+use super::adapter::Adapter;
+use crate::{calls::CallKind, error::bad_usage, process::Process, registration::CommandSpec};
 
 /// A person is there to interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-pub(super) fn register(
-    registrar: &mut Registrar<'_>,
-    process: &Arc<Process>,
-    slash: &[CommandSpec],
-    cli: &[CommandSpec],
-) {
-    let remote = |spec: &CommandSpec| Arc::new(RemoteCommand { process: process.clone(), spec: spec.clone() });
-    for spec in slash {
-        registrar.add("command", |it| &mut it.commands, &spec.name, remote(spec) as _);
-    }
-    for spec in cli {
-        registrar.add("subcommand", |it| &mut it.cli_commands, &spec.name, remote(spec) as _);
-    }
-}
-
-struct RemoteCommand {
-    process: Arc<Process>,
-    spec: CommandSpec,
+pub(super) struct RemoteCommand {
+    pub(super) process: Arc<Process>,
+    pub(super) spec: CommandSpec,
 }
 
 impl SlashCommand for RemoteCommand {
@@ -58,14 +38,15 @@ impl SlashCommand for RemoteCommand {
     }
 }
 
-impl LateCommand for RemoteCommand {
+impl LateCommand for Adapter {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
         async move {
-            let (name, folder) = (&self.spec.name, std::env::current_dir()?);
+            let (name, folder) = (&self.name, std::env::current_dir()?);
             let params = json!({"name": name, "arguments": arguments, "cwd": folder.to_string_lossy()});
             let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
-            let options = CallOptions { timeout: NO_TIMEOUT, ..self.process.options(CallKind::Other, Some(&origin)) };
-            let (call, mut chunks) = self.process.call_streaming("cli.run", params, options);
+            let mut options = self.process.options("cli.run", CallKind::Other, Some(&origin));
+            options.timeout = NO_TIMEOUT;
+            let (call, mut chunks) = self.process.call_streaming(options, params);
             let mut call = pin!(call);
             let status = loop {
                 tokio::select! {

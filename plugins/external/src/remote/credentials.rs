@@ -2,10 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::{
-    FutureExt,
-    future::{self, BoxFuture},
-};
+use futures_util::{FutureExt, future::BoxFuture};
 use http::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -15,25 +12,19 @@ use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Lease, Pooled, PooledSecret};
 
 use super::registrar::Registrar;
-use crate::{process::Process, registration::CredentialSourceSpec};
+use crate::{
+    process::Process,
+    registration::{CredentialSourceSpec, Registration},
+};
 
 const DEFAULT_TTL_SECONDS: f64 = 900.0;
 
-pub(super) fn register(
-    registrar: &mut Registrar<'_>,
-    process: &Arc<Process>,
-    identities: &[String],
-    sources: &[CredentialSourceSpec],
-) {
-    for name in identities {
-        registrar.add(
-            "auth provider",
-            |it| &mut it.auth_providers,
-            name,
-            Arc::new(CachedCredential::<HeaderMap>::new(process, name)) as _,
-        );
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, registration: &Registration) {
+    for name in &registration.auth_providers {
+        let provider = Arc::new(CachedCredential::<HeaderMap>::new(process, name));
+        registrar.add("auth provider", |it| &mut it.auth_providers, name, provider as _);
     }
-    for CredentialSourceSpec { name, provider } in sources {
+    for CredentialSourceSpec { name, provider } in &registration.credential_sources {
         let (label, key) = (format!("{}:{name}", process.launch.name), Arc::new(CachedCredential::new(process, name)));
         let source = Arc::new(Source { provider: provider.clone(), label: label.clone(), key });
         registrar.add("credential source", |it| &mut it.credential_pools, &label, source as _);
@@ -58,7 +49,7 @@ struct HeldByPlugin;
 
 impl Identity for HeldByPlugin {
     fn authorize<'a>(&'a self, _: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
-        future::ok(()).boxed()
+        async { Ok(()) }.boxed()
     }
 
     fn refresh(&self) -> bool {
@@ -99,9 +90,9 @@ impl<T: Clone + Send + 'static> CachedCredential<T> {
 impl Identity for CachedCredential<HeaderMap> {
     fn authorize<'a>(&'a self, call: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
         let read = |answer: &Value| {
-            let mut headers =
-                HeaderMap::try_from(&HashMap::<String, String>::deserialize(&answer["headers"]).ok()?).ok()?;
-            headers.values_mut().for_each(|value: &mut http::HeaderValue| value.set_sensitive(true));
+            let headers = HashMap::<String, String>::deserialize(&answer["headers"]).ok()?;
+            let mut headers: HeaderMap = HeaderMap::try_from(&headers).ok()?;
+            headers.values_mut().for_each(|value| value.set_sensitive(true));
             Some(headers)
         };
         self.get("auth.resolve", read).map(|headers| headers.map(|headers| call.headers.extend(headers))).boxed()

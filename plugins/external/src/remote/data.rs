@@ -15,10 +15,8 @@ pub(super) fn register_skills(registrar: &mut Registrar<'_>, skills: &[SkillSpec
     let found = &registrar.plugin.found;
     for SkillSpec { name, path, description } in skills {
         let path = found.folder().map_or_else(|| path.clone(), |folder| folder.join(path));
-        registrar
-            .registries
-            .skills
-            .add(format!("{}:{name}", found.name), Skill { description: description.clone(), path });
+        let skill = Skill { description: description.clone(), path };
+        registrar.registries.skills.add(format!("{}:{name}", found.name), skill);
     }
 }
 
@@ -26,9 +24,7 @@ pub(super) fn register_tasks(registrar: &mut Registrar<'_>, tasks: &[TaskSpec]) 
     for TaskSpec { name, timeout } in tasks {
         let name = name.to_ascii_lowercase();
         if registrar.registries.auxiliary_tasks.iter().any(|(_, task)| task.aliases.contains(&&*name)) {
-            registrar
-                .warnings
-                .push(format!("its auxiliary task `{name}` is left out, since another goes by that name"));
+            registrar.warn(format!("its auxiliary task `{name}` is left out, since another goes by that name"));
             continue;
         }
         let timeout = Duration::from_secs_f64(timeout.unwrap_or(60.0).clamp(1.0, 3600.0));
@@ -45,7 +41,7 @@ pub(super) fn register_models(registrar: &mut Registrar<'_>, providers: &[Provid
             }
         }
         match conflict(registrar, &spec) {
-            Some(why) => registrar.warnings.push(format!("its provider `{}` is left out: {why}", spec.id)),
+            Some(why) => registrar.warn(format!("its provider `{}` is left out: {why}", spec.id)),
             None => add_provider(registrar, spec),
         }
     }

@@ -1,9 +1,6 @@
-use std::{
-    future,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
@@ -11,39 +8,40 @@ use serde::Serialize;
 use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use super::registrar::Registrar;
+use super::registrar::{Registrar, warn};
 use crate::{
     calls::{CallKind, CallOptions, MAX_LATE_HOOKS},
     config::entry::Entry,
     error::CallError,
     process::Process,
+    registration::hook_point,
 };
 
-pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, point: HookPoint) {
-    let hook = Arc::new(RemoteHook { process: process.clone(), point, is_behind: false.into() });
-    let blocks_on_failure = registrar.plugin.entry.blocks_on_failure(point);
-    let name = format!("{}:{}", registrar.plugin.found.name, point.name());
-    registrar.registries.hooks.add(name, HookEntry { point, hook, blocks_on_failure });
+type Answers<'a> = BoxFuture<'a, Result<Vec<Value>, String>>;
+
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, names: &[String]) {
+    for name in names {
+        let Some(point) = hook_point(name) else {
+            registrar.warn(format!("Waypost has no hook `{name:.64}`, so it is never called"));
+            continue;
+        };
+        let hook = Arc::new(RemoteHook { process: process.clone(), point, is_behind: false.into() });
+        let entry = HookEntry { point, hook, blocks_on_failure: registrar.plugin.entry.blocks_on_failure(point) };
+        registrar.registries.hooks.add(format!("{}:{}", registrar.plugin.found.name, point.name()), entry);
+    }
 }
 
 /// Stands in for the guards that a plugin should have and has not registered, so that nothing gets through without
 /// them. Gives a warning for each.
-pub(crate) fn register_missing_guards(
-    registries: &mut Registries,
-    plugin: &str,
-    entry: &Entry,
-    points: &[HookPoint],
-) -> Vec<String> {
-    let register = |&point: &HookPoint| {
+pub(super) fn register_missing_guards(registries: &mut Registries, plugin: &str, entry: &Entry, points: &[HookPoint]) {
+    for &point in points.iter().filter(|point| entry.blocks_on_failure(**point)) {
         let name = point.name();
-        let absent = HookEntry { point, hook: Arc::new(MissingGuard), blocks_on_failure: true };
-        registries.hooks.add(format!("{plugin}:{name}"), absent);
-        format!(
-            "its guard `{name}` is not running, so all that it guards is blocked; to let that through, set \
-             plugins.entries.{plugin}.on_failure: allow"
-        )
-    };
-    points.iter().filter(|point| entry.blocks_on_failure(**point)).map(register).collect()
+        let guard = HookEntry { point, hook: Arc::new(MissingGuard), blocks_on_failure: true };
+        registries.hooks.add(format!("{plugin}:{name}"), guard);
+        let advice = format!("to let that through, set plugins.entries.{plugin}.on_failure: allow");
+        let message = format!("its guard `{name}` is not running, so all that it guards is blocked; {advice}");
+        warn(registries, plugin, &message);
+    }
 }
 
 struct RemoteHook {
@@ -63,8 +61,8 @@ impl RemoteHook {
         !self.process.launch.entry.blocks_on_failure(self.point)
     }
 
-    fn options(&self, kind: CallKind, origin: &Origin) -> CallOptions {
-        CallOptions { hook: Some(self.point), ..self.process.options(kind, Some(origin)) }
+    fn options(&self, method: &'static str, kind: CallKind, origin: &Origin) -> CallOptions {
+        CallOptions { name: self.point.name(), ..self.process.options(method, kind, Some(origin)) }
     }
 
     /// A restart because some call hung is not this request's fault, so it waits for the new process and asks again.
@@ -82,11 +80,7 @@ impl RemoteHook {
     async fn call(&self, arguments: &HookArguments, origin: &Origin) -> Result<Value, CallError> {
         self.process.restarted().await;
         let calls = self.process.calls()?;
-        if !self
-            .process
-            .registration()
-            .is_some_and(|registration| registration.hook_points().any(|point| point == self.point))
-        {
+        if !self.process.has_hook(self.point) {
             return Err(CallError::Down("it has started again without this hook".to_owned()));
         }
         // A hook that may be passed over should not make a caller wait again and again. A guard is always asked.
@@ -94,16 +88,12 @@ impl RemoteHook {
             return Err(CallError::Stalled);
         }
         let params = Params { name: self.point, arguments };
-        calls.call("hook.ask", params, self.options(CallKind::Hook, origin)).await
+        calls.call(self.options("hook.ask", CallKind::Hook, origin), params).await
     }
 }
 
 impl Hook for RemoteHook {
-    fn ask<'a>(
-        &'a self,
-        arguments: &'a HookArguments,
-        origin: &'a Origin,
-    ) -> BoxFuture<'a, Result<Vec<Value>, String>> {
+    fn ask<'a>(&'a self, arguments: &'a HookArguments, origin: &'a Origin) -> Answers<'a> {
         // The proxy logs an optional hook's error, and returns a guard's error to the caller.
         let describe = |error: CallError| if self.is_optional() { error.for_log() } else { error.to_string() };
         self.answers(arguments, origin).map(move |answers| answers.map_err(describe)).boxed()
@@ -111,10 +101,8 @@ impl Hook for RemoteHook {
 
     fn tell(&self, arguments: &HookArguments, origin: &Origin) {
         let params = Params { name: self.point, arguments };
-        let was_sent = self
-            .process
-            .calls()
-            .is_ok_and(|calls| calls.notify("hook.tell", params, self.options(CallKind::Observer, origin)));
+        let options = self.options("hook.tell", CallKind::Observer, origin);
+        let was_sent = self.process.calls().is_ok_and(|calls| calls.notify(options, params));
         if !self.is_behind.swap(!was_sent, Relaxed) && !was_sent {
             tracing::warn!("plugin {} is down or cannot keep up, and misses events", self.process.launch.name);
         }
@@ -124,12 +112,9 @@ impl Hook for RemoteHook {
 struct MissingGuard;
 
 impl Hook for MissingGuard {
-    fn ask<'a>(&'a self, _: &'a HookArguments, _: &'a Origin) -> BoxFuture<'a, Result<Vec<Value>, String>> {
-        future::ready(Err(
-            "the plugin is missing, has not started, or has not registered it; `waypost plugins list` says why"
-                .to_owned(),
-        ))
-        .boxed()
+    fn ask<'a>(&'a self, _: &'a HookArguments, _: &'a Origin) -> Answers<'a> {
+        let why = "the plugin is missing, has not started, or has not registered it; `waypost plugins list` says why";
+        async { Err(why.to_owned()) }.boxed()
     }
 
     fn tell(&self, _: &HookArguments, _: &Origin) {}

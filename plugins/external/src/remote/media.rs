@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -11,31 +11,29 @@ use waypost_providers::{
     AutoPick, Changes, Dialect, Failure, ProviderSpec,
     media::{MediaCall, MediaCodec, MediaOnly, MediaRequest, Part},
 };
-use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply};
 
 use super::{
+    adapter::Adapter,
     credentials::add_provider,
-    registrar::{Adapter, Registrar},
-    transport::{failure, side_call},
+    registrar::Registrar,
+    transport::{RemoteTransport, failure},
 };
 use crate::{error::CallError, process::Process, registration::MediaProviderSpec};
 
-pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, offered: &[MediaProviderSpec]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[MediaProviderSpec]) {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
-    offered.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
+    specs.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
     for (name, kinds) in providers {
         let scheme = format!("media-{name}");
         if let Some(why) = conflict(registrar.registries, name, &scheme) {
-            registrar.warnings.push(format!("its media provider `{name:.64}` is left out: {why}"));
+            registrar.warn(format!("its media provider `{name:.64}` is left out: {why}"));
             continue;
         }
-        let remote = Adapter::new(process, name);
         for kind in kinds {
             match registry(registrar.registries, kind) {
-                Some(registry) => registry.add(name, remote.clone()),
-                None => {
-                    registrar.warnings.push(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen"))
-                }
+                Some(registry) => registry.add(name, Adapter::new(process, name)),
+                None => registrar.warn(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen")),
             }
         }
         let spec = ProviderSpec {
@@ -49,7 +47,8 @@ pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, of
             ..ProviderSpec::default()
         };
         add_provider(registrar, spec);
-        registrar.registries.transport_builders.add(scheme, remote);
+        let builder = RemoteTransport::builder(process, |it, call, origin| make(it, call, origin).boxed());
+        registrar.registries.transport_builders.add(scheme, builder);
     }
 }
 
@@ -94,33 +93,12 @@ impl MediaCodec for Adapter {
     }
 }
 
-impl TransportBuilder for Adapter {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
-impl Transport for Adapter {
-    fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, Failure>> {
-        self.make(call, None)
-    }
-
-    fn send_for<'a>(&'a self, call: Call, origin: &'a Origin) -> BoxFuture<'a, Result<Reply, Failure>> {
-        self.make(call, Some(side_call(origin)))
-    }
-}
-
-impl Adapter {
-    fn make(&self, call: Call, origin: Option<Origin>) -> BoxFuture<'_, Result<Reply, Failure>> {
-        async move {
-            let malformed = || failure(CallError::Malformed);
-            let params: &RawValue = serde_json::from_slice(&call.body).map_err(|_| malformed())?;
-            let answer: Answer = self.process.call("media.make", params, origin.as_ref()).await.map_err(failure)?;
-            let content_type = HeaderValue::try_from(answer.content_type).map_err(|_| malformed())?;
-            let body = BASE64_STANDARD.decode(answer.body).map_err(|_| malformed())?;
-            let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type)]);
-            Ok(Reply { status: StatusCode::OK, headers, body: stream::iter([Ok(body.into())]).boxed() })
-        }
-        .boxed()
-    }
+async fn make(process: &Process, call: Call, origin: Option<Origin>) -> Result<Reply, Failure> {
+    let malformed = || failure(CallError::Malformed);
+    let params: &RawValue = serde_json::from_slice(&call.body).map_err(|_| malformed())?;
+    let answer: Answer = process.call("media.make", params, origin.as_ref()).await.map_err(failure)?;
+    let content_type = HeaderValue::try_from(answer.content_type).map_err(|_| malformed())?;
+    let body = BASE64_STANDARD.decode(answer.body).map_err(|_| malformed())?;
+    let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type)]);
+    Ok(Reply { status: StatusCode::OK, headers, body: stream::iter([Ok(body.into())]).boxed() })
 }

@@ -2,67 +2,81 @@
 //!
 //! Each kind is a field of [`Offer`] and a file here, with a `register` that adds its entries.
 
+mod adapter;
 mod commands;
-mod context;
 mod credentials;
 mod data;
-pub(crate) mod hooks;
+mod hooks;
 mod media;
-mod memory;
-mod platforms;
 mod registrar;
 mod tools;
 mod transport;
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use waypost_config::Config;
 use waypost_registry::Registries;
 
-use self::{hooks::register_missing_guards, registrar::Registrar};
+use self::{
+    adapter::Adapter,
+    commands::RemoteCommand,
+    registrar::{Registrar, warn},
+    transport::RemoteTransport,
+};
 use crate::{
-    enabled::Enabled,
+    loader::{Enabled, Missing},
     process::Process,
-    registration::{Registration, hook_point},
+    registration::Registration,
 };
 
-/// Gives what the operator should know of.
-pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) -> Vec<String> {
-    registries.credit_to(&plugin.found.name);
-    let mut registrar = Registrar { plugin, config, registries, warnings: Vec::new() };
-    data::register_models(&mut registrar, &plugin.found.manifest.providers, &plugin.found.manifest.model_metadata);
-    let mut absent = plugin.expected_hooks.clone();
-    if let Some((process, registration)) =
-        plugin.process.as_ref().and_then(|process| Some((process, process.registration()?)))
-    {
-        register_all(&registration, &mut registrar, process);
-        absent.retain(|point| !registration.hook_points().any(|offered| offered == *point));
+pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) {
+    let Enabled { found, entry, process, .. } = plugin;
+    registries.credit_to(&found.name);
+    let mut registrar = Registrar { plugin, config, registries };
+    plugin.failure().into_iter().chain(plugin.warnings.clone()).for_each(|warning| registrar.warn(warning));
+    data::register_models(&mut registrar, &found.manifest.providers, &found.manifest.model_metadata);
+    let mut missing = plugin.expected_hooks.clone();
+    if let Some((process, registration)) = process.as_ref().and_then(|it| Some((it, it.registration()?))) {
+        register_all(&mut registrar, process, &registration);
+        missing.retain(|point| !registration.hook_points().any(|registered| registered == *point));
     }
-    registrar.warnings.extend(register_missing_guards(
-        registrar.registries,
-        &plugin.found.name,
-        &plugin.entry,
-        &absent,
-    ));
-    registrar.warnings
+    hooks::register_missing_guards(registries, &found.name, entry, &missing);
 }
 
-fn register_all(registration: &Registration, registrar: &mut Registrar<'_>, process: &Arc<Process>) {
-    registrar.warnings.extend(registration.warnings.iter().take(20).map(|warning| process.launch.sanitize(warning)));
-    for name in &registration.hooks {
-        match hook_point(name) {
-            Some(point) => hooks::register(registrar, process, point),
-            None => registrar.warnings.push(format!("Waypost has no hook `{name:.64}`, so it is never called")),
-        }
-    }
+pub(crate) fn register_missing(Missing { name, entry, expected_hooks }: &Missing, registries: &mut Registries) {
+    registries.credit_to(name);
+    warn(registries, name, "it is enabled but not installed; install it, or run `waypost plugins disable` on it");
+    hooks::register_missing_guards(registries, name, entry, expected_hooks);
+}
+
+fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registration: &Registration) {
+    let adapter = |name: &str| Adapter::new(process, name);
+    registration.warnings.iter().take(20).for_each(|warning| registrar.warn(process.launch.sanitize(warning)));
+    hooks::register(registrar, process, &registration.hooks);
     tools::register(registrar, process, &registration.tools);
-    commands::register(registrar, process, &registration.commands, &registration.cli_commands);
-    credentials::register(registrar, process, &registration.auth_providers, &registration.credential_sources);
-    transport::register(registrar, process, &registration.transports);
-    platforms::register(registrar, process, &registration.platform_adapters);
-    memory::register(registrar, process, &registration.memory_providers);
+    for spec in &registration.commands {
+        let command = Arc::new(RemoteCommand { process: process.clone(), spec: spec.clone() });
+        registrar.add("command", |it| &mut it.commands, &spec.name, command as _);
+    }
+    for spec in &registration.cli_commands {
+        registrar.add("subcommand", |it| &mut it.cli_commands, &spec.name, adapter(&spec.name) as _);
+    }
+    credentials::register(registrar, process, registration);
+    for scheme in &registration.transports {
+        let builder = RemoteTransport::builder(process, |it, call, origin| transport::send(it, call, origin).boxed());
+        registrar.add("transport", |it| &mut it.transport_builders, scheme, builder);
+    }
+    for name in &registration.platform_adapters {
+        registrar.add("destination", |it| &mut it.platform_adapters, name, adapter(name) as _);
+    }
+    for name in &registration.memory_providers {
+        registrar.add("memory provider", |it| &mut it.memory, name, adapter(name) as _);
+    }
     media::register(registrar, process, &registration.media_providers);
-    context::register(registrar, process, &registration.context_engines);
+    for name in &registration.context_engines {
+        registrar.add("context engine", |it| &mut it.context_engines, name, adapter(name) as _);
+    }
     data::register_skills(registrar, &registration.skills);
     data::register_tasks(registrar, &registration.auxiliary_tasks);
     data::register_models(registrar, &registration.providers, &registration.model_metadata);

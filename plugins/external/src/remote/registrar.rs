@@ -1,46 +1,31 @@
 //! Shared by the adapters.
 
-use std::sync::Arc;
-
-use waypost_config::Config;
+use waypost_config::{Config, Problem};
 use waypost_registry::{Registries, Registry};
 
-use crate::{enabled::Enabled, process::Process};
-
-/// An entry that its process knows by name alone. Each kind's file implements that kind's trait for it.
-#[derive(Clone)]
-pub(super) struct Adapter {
-    pub(super) process: Arc<Process>,
-    pub(super) name: String,
-}
-
-impl Adapter {
-    pub(super) fn new(process: &Arc<Process>, name: &str) -> Arc<Self> {
-        Arc::new(Self { process: process.clone(), name: name.to_owned() })
-    }
-}
+use crate::{error::place_of, loader::Enabled};
 
 /// One plugin's turn at the registries.
 pub(super) struct Registrar<'a> {
     pub(super) plugin: &'a Enabled,
     pub(super) config: &'a Config,
     pub(super) registries: &'a mut Registries,
-    pub(super) warnings: Vec<String>,
 }
 
 impl Registrar<'_> {
     /// A plugin cannot put its own in the place of another's entry, such as the HTTPS transport.
-    pub(super) fn add<T>(
-        &mut self,
-        kind: &str,
-        registry: impl Fn(&mut Registries) -> &mut Registry<T>,
-        name: &str,
-        entry: T,
-    ) {
-        let registry = registry(self.registries);
-        match registry.plugin_of(name) {
-            Some(owner) => self.warnings.push(format!("its {kind} `{name}` is left out, since {owner} has that name")),
-            None => registry.add(name, entry),
+    pub(super) fn add<T>(&mut self, kind: &str, select: fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
+        match select(self.registries).plugin_of(name).cloned() {
+            Some(owner) => self.warn(format!("its {kind} `{name}` is left out, since {owner} has that name")),
+            None => select(self.registries).add(name, entry),
         }
     }
+
+    pub(super) fn warn(&mut self, message: String) {
+        warn(self.registries, &self.plugin.found.name, &message);
+    }
+}
+
+pub(super) fn warn(registries: &mut Registries, plugin: &str, message: &str) {
+    registries.warnings.push(Problem { place: place_of(plugin), message: message.to_owned() });
 }

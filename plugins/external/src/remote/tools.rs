@@ -8,21 +8,18 @@ use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 use super::registrar::Registrar;
 use crate::{process::Process, registration::ToolSpec};
 
-pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, offered: &[ToolSpec]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[ToolSpec]) {
     let taken: Vec<_> = registrar.registries.tool_providers.iter().flat_map(|(_, provider)| provider.tools()).collect();
     // An MCP server that is down lists no tools, but their names, and the grants for them, are still its own.
     let is_taken = |name: &str| name.starts_with("mcp__") || taken.iter().any(|tool| tool.name == name);
     let (plugin, mut tools) = (&process.launch.name, Vec::new());
-    for ToolSpec { name, description, parameters } in offered {
+    for ToolSpec { name, description, parameters } in specs {
         if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
-            registrar
-                .warnings
-                .push(format!("its tool {name:?} is left out; use up to 64 letters, digits, `_` and `-`"));
+            registrar.warn(format!("its tool {name:?} is left out; use up to 64 letters, digits, `_` and `-`"));
         } else if is_taken(name) && !registrar.plugin.entry.allow_tool_override {
             let advice = format!("set plugins.entries.{plugin}.allow_tool_override: true");
             registrar
-                .warnings
-                .push(format!("its tool `{name}` is left out; to let it replace the other of that name, {advice}"));
+                .warn(format!("its tool `{name}` is left out; to let it replace the other of that name, {advice}"));
         } else {
             let mut parameters = parameters.clone();
             parameters.entry("type").or_insert("object".into());

@@ -65,11 +65,9 @@ pub(crate) async fn serve(
 /// For a model call that has no caller. Once there are keys, it could be a key's way round its budget.
 fn as_operator(launch: &Launch, host: &dyn Host) -> Result<Origin, ServiceError> {
     if host.needs_key() && !launch.entry.llm.as_ref().is_some_and(|grants| grants.allow_as_operator) {
-        return Err(ServiceError::NotGranted(format!(
-            "this call to a model has no caller to pay for it; start the thread under contextvars.copy_context(), or \
-             set plugins.entries.{}.llm.allow_as_operator: true",
-            launch.name
-        )));
+        let grant = format!("plugins.entries.{}.llm.allow_as_operator: true", launch.name);
+        let advice = format!("start the thread under contextvars.copy_context(), or set {grant}");
+        return Err(ServiceError::NotGranted(format!("this call to a model has no caller to pay for it; {advice}")));
     }
     Ok(Origin::new(Caller::Operator))
 }
