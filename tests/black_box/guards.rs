@@ -1,4 +1,4 @@
-//! Safe by default.
+//! Default protections of the server: host and origin checks, keys, the listen address, and proxy loops.
 
 use http::Method;
 

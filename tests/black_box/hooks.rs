@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Answer, CHAIN, Home, Reply, Waypost, eventually};
 
-/// It offers the tool `echo` and `HOOKS`, and runs `ASK` for each of those. `swap A B` answers a request hook with
-/// the request, in which B has replaced A.
+/// A plugin template that registers the tool `TOOL` and the hooks `HOOKS`, and runs `ASK` for each hook call.
+/// `swap A B` answers a request hook with the same request, after replacing A with B.
 const SCRIPT: &str = r#"
 answer() { printf '{"id":%s,"result":%s}\n' "${id%%,*}" "$1"; }
 swap() {
@@ -33,7 +33,7 @@ fn install(home: &Home, name: &str, hooks: &[&str], ask: &str) {
     home.write(&format!("plugins/{name}/plugin.yaml"), "command: [/bin/sh, run.sh]\n");
 }
 
-/// With the plugin `kit`, which has only its tool, and the plugin `guard`.
+/// Makes a home with two plugins: `kit`, which has only a tool, and `guard`, which has the given hooks.
 async fn home(entry: &str, hooks: &[&str], ask: &str) -> Home {
     let home = Home::new(&config(entry)).await;
     install(&home, "kit", &[], ":");
@@ -50,7 +50,7 @@ async fn say(waypost: &Waypost, text: &str) -> Answer {
     waypost.send(json!({"messages": [{"role": "user", "content": text}]}), &[]).await
 }
 
-/// Of a request to a model, and of a call to a tool.
+/// Returns the HTTP statuses of a chat request and of a tool call.
 async fn statuses(waypost: &Waypost) -> [u16; 2] {
     [say(waypost, "hi").await.status, waypost.post("/v1/tools/kit", "{}", &[]).await.status]
 }
@@ -147,7 +147,7 @@ async fn a_hook_refuses_with_its_own_status_and_words_even_if_failures_are_allow
 
 #[tokio::test]
 async fn a_request_that_hangs_a_hook_fails_alone() {
-    // The first leaves one call unanswered. The second stops answering at all, until it is restarted.
+    // The first plugin leaves one call unanswered. The second stops answering altogether, until it is restarted.
     for (hang, restarts) in [(":", false), ("/bin/sleep 60", true)] {
         let ask = format!("case $line in *slow*) {hang} ;; *) swap 4111 card ;; esac");
         let waypost = home("hook_timeout: 4s", &["llm_request"], &ask).await.serve().await;

@@ -1,4 +1,4 @@
-//! Plugins that are data, or that speak the protocol from a shell script. The interop suite covers Python.
+//! Data-only plugins, and plugins written as shell scripts. The interop suite covers Python.
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{CHAIN, Home, Waypost, eventually};
 
-/// `START` runs first, and `CALL` for each call of the tool `echo`.
+/// A plugin template. Each test fills in `START`, which runs at startup, and `CALL`, which serves the tool `echo`.
 const SCRIPT: &str = r#"#!/bin/sh
 echo $$ > "$WAYPOST_HOME/pid"
 answer() { printf '{"id":%s,"result":%s}\r\n' "${id%%,*}" "$1"; }
@@ -46,7 +46,7 @@ async fn listed(home: &Home, name: &str) -> Value {
     plugins.as_array().unwrap().iter().find(|plugin| plugin["name"] == name).cloned().unwrap_or_default()
 }
 
-async fn ends(pid: &str) {
+async fn wait_for_exit(pid: &str) {
     let is_gone =
         async || fs::read_to_string(format!("/proc/{}/stat", pid.trim())).map_or(true, |it| it.contains(") Z "));
     eventually("the process's end", is_gone).await;
@@ -160,7 +160,7 @@ async fn junk_is_passed_over_and_a_fault_ends_in_a_restart() {
         assert_eq!(echo(&waypost).await["is_error"], true);
         assert_eq!(waypost.chat("ma", false).await.text(), "from a");
         waypost.printed(why).await;
-        ends(&first).await;
+        wait_for_exit(&first).await;
         eventually("an answer", async || echo(&waypost).await["result"] == "ok").await;
     }
 }
@@ -211,7 +211,7 @@ async fn a_reload_keeps_what_is_unchanged_and_stops_the_rest() {
     waypost.printed("config not reloaded").await;
     assert_eq!(echo(&waypost).await, first);
     waypost.write("config.yaml", "plugins: {enabled: []}");
-    ends(first["result"].as_str().unwrap()).await;
+    wait_for_exit(first["result"].as_str().unwrap()).await;
 }
 
 #[tokio::test]
@@ -220,8 +220,8 @@ async fn nothing_outlives_the_proxy_even_when_that_is_killed() {
     for signal in ["TERM", "KILL"] {
         let waypost = home(ENABLED, start, ":").await.serve().await;
         waypost.signal(signal).await;
-        ends(&waypost.read("pid")).await;
-        ends(&waypost.read("child")).await;
+        wait_for_exit(&waypost.read("pid")).await;
+        wait_for_exit(&waypost.read("child")).await;
     }
 }
 

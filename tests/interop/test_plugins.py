@@ -1,4 +1,4 @@
-"""The example plugins, Hermes Agent's own, and all that a Python plugin can register."""
+"""The example plugins, those that ship with Hermes Agent, and everything that a Python plugin can register."""
 
 import json
 import re

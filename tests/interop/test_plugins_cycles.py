@@ -1,4 +1,4 @@
-"""Python plugins around a persistent agent: a class with hooks, a memory provider and a destination."""
+"""Python plugins that a persistent agent uses: a class with hooks, a memory provider and a destination."""
 
 import json
 import shutil

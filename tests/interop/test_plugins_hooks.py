@@ -1,4 +1,4 @@
-"""Every hook for every client, and what a failing hook costs."""
+"""Every hook with every client, and the effect on requests when a hook fails."""
 
 import json
 import os
@@ -81,7 +81,7 @@ def test_the_hooks_of_a_tool_call_and_of_an_idle_session(mock, tmp_path):
         eventually("three hooks", lambda: len(heard(tmp_path)) == 3)
         assert [event["hook"] for event in heard(tmp_path)] == ["tool_request", "pre_tool_call", "post_tool_call"]
 
-        # A client's line breaks must not become the protocol's.
+        # Line breaks in a client's JSON must not split the message to the plugin.
         body = json.dumps({"messages": [{"role": "user", "content": "hi"}]}, indent=1).replace("\n", "\r\n")
         urlopen(Request(f"{waypost.url}/v1/chat/completions", body.encode(), {"x-waypost-session": "s1"})).close()
         eventually("the session's end", lambda: heard(tmp_path)[-1].get("reason") == "idle")

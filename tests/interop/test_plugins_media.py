@@ -1,4 +1,4 @@
-"""Media providers and context engines from a Python plugin. Two of the plugins are the manual's."""
+"""Media providers and context engines from a Python plugin. Two of the plugins are examples from the manual."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""A classifier that has no key and names no model: the host's answers, with its fallbacks and its ledger."""
+"""A classifier with no API key or model of its own. It uses the host's main model, fallbacks and ledger."""
 
 import json
 from typing import Any

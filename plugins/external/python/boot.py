@@ -1,8 +1,8 @@
-"""Makes the host's modules from the source that Waypost put in the environment, and runs them."""
+"""Loads the `waypost_host` modules from source that Waypost passes in an environment variable, and runs them."""
 
 import sys
 
-# `python -c` looks for modules in the current folder first, and that folder may be anyone's.
+# `python -c` imports from the current folder first. That folder is untrusted, so remove it from the path.
 sys.path[:] = [folder for folder in sys.path if folder]
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-# `python -c` looks for modules in the current folder first, and that folder may be anyone's.
+# `python -c` imports from the current folder first. That folder is untrusted, so remove it from the path.
 sys.path[:] = [folder for folder in sys.path if folder]
 
 

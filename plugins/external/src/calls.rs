@@ -1,7 +1,7 @@
-//! The calls that one process has yet to answer.
+//! Tracks the JSON-RPC calls that a plugin's process has not answered yet.
 //!
-//! A call keeps its place until it is answered, even after its caller has given up. So a plugin that falls behind is
-//! sent no more than it has room for, and one that hangs is noticed whether or not anyone still waits.
+//! A call holds its permits until it is answered, even if its caller has given up. This limits how much is sent to a
+//! slow plugin, and lets the supervisor notice a hang when nobody is waiting any more.
 
 use std::{
     collections::HashMap,
@@ -22,15 +22,15 @@ use waypost_registry::Origin;
 
 use crate::error::CallError;
 
-/// Each lane has this many places, and a long message takes several.
+/// The number of permits for each [`CallKind`]. A large message takes several.
 const PERMITS: usize = 512;
 const BYTES_PER_PERMIT: usize = 64 << 10;
-/// So that one long request whose hook hangs does not fill the lane.
+/// Keeps one large request whose hook hangs from taking all the hooks' permits.
 const MAX_PERMITS_PER_HOOK: u32 = PERMITS as u32 / 8;
-/// A process with so many hooks late is restarted. Until then a caller with so many skips its optional hooks.
+/// This many overdue hooks restart the process. Until then, a caller with this many skips the optional hooks.
 pub(crate) const MAX_LATE_HOOKS: usize = 4;
 
-/// A full lane holds up no other.
+/// Each kind has its own permits, so a backlog of one kind does not delay the others.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum CallKind {
     Hook,
@@ -38,19 +38,19 @@ pub(crate) enum CallKind {
     Other,
 }
 
-/// A part of an answer that comes before its end, and the way to acknowledge it.
+/// One part of a streamed answer, and the channel on which to acknowledge it.
 pub(crate) type Chunk = (Value, oneshot::Sender<Value>);
 
 #[derive(Clone)]
 pub(crate) struct CallOptions {
     pub(crate) method: &'static str,
     pub(crate) kind: CallKind,
-    /// `None` for a call that serves no one caller, such as the fetch of a credential.
+    /// The caller being served. `None` if there is none, as when a credential is fetched.
     pub(crate) origin: Option<Origin>,
-    /// Each piece starts it again.
+    /// Restarts with each chunk of a streamed answer.
     pub(crate) timeout: Duration,
     pub(crate) chunks: Option<mpsc::Sender<Chunk>>,
-    /// The hook being called, if any, to name it in the log.
+    /// What the log calls it: the hook's name, or else the method.
     pub(crate) name: String,
 }
 
@@ -75,7 +75,7 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    /// Also gives the lines to write to the process.
+    /// Also returns the queue of lines to write to the process.
     pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
         let (outbox, lines) = mpsc::channel(4 * PERMITS);
         let semaphores = std::array::from_fn(|_| Arc::new(Semaphore::new(PERMITS)));
@@ -100,7 +100,7 @@ impl Calls {
         }
     }
 
-    /// For a call whose answer nobody wants. Says whether there was room for it.
+    /// Sends a call without waiting for permits or for the answer. Returns false if the call was dropped.
     pub(crate) fn notify(&self, options: CallOptions, params: impl Serialize) -> bool {
         let (id, line, permits) = self.request(options.method, params);
         let semaphore = self.semaphores[options.kind as usize].clone();
@@ -111,7 +111,7 @@ impl Calls {
         self.send(id, line, Pending { options, deadline, answer, _permits: permits }).is_ok()
     }
 
-    /// The ids of the calls in this lane that have been past their time for so long.
+    /// Returns the ids of this kind's calls that are past their deadline by at least `by`.
     pub(crate) fn overdue(&self, kind: CallKind, by: Duration) -> Vec<u64> {
         let (now, pending) = (Instant::now(), self.pending());
         let overdue = pending.iter().filter(|(_, call)| call.options.kind == kind && call.deadline + by <= now);
@@ -124,7 +124,7 @@ impl Calls {
         late.filter(|call| call.options.origin.as_ref().is_some_and(|origin| origin.caller.owner() == owner)).count()
     }
 
-    /// The terms and the deadline of a call that is still open.
+    /// Returns the options and the deadline of an unanswered call.
     pub(crate) fn get(&self, id: u64) -> Option<(CallOptions, Instant)> {
         self.pending().get(&id).map(|call| (call.options.clone(), call.deadline))
     }
@@ -133,11 +133,11 @@ impl Calls {
         self.pending().entry(id).and_modify(|call| call.deadline = Instant::now() + call.options.timeout);
     }
 
-    /// Says whether there was such a call.
+    /// Delivers the answer to a call. Returns false if no call with that id is pending.
     pub(crate) fn finish(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
         let mut pending = self.pending();
         let Some(call) = pending.remove(&id) else { return false };
-        // Observers may take their turns one by one, so the wait in line does not count against them.
+        // A plugin may run observers one at a time, so time spent queued must not count towards their timeout.
         if call.options.kind == CallKind::Observer {
             let queued = pending.values_mut().filter(|other| other.options.kind == CallKind::Observer);
             let deadline = Instant::now() + call.options.timeout;
@@ -186,7 +186,7 @@ impl Calls {
     }
 }
 
-/// Tells the plugin when a caller leaves before the answer.
+/// Sends `cancel` to the plugin if the caller stops waiting before the answer arrives.
 struct CancelOnDrop<'a>(&'a Calls, u64);
 
 impl Drop for CancelOnDrop<'_> {
@@ -204,7 +204,7 @@ fn ended() -> CallError {
 
 fn line(message: &impl Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(message).unwrap_or_default();
-    // A client's own JSON is passed on as it was written, perhaps over many lines.
+    // A client's JSON is embedded unchanged and may contain line breaks, but a message must be one line.
     if line.contains(&b'\n') || line.contains(&b'\r') {
         line.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
     }

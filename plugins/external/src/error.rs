@@ -1,4 +1,4 @@
-//! Errors.
+//! The errors of calls to a plugin, of a plugin's requests to Waypost, and of the command line.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub(crate) enum CallError {
     Timeout(Duration),
     #[error("the plugin is not answering")]
     Stalled,
-    /// The plugin answered with an error. `message` may quote a prompt, so it is for the caller; `logged` is for the log.
+    /// The plugin returned an error. `message` is for the caller and may quote a prompt. `logged` is for the log.
     #[error("{message}")]
     Raised { message: String, logged: String },
     #[error("the plugin's answer has the wrong shape; see the plugin protocol")]
@@ -57,7 +57,7 @@ impl ServiceError {
             Self::NoHost | Self::Failed(_) => -32000,
         };
         let mut error = json!({"code": code, "message": self.to_string()});
-        // A provider's words may quote the prompt, so the plugin is given a form that is safe to log.
+        // A provider's error may quote the prompt, so the plugin also gets a summary that is safe to log.
         if let Self::Failed(ApiError { code, attempts: Some(_), .. }) = self {
             error["data"] = json!({"summary": code});
         }

@@ -1,10 +1,10 @@
-//! A shared handle to the host.
+//! A shared handle to the [`Host`], through which plugins call back into Waypost.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use waypost_registry::Host;
 
-/// Empty until there is a host, which the first plugins start before.
+/// Empty at first, because plugins start before the host is built.
 #[derive(Clone, Default)]
 pub(crate) struct HostSlot(Arc<Mutex<Slot>>);
 
@@ -23,7 +23,7 @@ impl HostSlot {
         slot.host = Some(host);
     }
 
-    /// Now, or as soon as there is a host.
+    /// Reloads the config now, or as soon as a host is attached.
     pub(crate) fn reload(&self) {
         let mut slot = self.lock();
         slot.wants_reload = true;

@@ -1,6 +1,6 @@
-//! The hooks that each plugin is known to have, kept in the home so that a guard is missed even after a restart.
+//! Records each plugin's hooks in the home, so that a missing guard still blocks after a restart.
 //!
-//! The file lies outside `plugins/`, since that folder may be the very thing that has gone.
+//! The file is outside `plugins/`, so that it survives the loss of that folder.
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf};
 
@@ -16,16 +16,16 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 struct Stored {
     version: u32,
-    /// The names of the awaited hooks, by the name under which the plugin is enabled.
+    /// The hooks that requests wait for, keyed by the plugin's name in `plugins.enabled`.
     plugins: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Default)]
 pub(crate) struct KnownHooks {
     file: PathBuf,
-    /// `None` if the file is there and cannot be read.
+    /// `None` if the file exists but cannot be read.
     on_disk: Option<Stored>,
-    /// What this process has learned, which counts even where the home cannot be written.
+    /// Hooks seen since Waypost started. They apply even if the file cannot be written.
     learned: BTreeMap<String, Vec<String>>,
 }
 
@@ -42,7 +42,7 @@ impl KnownHooks {
         Self { file, on_disk, learned: earlier.learned.clone() }
     }
 
-    /// With a file that cannot be read, any plugin might be any guard.
+    /// Returns the plugin's recorded hooks. If the file is unreadable, returns every guard, so as to fail closed.
     pub(crate) fn of(&self, plugin: &str) -> Vec<HookPoint> {
         let names = match (self.learned.get(plugin), &self.on_disk) {
             (Some(names), _) => Some(names),
@@ -61,7 +61,7 @@ impl KnownHooks {
         self.learned.insert(plugin.to_owned(), awaited.map(|point| point.name()).collect());
     }
 
-    /// Writes only if something has changed.
+    /// Writes the file, if its content has changed.
     pub(crate) fn save(&self) -> Result<(), Problem> {
         let problem = |message| Problem { place: Place(self.file.display().to_string()), message };
         let Some(on_disk) = &self.on_disk else {

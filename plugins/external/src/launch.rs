@@ -1,4 +1,4 @@
-//! How a plugin's process is started. A reload keeps a process for as long as this stays the same.
+//! Everything needed to start a plugin's process. A reload restarts the process only if its [`Launch`] has changed.
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, process::Stdio, time::SystemTime};
 
@@ -33,7 +33,7 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    /// `None` for a plugin that has no code.
+    /// Returns `None` for a data-only plugin.
     pub(crate) fn of(
         found: &Discovered,
         entry: &Entry,
@@ -42,7 +42,7 @@ impl Launch {
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
         let Discovered { name, location, manifest, .. } = found;
-        // A program's name is looked for on the path, and a path starts at the plugin's folder.
+        // A bare program name is looked up on `PATH`. A relative path is resolved from the plugin's folder.
         let locate = |program: &str| match (config.env.path(program), found.folder()) {
             (path, Some(folder)) if program.contains('/') => folder.join(path),
             (path, _) => path,
@@ -115,14 +115,14 @@ impl Launch {
         Ok((child.map_err(|error| format!("cannot run {}: {error}. {advice}", self.program.display()))?, lifeline))
     }
 
-    /// A plugin's words, fit for a log or an error.
+    /// Makes a plugin's text fit for a log or an error: masks secrets, replaces control characters, and truncates.
     pub(crate) fn sanitize(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         text.trim_end().chars().map(|c| if c.is_control() { ' ' } else { c }).take(2000).collect()
     }
 }
 
-/// Those that it was granted, and those that it declares and that are nobody else's.
+/// Returns the variables that the config grants the plugin, plus those in its manifest that hold no protected secret.
 fn own_variables<'a>(
     found: &'a Discovered,
     entry: &'a Entry,

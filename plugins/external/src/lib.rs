@@ -1,7 +1,7 @@
-//! Plugins that are not built in: folders of data, Hermes Agent's Python plugins, and programs in any language.
+//! External plugins: data-only folders, Hermes Agent's Python plugins, and programs in any language.
 //!
-//! `discover` finds them and `enabled` starts those that the config names. `process` keeps each one running, `remote`
-//! turns what it offers into registry entries, and `services` answers what it asks in return.
+//! `discovery` finds them, and `loader` starts the enabled ones. `process` keeps each one running, `remote` turns what
+//! it registers into registry entries, and `services` answers the requests that it sends to Waypost.
 
 mod calls;
 mod cli;
@@ -27,7 +27,7 @@ use waypost_registry::{CliCommand, Host, Plugin, Registries};
 use crate::{cli::PluginsCommand, config::unused_keys, loader::Loader};
 
 pub struct External {
-    /// The names of the plugins that are built in, for listings.
+    /// The names of the built-in plugins, for `waypost plugins list`.
     bundled: Vec<&'static str>,
     loader: Arc<Loader>,
 }

@@ -1,4 +1,4 @@
-//! Starts the enabled plugins.
+//! Starts the plugins that the config enables, and reuses their processes across reloads.
 
 use std::{
     path::Path,
@@ -23,13 +23,13 @@ pub(crate) struct Enabled {
     pub(crate) found: Discovered,
     pub(crate) entry: Entry,
     pub(crate) process: Option<Arc<Process>>,
-    /// Those that its manifest declares, and those of its last good start.
+    /// The hooks that its manifest declares, plus those recorded at its last successful start.
     pub(crate) expected_hooks: Vec<HookPoint>,
     pub(crate) warnings: Vec<String>,
 }
 
 impl Enabled {
-    /// Why it does not work, if it doesn't.
+    /// Returns why the plugin is not working, or `None` if it is.
     pub(crate) fn failure(&self) -> Option<String> {
         match self.process.as_ref().map(|process| process.calls()) {
             Some(Err(CallError::Down(why))) => Some(why),
@@ -42,7 +42,7 @@ impl Enabled {
 pub(crate) struct PluginSet {
     /// In the order of `plugins.enabled`.
     pub(crate) plugins: Vec<Enabled>,
-    /// Enabled, but nowhere to be found.
+    /// Plugins that are enabled but not installed.
     pub(crate) missing: Vec<Missing>,
     known_hooks: KnownHooks,
     /// Why `known_hooks` could not be saved.
@@ -52,12 +52,12 @@ pub(crate) struct PluginSet {
 pub(crate) struct Missing {
     pub(crate) name: String,
     pub(crate) entry: Entry,
-    /// Those that it had when it was last there.
+    /// The hooks recorded when it was last installed.
     pub(crate) expected_hooks: Vec<HookPoint>,
 }
 
-/// A process lives for as long as any registries hold it. So a reload that fails leaves the old ones running, and one
-/// that succeeds stops them after the last request that uses them.
+/// A process runs for as long as a set of registries refers to it. So a failed reload leaves the old processes running,
+/// and a successful one stops them after the last request that uses them.
 #[derive(Default)]
 pub(crate) struct Loader {
     pub(crate) host: HostSlot,
@@ -92,7 +92,7 @@ impl Loader {
         let mut enabled_as = Vec::new();
         let names: Vec<_> = settings.enabled().collect();
         let mut found = if names.is_empty() { Vec::new() } else { discovery::on_disk(config, &settings) };
-        // Asking Python for its packages takes a while.
+        // Listing Python's entry points is slow, so do it only if an enabled plugin was not found on disk.
         if !names.iter().all(|name| found.iter().any(|found| found.is_called(name))) {
             found = discovery::all(config, &settings).await;
         }
@@ -120,7 +120,8 @@ impl Loader {
             let registration = plugin.process.as_ref().and_then(|process| process.registration());
             let mut hooks = known.of(name);
             if let Some(registration) = registration {
-                // Code that is cut short still starts. So a guard is forgotten only where somebody has said so.
+                // A truncated source file can start and register no guard. So a recorded guard is dropped only if the
+                // manifest lists the hooks that remain, or `on_failure` allows it.
                 let is_listed = plugin.found.manifest.hooks().next().is_some();
                 hooks.retain(|point| known.is_readable() && !is_listed && plugin.entry.blocks_on_failure(*point));
                 hooks.extend(registration.hook_points());
@@ -155,7 +156,7 @@ impl Loader {
     }
 }
 
-/// Has the server reload when a plugin's files appear, so that a guard which is put back stops blocking.
+/// Reloads the server when a plugin's files appear, so that restoring a missing guard unblocks requests.
 fn watch_files(config: &Config, folder: &Path) {
     for file in ["plugin.yaml", "plugin.yml", "__init__.py"] {
         _ = config.read_and_follow(&folder.join(file));

@@ -1,14 +1,14 @@
-//! The Python host. Its source travels in the child's environment, so nothing is written to disk or installed.
+//! The program that runs Python plugins. Its source is passed in environment variables, so nothing is installed.
 
 use serde_json::json;
 
-/// What an interpreter needs to find its packages.
+/// The environment variables that an interpreter needs to find its packages.
 pub(crate) const VARIABLES: &[&str] = &["PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYENV_VERSION"];
 
 pub(crate) const RUN_HOST: &str = "import os; exec(os.environ.pop('WAYPOST_HOST_BOOT'))";
 pub(crate) const LIST_ENTRY_POINTS: &str = include_str!("../python/list_entry_points.py");
 
-/// Each imports only those before it.
+/// In load order: a module may import only those listed before it.
 const MODULES: [(&str, &str); 8] = [
     ("errors", include_str!("../python/waypost_host/errors.py")),
     ("rpc", include_str!("../python/waypost_host/rpc.py")),

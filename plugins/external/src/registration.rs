@@ -1,4 +1,4 @@
-//! What a plugin registers.
+//! What a plugin registers when it starts. See `docs/plugin-protocol.md` for the fields.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-"""Python plugins written for one test, and the calls that reach them."""
+"""Helpers that write a Python plugin for a test, and call it through Waypost."""
 
 import json
 import os

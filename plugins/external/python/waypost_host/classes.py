@@ -1,4 +1,4 @@
-"""A plugin that is just a class, whose methods are named for hooks."""
+"""Registers a plugin that is a class. Each method with the name of a hook becomes that hook."""
 
 from .context import PluginContext
 from .rpc import Function
@@ -7,19 +7,19 @@ HOOK_PREFIXES = ("on_", "pre_", "post_", "llm_request", "tool_request", "api_req
 
 
 def register_class(kind: type, ctx: PluginContext) -> None:
-    plugin = taking_what_it_names(kind)(ctx=ctx)
+    plugin = drop_unknown_arguments(kind)(ctx=ctx)
     hooks = [name for name in dir(plugin) if name.startswith(HOOK_PREFIXES) and callable(getattr(plugin, name))]
     for name in hooks:
-        ctx.register_hook(name, taking_what_it_names(getattr(plugin, name)))
+        ctx.register_hook(name, drop_unknown_arguments(getattr(plugin, name)))
     if hasattr(plugin, "register"):
         plugin.register(ctx)
     elif not hooks:
         raise TypeError(f"{kind.__name__} needs `register`, or a method named for a hook, such as `on_cycle_end`")
 
 
-def taking_what_it_names(function: Function) -> Function:
-    """Hooks have more arguments than a method is likely to want."""
-    # It is slow to import, and only classes need it.
+def drop_unknown_arguments(function: Function) -> Function:
+    """Wraps a function so that it gets only the keyword arguments in its signature, since hooks pass many more."""
+    # Imported here because it is slow to load, and only class plugins need it.
     import inspect
 
     parameters = inspect.signature(function).parameters

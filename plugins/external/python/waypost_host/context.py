@@ -1,4 +1,4 @@
-"""The `ctx` that a plugin's `register` is given."""
+"""The `ctx` object that is passed to a plugin's `register` function."""
 
 import json
 import os
@@ -9,39 +9,39 @@ from typing import Any
 
 from .errors import describe
 from .llm import PluginLlm
-from .rpc import Function, HostError, Json, Peer, finished
+from .rpc import Function, HostError, Json, Peer, run_if_async
 
-# A conversation here ends once, which is what Hermes Agent calls finalizing it.
+# Waypost's `on_session_end` fires once for a conversation, like Hermes Agent's `on_session_finalize`.
 HOOK_NAMES = {"on_session_finalize": "on_session_end"}
 
 
 class Registered:
-    """What goes to Waypost as the answer to `initialize`, and the functions that serve it."""
+    """What the plugin has registered: the answer to `initialize`, and the handler of each entry."""
 
     def __init__(self) -> None:
-        self.offer: dict[str, list[Any]] = defaultdict(list)
+        self.registration: dict[str, list[Any]] = defaultdict(list)
         self.model_metadata: dict[str, Json] = defaultdict(dict)
         self.hooks: dict[str, list[Function]] = defaultdict(list)
         self.handlers: dict[tuple[str, str], Any] = {}
 
     def add(self, kind: str, name: str, handler: Any, entry: Json | str) -> None:
         if (kind, name) in self.handlers:
-            self.offer["warnings"].append(f"it has `{name}` twice among its {kind}; the first counts")
+            self.registration["warnings"].append(f"it has `{name}` twice among its {kind}; the first counts")
             return
         self.handlers[kind, name] = handler
-        self.offer[kind].append(entry)
+        self.registration[kind].append(entry)
 
     def describe(self) -> Json:
-        return {"protocol": 1, **self.offer, "hooks": list(self.hooks), "model_metadata": self.model_metadata}
+        return {"protocol": 1, **self.registration, "hooks": list(self.hooks), "model_metadata": self.model_metadata}
 
 
 class PluginContext:
-    def __init__(self, peer: Peer, registered: Registered, greeting: Json) -> None:
+    def __init__(self, peer: Peer, registered: Registered, init_params: Json) -> None:
         self._peer, self._registered = peer, registered
-        described = {field: value or "" for field, value in greeting["manifest"].items()}
-        self.manifest = SimpleNamespace(**described, key=greeting["name"], path=greeting["folder"])
-        self.profile_name: str = greeting["profile"]
-        self.settings: Json = greeting["settings"]
+        described = {field: value or "" for field, value in init_params["manifest"].items()}
+        self.manifest = SimpleNamespace(**described, key=init_params["name"], path=init_params["folder"])
+        self.profile_name: str = init_params["profile"]
+        self.settings: Json = init_params["settings"]
         self.llm = PluginLlm(peer)
 
     def __getattr__(self, name: str) -> Function:
@@ -51,13 +51,13 @@ class PluginContext:
 
     def dispatch_tool(self, tool_name: str, args: Json, **_: Any) -> str:
         try:
-            return str(self._peer.ask("tool.dispatch", name=tool_name, arguments=args)["result"])
+            return str(self._peer.request("tool.dispatch", name=tool_name, arguments=args)["result"])
         except HostError as error:
             return json.dumps({"error": str(error)})
 
     def inject_message(self, content: str, role: str = "user") -> bool:
         try:
-            return bool(self._peer.ask("message.inject", content=content, role=role))
+            return bool(self._peer.request("message.inject", content=content, role=role))
         except HostError:
             return False
 
@@ -112,15 +112,15 @@ class PluginContext:
         self._registered.add("auxiliary_tasks", key, None, {"name": key, "timeout": (defaults or {}).get("timeout")})
 
     def register_provider(self, name: str, **fields: Any) -> None:
-        """The fields are those of a file in Waypost's catalog."""
+        """Takes the same fields as a provider's file in Waypost's catalog."""
         self._registered.add("providers", name, None, {"id": name, **fields})
 
     def register_model_metadata(self, provider: str, source: Any) -> None:
-        """`source.list_models()` gives names, or a dict of each name's facts. It may have `get_context_length`."""
-        models = finished(source.list_models())
+        """`source.list_models()` returns model names, or metadata by name. `get_context_length` is optional."""
+        models = run_if_async(source.list_models())
         for model in models:
             facts = dict(models[model]) if isinstance(models, dict) else {}
-            if hasattr(source, "get_context_length") and (length := finished(source.get_context_length(model))):
+            if hasattr(source, "get_context_length") and (length := run_if_async(source.get_context_length(model))):
                 facts["context_length"] = length
             self._registered.model_metadata[provider][model] = facts
 
@@ -150,4 +150,4 @@ class PluginContext:
         self._registered.add("memory_providers", provider.name, provider, provider.name)
 
     def _warn(self, warning: str) -> None:
-        self._registered.offer["warnings"].append(warning)
+        self._registered.registration["warnings"].append(warning)

@@ -1,4 +1,4 @@
-"""The few of Hermes Agent's modules that plugins commonly import."""
+"""Replacements for the Hermes Agent modules that plugins commonly import."""
 
 import copy
 import json
@@ -10,16 +10,16 @@ from typing import Any
 
 from .context import PluginContext
 from .llm import PluginLlm, PluginLlmImageInput, PluginLlmTextInput, PluginLlmUsage, Result
-from .rpc import Json, PluginLlmTrustError, cancelled, serving
+from .rpc import Json, PluginLlmTrustError, cancelled, current_call
 
-# The fields of a provider's profile that are data, by their names in Waypost's catalog.
+# Maps the data fields of Hermes Agent's `ProviderProfile` to their names in Waypost's catalog.
 PROFILE_FIELDS = {"api_mode": "api_mode", "aliases": "aliases", "base_url": "base_url"}
 PROFILE_FIELDS |= {"default_headers": "headers", "signup_url": "key_url"}
 
 
 def install(ctx: PluginContext, home: Path) -> None:
     def load_config() -> Json:
-        """Only the plugin's own entry: the rest of the file holds keys."""
+        """Returns only the plugin's own entry, because the rest of the config holds secrets."""
         return {"plugins": {"entries": {ctx.manifest.key: copy.deepcopy(ctx.settings)}}}
 
     def register_provider(profile: ProviderProfile) -> None:
@@ -40,7 +40,7 @@ def install(ctx: PluginContext, home: Path) -> None:
         get_hermes_home=lambda: home,
     )
     module("tools.registry", tool_error=tool_error, tool_result=tool_result)
-    module("tools.interrupt", is_interrupted=lambda: serving.get() in cancelled)
+    module("tools.interrupt", is_interrupted=lambda: current_call.get() in cancelled)
     classes = PluginLlm, PluginLlmImageInput, PluginLlmTextInput, PluginLlmTrustError, PluginLlmUsage
     results = {"PluginLlmCompleteResult": Result, "PluginLlmStructuredResult": Result}
     module("agent.plugin_llm", **{kind.__name__: kind for kind in classes}, **results)

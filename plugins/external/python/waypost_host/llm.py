@@ -1,4 +1,4 @@
-"""`ctx.llm`. Waypost checks the grants and the answer; this only gives them Hermes Agent's shapes."""
+"""`ctx.llm`, with Hermes Agent's signatures and types. Grants and JSON schemas are checked by Waypost, not here."""
 
 import base64
 from collections.abc import Sequence
@@ -103,7 +103,7 @@ class PluginLlm:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"ctx.llm takes no argument {min(unknown)!r}")
         given = {name: value for name, value in options.items() if value != ""}
-        answer = self._peer.ask("llm.complete", messages=list(messages), json=json, **given)
+        answer = self._peer.request("llm.complete", messages=list(messages), json=json, **given)
         return Result(**{**answer, "usage": PluginLlmUsage(**answer["usage"])})
 
 

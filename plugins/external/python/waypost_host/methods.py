@@ -1,4 +1,4 @@
-"""Waypost's calls, each turned into a call of what the plugin registered."""
+"""The protocol's methods. Each one calls a handler that the plugin registered."""
 
 import base64
 import contextlib
@@ -11,13 +11,14 @@ from typing import Any
 
 from .context import Registered
 from .errors import with_summary
-from .rpc import Function, Json, Peer, finished
+from .rpc import Function, Json, Peer, run_if_async
 
-# What Hermes Agent passes beside Waypost's arguments, for callbacks that name it.
-USUAL: Json = {"telemetry_schema_version": "hermes.observer.v1", "turn_id": "", "api_request_id": ""}
+# Hook arguments that Hermes Agent always passes, so a callback may require them.
+DEFAULT_ARGUMENTS: Json = {"telemetry_schema_version": "hermes.observer.v1", "turn_id": "", "api_request_id": ""}
 # The argument that each kind of middleware may replace.
 REPLACES = {"llm_request": "request", "tool_request": "args"}
-UNKNOWN = {"api_request_error": ["max_retries", "retryable"]}
+# Hermes Agent's hook arguments for which Waypost has no value.
+ALWAYS_NONE = {"api_request_error": ["max_retries", "retryable"]}
 
 
 class Methods:
@@ -37,16 +38,21 @@ class Methods:
             "context.summarise": self.summarise,
             "transport.send": self.send,
             "platform.send": self.deliver,
-            "memory.recall": lambda p: list(finished(self.memory(p).recall(p["caller"], p["query"], p["limit"]))),
-            "memory.remember": lambda p: list(finished(self.memory(p).remember(p["caller"], p["text"])) or []),
-            "memory.forget": lambda p: bool(finished(self.memory(p).forget(p["caller"], p["id"]))),
+            "memory.recall": lambda p: list(run_if_async(self.memory(p).recall(p["caller"], p["query"], p["limit"]))),
+            "memory.remember": lambda p: list(run_if_async(self.memory(p).remember(p["caller"], p["text"])) or []),
+            "memory.forget": lambda p: bool(run_if_async(self.memory(p).forget(p["caller"], p["id"]))),
             "ping": lambda _: None,
             "shutdown": lambda _: None,
         }
 
     def run_hook(self, params: Json) -> list[Any]:
         name = params["name"]
-        arguments = {**USUAL, "middleware_trace": [], **dict.fromkeys(UNKNOWN.get(name, [])), **params["arguments"]}
+        arguments = {
+            **DEFAULT_ARGUMENTS,
+            "middleware_trace": [],
+            **dict.fromkeys(ALWAYS_NONE.get(name, [])),
+            **params["arguments"],
+        }
         if name == "pre_api_request":
             arguments["request_messages"] = arguments.get("conversation_history")
         if field := REPLACES.get(name):
@@ -55,23 +61,23 @@ class Methods:
         answers, errors = [], []
         for callback in self.hooks[name]:
             try:
-                if (answer := finished(callback(**arguments))) is not None:
+                if (answer := run_if_async(callback(**arguments))) is not None:
                     answers.append(answer)
                 if field and isinstance(answer, dict) and isinstance(answer.get(field), dict):
                     arguments[field], is_replaced = answer[field], True
             except Exception as error:
                 errors.append(error)
-        # A callback may have edited the value in place, and returned nothing. One that was returned is sent as edited.
+        # Report an edit made in place. A returned replacement is already in `answers`, with any later edits.
         if field and not is_replaced and arguments[field] != arguments[f"original_{field}"]:
             answers.append({field: arguments[field]})
-        # One callback's block stands even if another fails and failures are set to allow.
+        # A block takes priority over another callback's error, which `on_failure: allow` would ignore.
         if errors and not any(isinstance(answer, dict) and answer.get("action") == "block" for answer in answers):
             raise errors[0]
         return answers
 
     def call_tool(self, params: Json) -> Json:
         handler, session = self.handlers["tools", params["name"]], params["session_id"] or ""
-        match finished(handler(params["arguments"], task_id=session, session_id=session, user_task=None)):
+        match run_if_async(handler(params["arguments"], task_id=session, session_id=session, user_task=None)):
             case str(text):
                 return {"content": [{"type": "text", "text": text}], "is_error": is_error(text)}
             case {"_multimodal": True, "content": list(parts)}:
@@ -80,7 +86,7 @@ class Methods:
                 raise with_summary(TypeError(f"a tool must return a string, not {type(other).__name__}"))
 
     def run_command(self, params: Json) -> str:
-        text = finished(self.handlers["commands", params["name"]](params["arguments"]))
+        text = run_if_async(self.handlers["commands", params["name"]](params["arguments"]))
         return "" if text is None else str(text)
 
     def run_subcommand(self, params: Json) -> int:
@@ -94,7 +100,7 @@ class Methods:
             set_up(parser)
             parser.set_defaults(func=handler or parser.get_default("func") or (lambda _: parser.print_help()))
             args = parser.parse_args(params["arguments"])
-            status = finished(args.func(args))
+            status = run_if_async(args.func(args))
         except SystemExit as exit:
             if isinstance(exit.code, str):
                 print(exit.code, file=sys.stderr)
@@ -105,15 +111,15 @@ class Methods:
 
     def resolve_auth(self, params: Json) -> Any:
         provider = self.handlers["auth_providers", params["name"]]
-        found = finished(provider.resolve()) if finished(provider.has_credentials()) else None
+        found = run_if_async(provider.resolve()) if run_if_async(provider.has_credentials()) else None
         return {"headers": {"authorization": f"Bearer {found}"}} if isinstance(found, str) else found
 
     def fetch_credential(self, params: Json) -> Any:
-        found = finished(self.handlers["credential_sources", params["name"]]())
+        found = run_if_async(self.handlers["credential_sources", params["name"]]())
         return {"key": found} if isinstance(found, str) else found
 
     def deliver(self, params: Json) -> None:
-        finished(self.handlers["platform_adapters", params["name"]](params["text"]))
+        run_if_async(self.handlers["platform_adapters", params["name"]](params["text"]))
 
     def memory(self, params: Json) -> Any:
         return self.handlers["memory_providers", params["name"]]
@@ -121,35 +127,37 @@ class Methods:
     def make_media(self, params: Json) -> Json:
         files = [SimpleNamespace(**{**file, "data": base64.b64decode(file["data"])}) for file in params["files"]]
         make = self.handlers["media_providers", f"{params['name']} {params['kind']}"]
-        made = finished(make(SimpleNamespace(**{**params, "files": files})))
+        made = run_if_async(make(SimpleNamespace(**{**params, "files": files})))
         content_type, body = ("application/json", json.dumps(made).encode()) if isinstance(made, dict) else made
         return {"content_type": content_type, "body": base64.b64encode(body).decode()}
 
     def summarise(self, params: Json) -> Json:
         passages = [SimpleNamespace(**passage) for passage in params["passages"]]
-        replaces, text = finished(self.handlers["context_engines", params["name"]](passages, params["room"]))
+        replaces, text = run_if_async(self.handlers["context_engines", params["name"]](passages, params["room"]))
         return {"replaces": replaces, "text": text}
 
     def send(self, params: Json) -> None:
         request = SimpleNamespace(**{**params, "body": base64.b64decode(params["body"])})
-        status, headers, body = finished(self.handlers["transports", params["scheme"]](request))
-        self.peer.ask("emit", status=status, headers=dict(headers))
+        status, headers, body = run_if_async(self.handlers["transports", params["scheme"]](request))
+        self.peer.request("emit", status=status, headers=dict(headers))
         for piece in [body] if isinstance(body, bytes | str) else body:
-            self.peer.ask("emit", body=base64.b64encode(piece.encode() if isinstance(piece, str) else piece).decode())
+            self.peer.request(
+                "emit", body=base64.b64encode(piece.encode() if isinstance(piece, str) else piece).decode()
+            )
 
 
 class Terminal(io.TextIOBase):
-    """One of the standard streams of the `waypost` that a person ran."""
+    """Forwards a standard stream to the `waypost` command that the user ran."""
 
     def __init__(self, peer: Peer, stream: str) -> None:
         self.peer, self.stream = peer, stream
 
     def write(self, text: str) -> int:
-        self.peer.ask("emit", **{self.stream: text})
+        self.peer.request("emit", **{self.stream: text})
         return len(text)
 
     def readline(self, size: int | None = -1, /) -> Any:
-        return self.peer.ask("emit", read_line=True)
+        return self.peer.request("emit", read_line=True)
 
     def read(self, size: int | None = -1, /) -> str:
         return "".join(iter(self.readline, ""))
@@ -163,7 +171,7 @@ def is_error(text: str) -> bool:
 
 
 def block(part: Json) -> Json:
-    """A part of an OpenAI message, as an MCP content block."""
+    """Converts a content part of an OpenAI message to an MCP content block."""
     match part:
         case {"image_url": {"url": str(url)}} if url.startswith("data:"):
             kind, _, data = url.removeprefix("data:").partition(";base64,")

@@ -1,4 +1,4 @@
-"""JSON-RPC over the process's pipes. The main thread only reads, so a handler may block, and may ask in return."""
+"""JSON-RPC over standard input and output. Handlers run on worker threads, so they may block or call Waypost."""
 
 import contextvars
 import itertools
@@ -20,11 +20,11 @@ Function = Callable[..., Any]
 # Waypost restarts a plugin that writes a longer line, which would fail every other call too.
 MAX_LINE_BYTES = 64 << 20
 
-# These take their turns, so that observers hear of events in order, and of all of them before the end.
+# These methods share one thread, so that observers get every event, in order, before `shutdown` is answered.
 ORDERED = {"hook.tell", "shutdown"}
 
-# The id of the call being served. Waypost finds by it whose key pays for a request.
-serving: contextvars.ContextVar[int | None] = contextvars.ContextVar("serving", default=None)
+# The id of the call being served. It is sent as a request's `parent`, which tells Waypost whose key pays.
+current_call: contextvars.ContextVar[int | None] = contextvars.ContextVar("current_call", default=None)
 cancelled: set[int] = set()
 thread_state = threading.local()
 
@@ -40,8 +40,8 @@ class PluginLlmTrustError(PermissionError):
 ERRORS: dict[int, type[Exception]] = {-32001: PluginLlmTrustError, -32602: ValueError}
 
 
-def finished(value: Any) -> Any:
-    """The result of a function that may have been async. Each thread keeps a loop, for what a plugin ties to one."""
+def run_if_async(value: Any) -> Any:
+    """Runs `value` if it is a coroutine. Each thread reuses one event loop, since plugins bind clients to a loop."""
     if not isinstance(value, CoroutineType):
         return value
     import asyncio
@@ -53,7 +53,7 @@ def finished(value: Any) -> Any:
 
 class Peer:
     def __init__(self) -> None:
-        # The pipes move aside, so that nothing a plugin or its children print or read can get into the protocol.
+        # Move the protocol to private descriptors, so that the plugin and its children cannot print into it or read it.
         self.input, self.output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -64,11 +64,11 @@ class Peer:
         self.idle_workers: list[SimpleQueue[Json]] = []
         self.methods: Mapping[str, Function] = {}
 
-    def ask(self, method: str, **params: Any) -> Any:
+    def request(self, method: str, **params: Any) -> Any:
         number = next(self.ids)
         mailbox = self.waiting[number] = SimpleQueue()
         try:
-            self.send({"id": number, "method": method, "params": {**params, "parent": serving.get()}})
+            self.send({"id": number, "method": method, "params": {**params, "parent": current_call.get()}})
             reply = mailbox.get()
         finally:
             del self.waiting[number]
@@ -98,7 +98,7 @@ class Peer:
                 cancelled.intersection_update(self.open_calls)
 
     def start_worker(self, is_pooled: bool) -> SimpleQueue[Json]:
-        """Waypost limits how many calls are open, and with that how many workers there are."""
+        """The pool needs no size limit, because Waypost limits the number of open calls."""
         inbox: SimpleQueue[Json] = SimpleQueue()
 
         def work() -> None:
@@ -112,7 +112,7 @@ class Peer:
         return inbox
 
     def answer(self, call: Json) -> bytes:
-        serving.set(call["id"])
+        current_call.set(call["id"])
         try:
             if "error" in call:
                 return encode({"id": call["id"], "error": call["error"]})
@@ -138,7 +138,7 @@ class Peer:
 
 
 def decode(line: bytes) -> Any:
-    """A client can write JSON that Python refuses, such as a number of 5,000 digits. That fails one call alone."""
+    """Parses a message. If Python rejects a client's JSON, such as a 5,000-digit number, only that call fails."""
     try:
         return json.loads(line)
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-//! Shared by the subcommands.
+//! The state and helpers that the `waypost plugins` subcommands share.
 
 use std::io::{self, Write};
 
@@ -11,7 +11,7 @@ use crate::{
     error::bad_usage,
 };
 
-/// What each subcommand starts from.
+/// The loaded config and the discovered plugins.
 pub(super) struct CliContext<'a> {
     pub(super) host: &'a dyn CliHost,
     pub(super) config: Config,
@@ -79,7 +79,7 @@ impl CliContext<'_> {
     }
 }
 
-/// Plugins write some of this text, and must not get to steer the terminal.
+/// Prints a line without control characters, since plugins supply some of the text and could send escape sequences.
 pub(super) fn print_line(text: &str) -> Result<(), CommandError> {
     Ok(writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && c != '\n', ""))?)
 }

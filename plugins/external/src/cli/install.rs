@@ -1,4 +1,4 @@
-//! Installing, updating and removing the home's plugins.
+//! Installs, updates and removes the plugins in the home.
 
 use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
@@ -18,7 +18,7 @@ const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPAS
 pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
     let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
     fs::create_dir_all(&root)?;
-    // Hidden, so that a server never sees half a plugin.
+    // Stage in a hidden folder, so that a running server never discovers a half-copied plugin.
     let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&root)?;
     let staged = staging.path().join("plugin");
     let no_manifest = || bad_usage(format!("{from} has no plugin.yaml at its top"));
@@ -45,7 +45,7 @@ pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) ->
     print_line(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
 }
 
-/// Files that the plugin has written in its own folder stay.
+/// Fetches the plugin again from its source, and keeps the files that it has written in its own folder.
 pub(super) async fn update(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
     let found = ctx.find(name)?;
     let (folder, installed) = (in_home(found)?, found.installed(&ctx.config));
@@ -76,7 +76,7 @@ fn in_home(found: &Discovered) -> Result<&Path, CommandError> {
     found.folder().filter(|_| found.source == "home").ok_or_else(elsewhere)
 }
 
-/// A folder's absolute path, or a URL that git can take for nothing else.
+/// Returns a folder's absolute path, or a URL that git cannot mistake for an option or a command.
 fn locate(source: &str) -> Result<String, CommandError> {
     if Path::new(source).is_dir() {
         return Ok(fs::canonicalize(source)?.to_string_lossy().into_owned());
@@ -99,7 +99,7 @@ fn is_folder(from: &str) -> bool {
     from.starts_with('/')
 }
 
-/// Gives the source and its commit, in words.
+/// Records where the plugin came from, and returns a description of that source and commit.
 async fn record(ctx: &CliContext<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
     let checkout = if is_folder(&from) { from.as_ref() } else { folder };
     let commit = git(ctx, checkout, &["rev-parse", "HEAD"]).await.ok();
@@ -118,7 +118,8 @@ async fn git(ctx: &CliContext<'_>, folder: &Path, arguments: &[&str]) -> Result<
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// Links are copied as links, and never written through. The source may hold `plugins`, which is being written to.
+/// Copies a folder. Symlinks are copied as links and never written through. `plugins` is the destination's parent, and
+/// is skipped in case the source contains it.
 fn copy(from: &Path, to: &Path, plugins: &Path) -> io::Result<()> {
     let entries = fs::read_dir(from)?;
     fs::create_dir_all(to)?;

@@ -5,7 +5,7 @@ use waypost_registry::CommandError;
 use super::context::{CliContext, print_line, summary};
 use crate::{discovery::Discovered, error::place_of, loader::Loader};
 
-/// Warnings go to standard error as the host starts.
+/// Prints the list of plugins. Their warnings are printed to standard error when the host starts.
 pub(super) async fn print(ctx: &CliContext<'_>, loader: &Loader, as_json: bool) -> Result<(), CommandError> {
     let registries = ctx.host.host().await?.registries();
     let loaded = loader.loaded()?;

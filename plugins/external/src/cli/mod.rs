@@ -1,4 +1,4 @@
-//! `waypost plugins`.
+//! The `waypost plugins` command.
 
 mod context;
 mod install;

@@ -14,25 +14,25 @@ use super::grants::Grants;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// What the operator says of one plugin, under `plugins.entries`.
+/// The value of `plugins.entries.NAME`.
 #[derive(Clone, Deserialize, PartialEq)]
 #[serde(default)]
 pub(crate) struct Entry {
     pub(crate) python: Option<String>,
-    /// Variables that it gets whether or not it declares them, secrets included.
+    /// Environment variables that the plugin gets even if they are undeclared or hold secrets.
     pub(crate) env: Vec<String>,
     pub(crate) allow_tool_override: bool,
     pub(crate) llm: Option<Grants>,
     on_failure: FailurePolicy,
     #[serde(deserialize_with = "duration")]
     pub(crate) start_timeout: Duration,
-    /// For a hook that a request waits at.
+    /// The timeout for a hook that a request waits for.
     #[serde(deserialize_with = "duration")]
     pub(crate) hook_timeout: Duration,
-    /// For any other call.
+    /// The timeout for any other call.
     #[serde(deserialize_with = "duration")]
     pub(crate) timeout: Duration,
-    /// The whole entry, for the plugin to read.
+    /// The whole entry, including the plugin's own keys. It is passed to the plugin as its settings.
     #[serde(skip)]
     pub(crate) raw: Value,
 }
@@ -82,7 +82,7 @@ impl Entry {
     }
 }
 
-/// Reads no other entry, so that the entry of a plugin that is off can stop nothing.
+/// Reads only this plugin's entry, so that a mistake in a disabled plugin's entry cannot fail the config.
 pub(super) fn entry<T: DeserializeOwned>(config: &Config, name: &str) -> Result<Option<T>, ConfigError> {
     config.setting(&["plugins", "entries", name])
 }

@@ -1,11 +1,11 @@
-//! What a plugin may choose for itself when it calls a model.
+//! The operator's permissions for a plugin's model calls, such as whether it may choose the provider.
 
 use serde::Deserialize;
 use waypost_registry::Host;
 
 use crate::error::ServiceError;
 
-/// `plugins.entries.NAME.llm`. With no list, a grant allows any value.
+/// The value of `plugins.entries.NAME.llm`. A grant with no `allowed_*` list allows any value.
 #[derive(Clone, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub(crate) struct Grants {
@@ -56,7 +56,7 @@ impl Grants {
         }
         let check_provider = |id: &str| check("provider", self.allow_provider_override, &self.allowed_providers, id);
 
-        // A model's name can be a prefix, a route or an alias, so what counts is where it leads.
+        // A model name can select another provider through a prefix, route or alias, so check what it resolves to.
         let (provider, model) = (overrides.provider.as_deref(), overrides.model.as_deref());
         let usual = match (provider, model) {
             (None, None) => return Ok(()),

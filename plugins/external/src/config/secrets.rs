@@ -1,4 +1,4 @@
-//! Which variables hold what a plugin may have only if the operator grants it.
+//! Identifies secrets, so that they are withheld from plugins and masked in their output.
 
 use std::collections::HashMap;
 
@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use waypost_config::{Alias, Config};
 
-/// Shorter values are switches and names, which turn up in other text by chance.
+/// Shorter values are not searched for in other text. They are usually flags or names, and would match by chance.
 pub(crate) const MIN_LENGTH: usize = 12;
-/// The clouds' identities, and Waypost's own settings.
+/// Variables with these prefixes hold cloud credentials or Waypost's own settings.
 const PROTECTED_PREFIXES: [&str; 4] = ["AWS_", "AZURE_", "GOOGLE_APPLICATION_", "WAYPOST_"];
 
-/// Whether a variable is a provider's key by its name, or holds one of the config's secrets.
+/// Whether a plugin needs a grant for this variable: it is named as a provider's key, or holds a secret of the config.
 pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
     let settings = &config.settings;
     let tasks = settings.auxiliary.values().chain([&settings.delegation]);
@@ -30,7 +30,7 @@ pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
 
     let mut names = (waypost_providers::builtin().into_iter().flatten().flat_map(|spec| spec.key_env))
         .chain(endpoints.iter().filter_map(|endpoint| endpoint.key_env.clone()));
-    // `NAME_2` is in the same pool as `NAME`.
+    // `NAME_2` is another key in the same pool as `NAME`.
     let pool = variable.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(name, _)| name);
     let (server, store) = (&settings.server, &settings.store);
     let mut secrets = (endpoints.iter().flat_map(|it| it.api_keys.iter().chain(it.extra_headers.values())))
@@ -62,7 +62,7 @@ struct ToolServer {
     headers: Option<HashMap<String, String>>,
 }
 
-/// The values in a plugin's own settings that are secrets by their names.
+/// Returns the values in a plugin's settings whose key suggests a secret, such as `token`.
 pub(crate) fn in_settings(settings: &Value) -> Vec<&str> {
     let is_secret = |name: &str| ["key", "token", "secret", "pass"].iter().any(|it| name.to_lowercase().contains(it));
     let fields = settings.as_object().into_iter().flatten();

@@ -1,4 +1,4 @@
-//! The config's `plugins` section. Keys that Waypost does not know are Hermes Agent's, or a plugin's own.
+//! The top-level keys of the `plugins` section. Unknown keys are accepted, since Hermes Agent has more.
 
 use serde::Deserialize;
 use waypost_config::{Config, ConfigError};

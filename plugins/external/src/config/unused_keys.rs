@@ -10,12 +10,11 @@ use waypost_registry::HookPoint;
 use super::{entry::entry, grants::Grants, settings::Settings};
 use crate::registration::hook_point;
 
-/// Without `env` and `llm`, which are near too many words.
+/// Leaves out `env` and `llm`, because too many short words would look like typos of them.
 const ENTRY_KEYS: [&str; 6] =
     ["python", "allow_tool_override", "on_failure", "start_timeout", "hook_timeout", "timeout"];
 
-/// The entries' keys that have no effect. Any key of an entry may be the plugin's own, so there only a near miss of
-/// ours is pointed out.
+/// Any unknown key in an entry may be the plugin's own setting, so only likely typos of Waypost's keys are reported.
 pub(crate) fn warnings(config: &Config) -> Vec<String> {
     let settings = Settings::read(config).unwrap_or_default();
     let entries: BTreeMap<String, IgnoredAny> =

@@ -1,4 +1,4 @@
-//! Where a plugin in the home came from. The record lies outside its folder, so that the plugin's files can't set it.
+//! Records where a plugin was installed from. The record is outside its folder, so its own files cannot supply one.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ pub(crate) struct Installed {
 }
 
 impl Installed {
-    /// A server reloads when it changes.
+    /// Reads the record, and watches it so that a running server reloads after `waypost plugins update`.
     pub(crate) fn read(config: &Config, folder: &Path) -> Option<Self> {
         serde_json::from_str(&config.read_and_follow(&Self::file(folder)).ok()??).ok()
     }

@@ -1,4 +1,4 @@
-//! `plugin.yaml`.
+//! A plugin's manifest, `plugin.yaml`.
 
 use serde::Deserialize;
 use waypost_providers::ProviderSpec;
@@ -38,7 +38,7 @@ enum Variable {
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Self {
         serde_saphyr::from_str::<Option<Self>>(text).map(Option::unwrap_or_default).unwrap_or_else(|error| {
-            // A slip in the file must not switch a guard off.
+            // A syntax error must not disable a guard, so look for the plugin's name and guards in the raw text.
             let guards = HookPoint::GUARDS.map(HookPoint::name);
             let hooks = Some(guards.into_iter().filter(|name| text.contains(name)).collect());
             let name = text.lines().find_map(|line| line.strip_prefix("name:")?.split_whitespace().next());
@@ -51,7 +51,7 @@ impl Manifest {
         Self { error: Some(format!("its plugin.yaml cannot be used: {why}")), ..Self::default() }
     }
 
-    /// Each variable's name, and whether it is required.
+    /// Returns each declared environment variable's name, and whether it is required.
     pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, bool)> {
         [(&self.requires_env, true), (&self.optional_env, false)].into_iter().flat_map(|(list, required)| {
             list.iter().flatten().map(move |(Variable::Name(name) | Variable::Described { name })| (&**name, required))

@@ -1,4 +1,4 @@
-//! Finding plugins. Nothing here runs any of their code.
+//! Finds installed plugins, without running any of their code.
 
 pub(crate) mod installed;
 mod manifest;
@@ -21,7 +21,7 @@ const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Discovered {
-    /// What `plugins.enabled` knows it by.
+    /// The name to use in `plugins.enabled`.
     pub(crate) name: String,
     pub(crate) source: &'static str,
     pub(crate) location: Location,
@@ -41,7 +41,7 @@ impl Discovered {
         Self { name: name.to_owned(), source, location, manifest: Manifest::default() }
     }
 
-    /// A name such as `package.module.Class` says by itself where to look.
+    /// Treats a name such as `package.module.Class` as a Python import path. Returns `None` for any other name.
     pub(crate) fn by_dotted_path(name: &str) -> Option<Self> {
         let is_identifier = |part: &str| {
             part.starts_with(|c: char| !c.is_numeric()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -58,7 +58,7 @@ impl Discovered {
         Installed::read(config, self.folder().filter(|_| self.source == "home")?)
     }
 
-    /// One in a category's folder goes by `category/folder`, and by the name in its manifest too.
+    /// A plugin in a category folder has two names: `category/folder`, and the one in its manifest.
     pub(crate) fn is_called(&self, name: &str) -> bool {
         self.name == name || self.manifest.name.as_deref() == Some(name)
     }
@@ -80,7 +80,7 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Every plugin. Of two with one name, the earlier counts.
+/// Returns all plugins. If two have the same name, the first one found wins.
 pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = on_disk(config, settings);
     found.extend(entry_points(config, settings).await);
@@ -90,7 +90,7 @@ pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Discovered>
     found
 }
 
-/// The project's, then the home's, then the programs on the path.
+/// Returns the project's plugins, then the home's, then the programs on `PATH`.
 pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = Vec::new();
     if settings.project {
@@ -106,7 +106,7 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     found
 }
 
-/// Asks Python for its packages' metadata. With no Python there are none.
+/// Lists the entry points of installed Python packages. Returns none if Python cannot be run.
 async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let program = config.env.path(settings.python());
     let mut command = Errands::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
@@ -125,7 +125,7 @@ fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered
         |name, folder, manifest| found.push(Discovered { name, source, location: Location::Folder(folder), manifest });
     for (name, folder) in children(root) {
         if let Some(mut manifest) = manifest(config, &folder) {
-            // Or an update could take the name of a plugin that is enabled, and its grants with it.
+            // Keep the name it was installed under. Otherwise an update could take another plugin's name and grants.
             if Installed::file(&folder).exists() {
                 manifest.name = Some(name.clone());
             }
@@ -141,7 +141,7 @@ fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered
     found
 }
 
-/// A server reloads when it changes.
+/// Reads the folder's manifest, and watches it so that a running server reloads when it changes.
 pub(crate) fn manifest(config: &Config, folder: &Path) -> Option<Manifest> {
     let file = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())?;
     Some(match config.read_and_follow(&file) {
@@ -150,7 +150,7 @@ pub(crate) fn manifest(config: &Config, folder: &Path) -> Option<Manifest> {
     })
 }
 
-/// By name, without the hidden.
+/// Lists a folder's entries, sorted by name and without hidden ones.
 pub(crate) fn children(folder: &Path) -> BTreeMap<String, PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));

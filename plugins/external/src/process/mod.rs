@@ -1,4 +1,4 @@
-//! A plugin's process, kept running for as long as anything holds it.
+//! A handle to a plugin's process. A supervisor task keeps the process running until the handle is dropped.
 
 mod output_log;
 mod pipes;
@@ -23,7 +23,7 @@ use crate::{
 pub(crate) struct Process {
     pub(crate) launch: Arc<Launch>,
     state: watch::Receiver<State>,
-    /// The supervisor ends when this changes or is dropped.
+    /// Sending on this channel, or dropping it, stops the supervisor.
     stop: watch::Sender<()>,
 }
 
@@ -43,7 +43,7 @@ impl Process {
         self.state.borrow().is_restarting
     }
 
-    /// Ends at once unless it is restarting, and then within the time-out for a start.
+    /// Waits for a restart after a hang to finish, which `start_timeout` bounds. Returns at once if none is under way.
     pub(crate) async fn restarted(&self) {
         _ = self.state.clone().wait_for(|state| !state.is_restarting).await;
     }
@@ -65,7 +65,7 @@ impl Process {
         self.state.borrow().calls.clone().unwrap_or_else(|| Err("it is starting".to_owned())).map_err(CallError::Down)
     }
 
-    /// An ordinary call, on behalf of `origin` if it has one.
+    /// Calls a method that is not a hook, on behalf of `origin` if there is one.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: &'static str,
@@ -76,7 +76,7 @@ impl Process {
         serde_json::from_value(answer).map_err(|_| CallError::Malformed)
     }
 
-    /// A call whose answer comes in pieces, which are the caller's to read while it polls the call.
+    /// Starts a call with a streamed answer. The caller must read the chunks while it polls the returned future.
     pub(crate) fn call_streaming(
         &self,
         options: CallOptions,

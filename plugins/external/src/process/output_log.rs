@@ -1,4 +1,4 @@
-//! Logs what a plugin prints.
+//! Logs what a plugin prints, with a rate limit, and detects a plugin that floods its output.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const MAX_LOGGED_LINES_PER_SECOND: usize = 100;
 const MAX_LINES_PER_SECOND: usize = 10_000;
 const MAX_BYTES_PER_SECOND: usize = 8 << 20;
 
-/// What a plugin has written in the current second, beside the protocol.
+/// Counts the output of the current second that is not part of the protocol.
 pub(super) struct OutputLog<'a> {
     launch: &'a Launch,
     since: Instant,

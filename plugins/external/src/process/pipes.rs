@@ -1,4 +1,4 @@
-//! Moving lines to and from one process. Each function runs until the process is of no more use, and says why.
+//! Reads and writes a process's standard streams. A task that returns an error message gets the process killed.
 
 use std::{future, sync::Arc};
 
@@ -29,12 +29,12 @@ struct Message {
     error: Option<Value>,
 }
 
-/// Apart from its message, so that a value that is nested too deep still has an id to fail under.
+/// Parses `params` or `result` separately, so that a value nested too deeply fails only the call with that id.
 fn parse(part: Option<Box<RawValue>>) -> serde_json::Result<Value> {
     part.map_or(Ok(Value::Null), |part| serde_json::from_str(part.get()))
 }
 
-/// A broken pipe is left for the reader to report, with the process's last words.
+/// Writes to standard input, and never returns. A broken pipe is ignored, because the exit status explains it better.
 pub(super) async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> String {
     while let Some(line) = lines.recv().await
         && input.write_all(&line).await.is_ok()
@@ -42,7 +42,7 @@ pub(super) async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u
     future::pending().await
 }
 
-/// `Ok` if the process closed its output.
+/// Reads standard output: delivers answers and serves requests. Returns `Ok` when the process closes it.
 pub(super) async fn read(
     output: ChildStdout,
     calls: &Arc<Calls>,
@@ -86,7 +86,7 @@ pub(super) async fn read(
                     output_log.count(line.len())?;
                 }
             }
-            // A broken message may hold a credential.
+            // A malformed message may contain a credential, so its text is not logged.
             _ if line.starts_with(b"{") => {
                 output_log.count(line.len())?;
                 output_log.report("it wrote JSON that is neither a request nor an answer");

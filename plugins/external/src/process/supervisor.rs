@@ -1,8 +1,8 @@
 //! Starts, watches and restarts one process.
 //!
-//! One that exits or floods its output is killed, and started again after a pause that doubles each time. Calls fail
-//! at once meanwhile. One that hangs is restarted after the shortest pause, and hooks wait for that. A late hook alone
-//! is no hang, since one odd request can cause it: the process is left running for as long as it answers a ping.
+//! A process that exits or floods its output is killed and restarted with exponential backoff. Calls fail at once while
+//! it is down. A process that hangs is restarted after the minimum backoff, and hooks wait for the new one. One late
+//! hook is not a hang, since a single unusual request can cause it: the process stays up if it answers a ping.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -24,20 +24,20 @@ use crate::{
 };
 
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
-/// Also how long a process must last for the pauses to start afresh.
+/// A process that stays up for longer than this also resets the backoff.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
-/// How long a late answer is waited for before the process counts as hung, and how long it has to shut down.
+/// How long a call may be overdue before the process counts as hung. Also the time allowed for `shutdown`.
 const GRACE_PERIOD: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct State {
-    /// `None` until the first start has ended, one way or the other.
+    /// The running process's calls, or why it is down. `None` until the first start succeeds or fails.
     pub(super) calls: Option<Result<Arc<Calls>, String>>,
-    /// What it registered when it last started, as it said it and as it was read.
+    /// The answer to `initialize` at the last successful start: raw, to detect changes, and parsed.
     pub(super) registration: Option<(Value, Arc<Registration>)>,
-    /// From when it is found to hang until its next start has ended.
+    /// True from the moment a hang is detected until the next start succeeds or fails.
     pub(super) is_restarting: bool,
 }
 
@@ -57,13 +57,13 @@ impl Supervisor {
             let Err(reason) = self.run_once(&mut last_output).await else { return };
             let why = format!("{reason} {last_output}").trim_end().to_owned();
             let was_up = matches!(self.state.borrow().calls, Some(Ok(_)));
-            // If it never came up, the flag is left over from the life before.
+            // If this run failed to start, `is_restarting` is left over from the previous run.
             let has_hung = was_up && self.state.borrow().is_restarting;
             if has_hung || started.elapsed() > MAX_BACKOFF {
                 backoff = MIN_BACKOFF;
             }
             tracing::warn!("plugin {} is down, and starts again in {backoff:?}: {why}", self.launch.name);
-            // Every caller is told the reason, and the last line of a process that has served may quote one's prompt.
+            // All callers see this text. Once the process has served requests, its output may quote someone's prompt.
             let why = if was_up { reason } else { why };
             self.state.send_modify(|state| (state.calls, state.is_restarting) = (Some(Err(why)), has_hung));
             select! {
@@ -73,7 +73,7 @@ impl Supervisor {
         }
     }
 
-    /// One life of the process. `Ok` if it was asked to end.
+    /// Runs the process once. Returns `Ok` if it was asked to stop, and otherwise why it ended.
     async fn run_once(&self, last_output: &mut String) -> Result<(), String> {
         let (mut child, _lifeline) = self.launch.spawn()?;
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -81,7 +81,7 @@ impl Supervisor {
             return Err("it has no pipes".to_owned());
         };
         let ((calls, lines), mut last_line) = (Calls::new(), Vec::new());
-        // `None` if the process ended of its own accord.
+        // `None` if the process exited by itself.
         let outcome = {
             let mut logging = pin!(pipes::log(errors, &self.launch, &mut last_line).fuse());
             let outcome = select! {
@@ -90,13 +90,15 @@ impl Supervisor {
                 why = pipes::write(input, lines) => Some(Err(why)),
                 read = pipes::read(output, &calls, &self.launch, &self.host) => read.err().map(Err),
                 Err(why) = &mut logging => Some(Err(why)),
-                // Its own children may hold its output open. The pause lets a last answer be read.
+                // Its children may keep its output open, so watch for the exit too. The delay lets a final answer be
+                // read.
                 () = child.wait().then(|_| sleep(POLL_INTERVAL / 10)) => None,
             };
             let why = outcome.clone().and_then(Result::err);
             calls.close(why.as_deref().unwrap_or("it has ended"));
             if why.is_none() {
-                // Its input is closed now, which tells it to exit.
+                // Its standard input is now closed, which tells it to exit. Wait briefly for that, and for its last
+                // output.
                 _ = timeout(POLL_INTERVAL, async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) })
                     .await;
                 _ = timeout(POLL_INTERVAL / 10, logging).await;
@@ -110,7 +112,7 @@ impl Supervisor {
         })
     }
 
-    /// Greets the process, watches it, and in the end takes leave.
+    /// Sends `initialize`, watches for a hang, and sends `shutdown` when asked to stop.
     async fn supervise(&self, calls: &Arc<Calls>) -> Result<(), String> {
         let options = CallOptions::new("initialize", CallKind::Other, self.launch.entry.start_timeout);
         let initialize = calls.call(options, &self.launch.init_params);
@@ -159,7 +161,8 @@ async fn until_hung(calls: &Calls) {
         if overdue(CallKind::Observer) + overdue(CallKind::Other) > 0 || overdue(CallKind::Hook) >= MAX_LATE_HOOKS {
             return;
         }
-        // A plugin that answers one call at a time is stuck behind a late hook. Even an error shows that it is not.
+        // A late hook blocks a plugin that handles one call at a time. Any reply to a ping shows that it is not
+        // blocked.
         let latest = calls.overdue(CallKind::Hook, Duration::ZERO).into_iter().max();
         if latest > pinged_after {
             pinged_after = latest;

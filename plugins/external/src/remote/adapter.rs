@@ -12,7 +12,7 @@ use waypost_registry::{
 
 use crate::process::Process;
 
-/// An entry that its process knows by name alone. Each kind's file implements that kind's trait for it.
+/// An entry that needs only its name to make a call. It implements the trait of each such kind of entry.
 pub(super) struct Adapter {
     pub(super) process: Arc<Process>,
     pub(super) name: String,

@@ -14,7 +14,7 @@ use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 use super::adapter::Adapter;
 use crate::{calls::CallKind, error::bad_usage, process::Process, registration::CommandSpec};
 
-/// A person is there to interrupt it.
+/// A subcommand needs no timeout, because the user can interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub(super) struct RemoteCommand {

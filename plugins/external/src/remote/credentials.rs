@@ -1,4 +1,4 @@
-//! Auth providers and credential sources. An answer is kept for as long as it lasts, so few requests wait for one.
+//! Auth providers and credential sources. A credential is cached until it expires, so few requests wait for one.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -33,8 +33,8 @@ pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, re
 
 /// Registers one of the plugin's providers.
 ///
-/// Routing takes a provider that needs no credential to be free, but a plugin may call a paid API with a credential of
-/// its own. So a keyless provider gets an auth mode that says so, which leaves its price unknown until one is declared.
+/// Routing treats a provider that needs no credential as free, but a plugin may call a paid API with its own. So a
+/// keyless provider gets a no-op auth mode, which leaves its price unknown until one is declared.
 pub(super) fn add_provider(registrar: &mut Registrar<'_>, mut spec: ProviderSpec) {
     if spec.key_optional && spec.auth_mode.is_none() && spec.kind != ProviderKind::Local {
         let mode = format!("plugin:{}", registrar.plugin.found.name);

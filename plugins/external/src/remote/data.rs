@@ -1,4 +1,4 @@
-//! The entries that need no call once they are known.
+//! Entries that are plain data and never call the process: skills, auxiliary tasks, providers and model metadata.
 
 use std::time::Duration;
 
@@ -53,7 +53,7 @@ pub(super) fn register_models(registrar: &mut Registrar<'_>, providers: &[Provid
     }
 }
 
-/// A provider must not draw another's requests or credentials to its own URL.
+/// Returns why a provider is rejected. It must not divert another provider's requests or credentials to its own URL.
 fn conflict(registrar: &Registrar<'_>, spec: &ProviderSpec) -> Option<String> {
     let names = |spec: &ProviderSpec| spec.aliases.iter().chain([&spec.id]).map(|it| it.to_lowercase()).collect();
     let (own, others): (Vec<_>, _) = (names(spec), || registrar.registries.providers.iter().map(|(_, other)| other));

@@ -31,8 +31,7 @@ pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, na
     }
 }
 
-/// Stands in for the guards that a plugin should have and has not registered, so that nothing gets through without
-/// them. Gives a warning for each.
+/// Fails closed: registers a hook that always fails, and a warning, for each of `points` that blocks on failure.
 pub(super) fn register_missing_guards(registries: &mut Registries, plugin: &str, entry: &Entry, points: &[HookPoint]) {
     for &point in points.iter().filter(|point| entry.blocks_on_failure(**point)) {
         let name = point.name();
@@ -65,7 +64,7 @@ impl RemoteHook {
         CallOptions { name: self.point.name(), ..self.process.options(method, kind, Some(origin)) }
     }
 
-    /// A restart because some call hung is not this request's fault, so it waits for the new process and asks again.
+    /// Asks the hook. If another call's hang restarts the process meanwhile, waits for the new one and retries once.
     async fn answers(&self, arguments: &HookArguments, origin: &Origin) -> Result<Vec<Value>, CallError> {
         let answer = match self.call(arguments, origin).await {
             Err(CallError::Down(_)) if self.process.is_restarting() => self.call(arguments, origin).await,
@@ -83,7 +82,7 @@ impl RemoteHook {
         if !self.process.has_hook(self.point) {
             return Err(CallError::Down("it has started again without this hook".to_owned()));
         }
-        // A hook that may be passed over should not make a caller wait again and again. A guard is always asked.
+        // Skip an optional hook for a caller whose hooks keep timing out. A guard is never skipped.
         if self.is_optional() && calls.late_hooks_of(origin.caller.owner()) >= MAX_LATE_HOOKS {
             return Err(CallError::Stalled);
         }

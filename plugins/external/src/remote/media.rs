@@ -1,4 +1,4 @@
-//! A plugin's function as a provider of media. Its process is the transport, so it falls back like any other.
+//! A plugin's media providers. Each is an ordinary provider whose transport is the process, so fallback works as usual.
 
 use std::{collections::BTreeMap, sync::Arc};
 

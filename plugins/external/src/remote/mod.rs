@@ -1,6 +1,6 @@
-//! What a plugin registers, as entries that call its process.
+//! Turns what a plugin registers into registry entries that call its process.
 //!
-//! Each kind is a field of [`Offer`] and a file here, with a `register` that adds its entries.
+//! To add a kind of entry, give [`Registration`] a field, implement the kind's trait, and add it in `register_all`.
 
 mod adapter;
 mod commands;

@@ -1,11 +1,11 @@
-//! Shared by the adapters.
+//! Adds one plugin's entries and warnings to the registries.
 
 use waypost_config::{Config, Problem};
 use waypost_registry::{Registries, Registry};
 
 use crate::{error::place_of, loader::Enabled};
 
-/// One plugin's turn at the registries.
+/// The plugin that is being registered, and the registries that it is added to.
 pub(super) struct Registrar<'a> {
     pub(super) plugin: &'a Enabled,
     pub(super) config: &'a Config,
@@ -13,7 +13,7 @@ pub(super) struct Registrar<'a> {
 }
 
 impl Registrar<'_> {
-    /// A plugin cannot put its own in the place of another's entry, such as the HTTPS transport.
+    /// Adds an entry unless its name is taken, so that a plugin cannot replace, say, the HTTPS transport.
     pub(super) fn add<T>(&mut self, kind: &str, select: fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
         match select(self.registries).plugin_of(name).cloned() {
             Some(owner) => self.warn(format!("its {kind} `{name}` is left out, since {owner} has that name")),

@@ -10,7 +10,7 @@ use crate::{process::Process, registration::ToolSpec};
 
 pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[ToolSpec]) {
     let taken: Vec<_> = registrar.registries.tool_providers.iter().flat_map(|(_, provider)| provider.tools()).collect();
-    // An MCP server that is down lists no tools, but their names, and the grants for them, are still its own.
+    // `mcp__` names are reserved: an MCP server that is down lists no tools, but keys still hold grants for them.
     let is_taken = |name: &str| name.starts_with("mcp__") || taken.iter().any(|tool| tool.name == name);
     let (plugin, mut tools) = (&process.launch.name, Vec::new());
     for ToolSpec { name, description, parameters } in specs {

@@ -1,4 +1,4 @@
-//! A plugin as the way to the providers of one URL scheme. It emits the reply's head, and then its body in pieces.
+//! A transport that sends provider calls through a plugin's process.
 
 use std::{collections::HashMap, sync::Arc};
 

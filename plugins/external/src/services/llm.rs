@@ -1,4 +1,4 @@
-//! A plugin's calls to a model. The request is built here, so a plugin can set nothing that its grants don't cover.
+//! Serves `llm.complete`. The request body is built here, so a plugin can set only what its grants allow.
 
 use std::time::Duration;
 

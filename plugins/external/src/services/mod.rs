@@ -1,4 +1,4 @@
-//! What a plugin may ask of Waypost.
+//! Serves the requests that a plugin sends to Waypost.
 
 mod llm;
 mod structured;
@@ -13,7 +13,8 @@ use waypost_registry::{Caller, Host, Origin};
 
 use crate::{calls::Calls, error::ServiceError, host_slot::HostSlot, launch::Launch};
 
-/// A request is made on behalf of whoever made the call that it names as its `parent`, and ends with that call's time.
+/// Serves one request. It runs as the caller of the call that it names as its `parent`, and shares that call's
+/// deadline.
 pub(crate) async fn serve(
     method: &str,
     params: Value,
@@ -62,7 +63,7 @@ pub(crate) async fn serve(
     timeout_at(deadline, work).await.unwrap_or(Err(ServiceError::Ended))
 }
 
-/// For a model call that has no caller. Once there are keys, it could be a key's way round its budget.
+/// Runs a model call that has no caller as the operator. With keys this needs a grant, since it bypasses their budgets.
 fn as_operator(launch: &Launch, host: &dyn Host) -> Result<Origin, ServiceError> {
     if host.needs_key() && !launch.entry.llm.as_ref().is_some_and(|grants| grants.allow_as_operator) {
         let grant = format!("plugins.entries.{}.llm.allow_as_operator: true", launch.name);

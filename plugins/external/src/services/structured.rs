@@ -1,4 +1,4 @@
-//! Asking a model for JSON, and checking what comes.
+//! Asks a model for JSON, and validates its answer.
 
 use jsonschema::Validator;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ pub(super) struct Format {
 }
 
 impl Format {
-    /// The schema goes in the prompt too, since many providers ignore `response_format`.
+    /// Returns the `response_format`. Also puts the schema in the prompt, since many providers ignore that field.
     pub(super) fn ask_for(&self, messages: &mut Vec<Value>) -> Value {
         let mut instruction = "Answer with one JSON value and nothing else.".to_owned();
         if let Some(schema) = &self.schema {
@@ -29,7 +29,7 @@ impl Format {
         )
     }
 
-    /// Fails before anything is spent on a schema that nothing can be checked against.
+    /// Compiles the schema. This runs before the model call, so that an invalid schema costs nothing.
     pub(super) async fn validator(&self) -> Result<Validator, ServiceError> {
         let schema = self.schema.clone().unwrap_or(Value::Bool(true));
         let built =
