@@ -1,4 +1,4 @@
-//! Installing, updating and removing the home's plugins.
+//! Installs, updates and removes the plugins in the home.
 
 use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
@@ -6,93 +6,89 @@ use url::Url;
 use waypost_config::write_private;
 use waypost_registry::{CommandError, Errands, Registries};
 
-use super::{Desk, bad_usage, say};
+use super::context::{CliContext, is_plain_name, print_line};
 use crate::{
-    discover::{self, Found, plugins_folder},
-    installed::Installed,
+    discovery::{self, Discovered, installed::Installed, plugins_folder},
+    error::bad_usage,
     known_hooks::KnownHooks,
 };
 
 const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
 
-pub(super) async fn install(desk: &Desk<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
-    let (from, root) = (locate(source)?, plugins_folder(&desk.config.home));
+pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
+    let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
     fs::create_dir_all(&root)?;
-    // Hidden, so that a server never sees half a plugin.
+    // Stage in a hidden folder, so that a running server never discovers a half-copied plugin.
     let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&root)?;
     let staged = staging.path().join("plugin");
     let no_manifest = || bad_usage(format!("{from} has no plugin.yaml at its top"));
     if is_folder(&from) {
-        discover::manifest(&desk.config, from.as_ref()).ok_or_else(no_manifest)?;
+        discovery::manifest(&ctx.config, from.as_ref()).ok_or_else(no_manifest)?;
         copy(from.as_ref(), &staged, &fs::canonicalize(&root)?)?;
     } else {
-        git(desk, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
+        git(ctx, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
     }
-    let manifest = discover::manifest(&desk.config, &staged).ok_or_else(no_manifest)?;
-    if let Some(flaw) = manifest.flaw {
-        return Err(format!("{from}: {flaw}").into());
+    let manifest = discovery::manifest(&ctx.config, &staged).ok_or_else(no_manifest)?;
+    if let Some(error) = manifest.error {
+        return Err(format!("{from}: {error}").into());
     }
     let last_part = from.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
     let name = manifest.name.unwrap_or_else(|| last_part.to_owned());
-    desk.check_new_name(&name)?;
+    ctx.check_new_name(&name)?;
 
     let folder = root.join(&name);
     fs::rename(staged, &folder)?;
-    say(&format!("Installed {name} from {}.", record(desk, &folder, from).await?))?;
-    if enable || desk.settings.enabled().any(|enabled| enabled == name) {
-        return desk.switch_name(&name, true);
+    print_line(&format!("Installed {name} from {}.", record(ctx, &folder, from).await?))?;
+    if enable || ctx.settings.enabled().any(|enabled| enabled == name) {
+        return ctx.set_name_enabled(&name, true);
     }
-    say(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
+    print_line(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
 }
 
-/// Files that the plugin has written in its own folder stay.
-pub(super) async fn update(desk: &Desk<'_>, name: &str) -> Result<(), CommandError> {
-    let found = desk.find(name)?;
-    let (folder, installed) = (in_home(found)?, Installed::of(&desk.config, found));
+/// Fetches the plugin again from its source, and keeps the files that it has written in its own folder.
+pub(super) async fn update(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    let found = ctx.find(name)?;
+    let (folder, installed) = (in_home(found)?, found.installed(&ctx.config));
     let Installed { from, .. } = installed.ok_or(format!("{name} was put there by hand, so update it by hand"))?;
     if is_folder(&from) {
-        copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&desk.config.home))?)
+        copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&ctx.config.home))?)
             .map_err(|error| format!("{from} cannot be copied: {error}"))?;
     } else {
-        git(desk, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
+        git(ctx, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
     }
-    say(&format!("Updated {name} from {}.", record(desk, folder, from).await?))
+    print_line(&format!("Updated {name} from {}.", record(ctx, folder, from).await?))
 }
 
-pub(super) fn remove(desk: &Desk<'_>, name: &str) -> Result<(), CommandError> {
-    let found = desk.find(name)?;
+pub(super) fn remove(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    let found = ctx.find(name)?;
     let folder = in_home(found)?;
-    desk.switch(found, false)?;
+    ctx.set_enabled(found, false)?;
     fs::remove_dir_all(folder)?;
     _ = fs::remove_file(Installed::file(folder));
-    let mut known = KnownHooks::read(&desk.config.home, &KnownHooks::default());
+    let mut known = KnownHooks::read(&ctx.config.home, &KnownHooks::default());
     found.names().for_each(|name| known.set(name, &[]));
     _ = known.save();
-    say(&format!("Removed {}.", folder.display()))
+    print_line(&format!("Removed {}.", folder.display()))
 }
 
-fn in_home(found: &Found) -> Result<&Path, CommandError> {
+fn in_home(found: &Discovered) -> Result<&Path, CommandError> {
     let elsewhere = || format!("{} is not in the home; its source is: {}", found.name, found.source).into();
     found.folder().filter(|_| found.source == "home").ok_or_else(elsewhere)
 }
 
-/// A folder's absolute path, or a URL that git can take for nothing else.
+/// Returns a folder's absolute path, or a URL that git cannot mistake for an option or a command.
 fn locate(source: &str) -> Result<String, CommandError> {
     if Path::new(source).is_dir() {
         return Ok(fs::canonicalize(source)?.to_string_lossy().into_owned());
     }
-    let is_word = |word: &str| {
-        word.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
     let host = source.split_once(':').and_then(|(login, _)| login.split_once('@'));
     match Url::parse(source).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh" | "file")) {
         Some(url) if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) => {
             Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper".to_owned()))
         }
         Some(url) => Ok(url.into()),
-        None if host.is_some_and(|(user, host)| is_word(user) && is_word(host)) => Ok(source.to_owned()),
-        None if source.split_once('/').is_some_and(|(user, repo)| is_word(user) && is_word(repo)) => {
+        None if host.is_some_and(|(user, host)| is_plain_name(user) && is_plain_name(host)) => Ok(source.to_owned()),
+        None if source.split_once('/').is_some_and(|(user, repo)| is_plain_name(user) && is_plain_name(repo)) => {
             Ok(format!("https://github.com/{}.git", source.trim_end_matches(".git")))
         }
         None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists".to_owned())),
@@ -103,17 +99,17 @@ fn is_folder(from: &str) -> bool {
     from.starts_with('/')
 }
 
-/// Gives the source and its commit, in words.
-async fn record(desk: &Desk<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
+/// Records where the plugin came from, and returns a description of that source and commit.
+async fn record(ctx: &CliContext<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
     let checkout = if is_folder(&from) { from.as_ref() } else { folder };
-    let commit = git(desk, checkout, &["rev-parse", "HEAD"]).await.ok();
-    let words = commit.as_ref().map_or_else(|| from.clone(), |commit| format!("{from} at {commit:.12}"));
+    let commit = git(ctx, checkout, &["rev-parse", "HEAD"]).await.ok();
+    let description = commit.as_ref().map_or_else(|| from.clone(), |commit| format!("{from} at {commit:.12}"));
     write_private(&Installed::file(folder), &serde_json::to_vec_pretty(&Installed { from, commit })?)?;
-    Ok(words)
+    Ok(description)
 }
 
-async fn git(desk: &Desk<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
-    let mut git = Errands::new(&desk.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
+async fn git(ctx: &CliContext<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
+    let mut git = Errands::new(&ctx.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
     let output = git.current_dir(folder).args(arguments).output().await;
     let output = output.map_err(|error| format!("git cannot be run: {error}. Install it, or install from a folder"))?;
     if !output.status.success() {
@@ -122,7 +118,8 @@ async fn git(desk: &Desk<'_>, folder: &Path, arguments: &[&str]) -> Result<Strin
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// Links are copied as links, and never written through. The source may hold `plugins`, which is being written to.
+/// Copies a folder. Symlinks are copied as links and never written through. `plugins` is the destination's parent, and
+/// is skipped in case the source contains it.
 fn copy(from: &Path, to: &Path, plugins: &Path) -> io::Result<()> {
     let entries = fs::read_dir(from)?;
     fs::create_dir_all(to)?;

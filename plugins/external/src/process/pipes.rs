@@ -1,6 +1,6 @@
-//! Moving lines to and from one process. Each function runs until the process is of no more use, and says why.
+//! Reads and writes a process's standard streams. A task that returns an error message gets the process killed.
 
-use std::{future, sync::Arc, time::Duration};
+use std::{future, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -9,18 +9,16 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout},
     sync::mpsc,
     task::JoinSet,
-    time::Instant,
 };
 
-use super::{CallError, Calls, Launch};
-use crate::services::{self, HostSlot};
+use super::output_log::OutputLog;
+use crate::{calls::Calls, error::CallError, host_slot::HostSlot, launch::Launch, services};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_LOG_LINE_BYTES: usize = 16 << 10;
-const OPEN_REQUESTS: usize = 2048;
-const LOGGED_LINES_A_SECOND: usize = 100;
-const FLOOD_LINES_A_SECOND: usize = 10_000;
-const FLOOD_BYTES_A_SECOND: usize = 8 << 20;
+const MAX_OPEN_REQUESTS: usize = 2048;
+/// These calls carry no user's text, so their errors are always logged whole.
+const METHODS_WITHOUT_PROMPTS: [&str; 3] = ["initialize", "auth.resolve", "credential.fetch"];
 
 #[derive(Deserialize)]
 struct Message {
@@ -31,12 +29,12 @@ struct Message {
     error: Option<Value>,
 }
 
-/// Apart from its message, so that a value that is nested too deep still has an id to fail under.
+/// Parses `params` or `result` separately, so that a value nested too deeply fails only the call with that id.
 fn parse(part: Option<Box<RawValue>>) -> serde_json::Result<Value> {
     part.map_or(Ok(Value::Null), |part| serde_json::from_str(part.get()))
 }
 
-/// A broken pipe is left for the reader to report, with the process's last words.
+/// Writes to standard input, and never returns. A broken pipe is ignored, because the exit status explains it better.
 pub(super) async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> String {
     while let Some(line) = lines.recv().await
         && input.write_all(&line).await.is_ok()
@@ -44,14 +42,14 @@ pub(super) async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u
     future::pending().await
 }
 
-/// `Ok` if the process closed its output.
+/// Reads standard output: delivers answers and serves requests. Returns `Ok` when the process closes it.
 pub(super) async fn read(
     output: ChildStdout,
     calls: &Arc<Calls>,
     launch: &Arc<Launch>,
     host: &HostSlot,
 ) -> Result<(), String> {
-    let (mut output, mut noise) = (BufReader::new(output), Noise::new(launch));
+    let (mut output, mut output_log) = (BufReader::new(output), OutputLog::new(launch));
     let mut requests = JoinSet::new();
     while let Some(line) = next_line(&mut output, MAX_MESSAGE_BYTES).await {
         if line.len() == MAX_MESSAGE_BYTES {
@@ -60,46 +58,61 @@ pub(super) async fn read(
         match serde_json::from_slice(&line) {
             Ok(Message { id: Some(id), method: Some(method), params, .. }) => {
                 while requests.try_join_next().is_some() {}
-                if requests.len() >= OPEN_REQUESTS {
-                    return Err(format!("it has more than {OPEN_REQUESTS} requests open"));
+                if requests.len() >= MAX_OPEN_REQUESTS {
+                    return Err(format!("it has more than {MAX_OPEN_REQUESTS} requests open"));
                 }
                 let (calls, launch, host) = (calls.clone(), launch.clone(), host.clone());
                 requests.spawn(async move {
                     let served = async { services::serve(&method, parse(params)?, &calls, &launch, &host).await };
                     let reply = match served.await {
                         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                        Err(refusal) => json!({"jsonrpc": "2.0", "id": id, "error": refusal.to_json()}),
+                        Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error.to_json()}),
                     };
                     calls.reply(&reply).await;
                 });
             }
             Ok(Message { id: Some(id), result, error, .. }) => {
-                let why = error.map(|error| launch.quote(error["message"].as_str().unwrap_or("it failed")));
-                if let Some(why) = &why {
-                    noise.report(why);
-                }
-                let result = parse(result).map_err(|_| CallError::Malformed);
-                let outcome = why.map_or(result, |why| Err(CallError::Raised(why)));
-                if !id.as_u64().is_some_and(|id| calls.settle(id, outcome)) {
-                    noise.count(line.len())?;
+                let outcome = match error {
+                    None => parse(result).map_err(|_| CallError::Malformed),
+                    Some(error) => {
+                        let call = id.as_u64().and_then(|id| calls.get(id));
+                        let name = call.map_or("unknown".to_owned(), |(options, _)| options.name);
+                        let error = raised(&error, &name, launch);
+                        output_log.report(&format!("{name}: {}", error.for_log()));
+                        Err(error)
+                    }
+                };
+                if !id.as_u64().is_some_and(|id| calls.finish(id, outcome)) {
+                    output_log.count(line.len())?;
                 }
             }
-            // A broken message may hold a credential.
+            // A malformed message may contain a credential, so its text is not logged.
             _ if line.starts_with(b"{") => {
-                noise.count(line.len())?;
-                noise.report("it wrote JSON that is neither a request nor an answer");
+                output_log.count(line.len())?;
+                output_log.report("it wrote JSON that is neither a request nor an answer");
             }
-            _ => noise.log(&line)?,
+            _ => output_log.log(&line)?,
         }
     }
     Ok(())
 }
 
+/// Reads a plugin's error object. Its message may quote a prompt, so by default the log gets only `data.summary`.
+fn raised(error: &Value, call_name: &str, launch: &Launch) -> CallError {
+    let message = launch.sanitize(error["message"].as_str().unwrap_or("it failed"));
+    let logged = match error["data"]["summary"].as_str() {
+        _ if launch.log_prompts || METHODS_WITHOUT_PROMPTS.contains(&call_name) => message.clone(),
+        Some(summary) => launch.sanitize(summary),
+        None => format!("error {}; set ledger.prompts to log its message", error["code"].as_i64().unwrap_or_default()),
+    };
+    CallError::Raised { message, logged }
+}
+
 /// Logs the process's standard error, and keeps its last line.
 pub(super) async fn log(errors: ChildStderr, launch: &Launch, last: &mut Vec<u8>) -> Result<(), String> {
-    let (mut errors, mut noise) = (BufReader::new(errors), Noise::new(launch));
+    let (mut errors, mut output_log) = (BufReader::new(errors), OutputLog::new(launch));
     while let Some(line) = next_line(&mut errors, MAX_LOG_LINE_BYTES).await {
-        noise.log(&line)?;
+        output_log.log(&line)?;
         *last = line;
     }
     Ok(())
@@ -108,52 +121,4 @@ pub(super) async fn log(errors: ChildStderr, launch: &Launch, last: &mut Vec<u8>
 async fn next_line(pipe: &mut BufReader<impl AsyncRead + Unpin>, limit: usize) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     pipe.take(limit as u64).read_until(b'\n', &mut line).await.ok().filter(|length| *length > 0).map(|_| line)
-}
-
-/// What a plugin has written in the current second, beside the protocol.
-struct Noise<'a> {
-    launch: &'a Launch,
-    since: Instant,
-    logged: usize,
-    lines: usize,
-    bytes: usize,
-}
-
-impl<'a> Noise<'a> {
-    fn new(launch: &'a Launch) -> Self {
-        Self { launch, since: Instant::now(), logged: 0, lines: 0, bytes: 0 }
-    }
-
-    fn log(&mut self, line: &[u8]) -> Result<(), String> {
-        self.count(line.len())?;
-        if self.may_log() {
-            tracing::info!("plugin {}: {}", self.launch.name, self.launch.quote(&String::from_utf8_lossy(line)));
-        }
-        Ok(())
-    }
-
-    fn report(&mut self, why: &str) {
-        if self.may_log() {
-            tracing::warn!("plugin {} failed a call: {why}", self.launch.name);
-        }
-    }
-
-    fn count(&mut self, bytes: usize) -> Result<(), String> {
-        self.roll_over();
-        (self.lines, self.bytes) = (self.lines + 1, self.bytes + bytes);
-        let floods = self.lines > FLOOD_LINES_A_SECOND || self.bytes > FLOOD_BYTES_A_SECOND;
-        if floods { Err("it floods its output".to_owned()) } else { Ok(()) }
-    }
-
-    fn may_log(&mut self) -> bool {
-        self.roll_over();
-        self.logged += 1;
-        self.logged <= LOGGED_LINES_A_SECOND
-    }
-
-    fn roll_over(&mut self) {
-        if self.since.elapsed() >= Duration::from_secs(1) {
-            *self = Self::new(self.launch);
-        }
-    }
 }

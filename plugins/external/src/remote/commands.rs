@@ -8,73 +8,51 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
-use super::Turn;
-use crate::{
-    cli::bad_usage,
-    process::{Lane, Process, Terms},
-};
+use super::adapter::Adapter;
+use crate::{calls::CallKind, error::bad_usage, process::Process, registration::CommandSpec};
 
-/// A person is there to interrupt it.
+/// A subcommand needs no timeout, because the user can interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-#[derive(Clone, Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    #[serde(default)]
-    description: String,
-    #[serde(default)]
-    arguments: String,
+pub(super) struct RemoteCommand {
+    pub(super) process: Arc<Process>,
+    pub(super) spec: CommandSpec,
 }
 
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, slash: &[Offered], cli: &[Offered]) {
-    let remote = |offered: &Offered| Arc::new(Remote { process: process.clone(), offered: offered.clone() });
-    for offered in slash {
-        turn.add("command", |it| &mut it.commands, &offered.name, remote(offered) as _);
-    }
-    for offered in cli {
-        turn.add("subcommand", |it| &mut it.cli_commands, &offered.name, remote(offered) as _);
-    }
-}
-
-struct Remote {
-    process: Arc<Process>,
-    offered: Offered,
-}
-
-impl SlashCommand for Remote {
+impl SlashCommand for RemoteCommand {
     fn description(&self) -> &str {
-        &self.offered.description
+        &self.spec.description
     }
 
     fn arguments(&self) -> &str {
-        &self.offered.arguments
+        &self.spec.arguments
     }
 
     fn run<'a>(&'a self, arguments: &'a str, origin: &'a Origin) -> BoxFuture<'a, Result<String, String>> {
-        let params = json!({"name": self.offered.name, "arguments": arguments, "session_id": origin.session});
+        let params = json!({"name": self.spec.name, "arguments": arguments, "session_id": origin.session});
         let answer = self.process.call::<Option<String>>("command.run", params, Some(origin));
         answer.map(|answer| answer.map(Option::unwrap_or_default).map_err(|error| error.to_string())).boxed()
     }
 }
 
-impl LateCommand for Remote {
+impl LateCommand for Adapter {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
         async move {
-            let (name, folder) = (&self.offered.name, std::env::current_dir()?);
+            let (name, folder) = (&self.name, std::env::current_dir()?);
             let params = json!({"name": name, "arguments": arguments, "cwd": folder.to_string_lossy()});
             let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
-            let terms = Terms { timeout: NO_TIMEOUT, ..self.process.terms(Lane::Work, Some(&origin)) };
-            let (call, mut pieces) = self.process.call_in_pieces("cli.run", params, terms);
+            let mut options = self.process.options("cli.run", CallKind::Other, Some(&origin));
+            options.timeout = NO_TIMEOUT;
+            let (call, mut chunks) = self.process.call_streaming(options, params);
             let mut call = pin!(call);
             let status = loop {
                 tokio::select! {
                     biased;
-                    Some((piece, reply)) = pieces.recv() => {
-                        _ = reply.send(tokio::task::spawn_blocking(move || use_terminal(&piece)).await??);
+                    Some((chunk, reply)) = chunks.recv() => {
+                        _ = reply.send(tokio::task::spawn_blocking(move || use_terminal(&chunk)).await??);
                     }
                     status = &mut call => break status?.as_i64().unwrap_or_default(),
                 }
@@ -89,12 +67,12 @@ impl LateCommand for Remote {
     }
 }
 
-fn use_terminal(piece: &Value) -> io::Result<Value> {
-    let text = |stream| piece[stream].as_str().unwrap_or_default().as_bytes();
+fn use_terminal(chunk: &Value) -> io::Result<Value> {
+    let text = |stream| chunk[stream].as_str().unwrap_or_default().as_bytes();
     io::stdout().write_all(text("stdout")).and_then(|()| io::stdout().flush())?;
     io::stderr().write_all(text("stderr"))?;
     let mut line = String::new();
-    if piece["read_line"] == true {
+    if chunk["read_line"] == true {
         io::stdin().read_line(&mut line)?;
     }
     Ok(line.into())

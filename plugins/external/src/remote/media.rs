@@ -1,9 +1,9 @@
-//! A plugin's function as a provider of media. Its process is the transport, so it falls back like any other.
+//! A plugin's media providers. Each is an ordinary provider whose transport is the process, so fallback works as usual.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -11,34 +11,29 @@ use waypost_providers::{
     AutoPick, Changes, Dialect, Failure, ProviderSpec,
     media::{MediaCall, MediaCodec, MediaOnly, MediaRequest, Part},
 };
-use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply};
 
 use super::{
-    Named, Turn,
-    transport::{failure, side_call},
+    adapter::Adapter,
+    credentials::add_provider,
+    registrar::Registrar,
+    transport::{RemoteTransport, failure},
 };
-use crate::process::{CallError, Process};
+use crate::{error::CallError, process::Process, registration::MediaProviderSpec};
 
-#[derive(Deserialize)]
-pub(super) struct Offered {
-    name: String,
-    kind: String,
-}
-
-pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[Offered]) {
+pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[MediaProviderSpec]) {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
-    offered.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
+    specs.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
     for (name, kinds) in providers {
         let scheme = format!("media-{name}");
-        if let Some(why) = objection(turn.registries, name, &scheme) {
-            turn.warnings.push(format!("its media provider `{name:.64}` is left out: {why}"));
+        if let Some(why) = conflict(registrar.registries, name, &scheme) {
+            registrar.warn(format!("its media provider `{name:.64}` is left out: {why}"));
             continue;
         }
-        let remote = Named::new(process, name);
         for kind in kinds {
-            match registry(turn.registries, kind) {
-                Some(registry) => registry.add(name, remote.clone()),
-                None => turn.warnings.push(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen")),
+            match registry(registrar.registries, kind) {
+                Some(registry) => registry.add(name, Adapter::new(process, name)),
+                None => registrar.warn(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen")),
             }
         }
         let spec = ProviderSpec {
@@ -51,12 +46,13 @@ pub(super) fn register(turn: &mut Turn<'_>, process: &Arc<Process>, offered: &[O
             unlisted: true,
             ..ProviderSpec::default()
         };
-        turn.registries.providers.add(name, spec);
-        turn.registries.transport_builders.add(scheme, remote);
+        add_provider(registrar, spec);
+        let builder = RemoteTransport::builder(process, |it, call, origin| make(it, call, origin).boxed());
+        registrar.registries.transport_builders.add(scheme, builder);
     }
 }
 
-fn objection(registries: &Registries, name: &str, scheme: &str) -> Option<&'static str> {
+fn conflict(registries: &Registries, name: &str, scheme: &str) -> Option<&'static str> {
     let has_name = |(id, spec): (&str, &ProviderSpec)| id == name || spec.aliases.iter().any(|alias| alias == name);
     if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
         return Some("use lower-case letters, digits and `-`");
@@ -83,7 +79,7 @@ struct Answer {
     body: String,
 }
 
-impl MediaCodec for Named {
+impl MediaCodec for Adapter {
     fn encode(&self, request: MediaRequest<'_>, _: &mut Changes) -> Result<MediaCall, Failure> {
         let file = |part: &Part| {
             let data = BASE64_STANDARD.encode(&part.bytes);
@@ -97,33 +93,12 @@ impl MediaCodec for Named {
     }
 }
 
-impl TransportBuilder for Named {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
-impl Transport for Named {
-    fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, Failure>> {
-        self.make(call, None)
-    }
-
-    fn send_for<'a>(&'a self, call: Call, origin: &'a Origin) -> BoxFuture<'a, Result<Reply, Failure>> {
-        self.make(call, Some(side_call(origin)))
-    }
-}
-
-impl Named {
-    fn make(&self, call: Call, origin: Option<Origin>) -> BoxFuture<'_, Result<Reply, Failure>> {
-        async move {
-            let malformed = || failure(CallError::Malformed);
-            let params: &RawValue = serde_json::from_slice(&call.body).map_err(|_| malformed())?;
-            let answer: Answer = self.process.call("media.make", params, origin.as_ref()).await.map_err(failure)?;
-            let content_type = HeaderValue::try_from(answer.content_type).map_err(|_| malformed())?;
-            let body = BASE64_STANDARD.decode(answer.body).map_err(|_| malformed())?;
-            let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type)]);
-            Ok(Reply { status: StatusCode::OK, headers, body: stream::iter([Ok(body.into())]).boxed() })
-        }
-        .boxed()
-    }
+async fn make(process: &Process, call: Call, origin: Option<Origin>) -> Result<Reply, Failure> {
+    let malformed = || failure(CallError::Malformed);
+    let params: &RawValue = serde_json::from_slice(&call.body).map_err(|_| malformed())?;
+    let answer: Answer = process.call("media.make", params, origin.as_ref()).await.map_err(failure)?;
+    let content_type = HeaderValue::try_from(answer.content_type).map_err(|_| malformed())?;
+    let body = BASE64_STANDARD.decode(answer.body).map_err(|_| malformed())?;
+    let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type)]);
+    Ok(Reply { status: StatusCode::OK, headers, body: stream::iter([Ok(body.into())]).boxed() })
 }

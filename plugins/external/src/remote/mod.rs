@@ -1,119 +1,83 @@
-//! What a plugin registers, as entries that call its process.
+//! Turns what a plugin registers into registry entries that call its process.
 //!
-//! Each kind is a field of [`Offer`] and a file here, with a `register` that adds its entries.
+//! To add a kind of entry, give [`Registration`] a field, implement the kind's trait, and add it in `register_all`.
 
+mod adapter;
 mod commands;
-mod context;
 mod credentials;
 mod data;
 mod hooks;
 mod media;
-mod memory;
-mod platforms;
+mod registrar;
 mod tools;
 mod transport;
 
 use std::sync::Arc;
 
-pub(crate) use hooks::register_absent_guards;
-use serde::Deserialize;
+use futures_util::FutureExt;
 use waypost_config::Config;
-use waypost_providers::ProviderSpec;
-use waypost_registry::{HookPoint, ModelMetadata, Registries, Registry};
+use waypost_registry::Registries;
 
-use crate::{enabled::Enabled, manifest::hook_point, process::Process};
+use self::{
+    adapter::Adapter,
+    commands::RemoteCommand,
+    registrar::{Registrar, warn},
+    transport::RemoteTransport,
+};
+use crate::{
+    loader::{Enabled, Missing},
+    process::Process,
+    registration::Registration,
+};
 
-/// An entry that its process knows by name alone. Each kind's file implements that kind's trait for it.
-#[derive(Clone)]
-struct Named {
-    process: Arc<Process>,
-    name: String,
-}
-
-impl Named {
-    fn new(process: &Arc<Process>, name: &str) -> Arc<Self> {
-        Arc::new(Self { process: process.clone(), name: name.to_owned() })
+pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) {
+    let Enabled { found, entry, process, .. } = plugin;
+    registries.credit_to(&found.name);
+    let mut registrar = Registrar { plugin, config, registries };
+    plugin.failure().into_iter().chain(plugin.warnings.clone()).for_each(|warning| registrar.warn(warning));
+    data::register_models(&mut registrar, &found.manifest.providers, &found.manifest.model_metadata);
+    let mut missing = plugin.expected_hooks.clone();
+    if let Some((process, registration)) = process.as_ref().and_then(|it| Some((it, it.registration()?))) {
+        register_all(&mut registrar, process, &registration);
+        missing.retain(|point| !registration.hook_points().any(|registered| registered == *point));
     }
+    hooks::register_missing_guards(registries, &found.name, entry, &missing);
 }
 
-/// A plugin's answer to `initialize`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Offer {
-    tools: Vec<tools::Offered>,
-    hooks: Vec<String>,
-    commands: Vec<commands::Offered>,
-    cli_commands: Vec<commands::Offered>,
-    skills: Vec<data::OfferedSkill>,
-    auxiliary_tasks: Vec<data::OfferedTask>,
-    providers: Vec<ProviderSpec>,
-    model_metadata: ModelMetadata,
-    auth_providers: Vec<String>,
-    credential_sources: Vec<credentials::Offered>,
-    transports: Vec<String>,
-    platform_adapters: Vec<String>,
-    memory_providers: Vec<String>,
-    media_providers: Vec<media::Offered>,
-    context_engines: Vec<String>,
-    warnings: Vec<String>,
+pub(crate) fn register_missing(Missing { name, entry, expected_hooks }: &Missing, registries: &mut Registries) {
+    registries.credit_to(name);
+    warn(registries, name, "it is enabled but not installed; install it, or run `waypost plugins disable` on it");
+    hooks::register_missing_guards(registries, name, entry, expected_hooks);
 }
 
-/// One plugin's turn at the registries.
-struct Turn<'a> {
-    plugin: &'a Enabled,
-    config: &'a Config,
-    registries: &'a mut Registries,
-    warnings: Vec<String>,
-}
-
-impl Turn<'_> {
-    /// A plugin cannot put its own in the place of another's entry, such as the HTTPS transport.
-    fn add<T>(&mut self, kind: &str, registry: impl Fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
-        let registry = registry(self.registries);
-        match registry.plugin_of(name) {
-            Some(owner) => self.warnings.push(format!("its {kind} `{name}` is left out, since {owner} has that name")),
-            None => registry.add(name, entry),
-        }
+fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registration: &Registration) {
+    let adapter = |name: &str| Adapter::new(process, name);
+    registration.warnings.iter().take(20).for_each(|warning| registrar.warn(process.launch.sanitize(warning)));
+    hooks::register(registrar, process, &registration.hooks);
+    tools::register(registrar, process, &registration.tools);
+    for spec in &registration.commands {
+        let command = Arc::new(RemoteCommand { process: process.clone(), spec: spec.clone() });
+        registrar.add("command", |it| &mut it.commands, &spec.name, command as _);
     }
-}
-
-/// Gives what the operator should know of.
-pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) -> Vec<String> {
-    registries.credit_to(&plugin.found.name);
-    let mut turn = Turn { plugin, config, registries, warnings: Vec::new() };
-    data::register_models(&mut turn, &plugin.found.manifest.providers, &plugin.found.manifest.model_metadata);
-    let mut absent = plugin.expected_hooks.clone();
-    if let Some((process, offer)) = plugin.process.as_ref().and_then(|process| Some((process, process.offer()?))) {
-        offer.register(&mut turn, process);
-        absent.retain(|point| !offer.hook_points().any(|offered| offered == *point));
+    for spec in &registration.cli_commands {
+        registrar.add("subcommand", |it| &mut it.cli_commands, &spec.name, adapter(&spec.name) as _);
     }
-    turn.warnings.extend(register_absent_guards(turn.registries, &plugin.found.name, &plugin.entry, &absent));
-    turn.warnings
-}
-
-impl Offer {
-    pub(crate) fn hook_points(&self) -> impl Iterator<Item = HookPoint> {
-        self.hooks.iter().filter_map(|name| hook_point(name))
+    credentials::register(registrar, process, registration);
+    for scheme in &registration.transports {
+        let builder = RemoteTransport::builder(process, |it, call, origin| transport::send(it, call, origin).boxed());
+        registrar.add("transport", |it| &mut it.transport_builders, scheme, builder);
     }
-
-    fn register(&self, turn: &mut Turn<'_>, process: &Arc<Process>) {
-        turn.warnings.extend(self.warnings.iter().take(20).map(|warning| process.launch.quote(warning)));
-        for name in &self.hooks {
-            match hook_point(name) {
-                Some(point) => hooks::register(turn, process, point),
-                None => turn.warnings.push(format!("Waypost has no hook `{name:.64}`, so it is never called")),
-            }
-        }
-        tools::register(turn, process, &self.tools);
-        commands::register(turn, process, &self.commands, &self.cli_commands);
-        credentials::register(turn, process, &self.auth_providers, &self.credential_sources);
-        transport::register(turn, process, &self.transports);
-        platforms::register(turn, process, &self.platform_adapters);
-        memory::register(turn, process, &self.memory_providers);
-        media::register(turn, process, &self.media_providers);
-        context::register(turn, process, &self.context_engines);
-        data::register_skills(turn, &self.skills);
-        data::register_tasks(turn, &self.auxiliary_tasks);
-        data::register_models(turn, &self.providers, &self.model_metadata);
+    for name in &registration.platform_adapters {
+        registrar.add("destination", |it| &mut it.platform_adapters, name, adapter(name) as _);
     }
+    for name in &registration.memory_providers {
+        registrar.add("memory provider", |it| &mut it.memory, name, adapter(name) as _);
+    }
+    media::register(registrar, process, &registration.media_providers);
+    for name in &registration.context_engines {
+        registrar.add("context engine", |it| &mut it.context_engines, name, adapter(name) as _);
+    }
+    data::register_skills(registrar, &registration.skills);
+    data::register_tasks(registrar, &registration.auxiliary_tasks);
+    data::register_models(registrar, &registration.providers, &registration.model_metadata);
 }

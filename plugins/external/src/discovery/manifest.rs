@@ -1,9 +1,10 @@
-//! `plugin.yaml`.
+//! A plugin's manifest, `plugin.yaml`.
 
 use serde::Deserialize;
-use serde_json::Value;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{HookPoint, ModelMetadata};
+
+use crate::registration::hook_point;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -24,7 +25,7 @@ pub(crate) struct Manifest {
     pub(crate) model_metadata: ModelMetadata,
     /// Why the file cannot be used.
     #[serde(skip)]
-    pub(crate) flaw: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -37,20 +38,20 @@ enum Variable {
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Self {
         serde_saphyr::from_str::<Option<Self>>(text).map(Option::unwrap_or_default).unwrap_or_else(|error| {
-            // A slip in the file must not switch a guard off.
+            // A syntax error must not disable a guard, so look for the plugin's name and guards in the raw text.
             let guards = HookPoint::GUARDS.map(HookPoint::name);
             let hooks = Some(guards.into_iter().filter(|name| text.contains(name)).collect());
             let name = text.lines().find_map(|line| line.strip_prefix("name:")?.split_whitespace().next());
             let name = name.map(|name| name.trim_matches(['"', '\'']).to_owned());
-            Self { name, hooks, ..Self::flawed(error.without_snippet()) }
+            Self { name, hooks, ..Self::invalid(error.without_snippet()) }
         })
     }
 
-    pub(crate) fn flawed(why: impl std::fmt::Display) -> Self {
-        Self { flaw: Some(format!("its plugin.yaml cannot be used: {why}")), ..Self::default() }
+    pub(crate) fn invalid(why: impl std::fmt::Display) -> Self {
+        Self { error: Some(format!("its plugin.yaml cannot be used: {why}")), ..Self::default() }
     }
 
-    /// Each variable's name, and whether it is required.
+    /// Returns each declared environment variable's name, and whether it is required.
     pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, bool)> {
         [(&self.requires_env, true), (&self.optional_env, false)].into_iter().flat_map(|(list, required)| {
             list.iter().flatten().map(move |(Variable::Name(name) | Variable::Described { name })| (&**name, required))
@@ -58,14 +59,7 @@ impl Manifest {
     }
 
     pub(crate) fn hooks(&self) -> impl Iterator<Item = HookPoint> {
-        [&self.provides_hooks, &self.provides_middleware, &self.hooks]
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|name| hook_point(name))
+        let lists = [&self.provides_hooks, &self.provides_middleware, &self.hooks];
+        lists.into_iter().flatten().flatten().filter_map(|name| hook_point(name))
     }
-}
-
-pub(crate) fn hook_point(name: &str) -> Option<HookPoint> {
-    HookPoint::deserialize(Value::from(name)).ok()
 }

@@ -1,4 +1,4 @@
-//! How a plugin's process is started. A reload keeps a process for as long as this stays the same.
+//! Everything needed to start a plugin's process. A reload restarts the process only if its [`Launch`] has changed.
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, process::Stdio, time::SystemTime};
 
@@ -8,10 +8,9 @@ use waypost_config::Config;
 use waypost_registry::{Errands, Lifeline, Registries};
 
 use crate::{
-    discover::{Found, Location, absolute, children, plugins_folder},
-    installed::Installed,
-    python, secrets,
-    settings::{Entry, Settings},
+    config::{entry::Entry, secrets, settings::Settings},
+    discovery::{Discovered, Location, absolute, children, installed::Installed, plugins_folder},
+    python,
 };
 
 pub(crate) const PROTOCOL: u32 = 1;
@@ -22,7 +21,9 @@ pub(crate) struct Launch {
     pub(crate) name: String,
     pub(crate) entry: Entry,
     /// The parameters of `initialize`.
-    pub(crate) greeting: Value,
+    pub(crate) init_params: Value,
+    /// `ledger.prompts`: whether text that may quote a prompt can be logged.
+    pub(crate) log_prompts: bool,
     program: PathBuf,
     arguments: Vec<String>,
     working_folder: Option<PathBuf>,
@@ -32,16 +33,16 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    /// `None` for a plugin that has no code.
+    /// Returns `None` for a data-only plugin.
     pub(crate) fn of(
-        found: &Found,
+        found: &Discovered,
         entry: &Entry,
         settings: &Settings,
         config: &Config,
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
-        let Found { name, location, manifest, .. } = found;
-        // A program's name is looked for on the path, and a path starts at the plugin's folder.
+        let Discovered { name, location, manifest, .. } = found;
+        // A bare program name is looked up on `PATH`. A relative path is resolved from the plugin's folder.
         let locate = |program: &str| match (config.env.path(program), found.folder()) {
             (path, Some(folder)) if program.contains('/') => folder.join(path),
             (path, _) => path,
@@ -74,34 +75,35 @@ impl Launch {
         let code = code.filter(|(file, _)| CODE_ENDINGS.iter().any(|ending| file.ends_with(ending)));
         let files = code.map(|(_, file)| file).chain(Some(program.clone()).filter(|program| program.is_absolute()));
         let module = name.split_once('.').map(|(module, _)| plugins_folder(&config.home).join(format!("{module}.py")));
-        let files = files.chain(module);
-        let changed_at = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+        let changed_at = files.chain(module).filter_map(|file| file.metadata().ok()?.modified().ok()).max();
         let in_profiles = home.parent().is_some_and(|parent| parent.ends_with("profiles"));
-        let greeting = json!({
-            "protocol": PROTOCOL, "name": name, "settings": entry.as_written, "home": home.to_string_lossy(),
+        let log_prompts = config.settings.ledger.prompts;
+        let init_params = json!({
+            "protocol": PROTOCOL, "name": name, "settings": entry.raw, "home": home.to_string_lossy(),
             "profile": home.file_name().filter(|_| in_profiles).map_or("default".into(), |it| it.to_string_lossy()),
-            "folder": found.folder().map(|folder| folder.to_string_lossy()),
+            "folder": found.folder().map(|folder| folder.to_string_lossy()), "log_prompts": log_prompts,
             "entry_point": if let Location::EntryPoint(target) = location { Some(target) } else { None },
             "manifest": {
                 "name": manifest.name.as_ref().unwrap_or(name), "version": manifest.version,
                 "description": manifest.description, "author": manifest.author,
             },
         });
-        let given = own.into_values().chain(secrets::among(&entry.as_written));
+        let given = own.into_values().chain(secrets::in_settings(&entry.raw));
         Some(Self {
             name: name.clone(),
             entry: entry.clone(),
-            greeting,
+            init_params,
+            log_prompts,
             program,
             arguments,
             working_folder,
             env,
-            secrets: given.filter(|value| value.len() >= secrets::SHORTEST).map(str::to_owned).collect(),
-            revision: (Installed::of(config, found), changed_at),
+            secrets: given.filter(|value| value.len() >= secrets::MIN_LENGTH).map(str::to_owned).collect(),
+            revision: (found.installed(config), changed_at),
         })
     }
 
-    pub(super) fn spawn(&self) -> Result<(Child, Lifeline), String> {
+    pub(crate) fn spawn(&self) -> Result<(Child, Lifeline), String> {
         let lifeline = Lifeline::new().map_err(|error| format!("needs /bin/sh, which cannot be run: {error}"))?;
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).env_clear().envs(&self.env).process_group(lifeline.group()).kill_on_drop(true);
@@ -109,20 +111,20 @@ impl Launch {
             command.current_dir(folder);
         }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let cure = "Install it, or correct `python` or `command`";
-        Ok((child.map_err(|error| format!("cannot run {}: {error}. {cure}", self.program.display()))?, lifeline))
+        let advice = "Install it, or correct `python` or `command`";
+        Ok((child.map_err(|error| format!("cannot run {}: {error}. {advice}", self.program.display()))?, lifeline))
     }
 
-    /// A plugin's words, fit for a log or an error.
-    pub(crate) fn quote(&self, text: &str) -> String {
+    /// Makes a plugin's text fit for a log or an error: masks secrets, replaces control characters, and truncates.
+    pub(crate) fn sanitize(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         text.trim_end().chars().map(|c| if c.is_control() { ' ' } else { c }).take(2000).collect()
     }
 }
 
-/// Those that it was granted, and those that it declares and that are nobody else's.
+/// Returns the variables that the config grants the plugin, plus those in its manifest that hold no protected secret.
 fn own_variables<'a>(
-    found: &'a Found,
+    found: &'a Discovered,
     entry: &'a Entry,
     config: &'a Config,
     warnings: &mut Vec<String>,
@@ -133,7 +135,7 @@ fn own_variables<'a>(
             _ if own.contains_key(name) => {}
             None if required => warnings.push(format!("needs {name}; export it, or add it to the home's .env")),
             None => {}
-            Some(_) if secrets::is_guarded(config, name) => {
+            Some(_) if secrets::is_protected(config, name) => {
                 let plugin = &found.name;
                 warnings.push(format!("does not get the secret {name} until plugins.entries.{plugin}.env lists it"));
             }

@@ -1,11 +1,9 @@
-//! Where a plugin in the home came from. The record lies outside its folder, so that the plugin's files can't set it.
+//! Records where a plugin was installed from. The record is outside its folder, so its own files cannot supply one.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use waypost_config::Config;
-
-use crate::discover::Found;
 
 #[derive(Deserialize, PartialEq, Serialize)]
 pub(crate) struct Installed {
@@ -15,9 +13,8 @@ pub(crate) struct Installed {
 }
 
 impl Installed {
-    /// A server reloads when it changes.
-    pub(crate) fn of(config: &Config, found: &Found) -> Option<Self> {
-        let folder = found.folder().filter(|_| found.source == "home")?;
+    /// Reads the record, and watches it so that a running server reloads after `waypost plugins update`.
+    pub(crate) fn read(config: &Config, folder: &Path) -> Option<Self> {
         serde_json::from_str(&config.read_and_follow(&Self::file(folder)).ok()??).ok()
     }
 

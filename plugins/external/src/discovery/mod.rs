@@ -1,4 +1,7 @@
-//! Finding plugins. Nothing here runs any of their code.
+//! Finds installed plugins, without running any of their code.
+
+pub(crate) mod installed;
+mod manifest;
 
 use std::{
     collections::BTreeMap,
@@ -10,14 +13,15 @@ use std::{
 use waypost_config::{Config, Home};
 use waypost_registry::{Errands, Registries};
 
-use crate::{installed::Installed, manifest::Manifest, python, settings::Settings};
+use self::{installed::Installed, manifest::Manifest};
+use crate::{config::settings::Settings, python};
 
 const PROGRAM_PREFIX: &str = "waypost-plugin-";
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(crate) struct Found {
-    /// What `plugins.enabled` knows it by.
+pub(crate) struct Discovered {
+    /// The name to use in `plugins.enabled`.
     pub(crate) name: String,
     pub(crate) source: &'static str,
     pub(crate) location: Location,
@@ -32,25 +36,29 @@ pub(crate) enum Location {
     EntryPoint(String),
 }
 
-impl Found {
-    /// A name such as `package.module.Class` says by itself where to look.
+impl Discovered {
+    fn new(name: &str, source: &'static str, location: Location) -> Self {
+        Self { name: name.to_owned(), source, location, manifest: Manifest::default() }
+    }
+
+    /// Treats a name such as `package.module.Class` as a Python import path. Returns `None` for any other name.
     pub(crate) fn by_dotted_path(name: &str) -> Option<Self> {
         let is_identifier = |part: &str| {
             part.starts_with(|c: char| !c.is_numeric()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
         };
-        (name.contains('.') && name.split('.').all(is_identifier)).then(|| Self {
-            name: name.to_owned(),
-            source: "dotted path",
-            location: Location::EntryPoint(name.to_owned()),
-            manifest: Manifest::default(),
-        })
+        let is_dotted = name.contains('.') && name.split('.').all(is_identifier);
+        is_dotted.then(|| Self::new(name, "dotted path", Location::EntryPoint(name.to_owned())))
     }
 
     pub(crate) fn folder(&self) -> Option<&Path> {
         if let Location::Folder(folder) = &self.location { Some(folder) } else { None }
     }
 
-    /// One in a category's folder goes by `category/folder`, and by the name in its manifest too.
+    pub(crate) fn installed(&self, config: &Config) -> Option<Installed> {
+        Installed::read(config, self.folder().filter(|_| self.source == "home")?)
+    }
+
+    /// A plugin in a category folder has two names: `category/folder`, and the one in its manifest.
     pub(crate) fn is_called(&self, name: &str) -> bool {
         self.name == name || self.manifest.name.as_deref() == Some(name)
     }
@@ -72,18 +80,18 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Every plugin. Of two with one name, the earlier counts.
-pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Found> {
+/// Returns all plugins. If two have the same name, the first one found wins.
+pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = on_disk(config, settings);
     found.extend(entry_points(config, settings).await);
-    found.extend(settings.enabled().filter_map(Found::by_dotted_path));
+    found.extend(settings.enabled().filter_map(Discovered::by_dotted_path));
     let mut names = std::collections::HashSet::new();
     found.retain(|plugin| names.insert(plugin.name.clone()));
     found
 }
 
-/// The project's, then the home's, then the programs on the path.
-pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Found> {
+/// Returns the project's plugins, then the home's, then the programs on `PATH`.
+pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = Vec::new();
     if settings.project {
         found.extend(folders(config, &absolute(".waypost/plugins".as_ref()), "project"));
@@ -92,36 +100,32 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Found> {
     let path = env::split_paths(config.env.get("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute());
     for (file, program) in path.flat_map(|folder| children(&folder)) {
         if let Some(name) = file.strip_prefix(PROGRAM_PREFIX).filter(|_| program.is_file()) {
-            let (name, location) = (name.to_owned(), Location::Program(program));
-            found.push(Found { name, source: "path", location, manifest: Manifest::default() });
+            found.push(Discovered::new(name, "path", Location::Program(program)));
         }
     }
     found
 }
 
-/// Asks Python for its packages' metadata. With no Python there are none.
-async fn entry_points(config: &Config, settings: &Settings) -> Vec<Found> {
+/// Lists the entry points of installed Python packages. Returns none if Python cannot be run.
+async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let program = config.env.path(settings.python());
     let mut command = Errands::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
     let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    let found = |(name, target)| Found {
-        name,
-        source: "entry point",
-        location: Location::EntryPoint(target),
-        manifest: Manifest::default(),
-    };
-    points.into_iter().map(found).collect()
+    points
+        .into_iter()
+        .map(|(name, target)| Discovered::new(&name, "entry point", Location::EntryPoint(target)))
+        .collect()
 }
 
-fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Found> {
+fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {
     let mut found = Vec::new();
     let mut add =
-        |name, folder, manifest| found.push(Found { name, source, location: Location::Folder(folder), manifest });
+        |name, folder, manifest| found.push(Discovered { name, source, location: Location::Folder(folder), manifest });
     for (name, folder) in children(root) {
         if let Some(mut manifest) = manifest(config, &folder) {
-            // Or an update could take the name of a plugin that is enabled, and its grants with it.
+            // Keep the name it was installed under. Otherwise an update could take another plugin's name and grants.
             if Installed::file(&folder).exists() {
                 manifest.name = Some(name.clone());
             }
@@ -137,16 +141,16 @@ fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Found> {
     found
 }
 
-/// A server reloads when it changes.
+/// Reads the folder's manifest, and watches it so that a running server reloads when it changes.
 pub(crate) fn manifest(config: &Config, folder: &Path) -> Option<Manifest> {
     let file = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())?;
     Some(match config.read_and_follow(&file) {
         Ok(text) => Manifest::parse(&text?),
-        Err(problem) => Manifest::flawed(problem),
+        Err(problem) => Manifest::invalid(problem),
     })
 }
 
-/// By name, without the hidden.
+/// Lists a folder's entries, sorted by name and without hidden ones.
 pub(crate) fn children(folder: &Path) -> BTreeMap<String, PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
