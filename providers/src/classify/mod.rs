@@ -1,14 +1,14 @@
 //! Turns a provider's refusal into a [`Failure`], from its status, headers and body.
 
-mod complaint;
+mod error_body;
 mod phrases;
 mod wait;
 
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
-use self::complaint::Complaint;
-use crate::{Blame, Failure, FailureKind, Refusal, RefusalCause};
+use self::error_body::Complaint;
+use crate::error::{Blame, Failure, FailureKind, Refusal, RefusalCause};
 
 /// The optional things that an attempt carried. A cautious one does without the signatures and system turns.
 #[derive(Clone, Copy, Debug, Default)]

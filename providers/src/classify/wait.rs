@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
-use super::complaint::Complaint;
+use super::error_body::Complaint;
 
 /// Longer than any quota's period, and short enough to add to a clock.
 const MAX_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);

@@ -1,7 +1,7 @@
 //! A provider that has the same media routes as our clients.
 
 use super::{Media, MediaCall, MediaCodec, MediaRequest, form, is_path_segment};
-use crate::{Changes, Failure};
+use crate::{error::Failure, model::Changes};
 
 pub struct Compatible;
 

@@ -5,7 +5,7 @@ use http::HeaderValue;
 use serde_json::{Value, json};
 use waypost_config::JsonObject;
 
-use crate::Failure;
+use crate::error::Failure;
 
 #[derive(Clone)]
 pub struct Part {

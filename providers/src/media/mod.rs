@@ -19,7 +19,7 @@ pub(crate) use request::Attached;
 pub use request::{Codecs, Job, MediaRequest, Upload};
 use serde_json::Value;
 
-use crate::{Changes, Failure};
+use crate::{error::Failure, model::Changes};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Media {

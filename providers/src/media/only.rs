@@ -1,8 +1,9 @@
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 
 use crate::{
-    Changes, ChatCompletions, Dialect, Encoded, Failure, Target,
-    model::{Decoder, Request, Rules},
+    dialect::{Dialect, Encoded, Target, chat::ChatCompletions},
+    error::Failure,
+    model::{Changes, Decoder, Request, Rules},
 };
 
 /// The dialect of a provider that cannot chat. It serves what the media registries hold under its id.

@@ -6,9 +6,11 @@ use http::{HeaderMap, header::CONTENT_TYPE};
 
 use super::{Media, MediaCodec};
 use crate::{
-    ApiError, Charges, Failure, Progress, Relay, Usage, classify,
-    json::{Index, Json},
-    relay::Guarded,
+    classify,
+    error::{ApiError, Failure},
+    model::{Charges, Usage},
+    stream::{Guarded, Progress, Relay},
+    wire::json::{Index, Json},
 };
 
 const JSON: &str = "application/json";

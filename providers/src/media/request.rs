@@ -9,8 +9,13 @@ use waypost_config::JsonObject;
 
 use super::{Expected, Media, MediaCall, MediaCodec, Part, form};
 use crate::{
-    Api, ApiError, Changes, Failure, FailureKind, Inbound, Prepared, Reader, Target, classify::Optional,
-    extra_body::RESERVED_FIELDS, reader::Reading,
+    classify::Optional,
+    client_api::Api,
+    dialect::Target,
+    error::{ApiError, Failure, FailureKind},
+    model::Changes,
+    prepare::{Prepared, Reader, extra_body::RESERVED_FIELDS, reader::Reading},
+    request::Inbound,
 };
 
 /// 128 kbit/s, for a recording whose length nobody tells.

@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Block, Cache, Call, Format, Opaque, Part, Request, Role, Settings, Tool, ToolChoice, ToolKind, Turn};
-use crate::{
-    Changes,
-    json::{Json, Out, Text},
-    object,
+use super::{
+    Block, Cache, Call, Changes, Format, Opaque, Part, Request, Role, Settings, Tool, ToolChoice, ToolKind, Turn,
 };
+use crate::wire::json::{Json, Out, Text, object};
 
 impl<'a> Request<'a> {
     /// Adds a block to the conversation. Calls, reasoning and results have one speaker, whatever the client said.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Media;
-use crate::json::{Json, Text};
+use crate::wire::json::{Json, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

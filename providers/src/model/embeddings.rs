@@ -1,6 +1,6 @@
 //! Embeddings, for a provider that has its own API for them.
 
-use crate::json::{Json, Text};
+use crate::wire::json::{Json, Text};
 
 #[derive(Clone, Debug)]
 pub struct Embeddings<'a> {

@@ -1,9 +1,9 @@
 //! A reply, as a decoder tells it.
 
-use super::Signature;
+use super::{Signature, Usage};
 use crate::{
-    Failure, Usage,
-    json::{Json, Text},
+    error::Failure,
+    wire::json::{Json, Text},
 };
 
 /// Reads one successful reply, streamed or whole, in whatever framing it has. It does no I/O.

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::{
-    Failure, Target, file_type,
+use crate::wire::{
+    file_type,
     json::{Json, Text},
 };
 
@@ -65,15 +65,6 @@ impl<'a> Media<'a> {
     /// For a dialect that demands one.
     pub(crate) fn file_name(&self) -> Text<'_> {
         self.name.some().unwrap_or(Text::plain("document.pdf"))
-    }
-
-    /// The failure for a target that has no form for this.
-    pub fn refused_by(&self, target: &Target<'_>) -> Failure {
-        let what = match &self.source {
-            Source::Data { media_type, .. } => media_type,
-            Source::Url(_) => "a file by its URL",
-        };
-        Failure::unsupported(format!("{} does not take {what:.64}", target.provider))
     }
 }
 

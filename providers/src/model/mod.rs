@@ -4,16 +4,22 @@
 //! [`Dialect`](crate::Dialect). The reply comes back as [`Event`]s. Long strings stay slices of the JSON they came in.
 
 mod build;
+mod changes;
+pub(crate) mod charges;
 mod content;
 mod embeddings;
+pub(crate) mod estimate;
 mod event;
 mod media;
 mod request;
 mod rules;
 mod settings;
 mod thinking;
+mod usage;
 
 pub(crate) use build::drop_others;
+pub use changes::Changes;
+pub use charges::Charges;
 pub use content::{Block, Cache, Call, Opaque, Part, Reasoning, Role, Signature, ToolResult, Turn};
 pub use embeddings::{Embeddings, Vectors};
 pub use event::{Citation, Decoder, Event, Sink, Span, Stop};
@@ -22,3 +28,4 @@ pub use request::{Format, Request, Tool, ToolChoice, ToolKind};
 pub use rules::{Replay, Rules, SchemaSubset};
 pub use settings::Settings;
 pub use thinking::{SignedThinking, Thinking, ThinkingDisplay};
+pub use usage::Usage;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Block, Cache, Opaque, Part, Settings, Thinking, ThinkingDisplay, Turn};
-use crate::json::{Json, Out, Text};
+use crate::wire::json::{Json, Out, Text};
 
 /// An encoder gets it fitted to the target, and may rely on this:
 ///

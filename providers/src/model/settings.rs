@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::json::Out;
+use crate::wire::json::Out;
 
 /// An encoder takes those that it can send. The rest are reported as dropped, so none can vanish unnoticed.
 ///

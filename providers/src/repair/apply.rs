@@ -9,10 +9,9 @@ use super::{
     settings::{self, Kind, Setting},
 };
 use crate::{
-    Api, Changes,
-    json::{Edits, Json, Out},
-    model::Thinking,
-    object,
+    client_api::Api,
+    model::{Changes, Thinking},
+    wire::json::{Edits, Json, Out, object},
 };
 
 /// The highest minimum that providers set on the output limit. Raising a limit this far costs next to nothing.

@@ -5,18 +5,18 @@
 
 mod apply;
 mod propose;
+mod refusal_text;
 mod settings;
 mod stop;
 #[cfg(test)]
 mod tests;
-mod wording;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 pub use stop::StopSequences;
 
-use crate::{Api, Failure, Inbound, Prepared, json::Index};
+use crate::{client_api::Api, error::Failure, prepare::Prepared, request::Inbound, wire::json::Index};
 
 /// For one request at one target.
 const MAX_REPAIRS: usize = 8;
@@ -130,7 +130,7 @@ impl Repairs {
         let original = original_index.read(str::from_utf8(&original_body).ok()?).ok()?;
 
         let is_chat = prepared.path == "/chat/completions";
-        let wording = wording::Wording::of(failure);
+        let wording = refusal_text::Wording::of(failure);
         let mut proposals = propose::propose(&wording, sent, is_chat).into_iter().map(|(path, action, scope)| {
             (Repair { dialect: prepared.reader.dialect.name().to_owned(), path, action, only_for: None }, scope)
         });

@@ -5,10 +5,10 @@ use waypost_config::EFFORTS;
 
 use super::{
     Action, Scope,
+    refusal_text::Wording,
     settings::{self, HINTS, Kind, Setting, normalized},
-    wording::Wording,
 };
-use crate::json::Json;
+use crate::wire::json::Json;
 
 /// Limits to try where a provider calls one too high and names no other.
 const COMMON_LIMITS: [u64; 3] = [16_384, 8192, 4096];

@@ -1,6 +1,9 @@
 //! Which fields of a request's body are settings that a repair may touch.
 
-use crate::{held_state, ids::stable_hash, json::Json};
+use crate::{
+    request::provider_state,
+    wire::{ids::stable_hash, json::Json},
+};
 
 const MAX_DEPTH: usize = 4;
 const MAX_SETTINGS: usize = 512;
@@ -143,7 +146,7 @@ fn is_essential(key: &str, value: Json<'_>) -> bool {
         name => {
             ESSENTIAL.contains(&name)
                 || ESSENTIAL_PARTS.iter().any(|part| name.contains(part))
-                || held_state::is_state(key, value)
+                || provider_state::is_state(key, value)
         }
     }
 }

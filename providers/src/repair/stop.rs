@@ -7,10 +7,14 @@ use std::{collections::BTreeMap, mem};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, ApiError, Failure, Inbound, Progress, Relay,
-    framing::unreadable,
-    json::Json,
-    sse::{self, Parser},
+    client_api::Api,
+    error::{ApiError, Failure},
+    request::Inbound,
+    stream::{Progress, Relay, framing::unreadable},
+    wire::{
+        json::Json,
+        sse::{self, Parser},
+    },
 };
 
 const MAX_SEQUENCES: usize = 64;

@@ -3,7 +3,6 @@
 //! It works on events in the client's dialect, so it needs to know nothing of providers. Until an attempt breaks,
 //! events pass unchanged. They are only held back where the client could not be left with half of something.
 
-mod ask;
 mod overlap;
 
 use std::mem;
@@ -12,37 +11,19 @@ use overlap::Overlap;
 use waypost_config::ModelInfo;
 
 use crate::{
-    Api, ApiError, Failure, Inbound, Memory, chat,
-    framing::{check_size, event_type},
-    json::{Index, Json, Text},
-    memory::Issuer,
-    messages, responses, sse,
+    client_api::{Api, chat, history::continuation, messages, responses},
+    error::{ApiError, Failure},
+    memory::{Issuer, Memory},
+    request::Inbound,
+    stream::{
+        Pace, Seam,
+        framing::{check_size, event_type},
+    },
+    wire::{
+        json::{Index, Text},
+        sse,
+    },
 };
-
-/// What a dialect knows of joining two of its streams.
-pub(crate) trait Seam: Send + Sync {
-    /// When an event may be sent, and the piece of the answer's text in it, if any.
-    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (Pace, Json<'a>);
-
-    /// Notes an event of the attempt that the client saw begin, which is sent as it is.
-    fn pass(&mut self, kind: &str, event: Json<'_>);
-
-    /// Sends what the client needs of a later attempt's event. `text` is what is left of its text.
-    fn graft(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>);
-
-    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    /// It only opens or closes something, and waits for the next content.
-    WithNext,
-    Now,
-    /// It and all that follows wait for the attempt to end well.
-    AtEnd,
-    /// It goes now, and no other model could go on from it.
-    Final,
-}
 
 pub struct Splice {
     seam: Box<dyn Seam>,
@@ -121,14 +102,15 @@ impl Splice {
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
     pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>, Failure> {
-        let body = || ask::for_the_rest(inbound, &self.said.to_plain(), ask::prefills(inbound, model));
+        let body =
+            || continuation::for_the_rest(inbound, &self.said.to_plain(), continuation::prefills(inbound, model));
         let asked = (!self.said.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
     /// Forgets what the broken attempt left unsent. The next events answer [`ask`](Self::ask) for this model.
     pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
-        let overlap = || Overlap::new(&self.said.to_plain(), ask::prefills(inbound, model));
+        let overlap = || Overlap::new(&self.said.to_plain(), continuation::prefills(inbound, model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
     }
 

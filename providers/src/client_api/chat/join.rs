@@ -1,0 +1,66 @@
+//! Joins two chat streams. Chunks have no edges to mend, so a later attempt only takes on the first one's name.
+
+use crate::{
+    client_api::Api,
+    error::ApiError,
+    stream::{Pace, Seam},
+    wire::{
+        json::{Edits, Json, Out, Text},
+        sse,
+    },
+};
+
+const HEAD: [&str; 3] = ["id", "created", "model"];
+const REASONING: [&str; 4] = ["reasoning", "reasoning_content", "reasoning_text", "reasoning_details"];
+
+#[derive(Default)]
+pub(crate) struct Join {
+    head: Option<[Out<'static>; 3]>,
+}
+
+impl Seam for Join {
+    fn read<'a>(&self, _: &str, chunk: Json<'a>) -> (Pace, Json<'a>) {
+        let choice = chunk.get("choices").first();
+        let (delta, text) = (choice.get("delta"), choice.get("delta").get("content"));
+        let has = |fields: &[&str]| fields.iter().any(|field| !delta.get(field).is_empty());
+        let pace = if has(&["tool_calls", "function_call"]) || !choice.get("finish_reason").is_empty() {
+            Pace::AtEnd
+        } else if has(&["refusal", "audio", "images"]) || text.first().exists() {
+            Pace::Final
+        } else if !text.is_empty() || has(&REASONING) {
+            Pace::Now
+        } else {
+            Pace::WithNext
+        };
+        (pace, text)
+    }
+
+    fn pass(&mut self, _: &str, chunk: Json<'_>) {
+        if self.head.is_none() && !chunk.get("id").is_empty() {
+            self.head = Some(HEAD.map(|field| Out::copy_of(chunk.get(field))));
+        }
+    }
+
+    fn graft(&mut self, _: &str, chunk: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
+        let delta = chunk.get("choices").first().get("delta");
+        let is_more_than_text = matches!(self.read("", chunk).0, Pace::AtEnd | Pace::Final);
+        if text.is_empty() && !is_more_than_text && chunk.get("usage").is_null() {
+            return;
+        }
+        let mut edits = Edits::default();
+        for (field, value) in HEAD.into_iter().zip(self.head.iter().flatten()) {
+            edits.replace(chunk.get(field), value.clone());
+        }
+        for field in REASONING.into_iter().chain(["role"]) {
+            edits.remove(delta, field);
+        }
+        if delta.get("content").is_string() {
+            edits.replace(delta.get("content"), text);
+        }
+        sse::forward("", &edits.apply(chunk), out);
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        Api::Chat.error_event(error, out);
+    }
+}

@@ -1,0 +1,163 @@
+//! A chat or completions reply for a client of the same dialect.
+
+use super::{
+    Choices,
+    reshape::{self, Fold},
+};
+use crate::{
+    classify,
+    client_api::Api,
+    error::{ApiError, Failure},
+    stream::{
+        Progress, Watch,
+        framing::{Frame, check_size, unreadable},
+    },
+    wire::{
+        json::{Edits, Index, Json, Out, object},
+        sse,
+    },
+};
+
+pub(super) const CHUNK: &str = "chat.completion.chunk";
+pub(super) const DONE: &[u8] = b"data: [DONE]\n\n";
+
+pub(crate) struct Forwarded {
+    choices: Choices,
+    /// Gathers a stream for a client that asked for one body.
+    fold: Option<Box<Fold>>,
+    wants_usage: bool,
+    hides_usage: bool,
+    /// A chunk with a finish reason and any after it, each with its event name. Some servers send a reason with every
+    /// piece, so the client gets one only when the next chunk shows that it was meant.
+    held: Vec<(String, String)>,
+    held_bytes: usize,
+    /// The choices that the held chunks finish.
+    finishing: Vec<u64>,
+    /// The first chunk's id, time and model, for chunks of our own.
+    head: Out<'static>,
+}
+
+impl Forwarded {
+    pub(crate) fn new(choices: Choices, streams: bool, wants_usage: bool, we_asked_for_usage: bool) -> Self {
+        let fold = (!streams).then(Box::default);
+        let (hides_usage, held, finishing) = (streams && we_asked_for_usage, Vec::new(), Vec::new());
+        Self { choices, fold, wants_usage, hides_usage, held, held_bytes: 0, finishing, head: Out::Absent }
+    }
+}
+
+impl Watch for Forwarded {
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        match frame {
+            Frame::Event { name, data } => return self.chunk(name, data, out),
+            Frame::Whole(reply) => self.whole(reply, out)?,
+            Frame::Done => self.end(true, out)?,
+            Frame::End => self.end(false, out)?,
+        }
+        self.choices.progress.done = true;
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.choices.api.error_event(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        Progress { kept_bytes: self.choices.progress.kept_bytes + self.held_bytes, ..self.choices.progress }
+    }
+}
+
+impl Forwarded {
+    fn chunk(&mut self, name: &str, chunk: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let mut repairs = self.choices.read(chunk, false)?;
+        let choices = chunk.get("choices");
+        let brings_usage = choices.is_empty() && !chunk.get("usage").is_null();
+        if !self.held.is_empty()
+            && (repairs.has_content || !repairs.resumed.is_empty() || (brings_usage && self.choices.has_stopped()))
+        {
+            self.release(&repairs.resumed, out)?;
+        }
+        if choices.is_empty() {
+            let is_ping = !choices.exists() && (name == "ping" || chunk.get("type").is("ping"));
+            if is_ping || (self.hides_usage && brings_usage) {
+                return Ok(());
+            }
+        }
+        // Clients skip a chunk that doesn't say what it is, which is right only for one that has nothing for them.
+        let has_news = || choices.first().get("delta").is_object() || !chunk.get("usage").is_null();
+        if self.choices.api == Api::Chat && chunk.get("object").is_empty() && has_news() {
+            repairs.edits.set(chunk, "object", CHUNK);
+        }
+        if self.head.is_absent() && !choices.is_empty() {
+            let [id, created, model] = ["id", "created", "model"].map(|field| Out::copy_of(chunk.get(field)));
+            let kind = if self.choices.api == Api::Chat { CHUNK } else { "text_completion" };
+            self.head = object! { "id": id, "object": kind, "created": created, "model": model };
+        }
+        self.finishing.append(&mut repairs.finished);
+        let edited = (!repairs.edits.is_empty()).then(|| repairs.edits.apply(chunk));
+        let chunk = edited.as_deref().unwrap_or(chunk.raw().as_bytes());
+        if self.finishing.is_empty() {
+            return self.send(name, chunk, out);
+        }
+        self.held_bytes += name.len() + chunk.len() + size_of::<(String, String)>();
+        self.held.push((name.to_owned(), String::from_utf8_lossy(chunk).into_owned()));
+        check_size(self.held_bytes)
+    }
+
+    /// Sends the held chunks, without the finish reasons that came too early.
+    fn release(&mut self, resumed: &[u64], out: &mut Vec<u8>) -> Result<(), Failure> {
+        let mut early = std::mem::take(&mut self.finishing);
+        early.retain(|index| resumed.contains(index) || !self.choices.may_close(*index));
+        self.held_bytes = 0;
+        for (name, chunk) in std::mem::take(&mut self.held) {
+            if early.is_empty() {
+                self.send(&name, chunk.as_bytes(), out)?;
+                continue;
+            }
+            let (mut index, mut edits) = (Index::default(), Edits::default());
+            let chunk = index.read(&chunk).map_err(unreadable)?;
+            for choice in chunk.get("choices").items() {
+                if choice.get("index").u64().is_some_and(|index| early.contains(&index)) {
+                    edits.replace(choice.get("finish_reason"), Out::Null);
+                }
+            }
+            self.send(&name, &edits.apply(chunk), out)?;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, is_marked: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.choices.check_end(is_marked)?;
+        self.release(&[], out)?;
+        for choice in self.choices.close()? {
+            self.send("", &self.head.clone().with("choices", vec![choice]).to_vec(), out)?;
+        }
+        match self.fold.take() {
+            Some(fold) => fold.write(self.choices.api, out),
+            None => out.extend_from_slice(DONE),
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, name: &str, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        match &mut self.fold {
+            Some(fold) => fold.add(chunk)?,
+            None => sse::forward(name, chunk, out),
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, reply: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let repairs = self.choices.read(reply, true);
+        self.choices.progress.committed &= repairs.is_ok() && self.choices.is_complete();
+        let repairs = repairs?;
+        if !self.choices.is_complete() {
+            return Err(classify::no_answer(reply.raw()));
+        }
+        let mut reply = repairs.edits.apply(reply);
+        match self.fold {
+            Some(_) => out.append(&mut reply),
+            None => reshape::write_as_stream(&reply, self.choices.api, self.wants_usage, out)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! A request for a provider of the client's own dialect: the client's bytes, with what must differ spliced in.
+
+use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
+
+use crate::{
+    catalog::ModelRules,
+    classify::Optional,
+    dialect::Target,
+    memory::Issuer,
+    model::{Changes, SchemaSubset},
+    prepare::{Prepared, Reader, extra_body, reader::Reading},
+    request::Inbound,
+    translate::schema,
+    wire::json::{Edits, Json, Out},
+};
+
+pub(crate) struct Forward<'a> {
+    pub inbound: &'a Inbound,
+    pub target: &'a Target<'a>,
+    pub family: &'static ModelRules,
+    pub root: Json<'a>,
+    pub issuer: Issuer,
+    pub edits: Edits<'a>,
+    pub changes: Changes,
+    pub optional: Optional,
+    dropped: Vec<&'a str>,
+}
+
+impl<'a> Forward<'a> {
+    pub(crate) fn new(inbound: &'a Inbound, target: &'a Target<'a>, changes: Changes) -> Self {
+        let mut this = Self {
+            inbound,
+            target,
+            family: target.family(),
+            root: inbound.root(),
+            issuer: target.issuer(),
+            edits: Edits::default(),
+            changes,
+            optional: Optional::default(),
+            dropped: Vec::new(),
+        };
+        if inbound.model() != Some(target.model) {
+            this.edits.set(this.root, "model", target.model);
+        }
+        this.edits.remove(this.root, "models");
+        let reasons = if this.family.is_known() { inbound.asks_for_reasoning() } else { None };
+        target.dropped_fields(reasons).for_each(|field| this.drop_field(field));
+        this
+    }
+
+    /// A top-level field, unless it is dropped.
+    pub(crate) fn get(&self, field: &str) -> Json<'a> {
+        if self.dropped.contains(&field) { Json::default() } else { self.root.get(field) }
+    }
+
+    /// Sets a top-level field, unless the provider refuses it.
+    pub(crate) fn set(&mut self, field: &'a str, value: impl Into<Out<'a>>) {
+        if !self.dropped.contains(&field) {
+            self.edits.set(self.root, field, value);
+        }
+    }
+
+    pub(crate) fn drop_field(&mut self, field: &'a str) {
+        self.dropped.push(field);
+        if self.edits.remove(self.root, field) {
+            self.changes.dropped(field);
+        }
+    }
+
+    /// Fits the output limit in `field`, and returns the one that will be sent.
+    pub(crate) fn fit_limit(&mut self, field: &'a str) -> Option<u64> {
+        let asked = self.get(field).u64();
+        let left_to_others = asked.or(self.target.output_cap).is_none()
+            && (!self.get(field).is_null() || self.target.extra_body.contains_key(field));
+        if left_to_others || self.dropped.contains(&field) {
+            return None;
+        }
+        self.target.refit_limit(field, asked, &mut self.changes).inspect(|limit| self.set(field, *limit)).or(asked)
+    }
+
+    /// Some chat templates take a system message only as the first. Says whether this one was made the user's.
+    pub(crate) fn fit_late_system(&mut self, message: Json<'a>) -> bool {
+        if !matches!(message.get("role").tag(), "system" | "developer") {
+            return false;
+        }
+        self.optional.system_turns = !self.target.cautious;
+        if self.target.cautious {
+            self.edits.set(message, "role", "user");
+            self.changes.rewrote("system_message");
+        }
+        self.target.cautious
+    }
+
+    pub(crate) fn fit_call_id(&mut self, id: Json<'a>) {
+        if let Some(new) = id.str().and_then(|id| self.target.refit_call_id(&id, &mut self.changes)) {
+            self.edits.replace(id, new);
+        }
+    }
+
+    /// A call with blank arguments would fail every later turn of its conversation.
+    pub(crate) fn fill_arguments(&mut self, call: Json<'a>) {
+        let arguments = call.get("arguments");
+        if call.is_object() && (arguments.is_null() || (arguments.is_string() && arguments.text().is_blank())) {
+            self.edits.set(call, "arguments", "{}");
+            self.changes.rewrote("blank_arguments");
+        }
+    }
+
+    /// Fits the effort level that `holder` has under `key`.
+    pub(crate) fn fit_effort(&mut self, holder: Json<'a>, key: &'a str) {
+        let effort = holder.get(key).tag();
+        if effort.is_empty() {
+            return;
+        }
+        match self.target.effort_name("reasoning_effort", effort, &mut self.changes) {
+            Some(name) if name == effort => {}
+            Some(name) => self.edits.set(holder, key, name),
+            None => _ = self.edits.remove(holder, key),
+        }
+    }
+
+    /// Fits the schema that a tool has under `key`, if the model is known to refuse it as it is.
+    pub(crate) fn fit_tool_schema(&mut self, tool: Json<'a>, key: &'a str) {
+        let is_demanding =
+            self.target.quirks.standard_only || matches!(self.family.schemas, Some(SchemaSubset::StrictOrAny { .. }));
+        if (self.family.is_known() || is_demanding)
+            && schema::is_refused_for_tool(tool.get(key), is_demanding)
+            && let Some(fitted) = schema::for_tool(tool.get(key))
+        {
+            self.edits.set(tool, key, &fitted);
+            self.changes.rewrote("tool_schema");
+        }
+    }
+
+    /// Applies the quirks that all dialects' requests for an answer share.
+    pub(crate) fn fit_generation(&mut self) {
+        let quirks = self.target.quirks;
+        if let Some(fixed) = quirks.temperature(self.target.model).and_then(|fixed| fixed.as_f64())
+            && self.get("temperature").f64() != Some(fixed)
+        {
+            self.set("temperature", fixed);
+            self.changes.set("temperature", fixed);
+        }
+        if quirks.stream_only && !self.inbound.streams() {
+            self.set("stream", true);
+        }
+    }
+
+    pub(crate) fn finish(mut self, path: &str, mut headers: HeaderMap, reading: Reading) -> Prepared {
+        for (field, value) in extra_body::fields(self.inbound, self.target, false, &mut self.changes) {
+            if !self.root.get(field).exists() && !self.edits.adds(self.root, field) {
+                self.edits.set(self.root, field, value);
+            }
+        }
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let body =
+            if self.edits.is_empty() { self.inbound.bytes().clone() } else { self.edits.apply(self.root).into() };
+        let changes = self.changes.into_tokens();
+        let reader = Reader {
+            api: self.inbound.api(),
+            streams: self.inbound.streams(),
+            dialect: self.target.dialect.clone(),
+            issuer: self.issuer,
+            optional: self.optional,
+            altered: !changes.is_empty(),
+            reading,
+        };
+        Prepared { method: Method::POST, path: path.into(), headers, body, changes, reader, batches: Vec::new() }
+    }
+}

@@ -1,0 +1,75 @@
+//! The request for the rest of an answer. It adds to the end of the conversation, and so keeps the prompt's cache.
+
+use waypost_config::ModelInfo;
+
+use crate::{
+    client_api::Api,
+    request::Inbound,
+    wire::json::{Edits, Json, Out, object},
+};
+
+pub(crate) const LAST_WORDS_BYTES: usize = 40;
+/// The least that the Responses API takes.
+const MIN_OUTPUT_TOKENS: u64 = 16;
+const BYTES_A_TOKEN: u64 = 4;
+
+/// Models that think first refuse a prefill.
+pub(crate) fn prefills(inbound: &Inbound, model: &ModelInfo) -> bool {
+    let thinking = inbound.root().get("thinking");
+    model.supports_prefill == Some(true) && (thinking.is_empty() || thinking.get("type").is("disabled"))
+}
+
+pub(crate) fn for_the_rest(inbound: &Inbound, said: &str, prefills: bool) -> Vec<u8> {
+    let (root, is_responses) = (inbound.root(), inbound.api() == Api::Responses);
+    let field = if is_responses { "input" } else { "messages" };
+    let message = |role: &'static str, content: Out<'static>| object! { "role": role, "content": content };
+    // Models that take a prefill refuse one that ends in white space.
+    let said = if prefills { said.trim_end() } else { said };
+
+    let history = root.get(field);
+    let mut turns: Vec<Out<'_>> = match history.is_string() {
+        true => vec![message("user", Out::copy_of(history))],
+        false => history.items().map(Out::from).collect(),
+    };
+    match history.items().last().filter(|last| last.get("role").is("assistant")) {
+        Some(prefill) => {
+            turns.pop();
+            let kind = if is_responses { "output_text" } else { "text" };
+            turns.push(Out::fields_of(prefill).with("content", continued(prefill.get("content"), kind, said)));
+        }
+        None => turns.push(message("assistant", said.to_owned().into())),
+    }
+    if !prefills {
+        turns.push(message("user", plea(said).into()));
+    }
+
+    let mut edits = Edits::default();
+    edits.set(root, field, turns);
+    let least = MIN_OUTPUT_TOKENS.max(root.get("thinking").get("budget_tokens").u64().unwrap_or(0).saturating_add(1));
+    for limit in ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|field| root.get(field)) {
+        if let Some(asked) = limit.u64() {
+            edits.replace(limit, asked.saturating_sub(said.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
+        }
+    }
+    edits.apply(root)
+}
+
+/// The client's own prefill, and what the first model added to it.
+fn continued<'a>(content: Json<'a>, kind: &'a str, said: &'a str) -> Out<'a> {
+    match content.is_array() {
+        true => content.items().map(Out::from).chain([object! { "type": kind, "text": said }]).collect(),
+        false => format!("{}{said}", content.str().unwrap_or_default()).into(),
+    }
+}
+
+/// A reply never starts with white space or in mid-word. Words that are repeated, then trimmed, carry both across.
+fn plea(said: &str) -> String {
+    let said = said.trim_end();
+    let tail = &said[said.ceil_char_boundary(said.len().saturating_sub(LAST_WORDS_BYTES))..];
+    let whole_words = tail.split_once(char::is_whitespace).filter(|_| tail.len() < said.len());
+    let last_words = whole_words.map_or(tail, |(_, words)| words.trim_start());
+    format!(
+        "Your last message was cut off. Continue it from where it stopped, with no preamble and no apology. \
+         Start by repeating its last words exactly:\n\n{last_words}"
+    )
+}

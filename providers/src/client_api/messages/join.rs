@@ -1,0 +1,125 @@
+//! Joins two Messages streams. A later attempt's text runs on in the open block, and its other blocks are renumbered.
+
+use std::collections::BTreeMap;
+
+use super::write_event;
+use crate::{
+    client_api::Api,
+    error::ApiError,
+    memory::envelope,
+    stream::{Pace, Seam},
+    wire::{
+        json::{Edits, Json, Text, object},
+        sse,
+    },
+};
+
+#[derive(Default)]
+pub(crate) struct Join {
+    blocks: u64,
+    /// The blocks that the client holds open and no attempt will close, by their index.
+    open: BTreeMap<u64, Open>,
+    /// From a later attempt's index to the client's.
+    moved: BTreeMap<u64, u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Open {
+    Text,
+    Thinking,
+    Other,
+}
+
+impl Seam for Join {
+    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (Pace, Json<'a>) {
+        let content = match kind {
+            "content_block_start" => event.get("content_block"),
+            "content_block_delta" => event.get("delta"),
+            _ => Json::default(),
+        };
+        let text = content.get("text");
+        let pace = match (kind, content.get("type").tag()) {
+            ("message_delta" | "message_stop", _) | ("content_block_start", "tool_use") => Pace::AtEnd,
+            _ if !text.is_empty() || !content.get("thinking").is_empty() => Pace::Now,
+            ("content_block_start", "text" | "thinking" | "redacted_thinking") => Pace::WithNext,
+            // A tool that the provider runs itself.
+            ("content_block_start", _) => Pace::Final,
+            _ => Pace::WithNext,
+        };
+        (pace, text)
+    }
+
+    fn pass(&mut self, kind: &str, event: Json<'_>) {
+        let index = event.get("index").u64().unwrap_or_default();
+        if kind == "content_block_start" {
+            self.blocks = self.blocks.max(index.saturating_add(1));
+            let open = match event.get("content_block").get("type").tag() {
+                "text" => Open::Text,
+                "thinking" => Open::Thinking,
+                _ => Open::Other,
+            };
+            self.open.insert(index, open);
+        } else if kind == "content_block_stop" {
+            self.open.remove(&index);
+        }
+    }
+
+    fn graft(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
+        if !text.is_empty() {
+            return self.say(text, out);
+        }
+        let (index, mut edits) = (event.get("index").u64().unwrap_or_default(), Edits::default());
+        match (kind, event.get("content_block").get("type").tag()) {
+            ("message_delta" | "message_stop", _) => self.close(out),
+            ("content_block_start", "text" | "thinking" | "redacted_thinking") => return,
+            ("content_block_start", _) => {
+                let moved = self.next_block(out);
+                self.moved.insert(index, moved);
+                edits.set(event, "index", moved);
+            }
+            ("content_block_delta" | "content_block_stop", _) => match self.moved.get(&index) {
+                Some(moved) => edits.set(event, "index", *moved),
+                None => return,
+            },
+            _ => return,
+        }
+        sse::forward(kind, &edits.apply(event), out);
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        Api::Messages.error_event(error, out);
+    }
+}
+
+impl Join {
+    fn say(&mut self, text: Text<'_>, out: &mut Vec<u8>) {
+        let index = match self.open.last_key_value() {
+            Some((index, Open::Text)) => *index,
+            _ => {
+                let (index, block) = (self.next_block(out), object! { "type": "text", "text": "" });
+                write_event("content_block_start", object! { "index": index, "content_block": block }, out);
+                self.open.insert(index, Open::Text);
+                index
+            }
+        };
+        let delta = object! { "type": "text_delta", "text": text };
+        write_event("content_block_delta", object! { "index": index, "delta": delta }, out);
+    }
+
+    fn next_block(&mut self, out: &mut Vec<u8>) -> u64 {
+        self.close(out);
+        let index = self.blocks;
+        self.blocks = index.saturating_add(1);
+        index
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        while let Some((index, open)) = self.open.pop_first() {
+            if open == Open::Thinking {
+                let delta = object! { "type": "signature_delta", "signature": envelope::of_nobody() };
+                write_event("content_block_delta", object! { "index": index, "delta": delta }, out);
+            }
+            write_event("content_block_stop", object! { "index": index }, out);
+        }
+    }
+}

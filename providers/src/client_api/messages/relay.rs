@@ -1,0 +1,201 @@
+//! A Messages reply for a client of the same dialect.
+
+use std::mem;
+
+use super::{
+    reshape::{self, Fold},
+    write_event,
+};
+use crate::{
+    classify,
+    client_api::Api,
+    dialect::{
+        chat::arguments::is_json,
+        messages::decode::{is_content, update_usage},
+    },
+    error::{ApiError, Failure},
+    memory::Issuer,
+    stream::{
+        Progress, Watch,
+        framing::{Frame, check_size, event_type, invalid_arguments},
+    },
+    wire::{
+        json::{Edits, Json, Out, Text, object},
+        sse,
+    },
+};
+
+pub(crate) struct Forwarded {
+    issuer: Issuer,
+    progress: Progress,
+    /// Gathers a stream for a client that asked for one body.
+    fold: Option<Box<Fold>>,
+    signature: String,
+    /// Of the open block, if it is a call.
+    arguments: Option<Text<'static>>,
+    has_invalid_arguments: bool,
+    has_open_block: bool,
+}
+
+impl Forwarded {
+    pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
+        let fold = (!streams).then(Box::default);
+        Self {
+            issuer,
+            progress: Progress::default(),
+            fold,
+            signature: String::new(),
+            arguments: None,
+            has_invalid_arguments: false,
+            has_open_block: false,
+        }
+    }
+
+    fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let (delta, mut has_content) = (event.get("delta"), false);
+        match kind {
+            "content_block_delta" => {
+                has_content = is_content(delta);
+                self.progress.content_bytes += content_bytes(delta);
+                self.signature.push_str(delta.get("signature").tag());
+                self.progress.kept_bytes = self.signature.len();
+                if let Some(arguments) = &mut self.arguments {
+                    arguments.push(&delta.get("partial_json").text());
+                    self.progress.kept_bytes += arguments.as_escaped().len();
+                }
+                check_size(self.progress.kept_bytes)?;
+            }
+            "content_block_start" => {
+                self.has_open_block = true;
+                self.check_arguments();
+                self.arguments = event.get("content_block").get("type").is("tool_use").then(Text::default);
+                has_content = is_content(event.get("content_block"));
+                self.progress.content_bytes += content_bytes(event.get("content_block"));
+                self.signature = signature(event.get("content_block")).into();
+                self.issuer.note_resources(event.get("content_block"));
+                if event.get("content_block").get("type").is("web_search_tool_result") {
+                    self.progress.saw_hosted_tool("web_search");
+                }
+            }
+            "content_block_stop" => {
+                self.has_open_block = false;
+                self.issuer.note(&mem::take(&mut self.signature));
+            }
+            "message_start" => {
+                self.count(event.get("message"));
+                self.issuer.note_resources(event.get("message"));
+            }
+            "message_delta" => {
+                self.count(event);
+                self.check_arguments();
+                if self.has_invalid_arguments && matches!(delta.get("stop_reason").tag(), "tool_use" | "end_turn") {
+                    return Err(invalid_arguments());
+                }
+                self.issuer.note_resources(delta);
+                has_content = !delta.get("stop_reason").is_empty();
+                self.progress.stopped |= has_content;
+            }
+            "message_stop" if self.progress.committed => return self.end(Some(event), out),
+            "message_stop" => return Err(Failure::unfinished()),
+            "ping" => {
+                if self.has_open_block {
+                    self.progress.saw_heartbeat();
+                }
+                // Clients refuse a stream that starts with anything but its message.
+                if !self.progress.committed {
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        if has_content {
+            self.progress.saw_content();
+        }
+        match &mut self.fold {
+            Some(fold) => fold.add(kind, event)?,
+            None => sse::forward(kind, event.raw().as_bytes(), out),
+        }
+        Ok(())
+    }
+
+    fn check_arguments(&mut self) {
+        self.has_invalid_arguments |= self.arguments.take().is_some_and(|text| !text.is_blank() && !is_json(&text));
+    }
+
+    fn end(&mut self, event: Option<Json<'_>>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        match (self.fold.take(), event) {
+            (Some(fold), _) => fold.write(out)?,
+            (None, Some(event)) => sse::forward("message_stop", event.raw().as_bytes(), out),
+            (None, None) => write_event("message_stop", object! {}, out),
+        }
+        self.progress.done = true;
+        Ok(())
+    }
+
+    fn whole(&mut self, message: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let content = message.get("content");
+        if !content.first().exists() && message.get("stop_reason").is_empty() {
+            return Err(classify::no_answer(message.raw()));
+        }
+        content.items().for_each(|block| self.issuer.note(signature(block)));
+        self.progress.content_bytes = content.items().map(content_bytes).sum();
+        self.count(message);
+        self.issuer.note_resources(message);
+        if self.fold.is_none() {
+            reshape::write_as_stream(message, out);
+        } else {
+            let mut edits = Edits::default();
+            if content.is_null() {
+                edits.set(message, "content", Out::EMPTY_ARRAY);
+            }
+            out.append(&mut edits.apply(message));
+        }
+        self.progress.saw_content();
+        self.progress.done = true;
+        Ok(())
+    }
+
+    fn count(&mut self, holder: Json<'_>) {
+        let usage = holder.get("usage");
+        if !usage.is_empty() {
+            self.progress.usage = Some(update_usage(self.progress.usage.unwrap_or_default(), usage));
+        }
+    }
+}
+
+impl Watch for Forwarded {
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        match frame {
+            Frame::Event { name, data } => self.event(event_type(name, data), data, out),
+            Frame::Whole(message) => self.whole(message, out),
+            Frame::Done | Frame::End if self.progress.stopped => self.end(None, out),
+            Frame::Done | Frame::End => Err(Failure::unfinished()),
+        }
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        Api::Messages.error_event(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
+}
+
+/// Of a block or a delta.
+fn content_bytes(block: Json<'_>) -> u64 {
+    let bytes = block.fields().map(|(key, value)| match key.tag() {
+        "text" | "thinking" | "partial_json" => value.tag().len(),
+        "input" if !value.is_empty() => value.raw().len(),
+        _ => 0,
+    });
+    bytes.sum::<usize>() as u64
+}
+
+fn signature(block: Json<'_>) -> &str {
+    match block.get("type").tag() {
+        "thinking" => block.get("signature").tag(),
+        "redacted_thinking" => block.get("data").tag(),
+        _ => "",
+    }
+}

@@ -1,0 +1,115 @@
+//! A Responses request for a provider of the same dialect.
+
+use super::needs_state;
+use crate::{
+    client_api::forward::Forward,
+    dialect::Needs,
+    error::Failure,
+    prepare::{Prepared, reader::Reading},
+    wire::{
+        ids,
+        json::{Json, object},
+    },
+};
+
+const MAX_ID_BYTES: usize = 64;
+
+/// Whether the request has tools, or calls of tools, that only a rebuilt request can offer as functions.
+pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
+    let is_special = |entry: Json<'_>| {
+        let kind = entry.get("type").tag();
+        matches!(kind, "custom" | "namespace" | "tool_search" | "additional_tools" | "custom_tool_call")
+    };
+    root.get("tools").items().chain(root.get("input").items()).any(is_special)
+}
+
+pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
+    let (root, quirks) = (request.root, request.target.quirks);
+    let previous = root.get("previous_response_id").tag();
+    if !previous.is_empty() && (quirks.stateless || ids::is_ours(previous) || request.issuer.disowns(previous)) {
+        return Err(needs_state("previous_response_id"));
+    }
+    if root.get("background").bool() == Some(true) && !request.inbound.streams() {
+        return Err(Failure::unsupported(
+            "the result of a `background` response can't be fetched through Waypost; leave it out, or set `stream`",
+        ));
+    }
+    fit_input(&mut request)?;
+    for tool in root.get("tools").items().filter(|tool| tool.get("type").is("function")) {
+        request.fit_tool_schema(tool, "parameters");
+    }
+    request.fit_limit("max_output_tokens");
+    request.fit_effort(request.get("reasoning"), "effort");
+    request.fit_generation();
+    if quirks.stateless && root.get("store").bool() != Some(false) {
+        request.set("store", false);
+        request.changes.set("store", false);
+    }
+    if quirks.requires_instructions && root.get("instructions").is_null() {
+        request.set("instructions", "");
+    }
+    // Backends that only stream also take only a list.
+    if quirks.stream_only && root.get("input").is_string() {
+        request.set("input", vec![object! { "role": "user", "content": root.get("input") }]);
+    }
+    let headers = request.inbound.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
+    let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+    Ok(request.finish("/responses", headers, Reading::Responses))
+}
+
+fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
+    let mut needs = Needs { tools: !request.root.get("tools").is_empty(), ..Needs::default() };
+    // An item that keeps its id is refused without the reasoning that came before it.
+    let mut lost_reasoning = false;
+    for (at, item) in request.root.get("input").items().enumerate() {
+        if at > 0 {
+            request.fit_late_system(item);
+        }
+        for kind in item.get("content").or(item.get("output")).items().map(|part| part.get("type")) {
+            needs.images |= kind.is("input_image");
+            needs.files |= kind.is("input_file");
+        }
+        let (kind, id) = (item.get("type").tag(), item.get("id").tag());
+        lost_reasoning &= !item.get("role").is("user");
+        match kind {
+            "reasoning" => {
+                lost_reasoning = !keep_reasoning(request, item);
+                continue;
+            }
+            "item_reference" if request.target.quirks.stateless || ids::is_ours(id) => return Err(needs_state(kind)),
+            "compaction" if request.issuer.disowns(item.get("encrypted_content").tag()) => {
+                return Err(needs_state(kind));
+            }
+            "function_call" => request.fill_arguments(item),
+            "additional_tools" => needs.tools = true,
+            _ => {}
+        }
+        request.fit_call_id(item.get("call_id"));
+        let prefix = match kind {
+            "" | "message" if item.get("role").exists() => "msg",
+            "function_call" => "fc",
+            "custom_tool_call" => "ctc",
+            _ if ids::is_ours(id) => "",
+            _ => continue,
+        };
+        let is_foreign = ids::is_ours(id) || !id.starts_with(prefix) || !ids::is_simple(id, MAX_ID_BYTES);
+        if !id.is_empty() && (is_foreign || lost_reasoning) {
+            request.edits.remove(item, "id");
+            request.changes.dropped("item_ids");
+        }
+    }
+    request.target.check(needs)
+}
+
+fn keep_reasoning<'a>(request: &mut Forward<'a>, item: Json<'a>) -> bool {
+    let (id, encrypted) = (item.get("id").tag(), item.get("encrypted_content").tag());
+    let is_foreign = ids::is_ours(id) || request.issuer.disowns(if encrypted.is_empty() { id } else { encrypted });
+    let was_not_stored = encrypted.is_empty() && item.get("content").is_empty() && request.target.quirks.stateless;
+    let is_kept = !(is_foreign || was_not_stored || request.target.cautious);
+    request.optional.signatures |= is_kept;
+    if !is_kept {
+        request.edits.remove_item(item);
+        request.changes.dropped("reasoning");
+    }
+    is_kept
+}

@@ -1,0 +1,62 @@
+//! The Messages dialect.
+
+pub(crate) mod decode;
+mod encode;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{Dialect, Encoded, Target};
+use crate::{
+    error::Failure,
+    model::{Changes, Decoder, Request, Rules},
+    stream::framing::Framed,
+    wire::ids,
+};
+
+pub(crate) const NAME: &str = "anthropic_messages";
+pub(crate) const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
+
+pub struct Messages;
+
+impl Dialect for Messages {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn key_header(&self) -> HeaderName {
+        HeaderName::from_static("x-api-key")
+    }
+
+    fn base_url<'a>(&self, configured: &'a str) -> &'a str {
+        ["/v1/messages", "/v1"].iter().find_map(|suffix| configured.strip_suffix(suffix)).unwrap_or(configured)
+    }
+
+    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
+        Some(("/v1/models?limit=1000", version_header()))
+    }
+
+    fn rules(&self, target: &Target<'_>) -> Rules {
+        encode::rules(target)
+    }
+
+    fn encode<'a>(
+        &self,
+        request: &'a Request<'a>,
+        target: &Target<'a>,
+        changes: &mut Changes,
+    ) -> Result<Encoded<'a>, Failure> {
+        encode::encode(request, target, changes)
+    }
+
+    fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
+        Box::new(Framed::<decode::Decode>::default())
+    }
+
+    fn takes_call_id(&self, id: &str) -> bool {
+        ids::is_simple(id, 128)
+    }
+}
+
+pub(crate) fn version_header() -> HeaderMap {
+    HeaderMap::from_iter([(VERSION, HeaderValue::from_static("2023-06-01"))])
+}

@@ -1,0 +1,61 @@
+//! The Responses dialect.
+
+mod decode;
+mod encode;
+
+use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+
+use super::{Dialect, Encoded, Target};
+use crate::{
+    error::Failure,
+    model::{Changes, Decoder, Request, Rules},
+    stream::framing::Framed,
+};
+
+pub(crate) const NAME: &str = "codex_responses";
+pub(crate) const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
+
+pub struct Responses;
+
+impl Dialect for Responses {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn key_header(&self) -> HeaderName {
+        AUTHORIZATION
+    }
+
+    fn base_url<'a>(&self, configured: &'a str) -> &'a str {
+        configured.strip_suffix("/responses").unwrap_or(configured)
+    }
+
+    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
+        Some(("/models", HeaderMap::new()))
+    }
+
+    fn rules(&self, target: &Target<'_>) -> Rules {
+        encode::rules(target)
+    }
+
+    fn encode<'a>(
+        &self,
+        request: &'a Request<'a>,
+        target: &Target<'a>,
+        changes: &mut Changes,
+    ) -> Result<Encoded<'a>, Failure> {
+        encode::encode(request, target, changes)
+    }
+
+    fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
+        Box::new(Framed::<decode::Decode>::default())
+    }
+
+    fn signs_for_one_credential(&self) -> bool {
+        true
+    }
+
+    fn takes_call_id(&self, id: &str) -> bool {
+        id.len() <= 64
+    }
+}

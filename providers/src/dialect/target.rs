@@ -1,0 +1,160 @@
+//! Where an attempt goes, and the request that is made for it.
+
+use std::sync::Arc;
+
+use waypost_config::{JsonObject, ModelInfo};
+
+use super::Dialect;
+use crate::{
+    catalog::{ModelRules, Quirks, ToolIds},
+    error::Failure,
+    memory::{Issuer, Memory},
+    model::{Changes, Media, Source},
+    wire::ids,
+};
+
+/// The default output limit for a model of which nothing is known, where the dialect needs one.
+const UNKNOWN_MODELS_LIMIT: u64 = 32_000;
+/// Some models' own limit is most of their context, and would leave no room for the prompt.
+const HIGHEST_DEFAULT_LIMIT: u64 = 128_000;
+
+/// An output limit that every current model takes.
+const SAFE_OUTPUT_TOKENS: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    /// The provider's id, which also names it as the issuer of signatures.
+    pub provider: &'a str,
+    /// A stable label of the credential, never the secret. Encrypted reasoning and response ids belong to it.
+    pub credential: &'a str,
+    pub model: &'a str,
+    pub info: &'a ModelInfo,
+    pub dialect: &'a Arc<dyn Dialect>,
+    pub quirks: &'a Quirks,
+    /// The operator's fields. The client's own win.
+    pub extra_body: &'a JsonObject,
+    /// The second attempt after [`FailureKind::Amendable`](crate::FailureKind::Amendable).
+    pub cautious: bool,
+    pub memory: &'a Memory,
+    /// The most output tokens that the caller can pay for, where that is fewer than the request allows.
+    pub output_cap: Option<u64>,
+}
+
+/// What a request has that not every model takes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    pub tools: bool,
+    pub images: bool,
+    pub files: bool,
+}
+
+impl<'a> Target<'a> {
+    pub fn family(&self) -> &'static ModelRules {
+        ModelRules::of(self.model, self.info)
+    }
+
+    /// The fields that the provider or the model refuses. `reasons` is whether the request asks for reasoning.
+    pub(crate) fn dropped_fields(&self, reasons: Option<bool>) -> impl Iterator<Item = &'a str> + use<'a> {
+        let family = self.family();
+        let while_reasoning = family.drop_fields_while_reasoning.iter().filter(move |_| family.reasons(reasons));
+        self.quirks
+            .dropped_fields(self.model)
+            .chain(family.drop_fields.iter().chain(while_reasoning).map(String::as_str))
+    }
+
+    /// The output limit for a request that names none, where the provider demands one or has a low default.
+    pub fn default_limit(&self, changes: &mut Changes) -> u64 {
+        let half_context = self.info.context_length.map_or(u64::MAX, |context| (context / 2).max(1));
+        let limit = self.max_output().or(self.family().default_max_tokens).unwrap_or(UNKNOWN_MODELS_LIMIT);
+        let limit = limit.min(HIGHEST_DEFAULT_LIMIT).min(half_context);
+        if Some(limit) != self.max_output() {
+            changes.set("max_tokens", limit);
+        }
+        limit
+    }
+
+    pub(crate) fn issuer(&self) -> Issuer {
+        let credential = if self.dialect.signs_for_one_credential() { self.credential } else { "" };
+        Issuer::new(self.memory, &[self.provider, self.dialect.name(), credential])
+    }
+
+    pub(crate) fn check(&self, needs: Needs) -> Result<(), Failure> {
+        let abilities = [
+            (needs.tools, self.info.supports_tools, "tools"),
+            (needs.images, self.info.supports_vision, "images"),
+            (needs.files, self.info.supports_pdf, "PDF files"),
+        ];
+        match abilities.into_iter().find(|(needed, supported, _)| *needed && *supported == Some(false)) {
+            Some((.., what)) => Err(Failure::unsupported(format!("{} does not take {what}", self.model))),
+            None => Ok(()),
+        }
+    }
+
+    /// The output limit to send in place of the client's, if that won't do.
+    pub(crate) fn refit_limit(&self, field: &str, asked: Option<u64>, changes: &mut Changes) -> Option<u64> {
+        let wanted = match self.output_cap {
+            // To some servers, 0 means no limit.
+            Some(cap) => asked.filter(|asked| *asked > 0).unwrap_or_else(|| self.usual_limit()).min(cap),
+            None => asked.or(self.quirks.default_max_tokens)?,
+        };
+        let limit = wanted.min(self.max_output().unwrap_or(u64::MAX));
+        (Some(limit) != asked).then(|| {
+            changes.set(field, limit);
+            limit
+        })
+    }
+
+    /// For a request that must have a limit and names none. A model refuses one that is above its own.
+    fn usual_limit(&self) -> u64 {
+        let operators = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+        let operators = operators.into_iter().find_map(|field| self.extra_body.get(field)?.as_u64());
+        let known = self.max_output().or(self.family().default_max_tokens);
+        operators.or(self.quirks.default_max_tokens).or(known).unwrap_or(SAFE_OUTPUT_TOKENS)
+    }
+
+    pub(crate) fn max_output(&self) -> Option<u64> {
+        self.info.max_output_tokens.filter(|limit| *limit > 0)
+    }
+
+    /// The id to send in place of a tool call's, if that won't do. It depends on nothing but the old id.
+    pub(crate) fn refit_call_id(&self, id: &str, changes: &mut Changes) -> Option<String> {
+        let new = match self.quirks.tool_ids {
+            ToolIds::Standard if self.dialect.takes_call_id(id) => return None,
+            ToolIds::Standard => format!("call_{}", ids::digest(&[id])),
+            ToolIds::NineAlphanumerics if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                return None;
+            }
+            ToolIds::NineAlphanumerics => ids::digest(&[id]),
+        };
+        changes.rewrote("tool_ids");
+        Some(new)
+    }
+
+    /// The provider's name for an effort level, or `None` if it is to get none.
+    pub fn effort_name<'e>(&self, field: &str, effort: &'e str, changes: &mut Changes) -> Option<&'e str>
+    where
+        'a: 'e,
+    {
+        let name = self
+            .quirks
+            .effort_name(self.family().nearest_effort(effort))
+            .filter(|_| self.info.supports_reasoning != Some(false));
+        match name {
+            Some(name) if name == effort => {}
+            Some(name) => changes.set(field, name),
+            None => changes.dropped(field),
+        }
+        name
+    }
+}
+
+impl Media<'_> {
+    /// The failure for a target that has no form for this.
+    pub fn refused_by(&self, target: &Target<'_>) -> Failure {
+        let what = match &self.source {
+            Source::Data { media_type, .. } => media_type,
+            Source::Url(_) => "a file by its URL",
+        };
+        Failure::unsupported(format!("{} does not take {what:.64}", target.provider))
+    }
+}

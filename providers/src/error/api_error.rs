@@ -1,0 +1,38 @@
+//! An error for the client.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::Refusal;
+
+pub(crate) const OVERFLOW: &str = "context_length_exceeded";
+
+/// An error for the client.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub status: StatusCode,
+    pub code: &'static str,
+    pub message: String,
+    pub param: Option<&'static str>,
+    pub retry_after: Option<Duration>,
+    /// Written as `error.attempts`.
+    pub attempts: Option<serde_json::Value>,
+    /// A provider's refusal that this passes on. Its code and parameter are written in place of ours.
+    pub refusal: Option<Box<Refusal>>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), param: None, retry_after: None, attempts: None, refusal: None }
+    }
+
+    pub(crate) fn invalid(code: &'static str, param: Option<&'static str>, message: impl Into<String>) -> Self {
+        Self { param, ..Self::new(StatusCode::BAD_REQUEST, code, message) }
+    }
+
+    pub fn is_overflow(&self) -> bool {
+        self.code == OVERFLOW
+    }
+}

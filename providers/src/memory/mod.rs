@@ -1,0 +1,147 @@
+//! What must be remembered between turns for a history to move between providers.
+
+pub(crate) mod envelope;
+mod stored;
+
+use std::sync::Arc;
+
+use moka::sync::Cache;
+pub use stored::StoredKind;
+
+use crate::{
+    model::Reasoning,
+    wire::{ids::stable_hash, json::Json},
+};
+
+const MAX_BYTES: u64 = 64 << 20;
+/// About what the cache itself spends on an entry.
+const ENTRY_BYTES: usize = 256;
+/// Shorter call ids may be mere counters, which every conversation repeats.
+const UNIQUE_ID_BYTES: usize = 24;
+
+/// One caller's view of a cache that the whole process shares, and that is bounded in bytes.
+///
+/// Forgetting costs a second attempt, or a turn without thinking.
+#[derive(Clone)]
+pub struct Memory {
+    /// The caller is a key of its own, so no choice of ids can reach another caller's entry.
+    entries: Arc<Cache<(u64, u64), Entry>>,
+    caller: u64,
+    on_stored: Option<OnStored>,
+}
+
+/// Is given the id of each thing that a reply shows to be stored at the provider.
+pub type OnStored = Arc<dyn Fn(&str, StoredKind) + Send + Sync>;
+
+#[derive(Clone)]
+enum Entry {
+    IssuedBy(u64),
+    BeforeCall(Arc<[Kept]>),
+}
+
+/// Reasoning that led to a call, for clients that send back only the call.
+pub(crate) struct Kept {
+    pub reasoning: Reasoning<'static>,
+    /// It came before everything else in its turn.
+    pub leads: bool,
+}
+
+/// Which call of which conversation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub conversation: u64,
+    pub calls_before: u64,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        let weigh = |_: &_, entry: &Entry| u32::try_from(entry.bytes()).unwrap_or(u32::MAX);
+        let entries = Arc::new(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build());
+        Self { entries, caller: 0, on_stored: None }
+    }
+}
+
+impl Memory {
+    pub fn of_caller(&self, caller: u64, on_stored: Option<OnStored>) -> Self {
+        Self { entries: self.entries.clone(), caller, on_stored }
+    }
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        let Self::BeforeCall(kept) = self else { return ENTRY_BYTES };
+        let texts = kept.iter().flat_map(|Kept { reasoning, .. }| [&reasoning.text, &reasoning.signature.value]);
+        texts.map(|text| text.as_escaped().len() + ENTRY_BYTES).sum()
+    }
+}
+
+/// A provider in one dialect, as the source of signatures, encrypted items and response ids.
+#[derive(Clone)]
+pub(crate) struct Issuer {
+    memory: Option<Memory>,
+    pub id: u64,
+}
+
+impl Issuer {
+    pub(crate) fn new(memory: &Memory, names: &[&str]) -> Self {
+        Self { memory: Some(memory.clone()), id: stable_hash(names) }
+    }
+
+    /// For a reply that is read a second time, and must leave no trace.
+    pub(crate) fn nobody() -> Self {
+        Self { memory: None, id: 0 }
+    }
+
+    pub(crate) fn note(&self, token: &str) {
+        if !token.is_empty() {
+            self.insert(stable_hash(&[token]), Entry::IssuedBy(self.id));
+        }
+    }
+
+    pub(crate) fn note_stored(&self, id: &str, kind: StoredKind) {
+        self.on_stored().filter(|_| !id.is_empty()).inspect(|on_stored| on_stored(id, kind));
+    }
+
+    /// Notes the files and containers that a part of a reply names.
+    pub(crate) fn note_resources(&self, part: Json<'_>) {
+        self.on_stored().inspect(|on_stored| stored::resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
+    }
+
+    fn on_stored(&self) -> Option<&OnStored> {
+        self.memory.as_ref()?.on_stored.as_ref()
+    }
+
+    /// Whether another issuer is known to have made this.
+    pub(crate) fn disowns(&self, token: &str) -> bool {
+        let issuer = || self.get(stable_hash(&[token]));
+        token.starts_with(envelope::MARK)
+            || (!token.is_empty() && matches!(issuer(), Some(Entry::IssuedBy(id)) if id != self.id))
+    }
+
+    pub(crate) fn keep(&self, call_id: &str, place: Place, kept: Vec<Kept>) {
+        self.insert(self.call_key(call_id, place), Entry::BeforeCall(kept.into()));
+    }
+
+    pub(crate) fn recall(&self, call_id: &str, place: Place) -> Option<Arc<[Kept]>> {
+        match self.get(self.call_key(call_id, place))? {
+            Entry::BeforeCall(kept) => Some(kept),
+            Entry::IssuedBy(_) => None,
+        }
+    }
+
+    fn insert(&self, key: u64, entry: Entry) {
+        if let Some(memory) = &self.memory {
+            memory.entries.insert((memory.caller, key), entry);
+        }
+    }
+
+    fn get(&self, key: u64) -> Option<Entry> {
+        let memory = self.memory.as_ref()?;
+        memory.entries.get(&(memory.caller, key))
+    }
+
+    fn call_key(&self, call_id: &str, place: Place) -> u64 {
+        let place = if call_id.len() < UNIQUE_ID_BYTES { place } else { Place::default() };
+        stable_hash(&[call_id]) ^ self.id ^ place.conversation.wrapping_add(place.calls_before)
+    }
+}

@@ -1,0 +1,39 @@
+//! Token counts without a tokenizer. They lean high, since a low one stops a client from compacting in time.
+
+use crate::wire::json::Json;
+
+const PROMPT_FIELDS: [&str; 8] =
+    ["system", "instructions", "messages", "input", "prompt", "tools", "response_format", "output_config"];
+/// About what the largest image costs once it is scaled down, as text of the same price.
+const IMAGE_BYTES: usize = 5600;
+/// A file is mostly fonts and pictures, and is in base64.
+const FILE_SHRINKAGE: usize = 8;
+
+pub(crate) fn prompt_tokens(root: Json<'_>) -> u64 {
+    estimate_tokens(PROMPT_FIELDS.iter().map(|field| weight(root.get(field)) as u64).sum())
+}
+
+pub(crate) fn tokens_of(value: Json<'_>) -> u64 {
+    estimate_tokens(weight(value) as u64)
+}
+
+/// Prose has about four bytes to a token, and code and JSON about three.
+pub fn estimate_tokens(bytes: u64) -> u64 {
+    bytes.saturating_mul(2).div_ceil(7)
+}
+
+fn weight(value: Json<'_>) -> usize {
+    if value.is_array() {
+        return value.items().map(weight).sum();
+    }
+    match value.get("type").tag() {
+        "image" | "image_url" | "input_image" => IMAGE_BYTES,
+        "document" if !value.get("source").get("type").is("base64") => weight(value.get("source")),
+        "document" | "file" | "input_file" | "input_audio" => IMAGE_BYTES + value.raw().len() / FILE_SHRINKAGE,
+        _ if value.is_object() => {
+            let read = value.fields().filter(|(key, _)| !matches!(key.tag(), "signature" | "encrypted_content"));
+            read.map(|(key, value)| key.raw().len() + weight(value)).sum()
+        }
+        _ => value.raw().len(),
+    }
+}

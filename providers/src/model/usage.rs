@@ -1,0 +1,50 @@
+//! Token counts.
+
+use super::Charges;
+
+/// Token counts that don't overlap, except where a field says so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Input that was neither read from a cache nor written to one.
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_1h: u64,
+    pub output: u64,
+    /// The part of `output` that was reasoning.
+    pub reasoning: u64,
+    /// For pricing one call. A sum of calls leaves them out.
+    pub charges: Charges,
+}
+
+impl Usage {
+    /// Usage from a prompt size that includes its cached parts.
+    pub fn of_prompt(prompt: u64, cache_read: u64, cache_write: u64) -> Self {
+        let cache_read = cache_read.min(prompt);
+        let cache_write = cache_write.min(prompt - cache_read);
+        Self { input: prompt - cache_read - cache_write, cache_read, cache_write, ..Self::default() }
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        for (count, more) in [
+            (&mut self.input, more.input),
+            (&mut self.cache_read, more.cache_read),
+            (&mut self.cache_write, more.cache_write),
+            (&mut self.cache_write_1h, more.cache_write_1h),
+            (&mut self.output, more.output),
+            (&mut self.reasoning, more.reasoning),
+        ] {
+            *count = count.saturating_add(more);
+        }
+    }
+
+    /// All input, cached or not.
+    pub fn prompt(&self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.prompt().saturating_add(self.output)
+    }
+}

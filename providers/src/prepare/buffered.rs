@@ -1,0 +1,41 @@
+//! A reply that is one body, and is checked or converted when all of it is here.
+
+use crate::{
+    client_api::Api,
+    error::{ApiError, Failure},
+    model::Usage,
+    stream::{Progress, Relay, framing::Body},
+};
+
+pub(crate) struct Whole<F> {
+    api: Api,
+    body: Body,
+    convert: F,
+    progress: Progress,
+}
+
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure>> Whole<F> {
+    pub(crate) fn new(api: Api, convert: F) -> Self {
+        Self { api, body: Body::default(), convert, progress: Progress::default() }
+    }
+}
+
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure> + Send> Relay for Whole<F> {
+    fn push(&mut self, chunk: &[u8], _: &mut Vec<u8>) -> Result<(), Failure> {
+        self.body.push(chunk)
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let usage = (self.convert)(&self.body.take(), out)?;
+        self.progress = Progress { committed: true, events: 1, done: true, usage, ..Progress::default() };
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.api.error_event(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
+}

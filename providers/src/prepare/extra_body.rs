@@ -1,0 +1,153 @@
+//! Which of an operator's `extra_body` fields a request gets.
+//!
+//! One provider may be called in several dialects, so a field that belongs to another dialect is translated where it
+//! has an equivalent, and otherwise left out. A field that no dialect defines is the vendor's own, and is always sent.
+
+use serde_json::Value;
+use waypost_config::{EFFORTS, RequestDefaults};
+
+use crate::{
+    client_api::Api,
+    dialect::{Target, chat, messages, responses},
+    model::{Changes, Settings, Thinking},
+    request::Inbound,
+    wire::json::Out,
+};
+
+pub(crate) const LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+pub(crate) const MAX_CACHE_MARKERS: usize = 4;
+/// Routing and relaying rely on these.
+pub(crate) const RESERVED_FIELDS: [&str; 2] = ["model", "stream"];
+/// Settings that every encoder knows by these names.
+const PORTABLE: [&str; 7] = ["top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "verbosity", "user"];
+
+/// The dialects that define a field.
+fn owners(field: &str) -> Option<&'static [&'static str]> {
+    Some(match field {
+        "temperature" | "top_p" | "metadata" | "service_tier" => &[chat::NAME, responses::NAME, messages::NAME],
+        "user"
+        | "store"
+        | "parallel_tool_calls"
+        | "prompt_cache_key"
+        | "prompt_cache_retention"
+        | "safety_identifier"
+        | "top_logprobs" => &[chat::NAME, responses::NAME],
+        "max_tokens" => &[chat::NAME, messages::NAME],
+        "context_management" => &[responses::NAME, messages::NAME],
+        "reasoning_effort"
+        | "max_completion_tokens"
+        | "stop"
+        | "seed"
+        | "n"
+        | "frequency_penalty"
+        | "presence_penalty"
+        | "logit_bias"
+        | "logprobs"
+        | "response_format"
+        | "verbosity"
+        | "stream_options"
+        | "modalities"
+        | "prediction"
+        | "web_search_options" => &[chat::NAME],
+        "reasoning" | "max_output_tokens" | "text" | "include" | "truncation" | "instructions" | "max_tool_calls" => {
+            &[responses::NAME]
+        }
+        "thinking" | "output_config" | "top_k" | "stop_sequences" | "cache_control" => &[messages::NAME],
+        _ => return None,
+    })
+}
+
+fn is_foreign(field: &str, target: &Target<'_>) -> bool {
+    let dialect = target.dialect.name();
+    match owners(field) {
+        // Compatible servers borrow fields from all dialects.
+        _ if dialect == chat::NAME && !target.quirks.standard_only => false,
+        Some(owners) => !owners.contains(&dialect),
+        // The clouds' dialects write their fields in camel case, and no other does.
+        None => {
+            [chat::NAME, responses::NAME, messages::NAME].contains(&dialect)
+                && field.bytes().any(|byte| byte.is_ascii_uppercase())
+        }
+    }
+}
+
+/// The fields that are applied as [defaults](crate::defaults) in place of being sent.
+pub(crate) fn defaults(target: &Target<'_>) -> RequestDefaults {
+    let fields = target.extra_body.iter();
+    fields.fold(RequestDefaults::default(), |all, (field, value)| all.or(as_default(field, value, target)))
+}
+
+fn as_default(field: &str, value: &Value, target: &Target<'_>) -> RequestDefaults {
+    let mut default = RequestDefaults::default();
+    let level = |word: Option<&str>| EFFORTS.into_iter().find(|level| Some(*level) == word);
+    match field {
+        "temperature" => default.temperature = value.as_f64(),
+        _ if LIMITS.contains(&field) => default.max_tokens = value.as_u64().filter(|limit| *limit > 0),
+        "reasoning_effort" if is_foreign(field, target) || target.family().is_known() => {
+            default.reasoning_effort = level(value.as_str());
+        }
+        "reasoning" | "output_config" | "thinking" if is_foreign(field, target) => {
+            let budget = value["budget_tokens"].as_u64().and_then(|budget| Thinking::Budget(budget).effort());
+            let off = (value["type"] == "disabled").then_some("none");
+            default.reasoning_effort = level(value["effort"].as_str()).or(budget).or(off);
+        }
+        _ => {}
+    }
+    default
+}
+
+/// Gives a request that is being translated the settings that its encoder will spell in the target's dialect.
+pub(crate) fn add_settings<'a>(settings: &mut Settings<'a>, target: &Target<'a>) {
+    for (field, value) in target.extra_body.iter().filter(|(field, _)| is_foreign(field, target)) {
+        match field.as_str() {
+            "stop" | "stop_sequences" if !settings.has("stop") => {
+                let stops = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                settings.set("stop", Out::from_iter(stops));
+            }
+            field if PORTABLE.contains(&field) && !settings.has(field) => settings.set(field, value),
+            _ => {}
+        }
+    }
+}
+
+/// The fields to send as they are, where the request has none of its own. The others are noted in `changes`.
+pub(crate) fn fields<'a>(
+    inbound: &Inbound,
+    target: &Target<'a>,
+    is_translated: bool,
+    changes: &mut Changes,
+) -> Vec<(&'a str, &'a Value)> {
+    let api = inbound.api();
+    // Token counting refuses the fields that an operator adds for generation.
+    if target.extra_body.is_empty() || api == Api::CountTokens {
+        return Vec::new();
+    }
+    let is_conversation = matches!(api, Api::Chat | Api::Responses | Api::Messages);
+    let mut sent = Vec::new();
+    for (field, value) in target.extra_body.iter().map(|(field, value)| (field.as_str(), value)) {
+        let is_foreign = is_foreign(field, target);
+        let is_setting = is_translated && is_foreign && (PORTABLE.contains(&field) || field.starts_with("stop"));
+        let is_applied = is_setting || as_default(field, value, target) != RequestDefaults::default();
+        let is_for_generation = api == Api::Embeddings && field != "user" && owners(field).is_some();
+        if RESERVED_FIELDS.contains(&field) || (is_conversation && is_applied) || is_for_generation {
+            continue;
+        }
+        let is_refused = target.family().drop_fields.iter().any(|refused| refused == field);
+        if is_foreign || is_refused || (field == "cache_control" && !has_room_for_marker(inbound, value)) {
+            changes.dropped(format_args!("extra_body.{field}"));
+        } else {
+            sent.push((field, value));
+        }
+    }
+    sent
+}
+
+/// A marker at the end must not be one too many, nor have another lifetime than the client's own.
+fn has_room_for_marker(inbound: &Inbound, marker: &Value) -> bool {
+    let mut markers = inbound.root().descendants().filter_map(|node| node.get("cache_control").some());
+    let mut count = 0;
+    markers.all(|own| {
+        count += 1;
+        count < MAX_CACHE_MARKERS && own.get("ttl").is("1h") == (marker["ttl"] == "1h")
+    })
+}

@@ -1,0 +1,47 @@
+//! Requests that go on from something that one provider holds, such as an earlier response or a thread.
+//!
+//! Any other provider would answer them without that history. Vendors keep adding such fields, so they are also found
+//! by the shape of their names.
+
+use super::Inbound;
+use crate::{error::Failure, wire::json::Json};
+
+impl Inbound {
+    /// The field by which it continues state that a provider holds.
+    pub fn held_state(&self) -> Option<&str> {
+        let mut fields = self.root().fields().map(|(key, value)| (key.tag(), value));
+        let refers = || self.root().get("input").items().any(|item| item.get("type").is("item_reference"));
+        fields
+            .find(|(key, value)| is_state(key, *value))
+            .map(|(key, _)| key)
+            .or_else(|| refers().then_some("item_reference"))
+    }
+
+    /// A translation can't carry the state along.
+    pub(crate) fn require_no_held_state(&self) -> Result<(), Failure> {
+        let Some(field) = self.held_state() else { return Ok(()) };
+        let why = "continues state that only a provider of the client's own dialect can hold; send the whole history";
+        Err(Failure::unsupported(format!("`{field:.64}` {why}")))
+    }
+}
+
+pub(crate) fn is_state(key: &str, value: Json<'_>) -> bool {
+    let names_earlier = |key: &str, value: Json<'_>| {
+        (key.starts_with("previous_") || key.starts_with("parent_")) && key.ends_with("_id") && !value.is_empty()
+    };
+    match key {
+        "conversation" | "container" | "thread" if value.is_string() || !value.get("id").is_empty() => {
+            !value.is_empty()
+        }
+        "prompt" => !value.get("id").is_empty(),
+        "cached_content" | "cachedContent" => !value.is_empty(),
+        // These only label a request, or compare it with an earlier one.
+        "metadata" | "client_metadata" | "diagnostics" => false,
+        _ => {
+            names_earlier(key, value)
+                || value
+                    .fields()
+                    .any(|(key, value)| names_earlier(key.tag(), value) || (key.is("type") && value.is("continue")))
+        }
+    }
+}

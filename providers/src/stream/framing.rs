@@ -1,0 +1,170 @@
+//! Cuts a reply into JSON documents, be it a stream of events or one body.
+//!
+//! The first byte says which it is. Content types are missing or wrong too often to be asked.
+
+use std::mem;
+
+use crate::{
+    classify,
+    error::Failure,
+    model::{Decoder, Sink},
+    wire::{
+        json::{Index, Json, Series},
+        sse,
+    },
+};
+
+const MAX_BODY_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Frame<'a> {
+    Event {
+        name: &'a str,
+        data: Json<'a>,
+    },
+    /// The `[DONE]` marker.
+    Done,
+    /// The end of the bytes, whether or not the reply was complete. A [`Framer`] never gives this itself.
+    End,
+    /// A reply that was not a stream.
+    Whole(Json<'a>),
+}
+
+/// A document that reports an error never becomes a frame: it is returned as a classified failure.
+#[derive(Default)]
+pub struct Framer(State);
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Undecided,
+    Events(sse::Parser, Series),
+    Body(Body),
+}
+
+impl Framer {
+    pub fn push(
+        &mut self,
+        mut chunk: &[u8],
+        mut each: impl FnMut(Frame<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if let State::Undecided = self.0 {
+            let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+            chunk = &chunk[chunk.iter().take_while(is_padding).count()..];
+            match chunk.first() {
+                Some(b'{' | b'[') => self.0 = State::Body(Body::default()),
+                Some(b'<') => return Err(unreadable("it is a web page, so check the base URL and any proxy")),
+                Some(_) => self.0 = State::Events(sse::Parser::default(), Series::default()),
+                None => {}
+            }
+        }
+        match &mut self.0 {
+            State::Undecided => Ok(()),
+            State::Events(parser, series) => parser.push(chunk, |event| read_event(event, series, false, &mut each)),
+            State::Body(body) => body.push(chunk),
+        }
+    }
+
+    pub fn finish(&mut self, mut each: impl FnMut(Frame<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        match mem::take(&mut self.0) {
+            State::Undecided => Err(Failure::transient("the provider's reply was empty")),
+            State::Events(mut parser, mut series) => {
+                parser.finish(|event| read_event(event, &mut series, true, &mut each))
+            }
+            State::Body(mut body) => {
+                let (text, mut index) = (body.take(), Index::default());
+                let json = index.read(&text).map_err(unreadable)?;
+                check(json)?;
+                each(Frame::Whole(json))
+            }
+        }
+    }
+}
+
+fn read_event(
+    sse::Event { name, data }: sse::Event<'_>,
+    series: &mut Series,
+    may_be_cut: bool,
+    each: &mut impl FnMut(Frame<'_>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    if name == "error" {
+        return Err(classify::inside_success(data));
+    }
+    match data.trim_ascii() {
+        "[DONE]" => each(Frame::Done),
+        // Some servers keep the line alive with an empty event, or a word.
+        other if !other.starts_with('{') => Ok(()),
+        _ => match series.read(data) {
+            Ok(data) => check(data).and_then(|()| each(Frame::Event { name, data })),
+            Err(_) if may_be_cut => Ok(()),
+            Err(error) => Err(unreadable(error)),
+        },
+    }
+}
+
+fn check(json: Json<'_>) -> Result<(), Failure> {
+    let reports_error = |(key, value): (Json<'_>, Json<'_>)| {
+        (key.is("error") && !value.is_empty() && value.bool() != Some(false))
+            || ((key.is("type") || key.is("object")) && value.is("error"))
+    };
+    if json.fields().any(reports_error) { Err(classify::inside_success(json.raw())) } else { Ok(()) }
+}
+
+pub fn unreadable(reason: impl std::fmt::Display) -> Failure {
+    Failure::transient(format!("the provider's reply can't be read: {reason}"))
+}
+
+/// Clients run a call with whatever they get, so this must never pass for an answer.
+pub(crate) fn invalid_arguments() -> Failure {
+    Failure::transient("the provider sent tool arguments that are not a JSON object")
+}
+
+/// A reply that is needed whole.
+#[derive(Default)]
+pub struct Body(Vec<u8>);
+
+impl Body {
+    pub fn push(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+        check_size(self.0.len() + chunk.len())?;
+        self.0.extend_from_slice(chunk);
+        Ok(())
+    }
+
+    pub fn take(&mut self) -> String {
+        String::from_utf8(mem::take(&mut self.0))
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
+    }
+}
+
+/// Bounds whatever is kept of one reply.
+pub(crate) fn check_size(bytes: usize) -> Result<(), Failure> {
+    if bytes > MAX_BODY_BYTES {
+        return Err(Failure::transient(format!("the provider's reply is over {} MiB", MAX_BODY_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// An event's type. Servers leave out either the name or the field.
+pub(crate) fn event_type<'a>(name: &'a str, event: Json<'a>) -> &'a str {
+    Some(event.get("type").tag()).filter(|kind| !kind.is_empty()).unwrap_or(name)
+}
+
+/// The part of a decoder that is left to write when its framing is the usual one.
+pub(crate) trait ReadFrames: Send {
+    /// The end of the bytes is a [`Frame::End`].
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure>;
+}
+
+#[derive(Default)]
+pub(crate) struct Framed<R>(Framer, R);
+
+impl<R: ReadFrames> Decoder for Framed<R> {
+    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
+        self.0.push(chunk, |frame| self.1.frame(frame, sink))
+    }
+
+    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+        self.0.finish(|frame| self.1.frame(frame, sink))?;
+        self.1.frame(Frame::End, sink)
+    }
+}

@@ -1,0 +1,167 @@
+//! A successful reply on its way to the client.
+
+use super::framing::{Frame, Framer};
+use crate::{
+    error::{ApiError, Failure},
+    model::{Usage, charges},
+};
+
+/// Provider bytes in, client bytes out: events if the client streams, else one JSON body written by `finish`.
+pub trait Relay: Send {
+    /// Appends only whole events. On an error `out` keeps the good events before it, and never the provider's error.
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure>;
+
+    /// Call when no more bytes will come, for whatever reason. Fails if the answer is not complete.
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure>;
+
+    /// Ends a stream that has begun with the client dialect's error event.
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
+
+    fn progress(&self) -> Progress;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// Content or a stop reason was seen. What was written before that may be discarded.
+    pub committed: bool,
+    /// Grows with each real event, but not with pings, comments or empty deltas.
+    pub events: u64,
+    /// Grows with each ping inside an open block, which shows that the model is at work on something unseen.
+    pub heartbeats: u32,
+    /// The answer has ended, and only its usage may follow.
+    pub stopped: bool,
+    /// The terminal event, or the whole body, was written.
+    pub done: bool,
+    pub usage: Option<Usage>,
+    /// Blocks of the reply that have no form in the client's dialect, and were left out.
+    pub skipped: u32,
+    /// The bytes of text, reasoning and tool arguments so far, for a reply that ends without its usage.
+    pub content_bytes: u64,
+    /// The bytes of whole events that the relay keeps until the reply ends.
+    pub kept_bytes: usize,
+    /// For the hosted tools that it has shown so far, as in [`Charges::fees`]. Its usage may never come.
+    pub fees: u32,
+    /// A hash of a forwarded response's id, which [`Inbound::continues`](crate::Inbound::continues) gives again.
+    pub response_id: Option<u64>,
+    /// How much media was made or heard, in the [units](crate::Inbound::units) that it is priced by.
+    pub units: u64,
+    /// Of a media reply.
+    pub content_type: Option<&'static str>,
+}
+
+impl Progress {
+    /// Whether the reply is a file that is being passed on as it comes. Nothing in it says where it ends.
+    pub fn is_file(&self) -> bool {
+        self.content_type.is_some() && !self.done
+    }
+
+    pub(crate) fn saw_hosted_tool(&mut self, tool: &str) {
+        self.fees = self.fees.saturating_add(charges::fee(tool));
+    }
+
+    pub(crate) fn saw_heartbeat(&mut self) {
+        self.heartbeats = self.heartbeats.wrapping_add(1);
+    }
+
+    pub(crate) fn saw_content(&mut self) {
+        self.committed = true;
+        self.events += 1;
+    }
+}
+
+/// Passes on the frames of a reply that is already in the client's dialect.
+pub(crate) trait Watch: Send {
+    /// The end of the bytes is a [`Frame::End`].
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
+    fn progress(&self) -> Progress;
+}
+
+pub(crate) struct Watched<W>(Framer, W);
+
+impl<W: Watch + 'static> Watched<W> {
+    pub(crate) fn boxed(watch: W) -> Box<dyn Relay> {
+        Guarded::boxed(Self(Framer::default(), watch))
+    }
+}
+
+impl<W: Watch> Relay for Watched<W> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.0.push(chunk, |frame| until_done(&mut self.1, frame, out))
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.0.finish(|frame| until_done(&mut self.1, frame, out))?;
+        until_done(&mut self.1, Frame::End, out)
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.1.fail(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        self.1.progress()
+    }
+}
+
+fn until_done(watch: &mut impl Watch, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    if watch.progress().done { Ok(()) } else { watch.frame(frame, out) }
+}
+
+const MAX_PREAMBLE_BYTES: usize = 64 << 20;
+
+/// What holds for every relay: nothing counts after the end, a failure is final, and the preamble is bounded.
+pub(crate) struct Guarded<R> {
+    relay: R,
+    preamble_bytes: usize,
+    failure: Option<Box<Failure>>,
+}
+
+impl<R: Relay + 'static> Guarded<R> {
+    pub(crate) fn boxed(relay: R) -> Box<dyn Relay> {
+        Box::new(Self { relay, preamble_bytes: 0, failure: None })
+    }
+
+    fn run(
+        &mut self,
+        out: &mut Vec<u8>,
+        step: impl FnOnce(&mut R, &mut Vec<u8>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if let Some(failure) = &self.failure {
+            return Err(Failure::clone(failure));
+        }
+        if self.relay.progress().done {
+            return Ok(());
+        }
+        let before = out.len();
+        let mut result = step(&mut self.relay, out);
+        let progress = self.relay.progress();
+        if progress.done {
+            return Ok(());
+        }
+        self.preamble_bytes = self.preamble_bytes.saturating_add(out.len() - before);
+        if !progress.committed && self.preamble_bytes > MAX_PREAMBLE_BYTES {
+            result = Err(Failure::transient("the provider keeps sending events that hold no content"));
+        }
+        self.failure = result.clone().err().map(Box::new);
+        result
+    }
+}
+
+impl<R: Relay + 'static> Relay for Guarded<R> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.run(out, |relay, out| relay.push(chunk, out))
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.run(out, |relay, out| relay.finish(out).and(Err(Failure::unfinished())))
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.relay.fail(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        self.relay.progress()
+    }
+}

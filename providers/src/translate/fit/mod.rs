@@ -1,0 +1,105 @@
+//! Fits a request to one target, so that encoders only have to spell it.
+//!
+//! What becomes of a turn depends on that turn and those before it, never on later ones. A conversation's upstream
+//! prefix therefore stays the same as it grows, and prompt caches hold.
+
+mod cache;
+mod calls;
+mod parts;
+mod reasoning;
+mod schemas;
+mod tools;
+
+pub(crate) use self::{
+    cache::place_cache_markers,
+    calls::CallIds,
+    parts::without_billing,
+    tools::{ClientTool, Names, demand_call},
+};
+use crate::{
+    dialect::Target,
+    error::Failure,
+    memory::{Issuer, Place},
+    model::{Changes, Format, Part, Request, Role, Rules, Turn},
+    wire::json::{Out, Text},
+};
+
+const MAX_USER_BYTES: usize = 64;
+
+pub(crate) struct Fitter<'t> {
+    pub target: &'t Target<'t>,
+    pub rules: Rules,
+    pub issuer: &'t Issuer,
+    /// Whether the target speaks the client's dialect, so that a bare signature may be its own.
+    pub same_dialect: bool,
+    pub changes: &'t mut Changes,
+}
+
+impl Fitter<'_> {
+    /// Returns what is needed to read the reply: the client's names for its tools, and where its first call stands.
+    pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(Names, Place), Failure> {
+        let place = self.fit_reasoning(request);
+        self.fit_parts(request)?;
+        let names = self.fit_tools(request)?;
+        self.fit_schemas(request)?;
+        self.fit_calls(request);
+        self.fit_ends(request);
+        self.fit_settings(request);
+        Ok((names, place))
+    }
+
+    fn fit_ends(&mut self, request: &mut Request<'_>) {
+        let user = |text| Turn { role: Role::User, blocks: vec![Part::Text(Text::plain(text)).into()] };
+        if request.turns.first().is_none_or(|turn| turn.role != Role::User && !self.rules.assistant_first) {
+            request.turns.insert(0, user("Begin."));
+            self.changes.rewrote("first_turn");
+        }
+        let Some(prefill) = request.turns.last_mut().filter(|turn| turn.role == Role::Assistant) else { return };
+        if self.target.info.supports_prefill == Some(false) {
+            request.turns.push(user("Continue."));
+            self.changes.rewrote("prefill");
+        } else if let Some(Part::Text(text)) = prefill.blocks.last_mut().map(|block| &mut block.part) {
+            // Models that continue a prefill refuse one that ends in white space.
+            let plain = text.to_plain();
+            if plain.ends_with(char::is_whitespace) {
+                *text = Text::plain(plain.trim_end().to_owned());
+                self.changes.rewrote("prefill");
+            }
+        }
+    }
+
+    fn fit_settings(&mut self, request: &mut Request<'_>) {
+        let Self { target, rules, changes, .. } = self;
+        request.max_tokens = target.refit_limit("max_tokens", request.max_tokens, changes).or(request.max_tokens);
+        if matches!(request.format, Some(Format::Object)) && !rules.json_mode {
+            request.format = None;
+            request.system.push(Part::Text(Text::plain("Answer with one JSON object and nothing else.")).into());
+            changes.rewrote("response_format");
+        }
+
+        let settings = &mut request.settings;
+        for field in target.dropped_fields(request.thinking.map(|thinking| !thinking.is_off())) {
+            if !settings.remove(field).is_absent() {
+                changes.dropped(field);
+            }
+        }
+        let asked = settings.number("temperature");
+        let fixed = target.quirks.temperature(target.model).and_then(|fixed| fixed.as_f64());
+        let ceiling = rules.max_temperature.filter(|max| asked.is_some_and(|asked| asked > *max));
+        if let Some(temperature) = fixed.or(ceiling).filter(|temperature| Some(*temperature) != asked) {
+            settings.set("temperature", temperature);
+            changes.set("temperature", temperature);
+        }
+        if let Out::Array(mut stops) = settings.remove("stop") {
+            if let Some(max) = rules.max_stop_sequences.filter(|max| stops.len() > *max) {
+                stops.truncate(max);
+                changes.rewrote("stop");
+            }
+            settings.set("stop", Out::Array(stops).unless_empty());
+        }
+        match settings.remove("user") {
+            Out::Text(user) if user.as_escaped().len() > MAX_USER_BYTES => changes.dropped("user"),
+            user => settings.set("user", user),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Drives a decoder and a writer.
+
+use super::{Context, Kind, Reply, State, Writer};
+use crate::{
+    error::{ApiError, Failure},
+    memory::Issuer,
+    model::{Decoder, Event, Signature},
+    stream::{Progress, Relay, framing::check_size},
+    wire::{ids, json::Text},
+};
+
+const MAX_PHASE_BYTES: usize = 64;
+
+pub(crate) struct Translated {
+    decoder: Box<dyn Decoder>,
+    output: Output,
+}
+
+struct Output {
+    reply: Reply,
+    writer: Box<dyn Writer>,
+    issuer: Issuer,
+    streams: bool,
+    progress: Progress,
+    bytes_kept: usize,
+    /// How many blocks the client has in full. Those after the next wait their turn.
+    closed: usize,
+    /// How much of the next block's text the client has, if that block is open.
+    shown: Option<usize>,
+}
+
+impl Translated {
+    pub(crate) fn new(
+        decoder: Box<dyn Decoder>,
+        writer: Box<dyn Writer>,
+        context: Context,
+        issuer: Issuer,
+        streams: bool,
+    ) -> Self {
+        let (id, created) = (ids::fresh(""), crate::wire::unix_time());
+        let reply = Reply {
+            id,
+            created,
+            issuer: issuer.id,
+            context,
+            blocks: Vec::new(),
+            usage: None,
+            stop: None,
+            phase: Text::default(),
+        };
+        let progress = Progress::default();
+        let output = Output { reply, writer, issuer, streams, progress, bytes_kept: 0, closed: 0, shown: None };
+        Self { decoder, output }
+    }
+}
+
+impl Relay for Translated {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.decoder.push(chunk, &mut |event| self.output.take(event, out))
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.decoder.finish(&mut |event| self.output.take(event, out))?;
+        self.output.take(Event::Done, out)
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.output.writer.fail(&self.output.reply, error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        let Output { reply, progress, bytes_kept, .. } = &self.output;
+        Progress { usage: reply.usage, stopped: reply.stop.is_some(), kept_bytes: *bytes_kept, ..*progress }
+    }
+}
+
+impl Output {
+    fn take(&mut self, event: Event<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+        if let Event::Text(text) | Event::Refusal(text) | Event::Reasoning(text) | Event::Arguments { text, .. } =
+            &event
+        {
+            self.progress.content_bytes += text.as_escaped().len() as u64;
+        }
+        match event {
+            _ if self.progress.done => {}
+            Event::Done => self.end(out)?,
+            Event::Usage(usage) => self.reply.usage = Some(usage),
+            Event::Model(model) if model.is_empty() || self.progress.committed => {}
+            Event::Model(model) => self.reply.context.model = model.into_owned(),
+            Event::Skipped => self.skip(),
+            Event::Heartbeat => self.progress.saw_heartbeat(),
+            // Whatever else follows the stop has no place in the answer.
+            _ if self.reply.stop.is_some() => {}
+            Event::Text(text) | Event::Refusal(text) | Event::Reasoning(text) | Event::Arguments { text, .. }
+                if text.is_empty() => {}
+            Event::Phase(phase) if phase.as_escaped().len() > MAX_PHASE_BYTES => self.skip(),
+            Event::Phase(phase) => self.reply.phase = phase.into_owned(),
+            Event::Citation(citation) => {
+                self.bytes_kept += citation.url.as_escaped().len() + citation.title.as_escaped().len();
+                check_size(self.bytes_kept)?;
+                if !self.reply.add_citation(citation, self.closed) {
+                    self.skip();
+                }
+            }
+            Event::Image { .. } if !self.writer.has_images() => self.skip(),
+            Event::Image { media_type, base64 } => {
+                self.add(&[&media_type, &base64], out, |reply| reply.add_image(&media_type, &base64))?
+            }
+            Event::Break => self.reply.end_run(),
+            Event::Text(text) => self.add(&[&text], out, |reply| reply.add_text(Kind::Text, &text))?,
+            Event::Refusal(text) => self.add(&[&text], out, |reply| reply.add_text(Kind::Refusal, &text))?,
+            Event::Reasoning(text) => {
+                self.add(&[&text], out, |reply| reply.add_text(Kind::Reasoning(Signature::default()), &text))?
+            }
+            Event::Arguments { index, text } => self.add(&[&text], out, |reply| reply.add_arguments(index, &text))?,
+            Event::Signature(signature) => {
+                self.add(&[&signature.value, &signature.label], out, |reply| reply.add_signature(signature.clone()))?
+            }
+            Event::Call { index, id, name } => {
+                self.add(&[&id, &name], out, |reply| reply.add_call(index, id.borrowed(), name.borrowed()))?
+            }
+            Event::Stop(stop) => {
+                self.reply.stop(stop)?;
+                self.reply.remember(&self.issuer);
+                self.show(out);
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self) {
+        self.progress.skipped = self.progress.skipped.saturating_add(1);
+        self.progress.events += 1;
+    }
+
+    fn add(
+        &mut self,
+        texts: &[&Text<'_>],
+        out: &mut Vec<u8>,
+        change: impl FnOnce(&mut Reply) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        self.bytes_kept += texts.iter().map(|text| text.as_escaped().len()).sum::<usize>();
+        check_size(self.bytes_kept)?;
+        change(&mut self.reply)?;
+        if !self.reply.blocks.is_empty() {
+            self.show(out);
+        }
+        Ok(())
+    }
+
+    /// Writes what the client doesn't have yet, as far as the first block that may still grow.
+    fn show(&mut self, out: &mut Vec<u8>) {
+        if self.streams && !self.progress.committed {
+            self.writer.start(&self.reply, out);
+        }
+        self.progress.saw_content();
+        while let Some(block) = self.reply.blocks.get(self.closed).filter(|_| self.streams) {
+            let is_growing = block.state == State::Growing;
+            if is_growing && !block.streams() {
+                return;
+            }
+            let text = block.text.as_escaped();
+            let shown = self.shown.replace(text.len()).unwrap_or_else(|| {
+                self.writer.open(&self.reply, self.closed, out);
+                0
+            });
+            if shown < text.len() {
+                self.writer.delta(&Text::escaped(&text[shown..]), out);
+            }
+            if is_growing {
+                return;
+            }
+            self.writer.close(&self.reply, self.closed, out);
+            (self.closed, self.shown) = (self.closed + 1, None);
+        }
+    }
+
+    fn end(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+        match self.reply.stop {
+            None => return Err(Failure::unfinished()),
+            Some(_) if self.streams => self.writer.end(&self.reply, out),
+            Some(_) => self.writer.whole(&self.reply, out)?,
+        }
+        self.progress.done = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! JSON that is read in place and written from slices.
+//!
+//! A prompt is mostly long strings that we only move. An [`Index`] checks a document once and records where
+//! each value lies, and from then on nothing is scanned, unescaped or copied unless it is asked for.
+
+mod edits;
+mod index;
+mod out;
+mod series;
+#[cfg(test)]
+mod tests;
+mod text;
+mod token;
+mod view;
+
+pub(crate) use edits::Edits;
+pub use index::{Index, Unreadable};
+pub use out::Out;
+pub(crate) use out::object;
+pub(crate) use series::Series;
+pub use text::Text;
+pub use view::Json;

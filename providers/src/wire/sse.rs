@@ -1,0 +1,157 @@
+//! Server-sent events: a push parser, and the writers.
+
+use std::{borrow::Cow, mem};
+
+use memchr::{memchr2, memchr2_iter};
+
+use super::json::{Out, Text};
+use crate::error::Failure;
+
+const MAX_EVENT_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event<'a> {
+    /// Empty if the event has no name.
+    pub name: &'a str,
+    pub data: &'a str,
+}
+
+/// Holds only the start of an event that has not ended yet. Events that lie whole in a chunk are not copied.
+#[derive(Default)]
+pub struct Parser {
+    partial: Vec<u8>,
+    inside_line: bool,
+    after_cr: bool,
+}
+
+impl Parser {
+    pub fn push(
+        &mut self,
+        chunk: &[u8],
+        mut each: impl FnMut(Event<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (mut event_start, mut line_start) = (0, 0);
+        for at in memchr2_iter(b'\n', b'\r', chunk) {
+            let blank = !mem::take(&mut self.inside_line) && at == line_start;
+            let second_half_of_crlf = mem::replace(&mut self.after_cr, chunk[at] == b'\r') && chunk[at] == b'\n';
+            line_start = at + 1;
+            if !blank || second_half_of_crlf {
+                continue;
+            }
+            let lines = &chunk[mem::replace(&mut event_start, line_start)..at];
+            if self.partial.is_empty() {
+                dispatch(lines, &mut each)?;
+            } else {
+                self.keep(lines)?;
+                dispatch(&mem::take(&mut self.partial), &mut each)?;
+            }
+        }
+        self.inside_line |= line_start < chunk.len();
+        self.keep(&chunk[event_start..])
+    }
+
+    /// Gives the last event if no blank line followed it. It may have been cut short.
+    pub fn finish(&mut self, mut each: impl FnMut(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+        dispatch(&mem::take(&mut self.partial), &mut each)
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        if self.partial.len() + bytes.len() > MAX_EVENT_BYTES {
+            return Err(Failure::transient(format!(
+                "the provider sent an event of over {} MiB",
+                MAX_EVENT_BYTES >> 20
+            )));
+        }
+        self.partial.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+fn dispatch(lines: &[u8], each: &mut impl FnMut(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+    let lines = simdutf8::basic::from_utf8(lines).map_or_else(|_| String::from_utf8_lossy(lines), Cow::Borrowed);
+    let mut rest = lines.trim_start_matches('\u{feff}');
+    let (mut name, mut data) = ("", None::<Cow<'_, str>>);
+    while !rest.is_empty() {
+        let end = memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
+        let line = &rest[..end];
+        rest = rest.get(end + 1..).unwrap_or_default();
+        if let Some(value) = field(line, "data") {
+            match &mut data {
+                Some(data) => data.to_mut().extend(["\n", value]),
+                None => data = Some(value.into()),
+            }
+        } else if let Some(value) = field(line, "event") {
+            name = value;
+        }
+    }
+    data.map_or(Ok(()), |data| each(Event { name, data: &data }))
+}
+
+fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    let rest = line.strip_prefix(name)?;
+    rest.strip_prefix(": ").or_else(|| rest.strip_prefix(':')).or(rest.is_empty().then_some(""))
+}
+
+/// Writes one comment, which clients ignore.
+pub fn comment(text: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(b": ");
+    out.extend(text.bytes().map(one_line));
+    out.extend_from_slice(b"\n\n");
+}
+
+/// Writes an event whose data is JSON text.
+pub(crate) fn forward(name: &str, json: &[u8], out: &mut Vec<u8>) {
+    frame(name, out, |out| out.extend_from_slice(json));
+}
+
+pub(crate) fn write(name: &str, data: &Out<'_>, out: &mut Vec<u8>) {
+    frame(name, out, |out| data.write(out));
+}
+
+/// An event that is written many times, with other values in its holes each time and no allocation.
+#[derive(Default)]
+pub(crate) struct Template(Vec<Vec<u8>>);
+
+impl Template {
+    /// JSON can't hold this byte, so nothing else is taken for a hole.
+    pub(crate) const HOLE: Out<'static> = Out::Raw(Cow::Borrowed("\0"));
+
+    pub(crate) fn new(name: &str, data: &Out<'_>) -> Self {
+        let mut event = Vec::with_capacity(256);
+        write(name, data, &mut event);
+        Self(event.split(|byte| *byte == 0).map(Vec::from).collect())
+    }
+
+    pub(crate) fn write(&self, text: &Text<'_>, out: &mut Vec<u8>) {
+        self.fill([text.into()], out);
+    }
+
+    pub(crate) fn fill<const HOLES: usize>(&self, values: [Out<'_>; HOLES], out: &mut Vec<u8>) {
+        for (at, piece) in self.0.iter().enumerate() {
+            out.extend_from_slice(piece);
+            if let Some(value) = values.get(at) {
+                value.write(out);
+            }
+        }
+    }
+}
+
+fn frame(name: &str, out: &mut Vec<u8>, write_json: impl FnOnce(&mut Vec<u8>)) {
+    if !name.is_empty() {
+        out.extend_from_slice(b"event: ");
+        out.extend_from_slice(name.as_bytes());
+        out.push(b'\n');
+    }
+    out.extend_from_slice(b"data: ");
+    let start = out.len();
+    write_json(out);
+    // In JSON a line break is only white space, and many clients read just one `data` line.
+    if memchr2(b'\n', b'\r', &out[start..]).is_some() {
+        out[start..].iter_mut().for_each(|byte| *byte = one_line(*byte));
+    }
+    out.extend_from_slice(b"\n\n");
+}
+
+fn one_line(byte: u8) -> u8 {
+    if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }
+}
