@@ -35,7 +35,7 @@ use waypost_registry::{Call, Errands};
 
 /// For keys that name no expiry, whose file may still be rewritten.
 const REREAD_AFTER: Duration = Duration::from_secs(900);
-const CURE: &str = "set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE \
+const REMEDY: &str = "set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE \
                     (after `aws sso login`, if the profile needs it)";
 
 pub(crate) async fn look_up(errands: Errands, region: String) -> Result<(Credentials, Duration), Failure> {
@@ -44,7 +44,7 @@ pub(crate) async fn look_up(errands: Errands, region: String) -> Result<(Credent
         None => run_chain(errands, region).await,
     };
     let credentials = credentials
-        .map_err(|why| Failure::new(FailureKind::Unconfigured, format!("no AWS credentials ({why:.600}): {CURE}")))?;
+        .map_err(|why| Failure::new(FailureKind::Unconfigured, format!("no AWS credentials ({why:.600}): {REMEDY}")))?;
     let life = credentials.expiry().map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
     Ok((credentials, life.unwrap_or(REREAD_AFTER)))
 }
@@ -82,14 +82,14 @@ async fn run_chain(errands: Errands, region: String) -> Result<Credentials, Stri
 /// The command to run, if it is what the chain would choose. The library would show it every provider's key.
 fn credential_process(env: &Env) -> Option<String> {
     let profiles = profiles(env, &EnvConfigFiles::default()).filter(|_| env.get("AWS_ACCESS_KEY_ID").is_none())?;
-    let is_outranked = ["role_arn", "sso_account_id"].iter().any(|key| profiles.get(key).is_some());
-    profiles.get("credential_process").filter(|_| !is_outranked).map(str::to_owned)
+    let has_other_source = ["role_arn", "sso_account_id"].iter().any(|key| profiles.get(key).is_some());
+    profiles.get("credential_process").filter(|_| !has_other_source).map(str::to_owned)
 }
 
 async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
-    struct Printed {
+    struct ProcessOutput {
         access_key_id: String,
         secret_access_key: String,
         session_token: Option<String>,
@@ -103,7 +103,8 @@ async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, St
     if !output.status.success() {
         return Err(format!("credential_process ended with {}", output.status));
     }
-    let keys: Printed = serde_json::from_slice(&output.stdout).map_err(|_| "credential_process printed no keys")?;
+    let keys: ProcessOutput =
+        serde_json::from_slice(&output.stdout).map_err(|_| "credential_process printed no keys")?;
     let expiry =
         keys.expiration.and_then(|at| DateTime::from_str(&at, Format::DateTimeWithOffset).ok()?.try_into().ok());
     Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, keys.session_token, expiry, "credential_process"))

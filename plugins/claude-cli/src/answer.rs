@@ -5,14 +5,14 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::{conversations::Bookmark, request::fingerprint};
+use crate::{conversations::ResumePoint, request::fingerprint};
 
-pub(crate) struct Fault {
+pub(crate) struct CliError {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
 }
 
-impl Fault {
+impl CliError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { status: StatusCode::BAD_GATEWAY, message: message.into() }
     }
@@ -29,15 +29,15 @@ pub(crate) struct Answer {
     open: Option<u64>,
     blocks: usize,
     /// Whether content has been passed on from a message that has no stop reason yet.
-    is_midway: bool,
-    said: String,
+    is_mid_message: bool,
+    text: String,
     stop_reason: Value,
     /// The CLI's own record of the latest assistant's message.
     latest: Value,
 }
 
 impl Answer {
-    pub(crate) fn push(&mut self, mut line: Value) -> Result<(), Fault> {
+    pub(crate) fn push(&mut self, mut line: Value) -> Result<(), CliError> {
         match line["type"].as_str().filter(|_| line["parent_tool_use_id"].is_null()) {
             Some("stream_event") => return self.relay(line["event"].take()),
             Some("assistant") => self.latest = line,
@@ -47,33 +47,33 @@ impl Answer {
         Ok(())
     }
 
-    pub(crate) fn bookmark(&self) -> Option<Bookmark> {
+    pub(crate) fn resume_point(&self) -> Option<ResumePoint> {
         let field = |name| Some(self.latest[name].as_str()?.to_owned());
-        Some(Bookmark { session: field("session_id")?, message: field("uuid")?, answer: fingerprint(&self.said) })
+        Some(ResumePoint { session: field("session_id")?, message: field("uuid")?, answer: fingerprint(&self.text) })
     }
 
-    fn relay(&mut self, mut event: Value) -> Result<(), Fault> {
+    fn relay(&mut self, mut event: Value) -> Result<(), CliError> {
         let is_open = self.open.is_some() && self.open == event["index"].as_u64();
         match event["type"].as_str().unwrap_or_default() {
-            "message_start" if self.is_midway => return Err(Fault::new("it began its answer again")),
+            "message_start" if self.is_mid_message => return Err(CliError::new("it began its answer again")),
             "message_start" => self.start = event,
             "content_block_start" if matches!(event["content_block"]["type"].as_str(), Some("text" | "thinking")) => {
-                (self.open, self.is_midway) = (event["index"].as_u64(), true);
+                (self.open, self.is_mid_message) = (event["index"].as_u64(), true);
                 self.begin_block(&event["content_block"]);
             }
             "content_block_delta" if is_open => self.add(event["delta"].take()),
             "content_block_stop" if is_open => self.end_block(),
-            "message_delta" => (self.stop_reason, self.is_midway) = (event["delta"]["stop_reason"].take(), false),
+            "message_delta" => (self.stop_reason, self.is_mid_message) = (event["delta"]["stop_reason"].take(), false),
             _ => {}
         }
         Ok(())
     }
 
-    fn finish(&mut self, result: &Value) -> Result<(), Fault> {
+    fn finish(&mut self, result: &Value) -> Result<(), CliError> {
         if result["is_error"] == true {
-            return Err(self.fault(result));
+            return Err(self.error(result));
         }
-        if self.said.is_empty() {
+        if self.text.is_empty() {
             self.begin_block(&json!({"type": "text", "text": ""}));
             self.add(json!({"type": "text_delta", "text": result["result"].as_str().unwrap_or_default()}));
             self.end_block();
@@ -86,7 +86,7 @@ impl Answer {
         Ok(())
     }
 
-    fn fault(&self, result: &Value) -> Fault {
+    fn error(&self, result: &Value) -> CliError {
         let given = result["api_error_status"].as_u64().and_then(|it| StatusCode::from_u16(it.try_into().ok()?).ok());
         let status = match self.latest["error"].as_str() {
             Some("authentication_failed") => StatusCode::UNAUTHORIZED,
@@ -95,9 +95,9 @@ impl Answer {
             Some("invalid_request") => StatusCode::BAD_REQUEST,
             _ => StatusCode::BAD_GATEWAY,
         };
-        let said = [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
+        let text = [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
         let status = given.filter(|given| given.as_u16() >= 400).unwrap_or(status);
-        Fault { status, message: said.unwrap_or("it gave no reason").to_owned() }
+        CliError { status, message: text.unwrap_or("it gave no reason").to_owned() }
     }
 
     fn begin_block(&mut self, block: &Value) {
@@ -111,13 +111,13 @@ impl Answer {
             self.send(&json!({"type": "message_start", "message": message}));
         }
         self.send(&json!({"type": "content_block_start", "index": self.blocks, "content_block": block}));
-        if block["type"] == "text" && !self.said.is_empty() {
+        if block["type"] == "text" && !self.text.is_empty() {
             self.add(json!({"type": "text_delta", "text": "\n\n"}));
         }
     }
 
     fn add(&mut self, delta: Value) {
-        self.said += delta["text"].as_str().unwrap_or_default();
+        self.text += delta["text"].as_str().unwrap_or_default();
         self.send(&json!({"type": "content_block_delta", "index": self.blocks, "delta": delta}));
     }
 
@@ -135,7 +135,7 @@ impl Answer {
 mod tests {
     use super::*;
 
-    fn message(answer: &mut Answer, text: &str, ends: bool) -> Result<(), Fault> {
+    fn message(answer: &mut Answer, text: &str, ends: bool) -> Result<(), CliError> {
         let events = [
             json!({"type": "message_start", "message": {}}),
             json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
@@ -153,7 +153,7 @@ mod tests {
         let mut answer = Answer::default();
         assert!(message(&mut answer, "One", true).is_ok() && message(&mut answer, "Two", true).is_ok());
         assert!(answer.push(json!({"type": "result", "result": "Two"})).is_ok() && answer.is_complete);
-        assert_eq!((answer.said.as_str(), answer.events.matches("event: message_start").count()), ("One\n\nTwo", 1));
+        assert_eq!((answer.text.as_str(), answer.events.matches("event: message_start").count()), ("One\n\nTwo", 1));
         assert!(!answer.events.contains("tool_use") && !answer.events.contains("partial_json"));
     }
 

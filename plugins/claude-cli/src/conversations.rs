@@ -9,10 +9,10 @@ use waypost_registry::store::{Database, Document, unix_millis};
 const COLLECTION: &str = "claude_cli_conversations";
 const FORMAT: u8 = 1;
 /// As long as the CLI keeps its files.
-const LIFE_MILLIS: i64 = 30 * 24 * 60 * 60 * 1000;
+const TTL_MILLIS: i64 = 30 * 24 * 60 * 60 * 1000;
 
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Bookmark {
+pub(crate) struct ResumePoint {
     /// The CLI's ids. Going on from the last good message leaves out any turn that failed since.
     pub(crate) session: String,
     pub(crate) message: String,
@@ -27,17 +27,17 @@ pub(crate) struct Conversations {
 }
 
 impl Conversations {
-    pub(crate) async fn find(&self, name: &str) -> Option<Bookmark> {
+    pub(crate) async fn find(&self, name: &str) -> Option<ResumePoint> {
         let found = self.database.get()?.document(COLLECTION, name).await;
         let found = found.inspect_err(|error| tracing::warn!("a CLI conversation could not be looked up: {error}"));
         let body = serde_json::from_str::<Value>(&found.ok()??.body).ok().filter(|body| body["format"] == FORMAT)?;
-        Bookmark::deserialize(&body["bookmark"]).ok()
+        ResumePoint::deserialize(&body["bookmark"]).ok()
     }
 
-    pub(crate) async fn keep(&self, name: String, bookmark: Bookmark) {
+    pub(crate) async fn keep(&self, name: String, resume_point: ResumePoint) {
         let Some(database) = self.database.get() else { return };
-        let body = json!({"format": FORMAT, "bookmark": bookmark}).to_string();
-        let document = Document { name, body, expires_unix_millis: Some(unix_millis() + LIFE_MILLIS) };
+        let body = json!({"format": FORMAT, "bookmark": resume_point}).to_string();
+        let document = Document { name, body, expires_unix_millis: Some(unix_millis() + TTL_MILLIS) };
         if let Err(error) = database.put(COLLECTION, &document).await {
             tracing::warn!("a CLI conversation could not be kept: {error}");
         }

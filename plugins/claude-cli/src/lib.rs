@@ -24,12 +24,12 @@ const MAX_PROCESSES: usize = 8;
 
 pub struct ClaudeCli {
     conversations: Arc<Conversations>,
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 impl Default for ClaudeCli {
     fn default() -> Self {
-        Self { conversations: Arc::default(), places: Arc::new(Semaphore::new(MAX_PROCESSES)) }
+        Self { conversations: Arc::default(), slots: Arc::new(Semaphore::new(MAX_PROCESSES)) }
     }
 }
 
@@ -44,7 +44,7 @@ impl Plugin for ClaudeCli {
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let settings = Arc::new(Settings::read(config, registries)?);
-        let cli = Cli { settings, conversations: self.conversations.clone(), places: self.places.clone() };
+        let cli = Cli { settings, conversations: self.conversations.clone(), slots: self.slots.clone() };
         registries.transport_builders.add("claude-cli", Arc::new(cli));
         registries.providers.add("claude-cli", embedded_provider(include_str!("../claude-cli.yaml"))?);
         Ok(())

@@ -13,20 +13,20 @@ use tokio::{
 use waypost_registry::Lifeline;
 
 use crate::{
-    answer::{Answer, Fault},
-    conversations::Bookmark,
+    answer::{Answer, CliError},
+    conversations::ResumePoint,
     request::Request,
     settings::Settings,
 };
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
-const MAX_COMPLAINT_BYTES: u64 = 2 << 10;
-const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_STDERR_BYTES: u64 = 2 << 10;
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) enum Session<'a> {
     None,
     New,
-    Resumed(&'a Bookmark),
+    Resumed(&'a ResumePoint),
 }
 
 pub(crate) struct Process {
@@ -35,7 +35,7 @@ pub(crate) struct Process {
     pub(crate) has_begun: bool,
     child: Child,
     output: Take<BufReader<ChildStdout>>,
-    complaint: JoinHandle<String>,
+    stderr: JoinHandle<String>,
     _system_prompt: NamedTempFile,
     _lifeline: Lifeline,
 }
@@ -70,19 +70,19 @@ impl Process {
             has_begun: false,
             child,
             output: BufReader::new(output).take(MAX_OUTPUT_BYTES),
-            complaint: tokio::spawn(first_words(errors)),
+            stderr: tokio::spawn(read_stderr(errors)),
             _system_prompt: system_prompt,
             _lifeline: lifeline,
         })
     }
 
     /// Reads until the answer has events to send.
-    pub(crate) async fn advance(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn advance(&mut self) -> Result<(), CliError> {
         while self.answer.events.is_empty() {
             let mut line = Vec::new();
             if !self.output.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
-                let complaint = timeout(EXIT_PATIENCE, &mut self.complaint).await.ok().and_then(Result::ok);
-                return Err(Fault::new(format!("it ended with no answer. {}", complaint.unwrap_or_default())));
+                let stderr = timeout(EXIT_TIMEOUT, &mut self.stderr).await.ok().and_then(Result::ok);
+                return Err(CliError::new(format!("it ended with no answer. {}", stderr.unwrap_or_default())));
             }
             // A wrapper script may print lines of its own.
             if let Ok(line @ serde_json::Value::Object(_)) = serde_json::from_slice(&line) {
@@ -95,13 +95,13 @@ impl Process {
 
     /// It writes the last of its conversation as it exits.
     pub(crate) async fn exited(&mut self) {
-        drop(timeout(EXIT_PATIENCE, self.child.wait()).await);
+        drop(timeout(EXIT_TIMEOUT, self.child.wait()).await);
     }
 }
 
-async fn first_words(mut errors: ChildStderr) -> String {
+async fn read_stderr(mut errors: ChildStderr) -> String {
     let mut words = Vec::new();
-    (&mut errors).take(MAX_COMPLAINT_BYTES).read_to_end(&mut words).await.ok();
+    (&mut errors).take(MAX_STDERR_BYTES).read_to_end(&mut words).await.ok();
     tokio::io::copy(&mut errors, &mut tokio::io::sink()).await.ok();
     String::from_utf8_lossy(&words).into_owned()
 }

@@ -35,7 +35,7 @@ impl Request {
     }
 
     pub(crate) fn system(&self) -> String {
-        words(&self.system)
+        text_of(&self.system)
     }
 
     pub(crate) fn effort(&self) -> Option<&str> {
@@ -44,7 +44,7 @@ impl Request {
 
     /// Whether this follows the answer with that fingerprint. A client may send its history, or only what is new.
     pub(crate) fn follows(&self, answer: u64) -> bool {
-        self.split().0.last().is_none_or(|last| fingerprint(&words(&last["content"])) == answer)
+        self.split().0.last().is_none_or(|last| fingerprint(&text_of(&last["content"])) == answer)
     }
 
     /// The line for its input. It takes no assistant's message, so a history that it has not seen goes as a transcript.
@@ -74,7 +74,7 @@ pub(crate) fn fingerprint(answer: &str) -> u64 {
     stable_hash(&[&answer.split_whitespace().collect::<String>()])
 }
 
-fn words(content: &Value) -> String {
+fn text_of(content: &Value) -> String {
     let blocks = content.as_array().into_iter().flatten().map(|block| &block["text"]);
     [content].into_iter().chain(blocks).filter_map(Value::as_str).collect::<Vec<_>>().join("\n\n")
 }
@@ -97,8 +97,8 @@ fn parts(content: &Value) -> Vec<Value> {
 
 /// The CLI takes a leading slash for a command, even when it has none.
 fn text(words: &str) -> Value {
-    let shield = if words.trim_start().starts_with('/') { "\u{200b}" } else { "" };
-    json!({"type": "text", "text": format!("{shield}{words}")})
+    let guard = if words.trim_start().starts_with('/') { "\u{200b}" } else { "" };
+    json!({"type": "text", "text": format!("{guard}{words}")})
 }
 
 #[cfg(test)]
@@ -116,7 +116,7 @@ mod tests {
         let turns = [("user", json!("Look")), ("assistant", call), ("user", result)];
         let request = read(turns.iter().map(|(role, it)| json!({"role": role, "content": it})).collect()).unwrap();
         let sent =
-            |resumed| words(&serde_json::from_str::<Value>(&request.line(resumed)).unwrap()["message"]["content"]);
+            |resumed| text_of(&serde_json::from_str::<Value>(&request.line(resumed)).unwrap()["message"]["content"]);
         assert_eq!(sent(true), "[the tool's result]\n\n\u{200b}/etc");
         assert!(sent(false).contains("Look\n\n[assistant]\n\nLet me see.\n\n[called \"ls\" with {}]\n\n[user]"));
         assert!(request.follows(fingerprint(" Let me\nsee.")) && !request.follows(fingerprint("Other")));

@@ -11,7 +11,7 @@ use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
 
 use crate::{
-    answer::Fault,
+    answer::CliError,
     conversations::Conversations,
     process::{Process, Session},
     request::Request,
@@ -22,7 +22,7 @@ use crate::{
 pub(crate) struct Cli {
     pub(crate) settings: Arc<Settings>,
     pub(crate) conversations: Arc<Conversations>,
-    pub(crate) places: Arc<Semaphore>,
+    pub(crate) slots: Arc<Semaphore>,
 }
 
 impl TransportBuilder for Cli {
@@ -41,10 +41,10 @@ impl Transport for Cli {
             let request = Request::read(&call.body)?;
             let name = call.headers.get(CONVERSATION).map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
             // The attempt's time-out bounds this wait.
-            let place = self.places.clone().acquire_owned().await.map_err(|_| Failure::transient("it is stopping"))?;
+            let slot = self.slots.clone().acquire_owned().await.map_err(|_| Failure::transient("it is stopping"))?;
             Ok(match self.open(&request, name.as_deref()).await? {
-                Ok(process) => Turn { cli: self.clone(), process, name, _place: place }.into_reply(),
-                Err(fault) => self.refusal(&fault),
+                Ok(process) => RunningCall { cli: self.clone(), process, name, _slot: slot }.into_reply(),
+                Err(error) => self.refusal(&error),
             })
         }
         .boxed()
@@ -53,14 +53,14 @@ impl Transport for Cli {
 
 impl Cli {
     /// Runs it as far as its first content.
-    async fn open(&self, request: &Request, name: Option<&str>) -> Result<Result<Process, Fault>, Failure> {
+    async fn open(&self, request: &Request, name: Option<&str>) -> Result<Result<Process, CliError>, Failure> {
         if let Some(name) = name
-            && let Some(bookmark) = self.conversations.find(name).await.filter(|it| request.follows(it.answer))
+            && let Some(resume_point) = self.conversations.find(name).await.filter(|it| request.follows(it.answer))
         {
-            let mut process = self.start(request, Session::Resumed(&bookmark)).await?;
+            let mut process = self.start(request, Session::Resumed(&resume_point)).await?;
             match process.advance().await {
-                Err(fault) if !process.has_begun => {
-                    tracing::warn!("a conversation starts anew: {}", self.quote(&fault))
+                Err(error) if !process.has_begun => {
+                    tracing::warn!("a conversation starts anew: {}", self.quote(&error))
                 }
                 outcome => return Ok(outcome.map(|()| process)),
             }
@@ -76,25 +76,25 @@ impl Cli {
         })
     }
 
-    fn refusal(&self, fault: &Fault) -> Reply {
-        let body = json!({"type": "error", "error": {"type": "api_error", "message": self.quote(fault)}});
+    fn refusal(&self, error: &CliError) -> Reply {
+        let body = json!({"type": "error", "error": {"type": "api_error", "message": self.quote(error)}});
         let body = stream::iter([Ok(body.to_string().into())]).boxed();
-        Reply { status: fault.status, headers: content_type("application/json"), body }
+        Reply { status: error.status, headers: content_type("application/json"), body }
     }
 
-    fn quote(&self, fault: &Fault) -> String {
-        format!("Claude Code failed: {}", self.settings.scrub(&fault.message))
+    fn quote(&self, error: &CliError) -> String {
+        format!("Claude Code failed: {}", self.settings.scrub(&error.message))
     }
 }
 
-struct Turn {
+struct RunningCall {
     cli: Cli,
     process: Process,
     name: Option<String>,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
-impl Turn {
+impl RunningCall {
     fn into_reply(self) -> Reply {
         let body = stream::try_unfold(self, |mut turn| async { Ok(turn.next().await?.map(|events| (events, turn))) });
         Reply { status: StatusCode::OK, headers: content_type("text/event-stream"), body: body.boxed() }
@@ -104,14 +104,14 @@ impl Turn {
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         let Self { cli, process, name, .. } = self;
         if !process.answer.is_complete {
-            let broke = |fault| Failure::transient(cli.quote(&fault)).logged_as("the CLI failed mid-answer");
+            let broke = |error| Failure::transient(cli.quote(&error)).logged_as("the CLI failed mid-answer");
             process.advance().await.map_err(broke)?;
         }
         if let Some(name) = name.take_if(|_| process.answer.is_complete)
-            && let Some(bookmark) = process.answer.bookmark()
+            && let Some(resume_point) = process.answer.resume_point()
         {
             process.exited().await;
-            cli.conversations.keep(name, bookmark).await;
+            cli.conversations.keep(name, resume_point).await;
         }
         Ok(Some(mem::take(&mut process.answer.events)).filter(|events| !events.is_empty()).map(Bytes::from))
     }

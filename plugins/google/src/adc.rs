@@ -23,7 +23,7 @@ use waypost_registry::{Call, Identity, Lease};
 const FILE_TOKEN_LIFE: Duration = Duration::from_secs(600);
 const METADATA_TOKEN_LIFE: Duration = Duration::from_secs(200);
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(15);
-const CURE: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file";
+const REMEDY: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file";
 
 pub(crate) struct Adc {
     env: Env,
@@ -122,7 +122,7 @@ async fn headers(credentials: &Credentials) -> Result<HeaderMap, Failure> {
 }
 
 fn missing(why: &str) -> Failure {
-    Failure::new(FailureKind::Unconfigured, format!("no Google credentials ({why:.600}): {CURE}"))
+    Failure::new(FailureKind::Unconfigured, format!("no Google credentials ({why:.600}): {REMEDY}"))
 }
 
 #[cfg(test)]
@@ -205,7 +205,7 @@ mod tests {
         for adc in [adc("NO_GCE_CHECK", "true"), adc("GOOGLE_APPLICATION_CREDENTIALS", r#"{"private_key":"hush"}"#)] {
             let Failure { kind, message, .. } = authorized(&adc).await.unwrap_err();
             assert_eq!(kind, FailureKind::Unconfigured);
-            assert!(message.ends_with(CURE) && !message.contains("hush"), "{message}");
+            assert!(message.ends_with(REMEDY) && !message.contains("hush"), "{message}");
         }
     }
 }

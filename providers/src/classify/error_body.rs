@@ -8,7 +8,7 @@ const MAX_LABEL_BYTES: usize = 200;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
-pub(super) struct Complaint {
+pub(super) struct ErrorBody {
     pub message: String,
     /// The message with the error's type, code and parameter, in lower case, for matching.
     pub words: String,
@@ -28,16 +28,16 @@ pub(super) struct Complaint {
     pub raw: Option<String>,
 }
 
-impl Complaint {
+impl ErrorBody {
     pub(super) fn read(body: &str) -> Self {
-        let mut complaint = Index::default().read(body).map(Self::from_json).unwrap_or_default();
-        if complaint.message.is_empty() {
-            complaint.is_page = true;
-            complaint.message = visible_text(clip(body, MAX_TEXT_BYTES));
+        let mut error_body = Index::default().read(body).map(Self::from_json).unwrap_or_default();
+        if error_body.message.is_empty() {
+            error_body.is_page = true;
+            error_body.message = visible_text(clip(body, MAX_TEXT_BYTES));
         }
-        complaint.message = clip(&complaint.message, MAX_MESSAGE_BYTES).to_owned();
-        complaint.words = format!("{} {}", complaint.message, complaint.words).to_lowercase();
-        complaint
+        error_body.message = clip(&error_body.message, MAX_MESSAGE_BYTES).to_owned();
+        error_body.words = format!("{} {}", error_body.message, error_body.words).to_lowercase();
+        error_body
     }
 
     /// The message of a JSON body that has one.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
-use super::error_body::Complaint;
+use super::error_body::ErrorBody;
 
 /// Longer than any quota's period, and short enough to add to a clock.
 const MAX_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);
@@ -13,11 +13,11 @@ const MAX_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);
 const EPOCH_FLOOR: f64 = 1e9;
 
 /// A wait that is asked for in so many words.
-pub(super) fn stated(headers: &HeaderMap, complaint: &Complaint, now: Timestamp) -> Option<Duration> {
+pub(super) fn stated(headers: &HeaderMap, error_body: &ErrorBody, now: Timestamp) -> Option<Duration> {
     let millis = header(headers, "retry-after-ms").and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1000.0));
     let in_message = || {
         let leads = ["try again in ", "retry in ", "retry after ", "try again after "];
-        let (_, rest) = leads.into_iter().find_map(|lead| complaint.words.split_once(lead))?;
+        let (_, rest) = leads.into_iter().find_map(|lead| error_body.words.split_once(lead))?;
         let words: Vec<_> =
             rest.split_whitespace().take(2).map(|word| word.trim_end_matches(['.', ',', ')'])).collect();
         parse(&words.join(" "), now).or_else(|| parse(words.first()?, now))
@@ -25,7 +25,7 @@ pub(super) fn stated(headers: &HeaderMap, complaint: &Complaint, now: Timestamp)
     millis
         .filter(|wait| !wait.is_zero())
         .or_else(|| parse(header(headers, "retry-after")?, now))
-        .or_else(|| parse(complaint.wait.as_ref()?, now))
+        .or_else(|| parse(error_body.wait.as_ref()?, now))
         .or_else(in_message)
 }
 

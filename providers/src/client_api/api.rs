@@ -58,7 +58,7 @@ impl Api {
                 sse::write("", &self.error_json(error), out)
             }
             Self::Messages | Self::CountTokens => sse::write("error", &self.error_json(error), out),
-            Self::Responses => responses::fail_unstarted(error, out),
+            Self::Responses => responses::write_error_event(error, out),
         }
     }
 

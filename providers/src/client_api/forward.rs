@@ -4,11 +4,11 @@ use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 
 use crate::{
     catalog::ModelRules,
-    classify::Optional,
+    classify::OptionalParts,
     dialect::Target,
     memory::Issuer,
     model::{Changes, SchemaSubset},
-    prepare::{Prepared, Reader, extra_body, reader::Reading},
+    prepare::{Prepared, Reader, extra_body, reader::ReplyKind},
     request::Inbound,
     translate::schema,
     wire::json::{Edits, Json, Out},
@@ -22,7 +22,7 @@ pub(crate) struct Forward<'a> {
     pub issuer: Issuer,
     pub edits: Edits<'a>,
     pub changes: Changes,
-    pub optional: Optional,
+    pub optional: OptionalParts,
     dropped: Vec<&'a str>,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Forward<'a> {
             issuer: target.issuer(),
             edits: Edits::default(),
             changes,
-            optional: Optional::default(),
+            optional: OptionalParts::default(),
             dropped: Vec::new(),
         };
         if inbound.model() != Some(target.model) {
@@ -75,11 +75,11 @@ impl<'a> Forward<'a> {
         if left_to_others || self.dropped.contains(&field) {
             return None;
         }
-        self.target.refit_limit(field, asked, &mut self.changes).inspect(|limit| self.set(field, *limit)).or(asked)
+        self.target.adjusted_limit(field, asked, &mut self.changes).inspect(|limit| self.set(field, *limit)).or(asked)
     }
 
     /// Some chat templates take a system message only as the first. Says whether this one was made the user's.
-    pub(crate) fn fit_late_system(&mut self, message: Json<'a>) -> bool {
+    pub(crate) fn demote_late_system(&mut self, message: Json<'a>) -> bool {
         if !matches!(message.get("role").tag(), "system" | "developer") {
             return false;
         }
@@ -92,7 +92,7 @@ impl<'a> Forward<'a> {
     }
 
     pub(crate) fn fit_call_id(&mut self, id: Json<'a>) {
-        if let Some(new) = id.str().and_then(|id| self.target.refit_call_id(&id, &mut self.changes)) {
+        if let Some(new) = id.str().and_then(|id| self.target.adjusted_call_id(&id, &mut self.changes)) {
             self.edits.replace(id, new);
         }
     }
@@ -146,7 +146,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    pub(crate) fn finish(mut self, path: &str, mut headers: HeaderMap, reading: Reading) -> Prepared {
+    pub(crate) fn finish(mut self, path: &str, mut headers: HeaderMap, reply_kind: ReplyKind) -> Prepared {
         for (field, value) in extra_body::fields(self.inbound, self.target, false, &mut self.changes) {
             if !self.root.get(field).exists() && !self.edits.adds(self.root, field) {
                 self.edits.set(self.root, field, value);
@@ -163,7 +163,7 @@ impl<'a> Forward<'a> {
             issuer: self.issuer,
             optional: self.optional,
             altered: !changes.is_empty(),
-            reading,
+            reply_kind,
         };
         Prepared { method: Method::POST, path: path.into(), headers, body, changes, reader, batches: Vec::new() }
     }

@@ -7,7 +7,7 @@ mod target;
 mod thinking;
 
 use http::{HeaderMap, HeaderName, StatusCode};
-pub(crate) use target::Needs;
+pub(crate) use target::Capabilities;
 pub use target::Target;
 
 use crate::{

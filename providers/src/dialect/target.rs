@@ -42,7 +42,7 @@ pub struct Target<'a> {
 
 /// What a request has that not every model takes.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Needs {
+pub(crate) struct Capabilities {
     pub tools: bool,
     pub images: bool,
     pub files: bool,
@@ -78,7 +78,7 @@ impl<'a> Target<'a> {
         Issuer::new(self.memory, &[self.provider, self.dialect.name(), credential])
     }
 
-    pub(crate) fn check(&self, needs: Needs) -> Result<(), Failure> {
+    pub(crate) fn check(&self, needs: Capabilities) -> Result<(), Failure> {
         let abilities = [
             (needs.tools, self.info.supports_tools, "tools"),
             (needs.images, self.info.supports_vision, "images"),
@@ -91,10 +91,10 @@ impl<'a> Target<'a> {
     }
 
     /// The output limit to send in place of the client's, if that won't do.
-    pub(crate) fn refit_limit(&self, field: &str, asked: Option<u64>, changes: &mut Changes) -> Option<u64> {
+    pub(crate) fn adjusted_limit(&self, field: &str, asked: Option<u64>, changes: &mut Changes) -> Option<u64> {
         let wanted = match self.output_cap {
             // To some servers, 0 means no limit.
-            Some(cap) => asked.filter(|asked| *asked > 0).unwrap_or_else(|| self.usual_limit()).min(cap),
+            Some(cap) => asked.filter(|asked| *asked > 0).unwrap_or_else(|| self.fallback_limit()).min(cap),
             None => asked.or(self.quirks.default_max_tokens)?,
         };
         let limit = wanted.min(self.max_output().unwrap_or(u64::MAX));
@@ -105,7 +105,7 @@ impl<'a> Target<'a> {
     }
 
     /// For a request that must have a limit and names none. A model refuses one that is above its own.
-    fn usual_limit(&self) -> u64 {
+    fn fallback_limit(&self) -> u64 {
         let operators = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
         let operators = operators.into_iter().find_map(|field| self.extra_body.get(field)?.as_u64());
         let known = self.max_output().or(self.family().default_max_tokens);
@@ -117,7 +117,7 @@ impl<'a> Target<'a> {
     }
 
     /// The id to send in place of a tool call's, if that won't do. It depends on nothing but the old id.
-    pub(crate) fn refit_call_id(&self, id: &str, changes: &mut Changes) -> Option<String> {
+    pub(crate) fn adjusted_call_id(&self, id: &str, changes: &mut Changes) -> Option<String> {
         let new = match self.quirks.tool_ids {
             ToolIds::Standard if self.dialect.takes_call_id(id) => return None,
             ToolIds::Standard => format!("call_{}", ids::digest(&[id])),

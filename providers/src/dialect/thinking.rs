@@ -62,7 +62,7 @@ impl<'a> Request<'a> {
             let effort = thinking.effort().map(|effort| if effort == "minimal" { "low" } else { effort });
             let effort = effort.and_then(|effort| target.effort_name("reasoning_effort", effort, changes));
             Some(SignedThinking::Adaptive { effort })
-        } else if self.continues_unthinking_loop() {
+        } else if self.in_tool_loop_without_thinking() {
             None
         } else {
             let budget = thinking.budget_within(limit);
@@ -78,7 +78,7 @@ impl<'a> Request<'a> {
     }
 
     /// A tool loop that did not begin with thinking can't take it up halfway.
-    fn continues_unthinking_loop(&self) -> bool {
+    fn in_tool_loop_without_thinking(&self) -> bool {
         let asks = |turn: &Turn<'_>| turn.role == Role::User && !matches!(turn.parts().next(), Some(Part::Result(_)));
         let this_loop = self.turns.iter().rev().take_while(|turn| !asks(turn));
         let opening = this_loop.filter(|turn| turn.role == Role::Assistant).last();

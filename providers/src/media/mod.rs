@@ -14,8 +14,8 @@ pub use compatible::Compatible;
 pub use form::Part;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 pub use only::MediaOnly;
-pub(crate) use reply::Expected;
-pub(crate) use request::Attached;
+pub(crate) use reply::ExpectedReply;
+pub(crate) use request::MediaParts;
 pub use request::{Codecs, Job, MediaRequest, Upload};
 use serde_json::Value;
 

@@ -9,7 +9,7 @@ use crate::{
     classify,
     error::{ApiError, Failure},
     model::{Charges, Usage},
-    stream::{Guarded, Progress, Relay},
+    stream::{CheckedRelay, Progress, Relay},
     wire::json::{Index, Json},
 };
 
@@ -27,7 +27,7 @@ const FILE_TYPES: [&str; 18] = [
     "image/webp", "image/gif",
 ];
 
-pub(crate) struct Expected {
+pub(crate) struct ExpectedReply {
     pub(super) media: Media,
     pub(super) codec: Arc<dyn MediaCodec>,
     /// As the request suggests them.
@@ -38,71 +38,75 @@ pub(crate) struct Expected {
 
 /// What a reply says that it used.
 #[derive(Default)]
-struct Told {
+struct Reported {
     usage: Option<Usage>,
     units: Option<u64>,
 }
 
-impl Expected {
+impl ExpectedReply {
     pub(crate) fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
-        let stated = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let stated = stated.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-        Guarded::boxed(Gathered { expected: self, stated, body: Vec::new(), progress: Progress::default() })
+        let declared_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let declared_type = declared_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        CheckedRelay::boxed(MediaRelay {
+            expected: self,
+            declared_type,
+            body: Vec::new(),
+            progress: Progress::default(),
+        })
     }
 
-    fn read(&self, stated: &str, body: &[u8]) -> Result<(&'static str, Told), Failure> {
+    fn read(&self, declared_type: &str, body: &[u8]) -> Result<(&'static str, Reported), Failure> {
         let text = str::from_utf8(body).unwrap_or_default();
         let mut index = Index::default();
         let json = index.read(text).unwrap_or_default();
-        let is_page = stated == "text/html";
+        let is_page = declared_type == "text/html";
         let read = match self.media {
-            _ if stated == EVENTS => Some((EVENTS, read_events(text)?)),
-            Media::Speech | Media::VideoContent => {
-                (!body.is_empty() && !is_page && !json.is_object()).then(|| (file_type(stated), Told::default()))
-            }
-            Media::Transcription | Media::Translation if json.get("text").is_string() => Some((JSON, told(json))),
+            _ if declared_type == EVENTS => Some((EVENTS, read_events(text)?)),
+            Media::Speech | Media::VideoContent => (!body.is_empty() && !is_page && !json.is_object())
+                .then(|| (file_type(declared_type), Reported::default())),
+            Media::Transcription | Media::Translation if json.get("text").is_string() => Some((JSON, reported(json))),
             // Silence has an empty transcript.
             Media::Transcription | Media::Translation => {
-                (self.wants_text && !is_page && !json.is_object()).then(|| (TEXT, Told::default()))
+                (self.wants_text && !is_page && !json.is_object()).then(|| (TEXT, Reported::default()))
             }
             Media::Image | Media::ImageEdit => {
                 let images = json.get("data").items().count() as u64;
-                (images > 0).then(|| (JSON, Told { units: Some(images), ..told(json) }))
+                (images > 0).then(|| (JSON, Reported { units: Some(images), ..reported(json) }))
             }
-            Media::Video => json.get("id").is_string().then(|| (JSON, told(json))),
-            Media::VideoStatus => json.get("status").is_string().then(|| (JSON, Told::default())),
+            Media::Video => json.get("id").is_string().then(|| (JSON, reported(json))),
+            Media::VideoStatus => json.get("status").is_string().then(|| (JSON, Reported::default())),
         };
         read.ok_or_else(|| classify::no_answer(text))
     }
 
     /// Whether the reply is a file that the client gets byte for byte.
-    fn is_file(&self, stated: &str) -> bool {
-        let is_text = stated.starts_with("text/") || stated.contains("json");
+    fn is_file(&self, declared_type: &str) -> bool {
+        let is_text = declared_type.starts_with("text/") || declared_type.contains("json");
         matches!(self.media, Media::Speech | Media::VideoContent) && !is_text && !self.codec.translates()
     }
 
     /// With no usage, the bill is an estimate and says so.
-    fn progress(&self, content_type: &'static str, told: Told, bytes: usize) -> Progress {
+    fn progress(&self, content_type: &'static str, reported: Reported, bytes: usize) -> Progress {
         let is_transcript = matches!(self.media, Media::Transcription | Media::Translation);
-        let is_guess = self.is_priced_by_token || (is_transcript && told.units.is_none());
+        let is_guess = self.is_priced_by_token || (is_transcript && reported.units.is_none());
         Progress {
             committed: true,
             events: 1,
             done: true,
-            usage: told.usage.or((!is_guess || self.media.is_follow_up()).then(Usage::default)),
+            usage: reported.usage.or((!is_guess || self.media.is_follow_up()).then(Usage::default)),
             content_bytes: if is_transcript { bytes as u64 } else { 0 },
-            units: told.units.unwrap_or(self.units),
+            units: reported.units.unwrap_or(self.units),
             content_type: Some(content_type),
             ..Progress::default()
         }
     }
 }
 
-fn file_type(stated: &str) -> &'static str {
-    FILE_TYPES.into_iter().find(|kind| *kind == stated).unwrap_or(BYTES)
+fn file_type(declared_type: &str) -> &'static str {
+    FILE_TYPES.into_iter().find(|kind| *kind == declared_type).unwrap_or(BYTES)
 }
 
-fn told(reply: Json<'_>) -> Told {
+fn reported(reply: Json<'_>) -> Reported {
     let usage = reply.get("usage");
     let input = usage.get("input_tokens").or(usage.get("prompt_tokens")).u64();
     let output = usage.get("output_tokens").or(usage.get("completion_tokens")).u64().unwrap_or_default();
@@ -111,7 +115,7 @@ fn told(reply: Json<'_>) -> Told {
     // A media model's token prices are already those of its media.
     charges.media_tokens = [0; 2];
     let input = input.or((charges.reported > 0).then_some(0));
-    Told {
+    Reported {
         usage: input.map(|input| Usage { input, output, charges, ..Usage::default() }),
         units: seconds(usage.get("seconds").or(reply.get("duration")).or(reply.get("seconds"))),
     }
@@ -123,8 +127,8 @@ pub(super) fn seconds(value: Json<'_>) -> Option<u64> {
     (seconds.is_finite() && seconds >= 0.0).then(|| seconds.ceil() as u64)
 }
 
-fn read_events(events: &str) -> Result<Told, Failure> {
-    let (mut index, mut all, mut is_complete) = (Index::default(), Told::default(), false);
+fn read_events(events: &str) -> Result<Reported, Failure> {
+    let (mut index, mut all, mut is_complete) = (Index::default(), Reported::default(), false);
     for data in events.lines().filter_map(|line| line.strip_prefix("data:")).map(str::trim) {
         let event = index.read(data).unwrap_or_default();
         let kind = event.get("type").tag();
@@ -132,21 +136,21 @@ fn read_events(events: &str) -> Result<Told, Failure> {
             return Err(classify::inside_success(data));
         }
         is_complete = data == "[DONE]" || kind.ends_with(".done") || kind.ends_with(".completed");
-        let Told { usage, units } = told(event);
-        all = Told { usage: usage.or(all.usage), units: units.or(all.units) };
+        let Reported { usage, units } = reported(event);
+        all = Reported { usage: usage.or(all.usage), units: units.or(all.units) };
     }
     if is_complete { Ok(all) } else { Err(Failure::unfinished()) }
 }
 
-struct Gathered {
-    expected: Expected,
+struct MediaRelay {
+    expected: ExpectedReply,
     /// The provider's content type.
-    stated: String,
+    declared_type: String,
     body: Vec<u8>,
     progress: Progress,
 }
 
-impl Relay for Gathered {
+impl Relay for MediaRelay {
     fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
         if self.progress.committed {
             out.extend_from_slice(chunk);
@@ -154,9 +158,9 @@ impl Relay for Gathered {
             return Ok(());
         }
         self.body.extend_from_slice(chunk);
-        if self.body.len() > MAX_HELD_FILE_BYTES && self.expected.is_file(&self.stated) {
+        if self.body.len() > MAX_HELD_FILE_BYTES && self.expected.is_file(&self.declared_type) {
             out.append(&mut mem::take(&mut self.body));
-            let whole = self.expected.progress(file_type(&self.stated), Told::default(), 0);
+            let whole = self.expected.progress(file_type(&self.declared_type), Reported::default(), 0);
             self.progress = Progress { done: false, ..whole };
         }
         Ok(())
@@ -168,8 +172,8 @@ impl Relay for Gathered {
             return Ok(());
         }
         let mut body = self.expected.codec.decode(mem::take(&mut self.body))?;
-        let (content_type, told) = self.expected.read(&self.stated, &body)?;
-        self.progress = self.expected.progress(content_type, told, body.len());
+        let (content_type, reported) = self.expected.read(&self.declared_type, &body)?;
+        self.progress = self.expected.progress(content_type, reported, body.len());
         // A video is too large to copy for nothing.
         if out.is_empty() {
             *out = body;

@@ -7,14 +7,14 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::JsonObject;
 
-use super::{Expected, Media, MediaCall, MediaCodec, Part, form};
+use super::{ExpectedReply, Media, MediaCall, MediaCodec, Part, form};
 use crate::{
-    classify::Optional,
+    classify::OptionalParts,
     client_api::Api,
     dialect::Target,
     error::{ApiError, Failure, FailureKind},
     model::Changes,
-    prepare::{Prepared, Reader, extra_body::RESERVED_FIELDS, reader::Reading},
+    prepare::{Prepared, Reader, extra_body::RESERVED_FIELDS, reader::ReplyKind},
     request::Inbound,
 };
 
@@ -60,7 +60,7 @@ impl<'a> MediaRequest<'a> {
 
 /// What an [`Inbound`] holds beside its JSON.
 #[derive(Clone)]
-pub(crate) struct Attached {
+pub(crate) struct MediaParts {
     media: Media,
     codecs: Codecs,
     form: Option<Vec<Part>>,
@@ -80,16 +80,16 @@ impl Inbound {
         };
         let mut inbound = Self::parse(Api::Media(media), body, &HeaderMap::new())?;
         let units = units(media, &inbound, form.as_deref().unwrap_or_default())?;
-        inbound.attached = Some(Arc::new(Attached { media, codecs, form, credential, units }));
+        inbound.media_parts = Some(Arc::new(MediaParts { media, codecs, form, credential, units }));
         Ok(inbound)
     }
 
     /// The request with another body. A request for media keeps its files, and is measured again.
     pub fn rewritten(&self, body: Bytes) -> Result<Self, ApiError> {
         let mut inbound = self.with_body(body)?;
-        if let Some(attached) = self.attached.as_deref() {
-            let units = units(attached.media, &inbound, attached.form.as_deref().unwrap_or_default())?;
-            inbound.attached = Some(Arc::new(Attached { units, ..attached.clone() }));
+        if let Some(media_parts) = self.media_parts.as_deref() {
+            let units = units(media_parts.media, &inbound, media_parts.form.as_deref().unwrap_or_default())?;
+            inbound.media_parts = Some(Arc::new(MediaParts { units, ..media_parts.clone() }));
         }
         Ok(inbound)
     }
@@ -118,14 +118,14 @@ fn units(media: Media, inbound: &Inbound, form: &[Part]) -> Result<u64, ApiError
     }
 }
 
-impl Attached {
+impl MediaParts {
     pub(crate) fn prepare(&self, inbound: &Inbound, target: &Target<'_>) -> Result<Prepared, Failure> {
         let Self { media, units, .. } = *self;
         let named = |name: &str| self.codecs.iter().find(|(own, _)| own == name).map(|(_, codec)| codec.clone());
         let codec = named(target.provider).or_else(|| named(target.dialect.name()));
         let codec = codec.ok_or_else(|| Failure::unsupported(format!("it does not serve {}", media.registry())))?;
-        if let Some(maker) = self.credential.as_deref().filter(|maker| *maker != target.credential) {
-            let message = format!("only {maker} can see this job, and that credential is resting; ask again later");
+        if let Some(owner) = self.credential.as_deref().filter(|owner| *owner != target.credential) {
+            let message = format!("only {owner} can see this job, and that credential is resting; ask again later");
             return Err(Failure::new(FailureKind::Unconfigured, message));
         }
 
@@ -141,9 +141,15 @@ impl Attached {
             streams: false,
             dialect: target.dialect.clone(),
             issuer: target.issuer(),
-            optional: Optional::default(),
+            optional: OptionalParts::default(),
             altered: codec.translates() || !changes.is_empty(),
-            reading: Reading::Media(Box::new(Expected { media, codec, units, wants_text, is_priced_by_token })),
+            reply_kind: ReplyKind::Media(Box::new(ExpectedReply {
+                media,
+                codec,
+                units,
+                wants_text,
+                is_priced_by_token,
+            })),
         };
         Ok(Prepared { batches: Vec::new(), method, path, headers, body, changes, reader })
     }

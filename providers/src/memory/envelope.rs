@@ -26,6 +26,6 @@ pub(crate) fn open<'a>(token: &'a str, text: &Text<'a>) -> Option<Reasoning<'a>>
 }
 
 /// For reasoning that broke off before it was signed. Every provider takes it for another's, and so is not sent it.
-pub(crate) fn of_nobody() -> Text<'static> {
+pub(crate) fn unsigned() -> Text<'static> {
     seal(0, &Signature::default())
 }

@@ -36,19 +36,19 @@ pub type OnStored = Arc<dyn Fn(&str, StoredKind) + Send + Sync>;
 #[derive(Clone)]
 enum Entry {
     IssuedBy(u64),
-    BeforeCall(Arc<[Kept]>),
+    BeforeCall(Arc<[SavedReasoning]>),
 }
 
 /// Reasoning that led to a call, for clients that send back only the call.
-pub(crate) struct Kept {
+pub(crate) struct SavedReasoning {
     pub reasoning: Reasoning<'static>,
     /// It came before everything else in its turn.
-    pub leads: bool,
+    pub starts_turn: bool,
 }
 
 /// Which call of which conversation.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Place {
+pub(crate) struct CallPosition {
     pub conversation: u64,
     pub calls_before: u64,
 }
@@ -69,8 +69,9 @@ impl Memory {
 
 impl Entry {
     fn bytes(&self) -> usize {
-        let Self::BeforeCall(kept) = self else { return ENTRY_BYTES };
-        let texts = kept.iter().flat_map(|Kept { reasoning, .. }| [&reasoning.text, &reasoning.signature.value]);
+        let Self::BeforeCall(saved) = self else { return ENTRY_BYTES };
+        let texts =
+            saved.iter().flat_map(|SavedReasoning { reasoning, .. }| [&reasoning.text, &reasoning.signature.value]);
         texts.map(|text| text.as_escaped().len() + ENTRY_BYTES).sum()
     }
 }
@@ -88,22 +89,22 @@ impl Issuer {
     }
 
     /// For a reply that is read a second time, and must leave no trace.
-    pub(crate) fn nobody() -> Self {
+    pub(crate) fn anonymous() -> Self {
         Self { memory: None, id: 0 }
     }
 
-    pub(crate) fn note(&self, token: &str) {
+    pub(crate) fn record(&self, token: &str) {
         if !token.is_empty() {
             self.insert(stable_hash(&[token]), Entry::IssuedBy(self.id));
         }
     }
 
-    pub(crate) fn note_stored(&self, id: &str, kind: StoredKind) {
+    pub(crate) fn report_stored(&self, id: &str, kind: StoredKind) {
         self.on_stored().filter(|_| !id.is_empty()).inspect(|on_stored| on_stored(id, kind));
     }
 
     /// Notes the files and containers that a part of a reply names.
-    pub(crate) fn note_resources(&self, part: Json<'_>) {
+    pub(crate) fn report_resources(&self, part: Json<'_>) {
         self.on_stored().inspect(|on_stored| stored::resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
     }
 
@@ -112,19 +113,19 @@ impl Issuer {
     }
 
     /// Whether another issuer is known to have made this.
-    pub(crate) fn disowns(&self, token: &str) -> bool {
+    pub(crate) fn is_foreign(&self, token: &str) -> bool {
         let issuer = || self.get(stable_hash(&[token]));
         token.starts_with(envelope::MARK)
             || (!token.is_empty() && matches!(issuer(), Some(Entry::IssuedBy(id)) if id != self.id))
     }
 
-    pub(crate) fn keep(&self, call_id: &str, place: Place, kept: Vec<Kept>) {
-        self.insert(self.call_key(call_id, place), Entry::BeforeCall(kept.into()));
+    pub(crate) fn save_reasoning(&self, call_id: &str, position: CallPosition, saved: Vec<SavedReasoning>) {
+        self.insert(self.call_key(call_id, position), Entry::BeforeCall(saved.into()));
     }
 
-    pub(crate) fn recall(&self, call_id: &str, place: Place) -> Option<Arc<[Kept]>> {
-        match self.get(self.call_key(call_id, place))? {
-            Entry::BeforeCall(kept) => Some(kept),
+    pub(crate) fn saved_reasoning(&self, call_id: &str, position: CallPosition) -> Option<Arc<[SavedReasoning]>> {
+        match self.get(self.call_key(call_id, position))? {
+            Entry::BeforeCall(saved) => Some(saved),
             Entry::IssuedBy(_) => None,
         }
     }
@@ -140,8 +141,8 @@ impl Issuer {
         memory.entries.get(&(memory.caller, key))
     }
 
-    fn call_key(&self, call_id: &str, place: Place) -> u64 {
-        let place = if call_id.len() < UNIQUE_ID_BYTES { place } else { Place::default() };
-        stable_hash(&[call_id]) ^ self.id ^ place.conversation.wrapping_add(place.calls_before)
+    fn call_key(&self, call_id: &str, position: CallPosition) -> u64 {
+        let position = if call_id.len() < UNIQUE_ID_BYTES { position } else { CallPosition::default() };
+        stable_hash(&[call_id]) ^ self.id ^ position.conversation.wrapping_add(position.calls_before)
     }
 }

@@ -172,7 +172,7 @@ impl<'a> Settings<'a> {
 }
 
 /// Reports the fields of a settings object that have no place in the model.
-pub(crate) fn drop_others(object: Json<'_>, name: &str, handled: &[&str], changes: &mut Changes) {
+pub(crate) fn report_unhandled(object: Json<'_>, name: &str, handled: &[&str], changes: &mut Changes) {
     for (key, _) in object.fields().filter(|(key, value)| !value.is_empty() && !handled.contains(&key.tag())) {
         changes.dropped(format_args!("{name}.{}", key.tag()));
     }

@@ -17,7 +17,7 @@ mod settings;
 mod thinking;
 mod usage;
 
-pub(crate) use build::drop_others;
+pub(crate) use build::report_unhandled;
 pub use changes::Changes;
 pub use charges::Charges;
 pub use content::{Block, Cache, Call, Opaque, Part, Reasoning, Role, Signature, ToolResult, Turn};

@@ -12,7 +12,7 @@ use crate::{
     dialect::{Dialect, Target, chat::ChatCompletions, messages::Messages, responses::Responses},
     memory::{Issuer, Memory},
     request::Inbound,
-    stream::{Guarded, Watched},
+    stream::{CheckedRelay, PassthroughRelay},
     translate::reply::{Context, Translated},
     wire::json::{Edits, Json, Out, object},
 };
@@ -44,12 +44,15 @@ pub(crate) fn request(inbound: &Inbound, memory: &Memory) -> Option<Bytes> {
 pub fn answer_as_chat(api: Api, answer: &[u8]) -> Option<Vec<u8>> {
     let translated = |dialect: &dyn Dialect| {
         let (decoder, writer) = (dialect.decoder(&HeaderMap::new()), Box::<chat::Write>::default());
-        Guarded::boxed(Translated::new(decoder, writer, Context::default(), Issuer::nobody(), false))
+        CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::anonymous(), false))
     };
     let mut relay = match api {
-        Api::Chat => {
-            Watched::boxed(chat::Forwarded::new(chat::Choices::new(api, Issuer::nobody()), false, true, false))
-        }
+        Api::Chat => PassthroughRelay::boxed(chat::ForwardedReply::new(
+            chat::Choices::new(api, Issuer::anonymous()),
+            false,
+            true,
+            false,
+        )),
         Api::Responses => translated(&Responses),
         Api::Messages => translated(&Messages),
         Api::Completions | Api::Embeddings | Api::CountTokens | Api::Media(_) => return None,

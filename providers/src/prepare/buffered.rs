@@ -7,20 +7,20 @@ use crate::{
     stream::{Progress, Relay, framing::Body},
 };
 
-pub(crate) struct Whole<F> {
+pub(crate) struct BufferedRelay<F> {
     api: Api,
     body: Body,
     convert: F,
     progress: Progress,
 }
 
-impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure>> Whole<F> {
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure>> BufferedRelay<F> {
     pub(crate) fn new(api: Api, convert: F) -> Self {
         Self { api, body: Body::default(), convert, progress: Progress::default() }
     }
 }
 
-impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure> + Send> Relay for Whole<F> {
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure> + Send> Relay for BufferedRelay<F> {
     fn push(&mut self, chunk: &[u8], _: &mut Vec<u8>) -> Result<(), Failure> {
         self.body.push(chunk)
     }

@@ -43,7 +43,7 @@ pub(crate) fn apply(inbound: &Inbound, target: &Target<'_>, changes: &mut Change
             Api::Chat if target.extra_body.contains_key("max_completion_tokens") => "max_completion_tokens",
             _ => "max_tokens",
         };
-        let limit = target.refit_limit(field, Some(limit), changes).unwrap_or_else(|| {
+        let limit = target.adjusted_limit(field, Some(limit), changes).unwrap_or_else(|| {
             changes.set(field, limit);
             limit
         });

@@ -20,7 +20,7 @@ use crate::{
 
 /// A reply is millions of numbers, so it is checked without being indexed.
 #[derive(Deserialize, Serialize)]
-struct Outline<'a> {
+struct EmbeddingList<'a> {
     #[serde(skip_deserializing)]
     object: &'static str,
     #[serde(borrow)]
@@ -44,7 +44,7 @@ fn borrowed<'de: 'a, 'a, D: serde::Deserializer<'de>>(deserializer: D) -> Result
     <&RawValue>::deserialize(deserializer).map(Cow::Borrowed)
 }
 
-impl Outline<'_> {
+impl EmbeddingList<'_> {
     fn write(mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
         self.object = "list";
         self.data.iter_mut().for_each(|item| item.object = "embedding");
@@ -54,7 +54,7 @@ impl Outline<'_> {
 
 /// How a reply must look.
 #[derive(Default)]
-pub(crate) struct Shape {
+pub(crate) struct VectorFormat {
     base64: bool,
     /// The model and the number of inputs, if the reply is to be translated.
     translated: Option<(String, usize)>,
@@ -66,7 +66,7 @@ pub(crate) fn read_request<'a>(
     root: Json<'a>,
     target: &Target<'_>,
     changes: &mut Changes,
-) -> Result<(Embeddings<'a>, Shape), Failure> {
+) -> Result<(Embeddings<'a>, VectorFormat), Failure> {
     let input = root.get("input");
     let inputs = input.one_or_many().map(|input| input.is_string().then(|| input.text()));
     let inputs = inputs.collect::<Option<Vec<_>>>().filter(|inputs| !inputs.is_empty());
@@ -74,7 +74,7 @@ pub(crate) fn read_request<'a>(
     let known = ["model", "models", "input", "dimensions", "encoding_format"];
     let unknown = root.fields().filter(|(key, value)| !value.is_null() && !known.contains(&key.tag()));
     unknown.for_each(|(key, _)| changes.dropped(key.tag()));
-    let shape = Shape { translated: Some((target.model.into(), inputs.len())), ..Shape::forwarded(root) };
+    let shape = VectorFormat { translated: Some((target.model.into(), inputs.len())), ..VectorFormat::forwarded(root) };
     Ok((Embeddings { inputs, dimensions: root.get("dimensions").u64() }, shape))
 }
 
@@ -109,9 +109,9 @@ pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inboun
 pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<u8>, Failure> {
     let usage = usage.map(|usage| serde_json::json!({"prompt_tokens": usage.prompt(), "total_tokens": usage.total()}));
     let usage = usage.as_ref().map(serde_json::value::to_raw_value).transpose().map_err(unreadable)?;
-    let mut all = Outline { object: "", data: Vec::new(), model: None, usage: usage.as_deref() };
+    let mut all = EmbeddingList { object: "", data: Vec::new(), model: None, usage: usage.as_deref() };
     for answer in answers {
-        let mut answer: Outline<'_> = serde_json::from_slice(answer).map_err(unreadable)?;
+        let mut answer: EmbeddingList<'_> = serde_json::from_slice(answer).map_err(unreadable)?;
         answer.data.sort_by_key(|item| item.index);
         all.model = answer.model;
         all.data.append(&mut answer.data);
@@ -121,7 +121,7 @@ pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<
     all.write(&mut out).map(|()| out)
 }
 
-impl Shape {
+impl VectorFormat {
     pub(crate) fn forwarded(root: Json<'_>) -> Self {
         Self { base64: root.get("encoding_format").is("base64"), ..Self::default() }
     }
@@ -150,7 +150,7 @@ impl Shape {
 
     /// The reply as it came, unless the server ignored `encoding_format`.
     fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>, Failure> {
-        let outline = serde_json::from_str::<Outline<'_>>(body).ok().filter(|outline| !outline.data.is_empty());
+        let outline = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|outline| !outline.data.is_empty());
         let mut outline = outline.ok_or_else(|| classify::no_answer(body))?;
         let usage = outline.usage.and_then(|usage| fields::read_usage(Index::default().read(usage.get()).ok()?));
         let (wrong, mut is_recoded) = (if self.base64 { '[' } else { '"' }, false);

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-use super::{buffered::Whole, embeddings};
+use super::{buffered::BufferedRelay, embeddings};
 use crate::{
-    classify::{self, Optional},
+    classify::{self, OptionalParts},
     client_api::{Api, chat, messages, responses},
     dialect::Dialect,
     error::{Failure, FailureKind, RefusalCause},
     media,
     memory::Issuer,
     model::Usage,
-    stream::{Guarded, Relay, Watched},
+    stream::{CheckedRelay, PassthroughRelay, Relay},
     translate::reply::{Context, Translated, Writer},
     wire::json::{Index, object},
 };
@@ -27,20 +27,20 @@ pub struct Reader {
     pub(crate) streams: bool,
     pub(crate) dialect: Arc<dyn Dialect>,
     pub(crate) issuer: Issuer,
-    pub(crate) optional: Optional,
+    pub(crate) optional: OptionalParts,
     /// Whether the request was translated, or its meaning changed.
     pub(crate) altered: bool,
-    pub(crate) reading: Reading,
+    pub(crate) reply_kind: ReplyKind,
 }
 
-pub(crate) enum Reading {
+pub(crate) enum ReplyKind {
     Chat { wants_usage: bool },
     Messages,
     Responses,
     Translated(Box<Context>),
-    Vectors(embeddings::Shape),
+    Vectors(embeddings::VectorFormat),
     Count { translated: bool },
-    Media(Box<media::Expected>),
+    Media(Box<media::ExpectedReply>),
 }
 
 impl Reader {
@@ -69,23 +69,23 @@ impl Reader {
 
     /// Relays any 2xx. The body itself says whether it is a stream.
     pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
-        let Self { api, streams, dialect, issuer, optional, reading, .. } = self;
-        match reading {
-            Reading::Chat { wants_usage } => {
+        let Self { api, streams, dialect, issuer, optional, reply_kind, .. } = self;
+        match reply_kind {
+            ReplyKind::Chat { wants_usage } => {
                 let choices = chat::Choices::new(api, issuer);
-                Watched::boxed(chat::Forwarded::new(choices, streams, wants_usage, optional.usage_ask))
+                PassthroughRelay::boxed(chat::ForwardedReply::new(choices, streams, wants_usage, optional.usage_option))
             }
-            Reading::Messages => Watched::boxed(messages::Forwarded::new(issuer, streams)),
-            Reading::Responses => Watched::boxed(responses::Forwarded::new(issuer, streams)),
-            Reading::Translated(context) => {
-                Guarded::boxed(Translated::new(dialect.decoder(headers), writer(api), *context, issuer, streams))
+            ReplyKind::Messages => PassthroughRelay::boxed(messages::ForwardedReply::new(issuer, streams)),
+            ReplyKind::Responses => PassthroughRelay::boxed(responses::ForwardedReply::new(issuer, streams)),
+            ReplyKind::Translated(context) => {
+                CheckedRelay::boxed(Translated::new(dialect.decoder(headers), writer(api), *context, issuer, streams))
             }
-            Reading::Vectors(shape) => {
+            ReplyKind::Vectors(shape) => {
                 let shape = shape.with_headers(&*dialect, headers);
-                Guarded::boxed(Whole::new(api, move |body, out| shape.write(&*dialect, body, out)))
+                CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| shape.write(&*dialect, body, out)))
             }
-            Reading::Media(expected) => expected.relay(headers),
-            Reading::Count { translated } => Guarded::boxed(Whole::new(api, move |body, out| {
+            ReplyKind::Media(expected) => expected.relay(headers),
+            ReplyKind::Count { translated } => CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| {
                 write_count(translated.then_some(&*dialect), body, out)
             })),
         }

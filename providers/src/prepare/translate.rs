@@ -3,9 +3,9 @@
 use http::{HeaderValue, header::CONTENT_TYPE};
 use serde_json::Value;
 
-use super::{Prepared, Reader, embeddings, extra_body, reader::Reading};
+use super::{Prepared, Reader, embeddings, extra_body, reader::ReplyKind};
 use crate::{
-    classify::Optional,
+    classify::OptionalParts,
     client_api::{Api, chat, messages, responses},
     dialect::{Encoded, Target},
     error::Failure,
@@ -34,14 +34,14 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
         Api::Embeddings => {
             let (request, shape) = embeddings::read_request(root, target, &mut changes)?;
             let encoded = dialect.encode_embeddings(&request, target, &mut changes)?;
-            return Ok(finish(inbound, target, encoded, changes, Reading::Vectors(shape)));
+            return Ok(finish(inbound, target, encoded, changes, ReplyKind::Vectors(shape)));
         }
     };
-    inbound.require_no_held_state()?;
+    inbound.reject_provider_state()?;
     request.stream = inbound.streams() || target.quirks.stream_only;
     extra_body::add_settings(&mut request.settings, target);
     let (issuer, rules, same_dialect) = (target.issuer(), dialect.rules(target), dialect.name() == api.api_mode());
-    let (names, place) =
+    let (names, position) =
         Fitter { target, rules, issuer: &issuer, same_dialect, changes: &mut changes }.fit(&mut request)?;
     // A Messages client that sends no markers has chosen not to cache.
     if rules.cache_markers && !api.is_messages() {
@@ -50,7 +50,7 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
 
     if api == Api::CountTokens {
         let encoded = dialect.encode_count(&request, target, &mut changes)?;
-        return Ok(finish(inbound, target, encoded, changes, Reading::Count { translated: true }));
+        return Ok(finish(inbound, target, encoded, changes, ReplyKind::Count { translated: true }));
     }
     let encoded = dialect.encode(&request, target, &mut changes)?;
     request.settings.left().for_each(|setting| changes.dropped(setting));
@@ -60,12 +60,12 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     let context = Context {
         model: Text::plain(target.model).into_owned(),
         names,
-        place,
+        position,
         wants_usage: chat::wants_usage(root),
         // Only this dialect has no way to leave usage out.
         estimated_input: if api.is_messages() { estimate::prompt_tokens(root) } else { 0 },
     };
-    Ok(finish(inbound, target, encoded, changes, Reading::Translated(Box::new(context))))
+    Ok(finish(inbound, target, encoded, changes, ReplyKind::Translated(Box::new(context))))
 }
 
 fn finish(
@@ -73,7 +73,7 @@ fn finish(
     target: &Target<'_>,
     encoded: Encoded<'_>,
     mut changes: Changes,
-    reading: Reading,
+    reply_kind: ReplyKind,
 ) -> Prepared {
     let Encoded { path, mut headers, body } = encoded;
     let mut body = body;
@@ -91,9 +91,9 @@ fn finish(
         streams: inbound.streams(),
         dialect: target.dialect.clone(),
         issuer: target.issuer(),
-        optional: if target.cautious { Optional::default() } else { Optional::TRANSLATED },
+        optional: if target.cautious { OptionalParts::default() } else { OptionalParts::TRANSLATED },
         altered: true,
-        reading,
+        reply_kind,
     };
     Prepared {
         method: http::Method::POST,

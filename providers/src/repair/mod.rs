@@ -130,12 +130,12 @@ impl Repairs {
         let original = original_index.read(str::from_utf8(&original_body).ok()?).ok()?;
 
         let is_chat = prepared.path == "/chat/completions";
-        let wording = refusal_text::Wording::of(failure);
-        let mut proposals = propose::propose(&wording, sent, is_chat).into_iter().map(|(path, action, scope)| {
+        let refusal = refusal_text::RefusalText::of(failure);
+        let mut proposals = propose::propose(&refusal, sent, is_chat).into_iter().map(|(path, action, scope)| {
             (Repair { dialect: prepared.reader.dialect.name().to_owned(), path, action, only_for: None }, scope)
         });
         let risks_budget = |repair: &Repair| {
-            context.keeps_limit && matches!(repair.action, Action::Rename(_)) && !wording.wants_other_limit_name()
+            context.keeps_limit && matches!(repair.action, Action::Rename(_)) && !refusal.wants_other_limit_name()
         };
         let (repair, mut scope) =
             proposals.find(|(repair, _)| !risks_budget(repair) && apply::apply(sent, &[repair], context).is_some())?;
@@ -143,7 +143,7 @@ impl Repairs {
         let mut extended = self.clone();
         for earlier in &mut extended.found {
             // A refusal that still names what was dropped leaves it open which of the changes was needed.
-            if earlier.repair.action == Action::Drop && wording.position(settings::key(&earlier.repair.path)).is_some()
+            if earlier.repair.action == Action::Drop && refusal.position(settings::key(&earlier.repair.path)).is_some()
             {
                 earlier.scope = earlier.scope.min(Scope::Caller);
                 scope = scope.min(Scope::Caller);
@@ -168,12 +168,12 @@ impl Repairs {
 
     /// What is worth remembering, once the repaired request has been answered.
     pub fn into_lessons(self) -> Vec<Repair> {
-        let lesson = |Found { repair, scope, fingerprint }| match scope {
+        let to_stored = |Found { repair, scope, fingerprint }| match scope {
             Scope::Request => None,
             Scope::Caller => Some(Repair { only_for: Some(fingerprint), ..repair }),
             Scope::Model => Some(repair),
         };
-        self.found.into_iter().filter_map(lesson).collect()
+        self.found.into_iter().filter_map(to_stored).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use waypost_config::EFFORTS;
 
 use super::{
     Action, Scope,
-    refusal_text::Wording,
+    refusal_text::RefusalText,
     settings::{self, HINTS, Kind, Setting, normalized},
 };
 use crate::wire::json::Json;
@@ -18,9 +18,9 @@ const LOWEST_LIMIT: f64 = 100.0;
 const GENERIC_KEYS: [&str; 4] = ["type", "enabled", "mode", "id"];
 
 /// `is_chat` is whether the body is for chat completions, where the output limit has two names.
-pub(super) fn propose(wording: &Wording, sent: Json<'_>, is_chat: bool) -> Vec<(String, Action, Scope)> {
+pub(super) fn propose(refusal: &RefusalText, sent: Json<'_>, is_chat: bool) -> Vec<(String, Action, Scope)> {
     let all = settings::settings(sent);
-    let mut named: Vec<_> = all.iter().filter_map(|setting| Some((rank(wording, setting, &all)?, setting))).collect();
+    let mut named: Vec<_> = all.iter().filter_map(|setting| Some((rank(refusal, setting, &all)?, setting))).collect();
     named.sort_by_key(|(rank, _)| *rank);
     // A field in `param` is the one at fault, whatever else the message mentions.
     if named.first().is_some_and(|((by, ..), _)| *by == NamedBy::Param) {
@@ -30,23 +30,23 @@ pub(super) fn propose(wording: &Wording, sent: Json<'_>, is_chat: bool) -> Vec<(
         let first = named[0].1;
         *by == NamedBy::Topic || other.path.starts_with(&first.path) || first.path.starts_with(&other.path)
     });
-    let limit = |scope: Scope, key: &str, is_alone: bool| match wording.quotes(key, sent) {
+    let limit = |scope: Scope, key: &str, is_alone: bool| match refusal.quotes(key, sent) {
         true => Scope::Request,
         false if is_alone => scope,
         false => scope.min(Scope::Caller),
     };
 
-    let hints = HINTS.iter().filter(|hint| wording.position(hint).is_some() || is_param(wording, hint));
-    let hints = hints.filter(|_| wording.says_unsupported()).map(|hint| {
+    let hints = HINTS.iter().filter(|hint| refusal.position(hint).is_some() || is_param(refusal, hint));
+    let hints = hints.filter(|_| refusal.says_unsupported()).map(|hint| {
         // A hint that is refused on one kind of block is still worth sending on the others.
-        let is_general = (wording.says_unknown_field() || wording.has_word("model")) && !wording.has_word("thinking");
+        let is_general = (refusal.says_unknown_field() || refusal.has_word("model")) && !refusal.has_word("thinking");
         let scope = if is_general { Scope::Caller } else { Scope::Request };
         (format!("*.{hint}"), Action::Drop, limit(scope, hint, true))
     });
     let mut proposals: Vec<_> = hints.collect();
     for (_, setting) in named.iter().take(4) {
         let setting = whole_setting(setting, &all);
-        if let Some((action, scope)) = repair(wording, setting, is_chat) {
+        if let Some((action, scope)) = repair(refusal, setting, is_chat) {
             let scope = if setting.is_plausible() && !is_from_request(&action, sent) { scope } else { Scope::Request };
             proposals.push((setting.path.clone(), action, limit(scope, setting.key, is_alone)));
         }
@@ -71,35 +71,35 @@ enum NamedBy {
 }
 
 /// How surely the refusal names this setting. Lower is surer.
-fn rank(wording: &Wording, setting: &Setting<'_>, all: &[Setting<'_>]) -> Option<(NamedBy, u8, usize)> {
+fn rank(refusal: &RefusalText, setting: &Setting<'_>, all: &[Setting<'_>]) -> Option<(NamedBy, u8, usize)> {
     let parent = setting.path.rsplit('.').nth(1);
     let path: Vec<_> = setting.path.split('.').map(normalized).collect();
     let is_same_kind = |name: &String| setting.kind != Kind::Other && Kind::of(name) == setting.kind;
-    if !wording.param.is_empty() && (path.ends_with(&wording.param) || wording.param.ends_with(&path)) {
-        let is_in_prompt = wording.param.len() > path.len() && wording.param[0] != "body";
+    if !refusal.param.is_empty() && (path.ends_with(&refusal.param) || refusal.param.ends_with(&path)) {
+        let is_in_prompt = refusal.param.len() > path.len() && refusal.param[0] != "body";
         return (!is_in_prompt).then_some((NamedBy::Param, 0, path.len()));
     }
-    if wording.param.last().is_some_and(is_same_kind) {
+    if refusal.param.last().is_some_and(is_same_kind) {
         return Some((NamedBy::Param, 1, path.len()));
     }
-    let is_named = |setting: &Setting<'_>| wording.position(setting.key).is_some();
+    let is_named = |setting: &Setting<'_>| refusal.position(setting.key).is_some();
     let has_named_child = all.iter().any(|other| {
         let is_child = other.path.strip_prefix(&setting.path).is_some_and(|rest| rest.starts_with('.'));
         is_child && is_named(other) && !GENERIC_KEYS.contains(&other.key)
     });
     let is_ambiguous = GENERIC_KEYS.contains(&setting.key)
-        || (setting.key == "user" && wording.mentions(&["role", "message", "turn"]));
+        || (setting.key == "user" && refusal.mentions(&["role", "message", "turn"]));
     if has_named_child || is_ambiguous {
         return None;
     }
     // Of several that can't go together, the one that matters least goes first.
     let weight = match setting.kind {
-        Kind::Other if setting.key == "temperature" && wording.mentions(&["both", "together", "only one"]) => 1,
+        Kind::Other if setting.key == "temperature" && refusal.mentions(&["both", "together", "only one"]) => 1,
         Kind::Other | Kind::Stop => 0,
         _ => 2,
     };
-    if let Some(at) = wording.position(setting.key) {
-        let lacks_parent = parent.is_some_and(|parent| wording.position(parent).is_none());
+    if let Some(at) = refusal.position(setting.key) {
+        let lacks_parent = parent.is_some_and(|parent| refusal.position(parent).is_none());
         return Some((NamedBy::Message, weight, at * 2 + usize::from(lacks_parent)));
     }
     let other_names: &[&str] = match setting.kind {
@@ -111,11 +111,11 @@ fn rank(wording: &Wording, setting: &Setting<'_>, all: &[Setting<'_>]) -> Option
         _ if setting.key == "summary" => &["summaries"],
         _ => &[],
     };
-    other_names.iter().find_map(|name| wording.position(name)).map(|at| (NamedBy::Topic, weight, at))
+    other_names.iter().find_map(|name| refusal.position(name)).map(|at| (NamedBy::Topic, weight, at))
 }
 
-fn is_param(wording: &Wording, key: &str) -> bool {
-    wording.param.last().is_some_and(|last| *last == normalized(key))
+fn is_param(refusal: &RefusalText, key: &str) -> bool {
+    refusal.param.last().is_some_and(|last| *last == normalized(key))
 }
 
 /// Some keys can't go without the object that holds them.
@@ -125,67 +125,67 @@ fn whole_setting<'s, 'a>(setting: &'s Setting<'a>, all: &'s [Setting<'a>]) -> &'
     parent.and_then(|(parent, _)| all.iter().find(|other| other.path == parent)).unwrap_or(setting)
 }
 
-fn repair(wording: &Wording, setting: &Setting<'_>, is_chat: bool) -> Option<(Action, Scope)> {
-    let unconditional = if wording.is_conditional() { Scope::Caller } else { Scope::Model };
+fn repair(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> Option<(Action, Scope)> {
+    let unconditional = if refusal.is_conditional() { Scope::Caller } else { Scope::Model };
     let thinking = setting.value.get("type");
     match setting.kind {
-        Kind::OutputLimit => return output_limit(wording, setting, is_chat),
+        Kind::OutputLimit => return output_limit(refusal, setting, is_chat),
         Kind::Effort => {
-            if let Some(replaced) = other_effort(wording, setting.value.tag(), unconditional) {
+            if let Some(replaced) = other_effort(refusal, setting.value.tag(), unconditional) {
                 return Some(replaced);
             }
         }
-        Kind::Reasoning if wording.has_word("adaptive") && thinking.is("enabled") => {
+        Kind::Reasoning if refusal.has_word("adaptive") && thinking.is("enabled") => {
             return Some((Action::AdaptiveThinking, unconditional));
         }
-        Kind::Reasoning if wording.has_word("adaptive") && thinking.is("adaptive") => {
+        Kind::Reasoning if refusal.has_word("adaptive") && thinking.is("adaptive") => {
             return Some((Action::BudgetThinking, unconditional));
         }
         _ => {}
     }
-    if let Some(clamped) = clamp(wording, setting).filter(|_| wording.states_range() && !wording.says_unknown_field()) {
+    if let Some(clamped) = clamp(refusal, setting).filter(|_| refusal.states_range() && !refusal.says_unknown_field()) {
         return Some((clamped, unconditional));
     }
     // Without its budget, thinking that is switched on would be invalid.
     if setting.key == "budget_tokens" {
         return None;
     }
-    let scope = match wording.blames_value(setting.value) {
-        _ if wording.says_only_default() || wording.demands_other_number(setting.value) => unconditional,
+    let scope = match refusal.blames_value(setting.value) {
+        _ if refusal.says_only_default() || refusal.demands_other_number(setting.value) => unconditional,
         true => Scope::Request,
-        false if wording.says_unknown_field() && setting.kind != Kind::Reasoning => unconditional,
+        false if refusal.says_unknown_field() && setting.kind != Kind::Reasoning => unconditional,
         // Another word or object in the same field may well be taken.
         false if setting.kind == Kind::Other && (setting.value.is_string() || setting.value.is_array()) => {
             Scope::Caller
         }
         false if setting.value.is_object() && setting.key != "stream_options" => Scope::Caller,
-        false if wording.says_unsupported() => unconditional,
+        false if refusal.says_unsupported() => unconditional,
         false => Scope::Caller,
     };
     Some((Action::Drop, scope))
 }
 
-fn output_limit(wording: &Wording, setting: &Setting<'_>, is_chat: bool) -> Option<(Action, Scope)> {
+fn output_limit(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> Option<(Action, Scope)> {
     let asked = setting.value.u64()?;
-    let is_about_size = !wording.says_unknown_field();
+    let is_about_size = !refusal.says_unknown_field();
     let counts_prompt =
-        wording.mentions(&["input", "prompt", "messages"]) && wording.mentions(&["context", "+", " plus "]);
+        refusal.mentions(&["input", "prompt", "messages"]) && refusal.mentions(&["context", "+", " plus "]);
     if is_about_size && counts_prompt {
-        return room_in_context(wording, asked).map(|room| (Action::AtMost(room.into()), Scope::Request));
+        return room_in_context(refusal, asked).map(|room| (Action::AtMost(room.into()), Scope::Request));
     }
-    let scope = if wording.is_conditional() { Scope::Caller } else { Scope::Model };
-    if let Some(clamped) = clamp(wording, setting).filter(|_| is_about_size) {
+    let scope = if refusal.is_conditional() { Scope::Caller } else { Scope::Model };
+    if let Some(clamped) = clamp(refusal, setting).filter(|_| is_about_size) {
         // What is left of a context, a quota or a balance changes with every call.
-        let is_passing = wording.mentions(&["remaining", "afford", "available", "prompt", "budget"])
-            || ["left", "input", "total", "sum"].iter().any(|word| wording.has_word(word));
-        return Some((clamped, if is_passing { Scope::Request } else { scope }));
+        let is_temporary = refusal.mentions(&["remaining", "afford", "available", "prompt", "budget"])
+            || ["left", "input", "total", "sum"].iter().any(|word| refusal.has_word(word));
+        return Some((clamped, if is_temporary { Scope::Request } else { scope }));
     }
-    if is_about_size && wording.states_range() {
-        let lower = COMMON_LIMITS.into_iter().find(|limit| *limit < asked && !wording.mentions(&["budget"]))?;
+    if is_about_size && refusal.states_range() {
+        let lower = COMMON_LIMITS.into_iter().find(|limit| *limit < asked && !refusal.mentions(&["budget"]))?;
         return Some((Action::AtMost(lower.into()), Scope::Caller));
     }
-    let is_plain = wording.says_unsupported() && !wording.blames_value(setting.value);
-    let scope = if is_plain && wording.wants_other_limit_name() { scope } else { Scope::Caller };
+    let is_plain = refusal.says_unsupported() && !refusal.blames_value(setting.value);
+    let scope = if is_plain && refusal.wants_other_limit_name() { scope } else { Scope::Caller };
     match setting.path.as_str() {
         "max_tokens" if is_chat && setting.holder.get("max_completion_tokens").is_null() => {
             Some((Action::Rename("max_completion_tokens".into()), scope))
@@ -193,13 +193,13 @@ fn output_limit(wording: &Wording, setting: &Setting<'_>, is_chat: bool) -> Opti
         "max_completion_tokens" if setting.holder.get("max_tokens").is_null() => {
             Some((Action::Rename("max_tokens".into()), scope))
         }
-        _ => wording.says_unsupported().then_some((Action::Drop, scope)),
+        _ => refusal.says_unsupported().then_some((Action::Drop, scope)),
     }
 }
 
 /// For a message that gives the sizes of the context and the prompt, and perhaps the limit and the sum as well.
-fn room_in_context(wording: &Wording, asked: u64) -> Option<u64> {
-    let sizes: Vec<_> = wording.numbers().into_iter().map(|size| size as u64).filter(|size| *size > 0).collect();
+fn room_in_context(refusal: &RefusalText, asked: u64) -> Option<u64> {
+    let sizes: Vec<_> = refusal.numbers().into_iter().map(|size| size as u64).filter(|size| *size > 0).collect();
     let is_sum = |size: &u64| sizes.iter().any(|other| other.checked_add(asked) == Some(*size));
     let prompt = sizes.iter().copied().filter(|size| *size != asked).min()?;
     let context = sizes.iter().copied().filter(|size| *size != asked && *size != prompt && !is_sum(size)).max();
@@ -208,29 +208,29 @@ fn room_in_context(wording: &Wording, asked: u64) -> Option<u64> {
 }
 
 /// The nearest bound, if all the message's other numbers lie on one side of the value.
-fn clamp(wording: &Wording, setting: &Setting<'_>) -> Option<Action> {
+fn clamp(refusal: &RefusalText, setting: &Setting<'_>) -> Option<Action> {
     let value = setting.value.f64()?;
-    let mut bounds = wording.numbers();
+    let mut bounds = refusal.numbers();
     let is_quoted = bounds.contains(&value);
     bounds.retain(|bound| *bound != value);
     let below = bounds.iter().copied().filter(|bound| *bound < value).reduce(f64::max);
     let above = bounds.iter().copied().filter(|bound| *bound > value).reduce(f64::min);
     let counts_tokens = matches!(setting.kind, Kind::OutputLimit | Kind::ThinkingBudget);
     // The value is itself an open end of the range, so the only other number is the far end.
-    let is_an_end = is_quoted && bounds.len() == 1 && wording.mentions(&["range", "between", "[", "]", "be in ("]);
+    let is_an_end = is_quoted && bounds.len() == 1 && refusal.mentions(&["range", "between", "[", "]", "be in ("]);
     // A count of 0 or less means no limit, and the lowest count is the opposite of that.
     let means_off = normalized(setting.key) == "topk" && value <= 0.0;
     if !counts_tokens && (is_an_end || means_off) {
         return None;
     }
-    let is_exclusive = wording.mentions(&["exclusive", "less than"]) && !wording.mentions(&["equal"]);
+    let is_exclusive = refusal.mentions(&["exclusive", "less than"]) && !refusal.mentions(&["equal"]);
     let number = |bound: f64| if bound.fract() == 0.0 { Some((bound as i64).into()) } else { Number::from_f64(bound) };
     match (below, above) {
         (Some(bound), _) if counts_tokens && bound >= LOWEST_LIMIT => {
             number(if is_exclusive { bound - 1.0 } else { bound }).map(Action::AtMost)
         }
         (Some(bound), None) if !counts_tokens => number(bound).map(Action::AtMost),
-        (None, Some(bound)) if wording.states_range() => number(bound).map(Action::AtLeast),
+        (None, Some(bound)) if refusal.states_range() => number(bound).map(Action::AtLeast),
         _ => None,
     }
 }
@@ -240,16 +240,16 @@ pub(super) fn effort_rank(level: &str) -> Option<usize> {
 }
 
 /// `None` where the model takes no level at all.
-fn other_effort(wording: &Wording, asked: &str, unconditional: Scope) -> Option<(Action, Scope)> {
+fn other_effort(refusal: &RefusalText, asked: &str, unconditional: Scope) -> Option<(Action, Scope)> {
     let (low, high) = (effort_rank("low")?, effort_rank("high")?);
     let rank = effort_rank(asked);
-    let offered: Vec<_> = (0..EFFORTS.len()).filter(|&at| Some(at) != rank && wording.has_word(EFFORTS[at])).collect();
-    let is_about_level = wording.position(asked).is_some()
+    let offered: Vec<_> = (0..EFFORTS.len()).filter(|&at| Some(at) != rank && refusal.has_word(EFFORTS[at])).collect();
+    let is_about_level = refusal.position(asked).is_some()
         || !offered.is_empty()
-        || wording.has_word("value")
-        || wording.mentions(&["this level", "that level"]);
+        || refusal.has_word("value")
+        || refusal.mentions(&["this level", "that level"]);
     let rank = rank.unwrap_or(high + 1);
-    if !is_about_level && (wording.says_unknown_field() || (wording.says_unsupported() && rank <= high)) {
+    if !is_about_level && (refusal.says_unknown_field() || (refusal.says_unsupported() && rank <= high)) {
         return None;
     }
     // Some reasoning is never rounded down to none while another level is on offer.

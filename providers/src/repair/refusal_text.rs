@@ -38,7 +38,7 @@ const CONDITIONS: &[&str] = &[
 /// A name may be written as this many words, as in "max output tokens".
 const MAX_NAME_WORDS: usize = 3;
 
-pub(super) struct Wording {
+pub(super) struct RefusalText {
     /// The message and the error's code, in lower case.
     text: String,
     /// The same as normalized words. An identifier is one word.
@@ -48,7 +48,7 @@ pub(super) struct Wording {
     message: String,
 }
 
-impl Wording {
+impl RefusalText {
     pub(super) fn of(failure: &Failure) -> Self {
         let refusal = failure.refusal.as_deref();
         let code = refusal.and_then(|refusal| refusal.code.as_deref()).unwrap_or_default();

@@ -135,7 +135,7 @@ impl Cutter {
                 is_kept
             });
         }
-        name_stop(reply, &text);
+        set_stop_reason(reply, &text);
     }
 
     fn event(&mut self, event: sse::Event<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
@@ -149,7 +149,7 @@ impl Cutter {
 
     fn chat_chunk(&mut self, name: &str, mut chunk: Value, out: &mut Vec<u8>) -> Result<(), Failure> {
         let mut texts = mem::take(&mut self.texts);
-        let mut is_spent = false;
+        let mut all_stopped = false;
         if let Some(choices) = chunk.get_mut("choices").and_then(Value::as_array_mut).filter(|it| !it.is_empty()) {
             choices.retain_mut(|choice| {
                 let text = texts.entry(choice["index"].as_u64().unwrap_or(0)).or_default();
@@ -159,13 +159,13 @@ impl Cutter {
                 }
                 is_kept
             });
-            is_spent = choices.is_empty();
+            all_stopped = choices.is_empty();
         }
         self.texts = texts;
         if self.texts.len() > MAX_CHOICES {
             return Err(Failure::transient(format!("the provider sent over {MAX_CHOICES} choices")));
         }
-        if !is_spent || !chunk["usage"].is_null() {
+        if !all_stopped || !chunk["usage"].is_null() {
             sse::forward(name, chunk.to_string().as_bytes(), out);
         }
         Ok(())
@@ -212,7 +212,7 @@ impl Cutter {
                 if let Some(index) = self.open_block.take().filter(|_| !text.held.is_empty()) {
                     write(delta(&index, mem::take(&mut text.held)));
                 }
-                event.get_mut("delta").into_iter().for_each(|delta| name_stop(delta, text));
+                event.get_mut("delta").into_iter().for_each(|delta| set_stop_reason(delta, text));
                 return write(event);
             }
             _ => return write(event),
@@ -229,7 +229,7 @@ impl Cutter {
 }
 
 /// For Messages.
-fn name_stop(holder: &mut Value, text: &Text) {
+fn set_stop_reason(holder: &mut Value, text: &Text) {
     if let Some((holder, stop)) = holder.as_object_mut().zip(text.stopped_by.as_deref()) {
         holder.insert("stop_reason".into(), "stop_sequence".into());
         holder.insert("stop_sequence".into(), stop.into());

@@ -21,7 +21,7 @@ use crate::{
     },
     dialect::Target,
     error::{ApiError, Failure},
-    media::Attached,
+    media::MediaParts,
     memory::Memory,
     model::{Changes, Thinking, estimate},
     prepare::{Prepared, defaults, embeddings, replay::replay, translate::translate},
@@ -63,7 +63,7 @@ pub struct Inbound {
     model: Option<String>,
     models: Option<Vec<String>>,
     streams: bool,
-    pub(crate) attached: Option<Arc<Attached>>,
+    pub(crate) media_parts: Option<Arc<MediaParts>>,
 }
 
 impl Inbound {
@@ -92,7 +92,7 @@ impl Inbound {
             && !matches!(api, Api::Embeddings | Api::CountTokens | Api::Media(_));
         let headers = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
         let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Ok(Self { api, body, index, headers, model, models, streams, attached: None })
+        Ok(Self { api, body, index, headers, model, models, streams, media_parts: None })
     }
 
     pub fn api(&self) -> Api {
@@ -162,13 +162,13 @@ impl Inbound {
 
     /// How much media it asks for: characters to speak, images, or seconds of video. A recording's seconds are a guess.
     pub fn units(&self) -> u64 {
-        self.attached.as_ref().map_or(0, |attached| attached.units)
+        self.media_parts.as_ref().map_or(0, |media_parts| media_parts.units)
     }
 
     /// Builds the request for one target, or fails as `Unsupported` if the target can't serve it.
     pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared, Failure> {
-        if let Some(attached) = &self.attached {
-            return attached.prepare(self, target);
+        if let Some(media_parts) = &self.media_parts {
+            return media_parts.prepare(self, target);
         }
         if let [first, others @ ..] = embeddings::split(self, target)?.as_slice() {
             let batches = others.iter().map(|batch| batch.prepare(target)).collect::<Result<_, _>>()?;
@@ -179,7 +179,7 @@ impl Inbound {
         let mut changes = Changes::default();
         let with_defaults = defaults::apply(self, target, &mut changes)?;
         let request = with_defaults.as_ref().unwrap_or(self);
-        let output_cap = target.output_cap.into_iter().chain(request.room_for_output(target)).min();
+        let output_cap = target.output_cap.into_iter().chain(request.output_room(target)).min();
         let mut prepared = request.encode(&Target { output_cap, ..*target }, changes)?;
         target.dialect.address(&mut prepared, target)?;
         Ok(prepared)
@@ -188,7 +188,7 @@ impl Inbound {
     /// What the prompt leaves of the context, if the output limit is more than that.
     ///
     /// Many servers refuse such a request. The large vendors' models don't, so an estimate never cuts their answers.
-    fn room_for_output(&self, target: &Target<'_>) -> Option<u64> {
+    fn output_room(&self, target: &Target<'_>) -> Option<u64> {
         let context = target.info.context_length?;
         let implied =
             || (target.dialect.name() == messages::NAME).then(|| target.default_limit(&mut Changes::default()));

@@ -18,7 +18,7 @@ impl Inbound {
     }
 
     /// A translation can't carry the state along.
-    pub(crate) fn require_no_held_state(&self) -> Result<(), Failure> {
+    pub(crate) fn reject_provider_state(&self) -> Result<(), Failure> {
         let Some(field) = self.held_state() else { return Ok(()) };
         let why = "continues state that only a provider of the client's own dialect can hold; send the whole history";
         Err(Failure::unsupported(format!("`{field:.64}` {why}")))

@@ -42,9 +42,9 @@ impl Inbound {
     pub fn inner_models(&self) -> Vec<Cow<'_, str>> {
         let mut found = Vec::new();
         for (key, value) in self.root().fields() {
-            match &*folded(key) {
+            match &*case_folded(key) {
                 "input" | "messages" => {
-                    let tools = value.items().flat_map(Json::fields).filter(|(key, _)| folded(*key) == "tools");
+                    let tools = value.items().flat_map(Json::fields).filter(|(key, _)| case_folded(*key) == "tools");
                     tools.for_each(|(_, tools)| find_models(tools, false, &mut found));
                 }
                 key if DATA_FIELDS.contains(&key) || is_data(key) => {}
@@ -60,7 +60,7 @@ impl Inbound {
     pub fn stored_ids(&self) -> Vec<StoredId<'_>> {
         let mut found = Vec::new();
         for (key, value) in self.root().fields() {
-            match &*folded(key) {
+            match &*case_folded(key) {
                 "previous_response_id" => add_ids(value, StoredKind::Response, &mut found),
                 "conversation" | "container" => add_ids(value, StoredKind::Resource, &mut found),
                 "input" => value.items().for_each(|item| find_in_item(item, &mut found)),
@@ -102,7 +102,7 @@ fn is_set(value: Json<'_>) -> bool {
     value.is_object() || !(value.is_empty() || value.bool() == Some(false))
 }
 
-fn folded(word: Json<'_>) -> Cow<'_, str> {
+fn case_folded(word: Json<'_>) -> Cow<'_, str> {
     let word = word.str().unwrap_or_default();
     let is_plain = word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
     // By way of upper case, so that a letter such as the long s folds too.
@@ -112,7 +112,7 @@ fn folded(word: Json<'_>) -> Cow<'_, str> {
 /// The fields of an object, without those that hold the caller's own data.
 fn settings(object: Json<'_>) -> impl Iterator<Item = (Cow<'_, str>, Json<'_>)> {
     let is_function = move || has_only_type(object, "function");
-    let fields = object.fields().map(|(key, value)| (folded(key), value));
+    let fields = object.fields().map(|(key, value)| (case_folded(key), value));
     fields.filter(move |(key, _)| !(is_data(key) || (key == "parameters" && is_function())))
 }
 
@@ -121,7 +121,7 @@ fn is_data(key: &str) -> bool {
 }
 
 fn has_only_type(object: Json<'_>, kind: &str) -> bool {
-    let mut types = object.fields().filter(|(key, _)| folded(*key) == "type").peekable();
+    let mut types = object.fields().filter(|(key, _)| case_folded(*key) == "type").peekable();
     types.peek().is_some() && types.all(|(_, value)| value.is(kind))
 }
 
@@ -139,9 +139,9 @@ fn find_models<'a>(value: Json<'a>, is_name: bool, found: &mut Vec<Cow<'a, str>>
 }
 
 fn find_in_item<'a>(item: Json<'a>, found: &mut Vec<StoredId<'a>>) {
-    let types = || item.fields().filter(|(key, _)| folded(*key) == "type").map(|(_, kind)| kind);
+    let types = || item.fields().filter(|(key, _)| case_folded(*key) == "type").map(|(_, kind)| kind);
     let is_bare = types().all(Json::is_null) && item.get("role").is_null();
-    if item.is_object() && (is_bare || types().any(|kind| folded(kind) == "item_reference")) {
+    if item.is_object() && (is_bare || types().any(|kind| case_folded(kind) == "item_reference")) {
         add_ids(item, StoredKind::Item, found);
     } else if ITEM_CONTENT.iter().all(|field| item.get(field).is_empty()) {
         // With nothing but an id to go by, the provider may look the item up.
@@ -169,7 +169,7 @@ fn find_resources<'a>(value: Json<'a>, found: &mut Vec<StoredId<'a>>) {
 
 /// `value` is an id, a list of them, or an object that has one.
 fn add_ids<'a>(value: Json<'a>, kind: StoredKind, found: &mut Vec<StoredId<'a>>) {
-    let inside = value.fields().filter(|(key, _)| folded(*key) == "id").map(|(_, id)| id);
+    let inside = value.fields().filter(|(key, _)| case_folded(*key) == "id").map(|(_, id)| id);
     let named = value.one_or_many().chain(inside).filter_map(Json::str);
-    found.extend(named.filter(|id| !id.is_empty() && !ids::is_ours(id)).map(|id| StoredId { id, kind }));
+    found.extend(named.filter(|id| !id.is_empty() && !ids::is_generated(id)).map(|id| StoredId { id, kind }));
 }

@@ -16,7 +16,7 @@ use crate::{
     memory::{Issuer, Memory},
     request::Inbound,
     stream::{
-        Pace, Seam,
+        SendWhen, StreamJoiner,
         framing::{check_size, event_type},
     },
     wire::{
@@ -26,10 +26,10 @@ use crate::{
 };
 
 pub struct Splice {
-    seam: Box<dyn Seam>,
+    joiner: Box<dyn StreamJoiner>,
     is_structured: bool,
     /// All the text that the client has.
-    said: Text<'static>,
+    sent_text: Text<'static>,
     has_sent: bool,
     is_final: bool,
     attempt: Attempt,
@@ -52,18 +52,18 @@ impl Splice {
         if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
             return None;
         }
-        let seam: Box<dyn Seam> = match inbound.api() {
-            Api::Chat => Box::<chat::Join>::default(),
-            Api::Messages => Box::<messages::Join>::default(),
-            Api::Responses => Box::new(responses::Join::new(Issuer::new(memory, &["joined"]))),
+        let joiner: Box<dyn StreamJoiner> = match inbound.api() {
+            Api::Chat => Box::<chat::Joiner>::default(),
+            Api::Messages => Box::<messages::Joiner>::default(),
+            Api::Responses => Box::new(responses::Joiner::new(Issuer::new(memory, &["joined"]))),
             _ => return None,
         };
         let format = root.get("response_format").or(root.get("text").get("format"));
         let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
         Some(Self {
-            seam,
+            joiner,
             is_structured: !format.is_empty() && !format.get("type").is("text"),
-            said: Text::default(),
+            sent_text: Text::default(),
             has_sent: false,
             is_final: false,
             attempt: Attempt::default(),
@@ -75,16 +75,16 @@ impl Splice {
     pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
         sse::Parser::default().push(events, |event| {
             let data = self.index.read(event.data).unwrap_or_default();
-            let (pace, text) = self.seam.read(event_type(event.name, data), data);
+            let (when, text) = self.joiner.read(event_type(event.name, data), data);
             let Attempt { held, holds_all, overlap } = &mut self.attempt;
             sse::forward(event.name, event.data.as_bytes(), held);
-            check_size(held.len() + self.said.as_escaped().len())?;
-            *holds_all |= pace == Pace::AtEnd || (self.is_structured && !text.is_empty());
+            check_size(held.len() + self.sent_text.as_escaped().len())?;
+            *holds_all |= when == SendWhen::AtEnd || (self.is_structured && !text.is_empty());
             let is_new = match overlap {
-                Some(overlap) => overlap.hear(&text.text().into_plain())?,
+                Some(overlap) => overlap.push(&text.text().into_plain())?,
                 None => true,
             };
-            if *holds_all || pace == Pace::WithNext || !is_new { Ok(()) } else { self.release(out) }
+            if *holds_all || when == SendWhen::WithNext || !is_new { Ok(()) } else { self.release(out) }
         })
     }
 
@@ -103,20 +103,20 @@ impl Splice {
     /// The request for the rest of the answer, or `None` if the client has none of its text.
     pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>, Failure> {
         let body =
-            || continuation::for_the_rest(inbound, &self.said.to_plain(), continuation::prefills(inbound, model));
-        let asked = (!self.said.is_blank()).then(|| inbound.with_body(body().into())).transpose();
+            || continuation::request_body(inbound, &self.sent_text.to_plain(), continuation::prefills(inbound, model));
+        let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
     /// Forgets what the broken attempt left unsent. The next events answer [`ask`](Self::ask) for this model.
     pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
-        let overlap = || Overlap::new(&self.said.to_plain(), continuation::prefills(inbound, model));
+        let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound, model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
     }
 
     /// Ends the stream with the client dialect's error event.
     pub fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        self.seam.fail(error, out);
+        self.joiner.fail(error, out);
     }
 
     fn release(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
@@ -124,17 +124,17 @@ impl Splice {
         sse::Parser::default().push(&mem::take(&mut self.attempt.held), |event| {
             let data = self.index.read(event.data).unwrap_or_default();
             let kind = event_type(event.name, data);
-            let (pace, text) = self.seam.read(kind, data);
-            self.is_final |= pace == Pace::Final;
+            let (when, text) = self.joiner.read(kind, data);
+            self.is_final |= when == SendWhen::Final;
             match self.attempt.overlap.as_mut().filter(|_| data.exists()) {
                 Some(overlap) => {
                     let text = overlap.trim(text.text());
-                    self.said.push(&text);
-                    self.seam.graft(kind, data, text, out);
+                    self.sent_text.push(&text);
+                    self.joiner.append(kind, data, text, out);
                 }
                 None => {
-                    self.said.push(&text.text());
-                    self.seam.pass(kind, data);
+                    self.sent_text.push(&text.text());
+                    self.joiner.observe(kind, data);
                     sse::forward(event.name, event.data.as_bytes(), out);
                 }
             }

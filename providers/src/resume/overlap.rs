@@ -10,46 +10,49 @@ const WINDOW_BYTES: usize = 8 << 10;
 /// Less than this is chance, as in `10` and then `0`.
 const MIN_WORD_CHARS: usize = 3;
 /// This much is no chance wherever it starts, which matters for scripts that have no spaces.
-const SURE_CHARS: usize = 12;
+const CERTAIN_CHARS: usize = 12;
 /// A text that shares this much with the answer's start, and then differs, is a second answer.
 const RESTART_BYTES: usize = 24;
 
 pub(super) enum Overlap {
-    Weighing(Box<Weighing>),
+    Matching(Box<Matching>),
     /// The bytes that are yet to be left out.
     Known(usize),
 }
 
-pub(super) struct Weighing {
+pub(super) struct Matching {
     /// Without the white space around it.
-    said: String,
+    sent_text: String,
     trailing_space: String,
     is_prefilled: bool,
-    heard: String,
-    /// Where in `said` a repeat may have started. Each agrees with the first `checked` bytes of the new words.
+    new_text: String,
+    /// Where in `sent_text` a repeat may have started. Each agrees with the first `checked` bytes of the new words.
     starts: Vec<usize>,
     checked: usize,
 }
 
 impl Overlap {
-    pub(super) fn new(said: &str, is_prefilled: bool) -> Self {
-        let (trailing_space, said) = (said[said.trim_end().len()..].to_owned(), said.trim().to_owned());
-        let begins_word =
-            |at: usize| said[at..].starts_with(char::is_alphanumeric) && !said[..at].ends_with(char::is_alphanumeric);
-        let near_the_cut = said.char_indices().rev().take_while(|(at, _)| *at > 0 && said.len() - at <= WINDOW_BYTES);
+    pub(super) fn new(sent_text: &str, is_prefilled: bool) -> Self {
+        let (trailing_space, sent_text) =
+            (sent_text[sent_text.trim_end().len()..].to_owned(), sent_text.trim().to_owned());
+        let begins_word = |at: usize| {
+            sent_text[at..].starts_with(char::is_alphanumeric) && !sent_text[..at].ends_with(char::is_alphanumeric)
+        };
+        let near_the_cut =
+            sent_text.char_indices().rev().take_while(|(at, _)| *at > 0 && sent_text.len() - at <= WINDOW_BYTES);
         let starts = (near_the_cut.zip(1..))
-            .filter(|&((at, _), chars)| chars >= SURE_CHARS || (chars >= MIN_WORD_CHARS && begins_word(at)))
+            .filter(|&((at, _), chars)| chars >= CERTAIN_CHARS || (chars >= MIN_WORD_CHARS && begins_word(at)))
             .map(|((at, _), _)| at)
             .chain([0])
             .collect();
-        let heard = String::new();
-        Self::Weighing(Box::new(Weighing { said, trailing_space, is_prefilled, heard, starts, checked: 0 }))
+        let new_text = String::new();
+        Self::Matching(Box::new(Matching { sent_text, trailing_space, is_prefilled, new_text, starts, checked: 0 }))
     }
 
     /// Says whether it is known by now what to leave out.
-    pub(super) fn hear(&mut self, text: &str) -> Result<bool, Failure> {
-        if let Self::Weighing(weighing) = self
-            && weighing.hear(text)
+    pub(super) fn push(&mut self, text: &str) -> Result<bool, Failure> {
+        if let Self::Matching(matching) = self
+            && matching.push(text)
         {
             self.finish()?;
         }
@@ -58,8 +61,8 @@ impl Overlap {
 
     /// Decides on what has been heard.
     pub(super) fn finish(&mut self) -> Result<(), Failure> {
-        if let Self::Weighing(weighing) = self {
-            *self = Self::Known(weighing.repeated()?);
+        if let Self::Matching(matching) = self {
+            *self = Self::Known(matching.repeated()?);
         }
         Ok(())
     }
@@ -74,42 +77,44 @@ impl Overlap {
     }
 }
 
-impl Weighing {
+impl Matching {
     /// Says whether more text could change nothing.
-    fn hear(&mut self, text: &str) -> bool {
-        self.heard += text;
-        let (said, words, checked) = (self.said.as_bytes(), self.heard.trim_start().as_bytes(), self.checked);
-        let agrees = |start: &usize| said[*start..].iter().zip(words).skip(checked).all(|(old, new)| old == new);
+    fn push(&mut self, text: &str) -> bool {
+        self.new_text += text;
+        let (sent_text, words, checked) =
+            (self.sent_text.as_bytes(), self.new_text.trim_start().as_bytes(), self.checked);
+        let agrees = |start: &usize| sent_text[*start..].iter().zip(words).skip(checked).all(|(old, new)| old == new);
         self.starts.retain(agrees);
         self.checked = words.len();
         // What follows a repeat decides whether it is one, and how much white space goes with it.
-        let is_passed = |start: &usize| words.len() > said.len() - start + self.trailing_space.len();
+        let is_passed = |start: &usize| words.len() > sent_text.len() - start + self.trailing_space.len();
         !words.is_empty() && self.starts.iter().all(is_passed)
     }
 
     fn repeated(&self) -> Result<usize, Failure> {
-        let words = self.heard.trim_start();
-        let leading_space = self.heard.len() - words.len();
-        let is_at_a_gap = leading_space > 0 || !self.trailing_space.is_empty();
+        let words = self.new_text.trim_start();
+        let leading_space = self.new_text.len() - words.len();
+        let is_at_word_break = leading_space > 0 || !self.trailing_space.is_empty();
         let is_repeat = |old: &&str| {
             // After `the `, the word `theory` repeats nothing.
             let is_other_word =
-                |rest: &str| is_at_a_gap && rest.starts_with(char::is_alphanumeric) && !old.contains(' ');
+                |rest: &str| is_at_word_break && rest.starts_with(char::is_alphanumeric) && !old.contains(' ');
             !old.is_empty() && words.strip_prefix(old).is_some_and(|rest| !is_other_word(rest))
         };
-        let repeat = self.starts.iter().rev().map(|start| &self.said[*start..]).find(is_repeat).map_or(0, str::len);
-        if common_prefix(&self.said, words) >= RESTART_BYTES.max(repeat + 1) {
+        let repeat =
+            self.starts.iter().rev().map(|start| &self.sent_text[*start..]).find(is_repeat).map_or(0, str::len);
+        if common_prefix(&self.sent_text, words) >= RESTART_BYTES.max(repeat + 1) {
             return Err(Failure::transient("it began the answer again in other words"));
         }
         // An output limit can end it while it still repeats the words that it was asked to.
         let is_unfinished_repeat =
-            |start: &usize| (words.len() + 1..=LAST_WORDS_BYTES).contains(&(self.said.len() - start));
+            |start: &usize| (words.len() + 1..=LAST_WORDS_BYTES).contains(&(self.sent_text.len() - start));
         Ok(match repeat {
-            0 if words.chars().count() >= SURE_CHARS && self.starts.iter().any(is_unfinished_repeat) => {
-                self.heard.len()
+            0 if words.chars().count() >= CERTAIN_CHARS && self.starts.iter().any(is_unfinished_repeat) => {
+                self.new_text.len()
             }
-            0 if !self.is_prefilled && !self.said.is_empty() => 0,
-            0 => common_prefix(&self.heard, &self.trailing_space),
+            0 if !self.is_prefilled && !self.sent_text.is_empty() => 0,
+            0 => common_prefix(&self.new_text, &self.trailing_space),
             _ => leading_space + repeat + common_prefix(&words[repeat..], &self.trailing_space),
         })
     }
@@ -124,22 +129,22 @@ mod tests {
     use super::*;
 
     /// The same whether the new text comes whole or a character at a time.
-    fn joined(said: &str, new: &str, is_prefilled: bool) -> Option<String> {
+    fn joined(sent_text: &str, new: &str, is_prefilled: bool) -> Option<String> {
         let join = |pieces: Vec<String>| {
-            let mut overlap = Overlap::new(said, is_prefilled);
-            pieces.iter().try_for_each(|piece| overlap.hear(piece).map(drop)).and_then(|()| overlap.finish()).ok()?;
+            let mut overlap = Overlap::new(sent_text, is_prefilled);
+            pieces.iter().try_for_each(|piece| overlap.push(piece).map(drop)).and_then(|()| overlap.finish()).ok()?;
             let kept = pieces.iter().map(|piece| overlap.trim(Text::plain(&**piece)).into_plain());
-            Some(said.to_owned() + &kept.collect::<String>())
+            Some(sent_text.to_owned() + &kept.collect::<String>())
         };
         let whole = join(vec![new.to_owned()]);
-        assert_eq!(whole, join(new.chars().map(String::from).collect()), "{said:?} {new:?}");
+        assert_eq!(whole, join(new.chars().map(String::from).collect()), "{sent_text:?} {new:?}");
         whole
     }
 
     #[test]
     fn repeats_are_left_out_and_nothing_else_is() {
         assert_eq!(joined("\n\n", "\n\nOne", false).unwrap(), "\n\nOne");
-        for (said, new, whole) in [
+        for (sent_text, new, whole) in [
             ("The quick brown", " fox", "The quick brown fox"),
             ("The quick brown", "quick brown fox", "The quick brown fox"),
             ("The quick brown ", "\nThe quick brown fox", "The quick brown fox"),
@@ -161,7 +166,7 @@ mod tests {
             ("The cat sat. ", "The cat ran.", "The cat sat. The cat ran."),
             ("", "All of it", "All of it"),
         ] {
-            assert_eq!(joined(said, new, false).as_deref(), Some(whole));
+            assert_eq!(joined(sent_text, new, false).as_deref(), Some(whole));
         }
     }
 
@@ -172,8 +177,8 @@ mod tests {
 
     #[test]
     fn a_second_answer_is_not_joined() {
-        let said = "The capital of France is Paris, which";
-        assert_eq!(joined(said, "The capital of France is the city of Paris.", false), None);
-        assert_eq!(joined(said, "The capital of France is Paris", false), None);
+        let sent_text = "The capital of France is Paris, which";
+        assert_eq!(joined(sent_text, "The capital of France is the city of Paris.", false), None);
+        assert_eq!(joined(sent_text, "The capital of France is Paris", false), None);
     }
 }

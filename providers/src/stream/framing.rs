@@ -150,15 +150,15 @@ pub(crate) fn event_type<'a>(name: &'a str, event: Json<'a>) -> &'a str {
 }
 
 /// The part of a decoder that is left to write when its framing is the usual one.
-pub(crate) trait ReadFrames: Send {
+pub(crate) trait FrameDecoder: Send {
     /// The end of the bytes is a [`Frame::End`].
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure>;
 }
 
 #[derive(Default)]
-pub(crate) struct Framed<R>(Framer, R);
+pub(crate) struct FramedDecoder<R>(Framer, R);
 
-impl<R: ReadFrames> Decoder for Framed<R> {
+impl<R: FrameDecoder> Decoder for FramedDecoder<R> {
     fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
         self.0.push(chunk, |frame| self.1.frame(frame, sink))
     }

@@ -4,6 +4,6 @@ pub mod framing;
 mod join;
 mod relay;
 
-pub(crate) use join::{Pace, Seam};
-pub(crate) use relay::{Guarded, Watch, Watched};
+pub(crate) use join::{SendWhen, StreamJoiner};
+pub(crate) use relay::{CheckedRelay, Passthrough, PassthroughRelay};
 pub use relay::{Progress, Relay};

@@ -70,22 +70,22 @@ impl Progress {
 }
 
 /// Passes on the frames of a reply that is already in the client's dialect.
-pub(crate) trait Watch: Send {
+pub(crate) trait Passthrough: Send {
     /// The end of the bytes is a [`Frame::End`].
     fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure>;
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
     fn progress(&self) -> Progress;
 }
 
-pub(crate) struct Watched<W>(Framer, W);
+pub(crate) struct PassthroughRelay<W>(Framer, W);
 
-impl<W: Watch + 'static> Watched<W> {
-    pub(crate) fn boxed(watch: W) -> Box<dyn Relay> {
-        Guarded::boxed(Self(Framer::default(), watch))
+impl<W: Passthrough + 'static> PassthroughRelay<W> {
+    pub(crate) fn boxed(handler: W) -> Box<dyn Relay> {
+        CheckedRelay::boxed(Self(Framer::default(), handler))
     }
 }
 
-impl<W: Watch> Relay for Watched<W> {
+impl<W: Passthrough> Relay for PassthroughRelay<W> {
     fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
         self.0.push(chunk, |frame| until_done(&mut self.1, frame, out))
     }
@@ -104,20 +104,20 @@ impl<W: Watch> Relay for Watched<W> {
     }
 }
 
-fn until_done(watch: &mut impl Watch, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
-    if watch.progress().done { Ok(()) } else { watch.frame(frame, out) }
+fn until_done(handler: &mut impl Passthrough, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    if handler.progress().done { Ok(()) } else { handler.frame(frame, out) }
 }
 
 const MAX_PREAMBLE_BYTES: usize = 64 << 20;
 
 /// What holds for every relay: nothing counts after the end, a failure is final, and the preamble is bounded.
-pub(crate) struct Guarded<R> {
+pub(crate) struct CheckedRelay<R> {
     relay: R,
     preamble_bytes: usize,
     failure: Option<Box<Failure>>,
 }
 
-impl<R: Relay + 'static> Guarded<R> {
+impl<R: Relay + 'static> CheckedRelay<R> {
     pub(crate) fn boxed(relay: R) -> Box<dyn Relay> {
         Box::new(Self { relay, preamble_bytes: 0, failure: None })
     }
@@ -148,7 +148,7 @@ impl<R: Relay + 'static> Guarded<R> {
     }
 }
 
-impl<R: Relay + 'static> Relay for Guarded<R> {
+impl<R: Relay + 'static> Relay for CheckedRelay<R> {
     fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
         self.run(out, |relay, out| relay.push(chunk, out))
     }

@@ -18,7 +18,7 @@ pub(crate) fn fresh(prefix: &str) -> String {
     prefix.chars().chain(MARK.chars()).chain(iter::repeat_with(fastrand::alphanumeric).take(22)).collect()
 }
 
-pub(crate) fn is_ours(id: &str) -> bool {
+pub(crate) fn is_generated(id: &str) -> bool {
     id.find('_').is_some_and(|at| id[at..].starts_with(MARK))
 }
 

@@ -8,7 +8,7 @@ pub(super) enum Family {
     Nova,
     OpenAi,
     /// Llama and Mistral, for whom a message holds either tool blocks or others.
-    Unmixed,
+    SeparateToolBlocks,
     Other,
 }
 
@@ -18,8 +18,8 @@ impl Family {
             ("claude", Self::Claude),
             ("nova", Self::Nova),
             ("openai.", Self::OpenAi),
-            ("meta.", Self::Unmixed),
-            ("mistral.", Self::Unmixed),
+            ("meta.", Self::SeparateToolBlocks),
+            ("mistral.", Self::SeparateToolBlocks),
         ];
         // A profile's ARN hides its model. This setting is Claude's alone, and its `family` sets it too.
         let unnamed = if target.info.adaptive_thinking.is_some() { Self::Claude } else { Self::Other };

@@ -12,7 +12,7 @@ use super::{Family, family};
 // Bedrock refuses blank text, and these stand where it demands some.
 const NO_OUTPUT: &str = "(no output)";
 const ATTACHED: &str = "(document attached)";
-const BRIDGE: &str = "(continuing)";
+const FILLER: &str = "(continuing)";
 
 const MAX_NAME_BYTES: usize = 100;
 
@@ -40,7 +40,7 @@ impl<'c> Writer<'c> {
                 if turn.role == Role::Assistant { ("assistant", "user") } else { ("user", "assistant") };
             let (tools, rest): (Vec<_>, Vec<_>) =
                 turn.blocks.iter().partition(|block| matches!(block.part, Part::Call(_) | Part::Result(_)));
-            if self.family != Family::Unmixed || tools.is_empty() || rest.is_empty() {
+            if self.family != Family::SeparateToolBlocks || tools.is_empty() || rest.is_empty() {
                 messages.push(message(role, self.blocks(&turn.blocks)?));
                 continue;
             }
@@ -48,7 +48,7 @@ impl<'c> Writer<'c> {
             let (first, second) = if turn.role == Role::Assistant { (rest, tools) } else { (tools, rest) };
             self.changes.rewrote("turns");
             messages.push(message(role, self.blocks(first)?));
-            messages.push(message(other, vec![text(BRIDGE)]));
+            messages.push(message(other, vec![text(FILLER)]));
             messages.push(message(role, self.blocks(second)?));
         }
         Ok(messages.into())

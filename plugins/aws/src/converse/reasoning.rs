@@ -9,26 +9,26 @@ use waypost_providers::{
 
 use super::Family;
 
-pub(super) struct Asked<'a> {
+pub(super) struct ReasoningFields<'a> {
     /// An object, for `additionalModelRequestFields`.
     pub fields: Out<'a>,
     pub max_tokens: Option<u64>,
     /// Whether the model now refuses sampling settings.
-    pub fixes_sampling: bool,
+    pub forbids_sampling: bool,
 }
 
-pub(super) fn ask<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Asked<'a> {
-    let mut asked = ask_vendor(request, target, changes);
+pub(super) fn encode<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> ReasoningFields<'a> {
+    let mut encoded = vendor_fields(request, target, changes);
     // Bedrock's own default is low, so the model's limit is stated wherever it is known.
     let is_known = target.info.max_output_tokens.is_some() || Family::of(target) == Family::Claude;
-    if asked.max_tokens.is_none() && is_known && !asked.fixes_sampling {
-        asked.max_tokens = Some(target.default_limit(changes));
+    if encoded.max_tokens.is_none() && is_known && !encoded.forbids_sampling {
+        encoded.max_tokens = Some(target.default_limit(changes));
     }
-    asked
+    encoded
 }
 
-fn ask_vendor<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Asked<'a> {
-    let plain = |fields| Asked { fields, max_tokens: request.max_tokens, fixes_sampling: false };
+fn vendor_fields<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> ReasoningFields<'a> {
+    let plain = |fields| ReasoningFields { fields, max_tokens: request.max_tokens, forbids_sampling: false };
     let Some(thinking) = request.thinking else { return plain(object! {}) };
     match Family::of(target) {
         Family::Claude => claude(request, target, changes),
@@ -39,7 +39,7 @@ fn ask_vendor<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Chan
             let most = if request.max_tokens.is_some() { "medium" } else { "high" };
             let effort = effort(thinking, most, changes);
             let config = object! { "type": "enabled", "maxReasoningEffort": effort };
-            Asked { fixes_sampling: effort == "high", ..plain(object! { "reasoningConfig": config }) }
+            ReasoningFields { forbids_sampling: effort == "high", ..plain(object! { "reasoningConfig": config }) }
         }
         _ => {
             changes.dropped("thinking");
@@ -48,14 +48,14 @@ fn ask_vendor<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Chan
     }
 }
 
-fn claude<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Asked<'a> {
+fn claude<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> ReasoningFields<'a> {
     let limit = request.max_tokens.unwrap_or_else(|| target.default_limit(changes));
     let signed = request.signed_thinking(limit, target, changes);
     let fields = object! {
         "thinking": signed.map(|signed| signed.to_json(request.display, target)),
         "output_config": object! { "effort": signed.and_then(SignedThinking::effort) }.unless_empty(),
     };
-    Asked { fields, max_tokens: Some(limit), fixes_sampling: signed.is_some_and(SignedThinking::is_on) }
+    ReasoningFields { fields, max_tokens: Some(limit), forbids_sampling: signed.is_some_and(SignedThinking::is_on) }
 }
 
 /// The nearest of `low`, `medium` and `most`.

@@ -15,9 +15,10 @@ pub(super) fn body<'a>(
     target: &Target<'a>,
     changes: &mut Changes,
 ) -> Result<Out<'a>, Failure> {
-    let reasoning::Asked { mut fields, max_tokens, fixes_sampling } = reasoning::ask(request, target, changes);
+    let reasoning::ReasoningFields { mut fields, max_tokens, forbids_sampling } =
+        reasoning::encode(request, target, changes);
     let (settings, is_claude) = (&request.settings, Family::of(target) == Family::Claude);
-    let sampling = |name| if fixes_sampling { Out::Absent } else { settings.take(name) };
+    let sampling = |name| if forbids_sampling { Out::Absent } else { settings.take(name) };
     let temperature = sampling("temperature");
     // Claude refuses the two together.
     let top_p = if is_claude && !temperature.is_absent() { Out::Absent } else { sampling("top_p") };

@@ -148,8 +148,8 @@ fn usage(chunk: Json<'_>) -> Option<Usage> {
 
 fn charges(counts: Json<'_>, grounding: Json<'_>) -> Charges {
     let tokens = |details, modalities: &[&str]| {
-        let dear = counts.get(details).items().filter(|it| modalities.contains(&it.get("modality").tag()));
-        let tokens = dear.filter_map(|it| it.get("tokenCount").u64()).fold(0, u64::saturating_add);
+        let expensive = counts.get(details).items().filter(|it| modalities.contains(&it.get("modality").tag()));
+        let tokens = expensive.filter_map(|it| it.get("tokenCount").u64()).fold(0, u64::saturating_add);
         tokens.try_into().unwrap_or(u32::MAX)
     };
     let media_tokens =

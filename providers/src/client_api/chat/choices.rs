@@ -2,7 +2,7 @@
 
 use crate::{
     client_api::Api,
-    dialect::chat::{calls::Calls, ending::Ending, fields},
+    dialect::chat::{calls::Calls, ending::EndSignals, fields},
     error::Failure,
     memory::{Issuer, StoredKind},
     stream::{
@@ -32,14 +32,14 @@ struct Choice {
     /// The latest finish reason, unless content has followed it.
     reason: Option<&'static str>,
     /// Content has followed a finish reason.
-    stops_early: bool,
+    finished_early: bool,
     has_text: bool,
     /// The client has its finish reason.
     is_closed: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Repairs<'a> {
+pub(super) struct ChunkFixes<'a> {
     pub edits: Edits<'a>,
     pub has_content: bool,
     /// The choices that this chunk gives a finish reason.
@@ -59,7 +59,7 @@ impl Choices {
 
     /// Whether nothing but usage is expected to follow.
     pub(super) fn has_stopped(&self) -> bool {
-        self.is_complete() && self.choices.iter().all(|choice| !choice.stops_early && choice.has_valid_calls())
+        self.is_complete() && self.choices.iter().all(|choice| !choice.finished_early && choice.has_valid_calls())
     }
 
     /// Whether the client may have this choice's finish reason now. If not, [`close`](Self::close) gives it one.
@@ -69,13 +69,16 @@ impl Choices {
         choice.is_closed
     }
 
-    /// Fails if the stream was cut off. `is_marked` says that `[DONE]` came.
-    pub(super) fn check_end(&self, is_marked: bool) -> Result<(), Failure> {
+    /// Fails if the stream was cut off. `saw_done` says that `[DONE]` came.
+    pub(super) fn check_end(&self, saw_done: bool) -> Result<(), Failure> {
         let is_whole = |choice: &Choice| {
             let has_answer = choice.has_text || choice.calls.list.iter().any(|call| !call.is_empty());
-            let ending =
-                Ending { is_marked, has_usage: self.usage_came_last, has_whole_call: choice.calls.end_whole() };
-            ending.is_complete(choice.reason.is_some(), choice.stops_early, has_answer)
+            let ending = EndSignals {
+                saw_done,
+                has_usage: self.usage_came_last,
+                has_whole_call: choice.calls.last_is_complete(),
+            };
+            ending.is_complete(choice.reason.is_some(), choice.finished_early, has_answer)
         };
         if !self.choices.is_empty() && self.choices.iter().all(is_whole) { Ok(()) } else { Err(Failure::unfinished()) }
     }
@@ -111,15 +114,15 @@ impl Choices {
     }
 
     /// Reads a chunk of a stream, or a whole reply.
-    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<Repairs<'a>, Failure> {
+    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<ChunkFixes<'a>, Failure> {
         let usage = fields::read_reply_usage(reply);
         self.progress.usage = usage.or(self.progress.usage);
-        let mut repairs = Repairs::default();
+        let mut fixes = ChunkFixes::default();
         for (position, choice) in reply.get("choices").items().enumerate() {
-            self.read_choice(choice, position as u64, is_whole, &mut repairs)?;
+            self.read_choice(choice, position as u64, is_whole, &mut fixes)?;
         }
-        self.usage_came_last = usage.is_some() || (self.usage_came_last && !repairs.has_content);
-        Ok(repairs)
+        self.usage_came_last = usage.is_some() || (self.usage_came_last && !fixes.has_content);
+        Ok(fixes)
     }
 
     fn read_choice<'a>(
@@ -127,10 +130,10 @@ impl Choices {
         choice: Json<'a>,
         position: u64,
         is_whole: bool,
-        repairs: &mut Repairs<'a>,
+        fixes: &mut ChunkFixes<'a>,
     ) -> Result<(), Failure> {
         let index = choice.get("index").u64().unwrap_or_else(|| {
-            repairs.edits.set(choice, "index", position);
+            fixes.edits.set(choice, "index", position);
             position
         });
         let state = find_choice(&mut self.choices, index)?;
@@ -139,17 +142,17 @@ impl Choices {
         let (mut has_content, mut reasoning, mut calls) = (text > 0, 0, Json::default());
         for (key, value) in message.fields().filter(|(_, value)| !value.is_empty()) {
             match key.tag() {
-                "content" if value.is_array() => text += flatten_content(message, &mut repairs.edits),
+                "content" if value.is_array() => text += flatten_content(message, &mut fixes.edits),
                 "content" | "refusal" => text += value.tag().len(),
                 // Some servers fill two of these with the same text.
                 "reasoning" | "reasoning_content" | "reasoning_text" => reasoning = reasoning.max(value.tag().len()),
                 "images" => {}
                 "tool_calls" => calls = value,
                 "reasoning_details" | "extra_content" => {
-                    fields::signatures(value).for_each(|token| self.issuer.note(token))
+                    fields::signatures(value).for_each(|token| self.issuer.record(token))
                 }
                 "function_call" | "audio" if value.fields().any(|(_, field)| field.some_text().is_some()) => {
-                    self.issuer.note_stored(value.get("id").tag(), StoredKind::Item);
+                    self.issuer.report_stored(value.get("id").tag(), StoredKind::Item);
                     text += value.get("arguments").or(value.get("transcript")).tag().len();
                 }
                 _ => continue,
@@ -160,37 +163,37 @@ impl Choices {
         let stated = choice.get("finish_reason");
         let has_calls = calls.exists() || !state.calls.list.is_empty();
         let mut reason = fields::finish_reason(stated, has_calls)?;
-        let goes_on = text + reasoning > 0 || calls.exists();
-        if state.reason.is_some() && (goes_on || (is_cut(reason) && !is_cut(state.reason))) {
+        let adds_content = text + reasoning > 0 || calls.exists();
+        if state.reason.is_some() && (adds_content || (is_cut(reason) && !is_cut(state.reason))) {
             (state.reason, state.is_closed) = (None, false);
-            state.stops_early |= goes_on;
-            repairs.resumed.push(index);
+            state.finished_early |= adds_content;
+            fixes.resumed.push(index);
         }
         reason = reason.filter(|_| state.reason.is_none());
         let is_missing = is_whole && has_content && reason.is_none();
-        if is_missing || (state.stops_early && reason == Some("stop")) {
+        if is_missing || (state.finished_early && reason == Some("stop")) {
             reason = Some(if has_calls { "tool_calls" } else { "stop" });
         }
         state.reason = state.reason.or(reason);
         state.has_text |= text > 0;
         for call in calls.items() {
-            fields::signatures(call.get("extra_content")).for_each(|token| self.issuer.note(token));
+            fields::signatures(call.get("extra_content")).for_each(|token| self.issuer.record(token));
             text += fields::arguments(call.get("function").get("arguments").or(call.get("custom").get("input")), false)
                 .as_escaped()
                 .len();
-            repair_call(call, state, is_whole, &mut repairs.edits)?;
+            fix_call(call, state, is_whole, &mut fixes.edits)?;
         }
         if is_whole && !state.has_valid_calls() {
             return Err(invalid_arguments());
         }
         match reason {
-            Some(reason) if !stated.is(reason) => repairs.edits.set(choice, "finish_reason", reason),
-            None if !stated.is_null() => repairs.edits.replace(stated, Out::Null),
+            Some(reason) if !stated.is(reason) => fixes.edits.set(choice, "finish_reason", reason),
+            None if !stated.is_null() => fixes.edits.replace(stated, Out::Null),
             _ => {}
         }
         self.progress.content_bytes += (text + reasoning) as u64;
-        repairs.has_content |= goes_on;
-        repairs.finished.extend(reason.filter(|_| !is_whole).map(|_| index));
+        fixes.has_content |= adds_content;
+        fixes.finished.extend(reason.filter(|_| !is_whole).map(|_| index));
         if has_content || reason.is_some() {
             self.progress.saw_content();
         }
@@ -199,7 +202,7 @@ impl Choices {
             check_size(self.progress.kept_bytes)?;
         }
         if reason.is_some() || self.progress.stopped {
-            self.progress.stopped = self.is_complete() && self.choices.iter().all(|choice| !choice.stops_early);
+            self.progress.stopped = self.is_complete() && self.choices.iter().all(|choice| !choice.finished_early);
         }
         Ok(())
     }
@@ -241,7 +244,7 @@ fn flatten_content<'a>(message: Json<'a>, edits: &mut Edits<'a>) -> usize {
 }
 
 /// Leaves the delta as clients expect it: id, type and name come first and once, and arguments are never repeated.
-fn repair_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mut Edits<'a>) -> Result<(), Failure> {
+fn fix_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mut Edits<'a>) -> Result<(), Failure> {
     let (position, more_name) = choice.calls.add(delta, is_whole, choice.reason.is_some())?;
     let (call, function) = (&mut choice.calls.list[position], delta.get("function"));
     if call.name.is_empty() && !call.is_custom {

@@ -5,18 +5,18 @@ use http::HeaderMap;
 use crate::{
     catalog::{MaxTokensField, ReasoningHistory},
     client_api::{Api, forward::Forward},
-    dialect::{Needs, chat::fields},
+    dialect::{Capabilities, chat::fields},
     error::Failure,
-    prepare::{Prepared, embeddings, reader::Reading},
-    translate::fit::demand_call,
+    prepare::{Prepared, embeddings, reader::ReplyKind},
+    translate::fit::forced_call_instruction,
     wire::json::{Json, object},
 };
 
 pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     let path = match request.inbound.api() {
         Api::Embeddings => {
-            let shape = embeddings::Shape::forwarded(request.root);
-            return Ok(request.finish("/embeddings", HeaderMap::new(), Reading::Vectors(shape)));
+            let shape = embeddings::VectorFormat::forwarded(request.root);
+            return Ok(request.finish("/embeddings", HeaderMap::new(), ReplyKind::Vectors(shape)));
         }
         Api::Completions => {
             request.fit_limit("max_tokens");
@@ -35,7 +35,7 @@ pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     request.fit_generation();
     let wants_usage = super::wants_usage(request.root);
     ask_for_usage(&mut request, wants_usage);
-    Ok(request.finish(path, HeaderMap::new(), Reading::Chat { wants_usage }))
+    Ok(request.finish(path, HeaderMap::new(), ReplyKind::Chat { wants_usage }))
 }
 
 fn ask_for_usage(request: &mut Forward<'_>, already_asked: bool) {
@@ -50,7 +50,7 @@ fn ask_for_usage(request: &mut Forward<'_>, already_asked: bool) {
         Some(options) => request.edits.set(options, "include_usage", true),
         None => request.set("stream_options", object! { "include_usage": true }),
     }
-    request.optional.usage_ask = true;
+    request.optional.usage_option = true;
 }
 
 fn fit_limit(request: &mut Forward<'_>) {
@@ -74,7 +74,7 @@ fn fit_limit(request: &mut Forward<'_>) {
     }
     match request.get(wrong).u64().filter(|_| request.get(right).is_null()) {
         Some(asked) => {
-            let limit = request.target.refit_limit(right, Some(asked), &mut request.changes).unwrap_or(asked);
+            let limit = request.target.adjusted_limit(right, Some(asked), &mut request.changes).unwrap_or(asked);
             request.set(right, limit);
         }
         None => _ = request.fit_limit(right),
@@ -91,7 +91,7 @@ fn fit_tools(request: &mut Forward<'_>) {
         && (choice.is("required") || name.is_some())
         && let Some(last) = request.root.get("messages").items().last()
     {
-        request.edits.insert_after(last, object! { "role": "user", "content": demand_call(name) });
+        request.edits.insert_after(last, object! { "role": "user", "content": forced_call_instruction(name) });
         request.edits.replace(choice, "auto");
         request.changes.rewrote("tool_choice");
     }
@@ -99,14 +99,14 @@ fn fit_tools(request: &mut Forward<'_>) {
 
 fn fit_messages(request: &mut Forward<'_>) -> Result<(), Failure> {
     let tools = request.root.get("tools").or(request.root.get("functions"));
-    let mut needs = Needs { tools: !tools.is_empty(), ..Needs::default() };
+    let mut needs = Capabilities { tools: !tools.is_empty(), ..Capabilities::default() };
     for (at, message) in request.root.get("messages").items().enumerate() {
         for kind in message.get("content").items().map(|part| part.get("type")) {
             needs.images |= kind.is("image_url");
             needs.files |= kind.is("file");
         }
         match message.get("role").tag() {
-            "system" | "developer" if at > 0 && request.fit_late_system(message) => {}
+            "system" | "developer" if at > 0 && request.demote_late_system(message) => {}
             "developer" if request.target.quirks.developer_role == Some(false) => {
                 request.edits.set(message, "role", "system");
                 request.changes.rewrote("developer_role");
@@ -152,7 +152,7 @@ fn keep_if_own<'a>(request: &mut Forward<'a>, holder: Json<'a>, field: &str) {
     if value.is_empty() {
         return;
     }
-    if request.target.cautious || fields::signatures(value).any(|signature| request.issuer.disowns(signature)) {
+    if request.target.cautious || fields::signatures(value).any(|signature| request.issuer.is_foreign(signature)) {
         request.edits.remove(holder, field);
         request.changes.dropped("reasoning");
     } else {

@@ -3,7 +3,7 @@
 use crate::{
     client_api::Api,
     error::ApiError,
-    stream::{Pace, Seam},
+    stream::{SendWhen, StreamJoiner},
     wire::{
         json::{Edits, Json, Out, Text},
         sse,
@@ -14,36 +14,36 @@ const HEAD: [&str; 3] = ["id", "created", "model"];
 const REASONING: [&str; 4] = ["reasoning", "reasoning_content", "reasoning_text", "reasoning_details"];
 
 #[derive(Default)]
-pub(crate) struct Join {
+pub(crate) struct Joiner {
     head: Option<[Out<'static>; 3]>,
 }
 
-impl Seam for Join {
-    fn read<'a>(&self, _: &str, chunk: Json<'a>) -> (Pace, Json<'a>) {
+impl StreamJoiner for Joiner {
+    fn read<'a>(&self, _: &str, chunk: Json<'a>) -> (SendWhen, Json<'a>) {
         let choice = chunk.get("choices").first();
         let (delta, text) = (choice.get("delta"), choice.get("delta").get("content"));
         let has = |fields: &[&str]| fields.iter().any(|field| !delta.get(field).is_empty());
-        let pace = if has(&["tool_calls", "function_call"]) || !choice.get("finish_reason").is_empty() {
-            Pace::AtEnd
+        let when = if has(&["tool_calls", "function_call"]) || !choice.get("finish_reason").is_empty() {
+            SendWhen::AtEnd
         } else if has(&["refusal", "audio", "images"]) || text.first().exists() {
-            Pace::Final
+            SendWhen::Final
         } else if !text.is_empty() || has(&REASONING) {
-            Pace::Now
+            SendWhen::Now
         } else {
-            Pace::WithNext
+            SendWhen::WithNext
         };
-        (pace, text)
+        (when, text)
     }
 
-    fn pass(&mut self, _: &str, chunk: Json<'_>) {
+    fn observe(&mut self, _: &str, chunk: Json<'_>) {
         if self.head.is_none() && !chunk.get("id").is_empty() {
             self.head = Some(HEAD.map(|field| Out::copy_of(chunk.get(field))));
         }
     }
 
-    fn graft(&mut self, _: &str, chunk: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
+    fn append(&mut self, _: &str, chunk: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
         let delta = chunk.get("choices").first().get("delta");
-        let is_more_than_text = matches!(self.read("", chunk).0, Pace::AtEnd | Pace::Final);
+        let is_more_than_text = matches!(self.read("", chunk).0, SendWhen::AtEnd | SendWhen::Final);
         if text.is_empty() && !is_more_than_text && chunk.get("usage").is_null() {
             return;
         }

@@ -11,8 +11,8 @@ mod write;
 pub(crate) use self::{
     choices::Choices,
     forward::forward,
-    join::Join,
-    relay::Forwarded,
+    join::Joiner,
+    relay::ForwardedReply,
     request::{read_request, read_thinking, untranslatable, wants_usage},
     write::Write,
 };

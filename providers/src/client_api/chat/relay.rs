@@ -2,14 +2,14 @@
 
 use super::{
     Choices,
-    reshape::{self, Fold},
+    reshape::{self, Aggregator},
 };
 use crate::{
     classify,
     client_api::Api,
     error::{ApiError, Failure},
     stream::{
-        Progress, Watch,
+        Passthrough, Progress,
         framing::{Frame, check_size, unreadable},
     },
     wire::{
@@ -21,10 +21,10 @@ use crate::{
 pub(super) const CHUNK: &str = "chat.completion.chunk";
 pub(super) const DONE: &[u8] = b"data: [DONE]\n\n";
 
-pub(crate) struct Forwarded {
+pub(crate) struct ForwardedReply {
     choices: Choices,
     /// Gathers a stream for a client that asked for one body.
-    fold: Option<Box<Fold>>,
+    aggregator: Option<Box<Aggregator>>,
     wants_usage: bool,
     hides_usage: bool,
     /// A chunk with a finish reason and any after it, each with its event name. Some servers send a reason with every
@@ -37,15 +37,15 @@ pub(crate) struct Forwarded {
     head: Out<'static>,
 }
 
-impl Forwarded {
+impl ForwardedReply {
     pub(crate) fn new(choices: Choices, streams: bool, wants_usage: bool, we_asked_for_usage: bool) -> Self {
-        let fold = (!streams).then(Box::default);
+        let aggregator = (!streams).then(Box::default);
         let (hides_usage, held, finishing) = (streams && we_asked_for_usage, Vec::new(), Vec::new());
-        Self { choices, fold, wants_usage, hides_usage, held, held_bytes: 0, finishing, head: Out::Absent }
+        Self { choices, aggregator, wants_usage, hides_usage, held, held_bytes: 0, finishing, head: Out::Absent }
     }
 }
 
-impl Watch for Forwarded {
+impl Passthrough for ForwardedReply {
     fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         match frame {
             Frame::Event { name, data } => return self.chunk(name, data, out),
@@ -66,15 +66,15 @@ impl Watch for Forwarded {
     }
 }
 
-impl Forwarded {
+impl ForwardedReply {
     fn chunk(&mut self, name: &str, chunk: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
-        let mut repairs = self.choices.read(chunk, false)?;
+        let mut fixes = self.choices.read(chunk, false)?;
         let choices = chunk.get("choices");
         let brings_usage = choices.is_empty() && !chunk.get("usage").is_null();
         if !self.held.is_empty()
-            && (repairs.has_content || !repairs.resumed.is_empty() || (brings_usage && self.choices.has_stopped()))
+            && (fixes.has_content || !fixes.resumed.is_empty() || (brings_usage && self.choices.has_stopped()))
         {
-            self.release(&repairs.resumed, out)?;
+            self.release(&fixes.resumed, out)?;
         }
         if choices.is_empty() {
             let is_ping = !choices.exists() && (name == "ping" || chunk.get("type").is("ping"));
@@ -83,17 +83,17 @@ impl Forwarded {
             }
         }
         // Clients skip a chunk that doesn't say what it is, which is right only for one that has nothing for them.
-        let has_news = || choices.first().get("delta").is_object() || !chunk.get("usage").is_null();
-        if self.choices.api == Api::Chat && chunk.get("object").is_empty() && has_news() {
-            repairs.edits.set(chunk, "object", CHUNK);
+        let has_content_or_usage = || choices.first().get("delta").is_object() || !chunk.get("usage").is_null();
+        if self.choices.api == Api::Chat && chunk.get("object").is_empty() && has_content_or_usage() {
+            fixes.edits.set(chunk, "object", CHUNK);
         }
         if self.head.is_absent() && !choices.is_empty() {
             let [id, created, model] = ["id", "created", "model"].map(|field| Out::copy_of(chunk.get(field)));
             let kind = if self.choices.api == Api::Chat { CHUNK } else { "text_completion" };
             self.head = object! { "id": id, "object": kind, "created": created, "model": model };
         }
-        self.finishing.append(&mut repairs.finished);
-        let edited = (!repairs.edits.is_empty()).then(|| repairs.edits.apply(chunk));
+        self.finishing.append(&mut fixes.finished);
+        let edited = (!fixes.edits.is_empty()).then(|| fixes.edits.apply(chunk));
         let chunk = edited.as_deref().unwrap_or(chunk.raw().as_bytes());
         if self.finishing.is_empty() {
             return self.send(name, chunk, out);
@@ -125,36 +125,36 @@ impl Forwarded {
         Ok(())
     }
 
-    fn end(&mut self, is_marked: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
-        self.choices.check_end(is_marked)?;
+    fn end(&mut self, saw_done: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.choices.check_end(saw_done)?;
         self.release(&[], out)?;
         for choice in self.choices.close()? {
             self.send("", &self.head.clone().with("choices", vec![choice]).to_vec(), out)?;
         }
-        match self.fold.take() {
-            Some(fold) => fold.write(self.choices.api, out),
+        match self.aggregator.take() {
+            Some(aggregator) => aggregator.write(self.choices.api, out),
             None => out.extend_from_slice(DONE),
         }
         Ok(())
     }
 
     fn send(&mut self, name: &str, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
-        match &mut self.fold {
-            Some(fold) => fold.add(chunk)?,
+        match &mut self.aggregator {
+            Some(aggregator) => aggregator.add(chunk)?,
             None => sse::forward(name, chunk, out),
         }
         Ok(())
     }
 
     fn whole(&mut self, reply: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
-        let repairs = self.choices.read(reply, true);
-        self.choices.progress.committed &= repairs.is_ok() && self.choices.is_complete();
-        let repairs = repairs?;
+        let fixes = self.choices.read(reply, true);
+        self.choices.progress.committed &= fixes.is_ok() && self.choices.is_complete();
+        let fixes = fixes?;
         if !self.choices.is_complete() {
             return Err(classify::no_answer(reply.raw()));
         }
-        let mut reply = repairs.edits.apply(reply);
-        match self.fold {
+        let mut reply = fixes.edits.apply(reply);
+        match self.aggregator {
             Some(_) => out.append(&mut reply),
             None => reshape::write_as_stream(&reply, self.choices.api, self.wants_usage, out)?,
         }

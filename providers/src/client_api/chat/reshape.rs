@@ -12,12 +12,12 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Fold {
+pub(super) struct Aggregator {
     reply: Value,
     bytes: usize,
 }
 
-impl Fold {
+impl Aggregator {
     pub(super) fn add(&mut self, chunk: &[u8]) -> Result<(), Failure> {
         self.bytes += chunk.len();
         check_size(self.bytes)?;

@@ -19,12 +19,12 @@ pub(crate) fn prefills(inbound: &Inbound, model: &ModelInfo) -> bool {
     model.supports_prefill == Some(true) && (thinking.is_empty() || thinking.get("type").is("disabled"))
 }
 
-pub(crate) fn for_the_rest(inbound: &Inbound, said: &str, prefills: bool) -> Vec<u8> {
+pub(crate) fn request_body(inbound: &Inbound, sent_text: &str, prefills: bool) -> Vec<u8> {
     let (root, is_responses) = (inbound.root(), inbound.api() == Api::Responses);
     let field = if is_responses { "input" } else { "messages" };
     let message = |role: &'static str, content: Out<'static>| object! { "role": role, "content": content };
     // Models that take a prefill refuse one that ends in white space.
-    let said = if prefills { said.trim_end() } else { said };
+    let sent_text = if prefills { sent_text.trim_end() } else { sent_text };
 
     let history = root.get(field);
     let mut turns: Vec<Out<'_>> = match history.is_string() {
@@ -35,12 +35,12 @@ pub(crate) fn for_the_rest(inbound: &Inbound, said: &str, prefills: bool) -> Vec
         Some(prefill) => {
             turns.pop();
             let kind = if is_responses { "output_text" } else { "text" };
-            turns.push(Out::fields_of(prefill).with("content", continued(prefill.get("content"), kind, said)));
+            turns.push(Out::fields_of(prefill).with("content", continued(prefill.get("content"), kind, sent_text)));
         }
-        None => turns.push(message("assistant", said.to_owned().into())),
+        None => turns.push(message("assistant", sent_text.to_owned().into())),
     }
     if !prefills {
-        turns.push(message("user", plea(said).into()));
+        turns.push(message("user", continue_prompt(sent_text).into()));
     }
 
     let mut edits = Edits::default();
@@ -48,25 +48,25 @@ pub(crate) fn for_the_rest(inbound: &Inbound, said: &str, prefills: bool) -> Vec
     let least = MIN_OUTPUT_TOKENS.max(root.get("thinking").get("budget_tokens").u64().unwrap_or(0).saturating_add(1));
     for limit in ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|field| root.get(field)) {
         if let Some(asked) = limit.u64() {
-            edits.replace(limit, asked.saturating_sub(said.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
+            edits.replace(limit, asked.saturating_sub(sent_text.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
         }
     }
     edits.apply(root)
 }
 
 /// The client's own prefill, and what the first model added to it.
-fn continued<'a>(content: Json<'a>, kind: &'a str, said: &'a str) -> Out<'a> {
+fn continued<'a>(content: Json<'a>, kind: &'a str, sent_text: &'a str) -> Out<'a> {
     match content.is_array() {
-        true => content.items().map(Out::from).chain([object! { "type": kind, "text": said }]).collect(),
-        false => format!("{}{said}", content.str().unwrap_or_default()).into(),
+        true => content.items().map(Out::from).chain([object! { "type": kind, "text": sent_text }]).collect(),
+        false => format!("{}{sent_text}", content.str().unwrap_or_default()).into(),
     }
 }
 
 /// A reply never starts with white space or in mid-word. Words that are repeated, then trimmed, carry both across.
-fn plea(said: &str) -> String {
-    let said = said.trim_end();
-    let tail = &said[said.ceil_char_boundary(said.len().saturating_sub(LAST_WORDS_BYTES))..];
-    let whole_words = tail.split_once(char::is_whitespace).filter(|_| tail.len() < said.len());
+fn continue_prompt(sent_text: &str) -> String {
+    let sent_text = sent_text.trim_end();
+    let tail = &sent_text[sent_text.ceil_char_boundary(sent_text.len().saturating_sub(LAST_WORDS_BYTES))..];
+    let whole_words = tail.split_once(char::is_whitespace).filter(|_| tail.len() < sent_text.len());
     let last_words = whole_words.map_or(tail, |(_, words)| words.trim_start());
     format!(
         "Your last message was cut off. Continue it from where it stopped, with no preamble and no apology. \

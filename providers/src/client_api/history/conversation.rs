@@ -12,7 +12,7 @@ use crate::{
 const SYSTEM_BYTES: usize = 256;
 
 pub(crate) fn hint(root: Json<'_>) -> u64 {
-    name(root).unwrap_or_else(|| opening(root))
+    explicit_id(root).unwrap_or_else(|| opening_hash(root))
 }
 
 pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
@@ -21,18 +21,20 @@ pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
         item.get("role").is("assistant") || kind == "reasoning" || kind.ends_with("_call")
     };
     let has_answers = || root.get("messages").or(root.get("input")).items().any(is_from_model);
-    id_hash(root.get("previous_response_id")).or_else(|| name(root)).or_else(|| has_answers().then(|| opening(root)))
+    id_hash(root.get("previous_response_id"))
+        .or_else(|| explicit_id(root))
+        .or_else(|| has_answers().then(|| opening_hash(root)))
 }
 
 /// What the client itself calls the conversation.
-fn name(root: Json<'_>) -> Option<u64> {
+fn explicit_id(root: Json<'_>) -> Option<u64> {
     let stored = root.get("conversation");
     id_hash(root.get("prompt_cache_key"))
         .or_else(|| id_hash(stored.get("id").or(stored)))
         .or_else(|| session(&root.get("metadata").get("user_id").str()?))
 }
 
-fn opening(root: Json<'_>) -> u64 {
+fn opening_hash(root: Json<'_>) -> u64 {
     let input = root.get("messages").or(root.get("input")).or(root.get("prompt"));
     let first = |roles: &[&str]| input.items().find(|message| roles.contains(&message.get("role").tag()));
     let leading = input.items().next().filter(|message| matches!(message.get("role").tag(), "system" | "developer"));

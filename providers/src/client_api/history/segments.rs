@@ -33,7 +33,7 @@ impl Inbound {
         let items = self.history();
         let passage = |range: Range<usize>| {
             let mut text = String::new();
-            items[range.clone()].iter().for_each(|item| tell(*item, &mut text));
+            items[range.clone()].iter().for_each(|item| transcribe(*item, &mut text));
             Passage { text, tokens: items[range].iter().copied().map(estimate::tokens_of).sum() }
         };
         ranges(&items).into_iter().map(passage).collect()
@@ -104,7 +104,7 @@ fn call_ids(item: Json<'_>) -> impl Iterator<Item = &str> {
     listed.chain([item.get("tool_call_id"), item.get("call_id")]).map(Json::tag).filter(|id| !id.is_empty())
 }
 
-fn tell(item: Json<'_>, text: &mut String) {
+fn transcribe(item: Json<'_>, text: &mut String) {
     let who = match speaker(item) {
         _ if item.get("type").is("reasoning") => return,
         Speaker::User => "User",
@@ -115,11 +115,11 @@ fn tell(item: Json<'_>, text: &mut String) {
     let content = item.get("content").or(item.get("output"));
     let own_call = item.get("call_id").exists() && !content.exists();
     let parts = content.one_or_many().chain(item.get("tool_calls").items()).chain(own_call.then_some(item));
-    parts.for_each(|part| tell_part(part, text));
+    parts.for_each(|part| transcribe_part(part, text));
     text.push('\n');
 }
 
-fn tell_part(part: Json<'_>, text: &mut String) {
+fn transcribe_part(part: Json<'_>, text: &mut String) {
     let (call, kind) = (part.get("function").or(part), part.get("type").tag());
     let arguments = call.get("arguments").or(call.get("input")).or(call.get("action"));
     if let Some(words) = part.get("text").or(part.get("refusal")).or(part).str() {
@@ -128,7 +128,7 @@ fn tell_part(part: Json<'_>, text: &mut String) {
         let arguments = arguments.str().unwrap_or(arguments.raw().into());
         write!(text, " [calls {} with {arguments}]", call.get("name").or(part.get("type")).tag()).ok();
     } else if kind == "tool_result" {
-        part.get("content").one_or_many().for_each(|inner| tell_part(inner, text));
+        part.get("content").one_or_many().for_each(|inner| transcribe_part(inner, text));
     } else if !kind.is_empty() && !kind.ends_with("thinking") {
         write!(text, " [{kind}]").ok();
     }

@@ -9,9 +9,9 @@ use crate::{
     dialect::messages::{VERSION, version_header},
     error::Failure,
     model::{SchemaSubset, Thinking},
-    prepare::{Prepared, reader::Reading},
+    prepare::{Prepared, reader::ReplyKind},
     translate::{
-        fit::{demand_call, without_billing},
+        fit::{forced_call_instruction, without_billing},
         schema,
     },
     wire::json::{Out, Text, object},
@@ -38,10 +38,10 @@ pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     let limit = if counts { None } else { request.fit_limit("max_tokens") };
     fit_thinking(&mut request, limit, may_think);
     if counts {
-        return Ok(request.finish("/v1/messages/count_tokens", headers, Reading::Count { translated: false }));
+        return Ok(request.finish("/v1/messages/count_tokens", headers, ReplyKind::Count { translated: false }));
     }
     request.fit_generation();
-    Ok(request.finish("/v1/messages", headers, Reading::Messages))
+    Ok(request.finish("/v1/messages", headers, ReplyKind::Messages))
 }
 
 fn headers(request: &mut Forward<'_>) -> HeaderMap {
@@ -106,7 +106,7 @@ fn fit_tool_choice(request: &mut Forward<'_>) {
         && matches!(choice.get("type").tag(), "any" | "tool")
         && let Some(last) = request.root.get("messages").items().last()
     {
-        let demand = demand_call(choice.get("name").some_text());
+        let demand = forced_call_instruction(choice.get("name").some_text());
         request.edits.insert_after(last, object! { "role": "user", "content": demand });
         request.edits.replace(choice, Out::fields_of(choice).with("type", "auto").with("name", Out::Absent));
         request.changes.rewrote("tool_choice");

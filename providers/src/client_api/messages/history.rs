@@ -2,7 +2,7 @@
 
 use crate::{
     client_api::forward::Forward,
-    dialect::Needs,
+    dialect::Capabilities,
     error::Failure,
     translate::fit::CallIds,
     wire::{
@@ -13,7 +13,7 @@ use crate::{
 
 /// Returns whether the history allows thinking on a budget: an unfinished tool loop must have begun with thinking.
 pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool, Failure> {
-    let mut needs = Needs { tools: !request.root.get("tools").is_empty(), ..Needs::default() };
+    let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
     let (mut ids, mut loop_thinks) = (CallIds::default(), None);
     // System messages that stand between calls and their results.
     let (mut awaits_results, mut postponed) = (false, Vec::new());
@@ -61,7 +61,7 @@ fn fit_system<'a>(request: &mut Forward<'a>, message: Json<'a>, postponed: Optio
     request.edits.remove_item(message);
 }
 
-fn fit_user<'a>(request: &mut Forward<'a>, content: Json<'a>, ids: &CallIds<'a>, needs: &mut Needs) {
+fn fit_user<'a>(request: &mut Forward<'a>, content: Json<'a>, ids: &CallIds<'a>, needs: &mut Capabilities) {
     for block in content.items() {
         for part in [block].into_iter().chain(block.get("content").items()) {
             needs.images |= part.get("type").is("image");
@@ -130,7 +130,7 @@ fn fit_assistant<'a>(
 fn keep_thinking<'a>(request: &mut Forward<'a>, block: Json<'a>) -> bool {
     let is_kept = match block.get("signature").or(block.get("data")).tag() {
         "" => request.target.quirks.unsigned_thinking,
-        signature => !request.target.cautious && !request.issuer.disowns(signature),
+        signature => !request.target.cautious && !request.issuer.is_foreign(signature),
     };
     request.optional.signatures |= is_kept && !request.target.cautious;
     if !is_kept {

@@ -7,7 +7,7 @@ use crate::{
     client_api::Api,
     error::ApiError,
     memory::envelope,
-    stream::{Pace, Seam},
+    stream::{SendWhen, StreamJoiner},
     wire::{
         json::{Edits, Json, Text, object},
         sse,
@@ -15,12 +15,12 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(crate) struct Join {
+pub(crate) struct Joiner {
     blocks: u64,
     /// The blocks that the client holds open and no attempt will close, by their index.
     open: BTreeMap<u64, Open>,
     /// From a later attempt's index to the client's.
-    moved: BTreeMap<u64, u64>,
+    new_indexes: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,26 +30,26 @@ enum Open {
     Other,
 }
 
-impl Seam for Join {
-    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (Pace, Json<'a>) {
+impl StreamJoiner for Joiner {
+    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (SendWhen, Json<'a>) {
         let content = match kind {
             "content_block_start" => event.get("content_block"),
             "content_block_delta" => event.get("delta"),
             _ => Json::default(),
         };
         let text = content.get("text");
-        let pace = match (kind, content.get("type").tag()) {
-            ("message_delta" | "message_stop", _) | ("content_block_start", "tool_use") => Pace::AtEnd,
-            _ if !text.is_empty() || !content.get("thinking").is_empty() => Pace::Now,
-            ("content_block_start", "text" | "thinking" | "redacted_thinking") => Pace::WithNext,
+        let when = match (kind, content.get("type").tag()) {
+            ("message_delta" | "message_stop", _) | ("content_block_start", "tool_use") => SendWhen::AtEnd,
+            _ if !text.is_empty() || !content.get("thinking").is_empty() => SendWhen::Now,
+            ("content_block_start", "text" | "thinking" | "redacted_thinking") => SendWhen::WithNext,
             // A tool that the provider runs itself.
-            ("content_block_start", _) => Pace::Final,
-            _ => Pace::WithNext,
+            ("content_block_start", _) => SendWhen::Final,
+            _ => SendWhen::WithNext,
         };
-        (pace, text)
+        (when, text)
     }
 
-    fn pass(&mut self, kind: &str, event: Json<'_>) {
+    fn observe(&mut self, kind: &str, event: Json<'_>) {
         let index = event.get("index").u64().unwrap_or_default();
         if kind == "content_block_start" {
             self.blocks = self.blocks.max(index.saturating_add(1));
@@ -64,21 +64,21 @@ impl Seam for Join {
         }
     }
 
-    fn graft(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
+    fn append(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
         if !text.is_empty() {
-            return self.say(text, out);
+            return self.write_text(text, out);
         }
         let (index, mut edits) = (event.get("index").u64().unwrap_or_default(), Edits::default());
         match (kind, event.get("content_block").get("type").tag()) {
             ("message_delta" | "message_stop", _) => self.close(out),
             ("content_block_start", "text" | "thinking" | "redacted_thinking") => return,
             ("content_block_start", _) => {
-                let moved = self.next_block(out);
-                self.moved.insert(index, moved);
-                edits.set(event, "index", moved);
+                let new_index = self.next_block(out);
+                self.new_indexes.insert(index, new_index);
+                edits.set(event, "index", new_index);
             }
-            ("content_block_delta" | "content_block_stop", _) => match self.moved.get(&index) {
-                Some(moved) => edits.set(event, "index", *moved),
+            ("content_block_delta" | "content_block_stop", _) => match self.new_indexes.get(&index) {
+                Some(new_index) => edits.set(event, "index", *new_index),
                 None => return,
             },
             _ => return,
@@ -91,8 +91,8 @@ impl Seam for Join {
     }
 }
 
-impl Join {
-    fn say(&mut self, text: Text<'_>, out: &mut Vec<u8>) {
+impl Joiner {
+    fn write_text(&mut self, text: Text<'_>, out: &mut Vec<u8>) {
         let index = match self.open.last_key_value() {
             Some((index, Open::Text)) => *index,
             _ => {
@@ -116,7 +116,7 @@ impl Join {
     fn close(&mut self, out: &mut Vec<u8>) {
         while let Some((index, open)) = self.open.pop_first() {
             if open == Open::Thinking {
-                let delta = object! { "type": "signature_delta", "signature": envelope::of_nobody() };
+                let delta = object! { "type": "signature_delta", "signature": envelope::unsigned() };
                 write_event("content_block_delta", object! { "index": index, "delta": delta }, out);
             }
             write_event("content_block_stop", object! { "index": index }, out);

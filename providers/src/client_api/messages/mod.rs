@@ -12,8 +12,8 @@ use http::HeaderName;
 
 pub(crate) use self::{
     forward::forward,
-    join::Join,
-    relay::Forwarded,
+    join::Joiner,
+    relay::ForwardedReply,
     request::{read_display, read_request, read_source, read_thinking},
     write::Write,
 };

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{
-    reshape::{self, Fold},
+    reshape::{self, Aggregator},
     write_event,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     error::{ApiError, Failure},
     memory::Issuer,
     stream::{
-        Progress, Watch,
+        Passthrough, Progress,
         framing::{Frame, check_size, event_type, invalid_arguments},
     },
     wire::{
@@ -25,11 +25,11 @@ use crate::{
     },
 };
 
-pub(crate) struct Forwarded {
+pub(crate) struct ForwardedReply {
     issuer: Issuer,
     progress: Progress,
     /// Gathers a stream for a client that asked for one body.
-    fold: Option<Box<Fold>>,
+    aggregator: Option<Box<Aggregator>>,
     signature: String,
     /// Of the open block, if it is a call.
     arguments: Option<Text<'static>>,
@@ -37,13 +37,13 @@ pub(crate) struct Forwarded {
     has_open_block: bool,
 }
 
-impl Forwarded {
+impl ForwardedReply {
     pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
-        let fold = (!streams).then(Box::default);
+        let aggregator = (!streams).then(Box::default);
         Self {
             issuer,
             progress: Progress::default(),
-            fold,
+            aggregator,
             signature: String::new(),
             arguments: None,
             has_invalid_arguments: false,
@@ -72,18 +72,18 @@ impl Forwarded {
                 has_content = is_content(event.get("content_block"));
                 self.progress.content_bytes += content_bytes(event.get("content_block"));
                 self.signature = signature(event.get("content_block")).into();
-                self.issuer.note_resources(event.get("content_block"));
+                self.issuer.report_resources(event.get("content_block"));
                 if event.get("content_block").get("type").is("web_search_tool_result") {
                     self.progress.saw_hosted_tool("web_search");
                 }
             }
             "content_block_stop" => {
                 self.has_open_block = false;
-                self.issuer.note(&mem::take(&mut self.signature));
+                self.issuer.record(&mem::take(&mut self.signature));
             }
             "message_start" => {
                 self.count(event.get("message"));
-                self.issuer.note_resources(event.get("message"));
+                self.issuer.report_resources(event.get("message"));
             }
             "message_delta" => {
                 self.count(event);
@@ -91,7 +91,7 @@ impl Forwarded {
                 if self.has_invalid_arguments && matches!(delta.get("stop_reason").tag(), "tool_use" | "end_turn") {
                     return Err(invalid_arguments());
                 }
-                self.issuer.note_resources(delta);
+                self.issuer.report_resources(delta);
                 has_content = !delta.get("stop_reason").is_empty();
                 self.progress.stopped |= has_content;
             }
@@ -111,8 +111,8 @@ impl Forwarded {
         if has_content {
             self.progress.saw_content();
         }
-        match &mut self.fold {
-            Some(fold) => fold.add(kind, event)?,
+        match &mut self.aggregator {
+            Some(aggregator) => aggregator.add(kind, event)?,
             None => sse::forward(kind, event.raw().as_bytes(), out),
         }
         Ok(())
@@ -123,8 +123,8 @@ impl Forwarded {
     }
 
     fn end(&mut self, event: Option<Json<'_>>, out: &mut Vec<u8>) -> Result<(), Failure> {
-        match (self.fold.take(), event) {
-            (Some(fold), _) => fold.write(out)?,
+        match (self.aggregator.take(), event) {
+            (Some(aggregator), _) => aggregator.write(out)?,
             (None, Some(event)) => sse::forward("message_stop", event.raw().as_bytes(), out),
             (None, None) => write_event("message_stop", object! {}, out),
         }
@@ -137,11 +137,11 @@ impl Forwarded {
         if !content.first().exists() && message.get("stop_reason").is_empty() {
             return Err(classify::no_answer(message.raw()));
         }
-        content.items().for_each(|block| self.issuer.note(signature(block)));
+        content.items().for_each(|block| self.issuer.record(signature(block)));
         self.progress.content_bytes = content.items().map(content_bytes).sum();
         self.count(message);
-        self.issuer.note_resources(message);
-        if self.fold.is_none() {
+        self.issuer.report_resources(message);
+        if self.aggregator.is_none() {
             reshape::write_as_stream(message, out);
         } else {
             let mut edits = Edits::default();
@@ -163,7 +163,7 @@ impl Forwarded {
     }
 }
 
-impl Watch for Forwarded {
+impl Passthrough for ForwardedReply {
     fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         match frame {
             Frame::Event { name, data } => self.event(event_type(name, data), data, out),

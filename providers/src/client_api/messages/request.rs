@@ -5,7 +5,7 @@ use crate::{
     memory::envelope,
     model::{
         Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings,
-        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolChoice, ToolResult, drop_others,
+        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolChoice, ToolResult, report_unhandled,
     },
     wire::json::{Json, Text},
 };
@@ -15,7 +15,7 @@ const HANDLED: [&str; 7] =
 
 pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Request<'a> {
     let (config, choice) = (root.get("output_config"), root.get("tool_choice"));
-    drop_others(config, "output_config", &["effort", "format"], changes);
+    report_unhandled(config, "output_config", &["effort", "format"], changes);
     let mut request = Request {
         max_tokens: root.get("max_tokens").u64(),
         thinking: read_thinking(root),
@@ -38,13 +38,13 @@ pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Request
 
     read_content(Role::System, root.get("system"), &mut request, changes);
     for message in root.get("messages").items() {
-        drop_others(message, "message", &["role", "content"], changes);
+        report_unhandled(message, "message", &["role", "content"], changes);
         read_content(Role::read(message.get("role")), message.get("content"), &mut request, changes);
     }
     for tool in root.get("tools").items() {
         if matches!(tool.get("type").tag(), "" | "custom") {
             let handled = ["type", "name", "description", "input_schema", "strict", "cache_control"];
-            drop_others(tool, "tool", &handled, changes);
+            report_unhandled(tool, "tool", &handled, changes);
             request.tools.push(Tool::function(tool, tool.get("input_schema")));
         } else {
             request.hosted_tools.push(Opaque { dialect: NAME, json: tool, essential: false });

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Fold {
+pub(super) struct Aggregator {
     start: String,
     blocks: BTreeMap<u64, Block>,
     /// The `message_delta` event.
@@ -29,7 +29,7 @@ struct Block {
     citations: Vec<Out<'static>>,
 }
 
-impl Fold {
+impl Aggregator {
     pub(super) fn add(&mut self, kind: &str, event: Json<'_>) -> Result<(), Failure> {
         self.bytes += event.raw().len();
         check_size(self.bytes)?;

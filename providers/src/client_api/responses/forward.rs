@@ -1,11 +1,11 @@
 //! A Responses request for a provider of the same dialect.
 
-use super::needs_state;
+use super::missing_state;
 use crate::{
     client_api::forward::Forward,
-    dialect::Needs,
+    dialect::Capabilities,
     error::Failure,
-    prepare::{Prepared, reader::Reading},
+    prepare::{Prepared, reader::ReplyKind},
     wire::{
         ids,
         json::{Json, object},
@@ -26,8 +26,9 @@ pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
 pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     let (root, quirks) = (request.root, request.target.quirks);
     let previous = root.get("previous_response_id").tag();
-    if !previous.is_empty() && (quirks.stateless || ids::is_ours(previous) || request.issuer.disowns(previous)) {
-        return Err(needs_state("previous_response_id"));
+    if !previous.is_empty() && (quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous))
+    {
+        return Err(missing_state("previous_response_id"));
     }
     if root.get("background").bool() == Some(true) && !request.inbound.streams() {
         return Err(Failure::unsupported(
@@ -54,16 +55,16 @@ pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     }
     let headers = request.inbound.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
     let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-    Ok(request.finish("/responses", headers, Reading::Responses))
+    Ok(request.finish("/responses", headers, ReplyKind::Responses))
 }
 
 fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
-    let mut needs = Needs { tools: !request.root.get("tools").is_empty(), ..Needs::default() };
+    let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
     // An item that keeps its id is refused without the reasoning that came before it.
     let mut lost_reasoning = false;
     for (at, item) in request.root.get("input").items().enumerate() {
         if at > 0 {
-            request.fit_late_system(item);
+            request.demote_late_system(item);
         }
         for kind in item.get("content").or(item.get("output")).items().map(|part| part.get("type")) {
             needs.images |= kind.is("input_image");
@@ -76,9 +77,11 @@ fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
                 lost_reasoning = !keep_reasoning(request, item);
                 continue;
             }
-            "item_reference" if request.target.quirks.stateless || ids::is_ours(id) => return Err(needs_state(kind)),
-            "compaction" if request.issuer.disowns(item.get("encrypted_content").tag()) => {
-                return Err(needs_state(kind));
+            "item_reference" if request.target.quirks.stateless || ids::is_generated(id) => {
+                return Err(missing_state(kind));
+            }
+            "compaction" if request.issuer.is_foreign(item.get("encrypted_content").tag()) => {
+                return Err(missing_state(kind));
             }
             "function_call" => request.fill_arguments(item),
             "additional_tools" => needs.tools = true,
@@ -89,10 +92,10 @@ fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
             "" | "message" if item.get("role").exists() => "msg",
             "function_call" => "fc",
             "custom_tool_call" => "ctc",
-            _ if ids::is_ours(id) => "",
+            _ if ids::is_generated(id) => "",
             _ => continue,
         };
-        let is_foreign = ids::is_ours(id) || !id.starts_with(prefix) || !ids::is_simple(id, MAX_ID_BYTES);
+        let is_foreign = ids::is_generated(id) || !id.starts_with(prefix) || !ids::is_simple(id, MAX_ID_BYTES);
         if !id.is_empty() && (is_foreign || lost_reasoning) {
             request.edits.remove(item, "id");
             request.changes.dropped("item_ids");
@@ -103,7 +106,8 @@ fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
 
 fn keep_reasoning<'a>(request: &mut Forward<'a>, item: Json<'a>) -> bool {
     let (id, encrypted) = (item.get("id").tag(), item.get("encrypted_content").tag());
-    let is_foreign = ids::is_ours(id) || request.issuer.disowns(if encrypted.is_empty() { id } else { encrypted });
+    let is_foreign =
+        ids::is_generated(id) || request.issuer.is_foreign(if encrypted.is_empty() { id } else { encrypted });
     let was_not_stored = encrypted.is_empty() && item.get("content").is_empty() && request.target.quirks.stateless;
     let is_kept = !(is_foreign || was_not_stored || request.target.cautious);
     request.optional.signatures |= is_kept;

@@ -75,6 +75,6 @@ impl Sequence {
     }
 }
 
-pub(crate) fn fail_unstarted(error: &ApiError, out: &mut Vec<u8>) {
+pub(crate) fn write_error_event(error: &ApiError, out: &mut Vec<u8>) {
     Sequence::default().fail(&Head::fresh(), error, out);
 }

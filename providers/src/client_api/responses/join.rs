@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::ApiError,
     memory::{Issuer, envelope},
-    stream::{Pace, Seam},
+    stream::{SendWhen, StreamJoiner},
     wire::{
         ids,
         json::{Edits, Json, Out, Text, object},
@@ -19,14 +19,14 @@ use crate::{
     },
 };
 
-pub(crate) struct Join {
+pub(crate) struct Joiner {
     /// No provider holds a joined response, so none may be asked to continue from its id.
     issuer: Issuer,
     head: Head<'static>,
     sequence: Sequence,
     output: Vec<Item>,
     /// From a later attempt's `output_index` to the client's.
-    moved: BTreeMap<Option<u64>, usize>,
+    new_indexes: BTreeMap<Option<u64>, usize>,
 }
 
 struct Item {
@@ -45,24 +45,24 @@ struct Open {
     text: Text<'static>,
 }
 
-impl Seam for Join {
-    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (Pace, Json<'a>) {
-        let pace = match (kind.strip_prefix("response.").unwrap_or_default(), event.get("item").get("type").tag()) {
-            ("completed" | "incomplete" | "done", _) => Pace::AtEnd,
-            (_, "message" | "reasoning") => Pace::WithNext,
+impl StreamJoiner for Joiner {
+    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (SendWhen, Json<'a>) {
+        let when = match (kind.strip_prefix("response.").unwrap_or_default(), event.get("item").get("type").tag()) {
+            ("completed" | "incomplete" | "done", _) => SendWhen::AtEnd,
+            (_, "message" | "reasoning") => SendWhen::WithNext,
             (_, "function_call" | "custom_tool_call" | "tool_search_call" | "local_shell_call" | "shell_call")
-            | (_, "apply_patch_call" | "computer_call") => Pace::AtEnd,
+            | (_, "apply_patch_call" | "computer_call") => SendWhen::AtEnd,
             // A tool that the provider runs itself.
-            ("output_item.added" | "output_item.done", _) => Pace::Final,
-            _ if event.get("delta").is_empty() => Pace::WithNext,
-            ("output_text.delta", _) => return (Pace::Now, event.get("delta")),
-            ("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta", _) => Pace::Now,
-            _ => Pace::Final,
+            ("output_item.added" | "output_item.done", _) => SendWhen::Final,
+            _ if event.get("delta").is_empty() => SendWhen::WithNext,
+            ("output_text.delta", _) => return (SendWhen::Now, event.get("delta")),
+            ("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta", _) => SendWhen::Now,
+            _ => SendWhen::Final,
         };
-        (pace, Json::default())
+        (when, Json::default())
     }
 
-    fn pass(&mut self, kind: &str, event: Json<'_>) {
+    fn observe(&mut self, kind: &str, event: Json<'_>) {
         self.sequence.0 = event.get("sequence_number").u64().unwrap_or(self.sequence.0).saturating_add(1);
         let (kind, item) = (kind.strip_prefix("response.").unwrap_or_default(), event.get("item"));
         if kind == "created" {
@@ -91,34 +91,34 @@ impl Seam for Join {
         open.text.push(&event.get("delta").text());
     }
 
-    fn graft(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
+    fn append(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>) {
         let name = kind.strip_prefix("response.").unwrap_or_default();
         let text = if name == "refusal.delta" { event.get("delta").text() } else { text };
         if !text.is_empty() {
-            return self.say(&text, out);
+            return self.write_text(&text, out);
         }
         let (item, index, mut edits) = (event.get("item"), event.get("output_index").u64(), Edits::default());
         if matches!(item.get("type").tag(), "message" | "reasoning") {
-            self.moved.remove(&index);
+            self.new_indexes.remove(&index);
             return;
         }
-        if name == "output_item.added" || (item.exists() && !self.moved.contains_key(&index)) {
+        if name == "output_item.added" || (item.exists() && !self.new_indexes.contains_key(&index)) {
             self.close(out);
-            self.moved.insert(index, self.output.len());
+            self.new_indexes.insert(index, self.output.len());
             // Under its own id, a call is refused without the reasoning that led to it, which the client never got.
             let prefix = item.get("id").tag().split_once('_').map_or("item", |(prefix, _)| prefix);
             self.output.push(Item { id: Text::escaped(ids::fresh(prefix)), json: Out::Absent, open: None });
         }
         if matches!(name, "completed" | "incomplete" | "done") {
             self.close(out);
-            self.issuer.note(self.head.id.as_escaped());
+            self.issuer.record(self.head.id.as_escaped());
             let response = event.get("response");
             edits.set(response, "id", self.head.id.clone());
             edits.set(response, "model", self.head.model.clone());
             edits.set(response, "created_at", self.head.created);
             edits.set(response, "output", self.output.drain(..).map(|item| item.json).collect::<Vec<_>>());
         } else {
-            let Some(&at) = self.moved.get(&index) else { return };
+            let Some(&at) = self.new_indexes.get(&index) else { return };
             let Some(moved) = self.output.get_mut(at) else { return };
             if item.exists() {
                 moved.json = Out::copy_of_fields(item).with("id", moved.id.clone());
@@ -137,13 +137,13 @@ impl Seam for Join {
     }
 }
 
-impl Join {
+impl Joiner {
     pub(crate) fn new(issuer: Issuer) -> Self {
         let (head, sequence) = (Head::fresh(), Sequence::default());
-        Self { issuer, head, sequence, output: Vec::new(), moved: BTreeMap::new() }
+        Self { issuer, head, sequence, output: Vec::new(), new_indexes: BTreeMap::new() }
     }
 
-    fn say(&mut self, text: &Text<'_>, out: &mut Vec<u8>) {
+    fn write_text(&mut self, text: &Text<'_>, out: &mut Vec<u8>) {
         let is_ready = |open: &Open| open.slot.as_ref().is_some_and(|slot| slot.channel == Channel::Text);
         if !self.output.last().and_then(|item| item.open.as_ref()).is_some_and(is_ready) {
             self.open_message(out);
@@ -175,7 +175,7 @@ impl Join {
             }
             let json = mem::take(&mut item.json);
             item.json = match is_reasoning {
-                true => json.with("summary", parts).with("encrypted_content", envelope::of_nobody()),
+                true => json.with("summary", parts).with("encrypted_content", envelope::unsigned()),
                 false => json.with("content", parts).with("status", "completed"),
             };
             write_item("done", at, item.json.clone(), &mut self.sequence, out);

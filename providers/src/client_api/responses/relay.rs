@@ -13,7 +13,7 @@ use crate::{
     memory::{Issuer, StoredKind},
     model::charges::hosted_call,
     stream::{
-        Progress, Watch,
+        Passthrough, Progress,
         framing::{Frame, check_size, event_type, invalid_arguments},
     },
     wire::{
@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-pub(crate) struct Forwarded {
+pub(crate) struct ForwardedReply {
     issuer: Issuer,
     streams: bool,
     progress: Progress,
@@ -39,7 +39,7 @@ pub(crate) struct Forwarded {
     first_part: Option<(u64, u64)>,
 }
 
-impl Forwarded {
+impl ForwardedReply {
     pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
         let (progress, head, sequence) = (Progress::default(), Head::fresh(), Sequence::default());
         Self {
@@ -64,7 +64,7 @@ impl Forwarded {
             "created" => {
                 self.progress.response_id = id_hash(response.get("id"));
                 self.head = Head::of(response);
-                self.note_stored(response);
+                self.report_stored(response);
             }
             "output_item.added" if matches!(item.get("type").tag(), "message" | "reasoning") => {
                 self.has_open_item = true
@@ -98,7 +98,7 @@ impl Forwarded {
         if self.streams {
             self.sequence.0 = event.get("sequence_number").u64().unwrap_or(self.sequence.0).saturating_add(1);
             match self.renumber(kind, event) {
-                Some(mended) => sse::forward(kind, &mended, out),
+                Some(renumbered) => sse::forward(kind, &renumbered, out),
                 None => sse::forward(kind, event.raw().as_bytes(), out),
             }
         }
@@ -158,8 +158,8 @@ impl Forwarded {
         if !response.is_object() || matches!(response.get("status").tag(), "failed" | "cancelled") {
             return Err(classify::no_answer(response.raw()));
         }
-        self.issuer.note(response.get("id").tag());
-        self.note_stored(response);
+        self.issuer.record(response.get("id").tag());
+        self.report_stored(response);
         response.get("output").items().for_each(|item| self.note_item(item));
         self.progress.response_id = id_hash(response.get("id")).or(self.progress.response_id);
         let bytes = response.get("output").items().map(content_bytes).sum();
@@ -174,28 +174,28 @@ impl Forwarded {
         Ok(())
     }
 
-    fn note_stored(&mut self, response: Json<'_>) {
+    fn report_stored(&mut self, response: Json<'_>) {
         self.is_stored = response.get("store").bool() != Some(false);
         if self.is_stored {
-            self.issuer.note_stored(response.get("id").tag(), StoredKind::Response);
+            self.issuer.report_stored(response.get("id").tag(), StoredKind::Response);
         }
         let conversation = response.get("conversation");
-        self.issuer.note_stored(conversation.get("id").or(conversation).tag(), StoredKind::Resource);
+        self.issuer.report_stored(conversation.get("id").or(conversation).tag(), StoredKind::Resource);
     }
 
     fn note_item(&self, item: Json<'_>) {
         if self.is_stored {
-            self.issuer.note_stored(item.get("id").tag(), StoredKind::Item);
+            self.issuer.report_stored(item.get("id").tag(), StoredKind::Item);
         }
-        self.issuer.note_resources(item);
+        self.issuer.report_resources(item);
         if matches!(item.get("type").tag(), "reasoning" | "compaction") {
-            self.issuer.note(item.get("id").tag());
-            self.issuer.note(item.get("encrypted_content").tag());
+            self.issuer.record(item.get("id").tag());
+            self.issuer.record(item.get("encrypted_content").tag());
         }
     }
 }
 
-impl Watch for Forwarded {
+impl Passthrough for ForwardedReply {
     fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         match frame {
             Frame::Event { name, data } => self.event(event_type(name, data), data, out),

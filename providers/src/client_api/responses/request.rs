@@ -6,7 +6,7 @@ use crate::{
     memory::envelope,
     model::{
         Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings,
-        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolKind, ToolResult, drop_others,
+        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolKind, ToolResult, report_unhandled,
     },
     wire::json::{Json, Text},
 };
@@ -17,10 +17,10 @@ const SEARCH_TOOL: &str = "tool_search";
 pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>, Failure> {
     let is_used = |field: &&str| !root.get(field).is_empty() && root.get(field).bool() != Some(false);
     if let Some(field) = ["previous_response_id", "conversation", "prompt", "background"].into_iter().find(is_used) {
-        return Err(super::needs_state(field));
+        return Err(super::missing_state(field));
     }
     let (reasoning, text) = (root.get("reasoning"), root.get("text"));
-    drop_others(reasoning, "reasoning", &["effort", "summary", "generate_summary"], changes);
+    report_unhandled(reasoning, "reasoning", &["effort", "summary", "generate_summary"], changes);
     if root.get("include").items().any(|what| !what.is(ENCRYPTED_REASONING)) {
         changes.dropped("include");
     }

@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
     /// Where the last piece in `held` begins that repeats all of `accepted`.
     restart: Option<usize>,
     /// It opened with `{}`, which counts only if nothing follows.
-    stated_empty: bool,
+    opened_empty: bool,
 }
 
 impl Arguments {
@@ -31,7 +31,7 @@ impl Arguments {
         let text = piece.as_escaped();
         let opens = text.trim_start().starts_with('{');
         if text == "{}" && self.accepted.is_empty() && !is_last {
-            self.stated_empty = true;
+            self.opened_empty = true;
             return;
         }
         let repeats = opens && self.nesting.has_begun && text.starts_with(&self.accepted);
@@ -60,7 +60,7 @@ impl Arguments {
             None if held.is_empty() || self.equals(&Text::escaped(&*held)) => {}
             None => self.accept(after_restart.unwrap_or(&held)),
         }
-        if self.is_blank() && (self.stated_empty || !was_cut) {
+        if self.is_blank() && (self.opened_empty || !was_cut) {
             self.accept("{}");
         }
     }
@@ -76,8 +76,8 @@ impl Arguments {
         Text::escaped(&*self.accepted).is_blank()
     }
 
-    pub(crate) fn is_stated(&self) -> bool {
-        self.stated_empty || !self.is_blank()
+    pub(crate) fn has_started(&self) -> bool {
+        self.opened_empty || !self.is_blank()
     }
 
     /// Whether an object has been opened and closed.
@@ -87,7 +87,7 @@ impl Arguments {
 
     /// Whether the pieces so far end where an object does.
     pub(crate) fn is_whole(&self) -> bool {
-        self.is_closed() || (self.stated_empty && self.is_blank()) || self.held.ends_with('}')
+        self.is_closed() || (self.opened_empty && self.is_blank()) || self.held.ends_with('}')
     }
 
     /// Whether all has been taken, and is JSON.

@@ -71,7 +71,7 @@ impl Calls {
     }
 
     /// Whether the last call's arguments are a whole object.
-    pub(crate) fn end_whole(&self) -> bool {
+    pub(crate) fn last_is_complete(&self) -> bool {
         self.list.iter().rfind(|call| !call.is_empty()).is_some_and(|call| call.arguments.is_whole())
     }
 }

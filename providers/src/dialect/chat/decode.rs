@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{calls::Calls, ending::Ending, fields, merge::merge};
+use super::{calls::Calls, ending::EndSignals, fields, merge::merge};
 use crate::{
     classify,
     error::Failure,
     model::{Citation, Event, Signature, Sink, Source, Span, Stop},
-    stream::framing::{Frame, ReadFrames, check_size, unreadable},
+    stream::framing::{Frame, FrameDecoder, check_size, unreadable},
     wire::json::{Index, Json, Text},
 };
 
@@ -18,7 +18,7 @@ pub(super) const ON_CALL: &str = "call";
 pub(super) const ON_MESSAGE: &str = "message";
 
 #[derive(Default)]
-pub(super) struct Decode {
+pub(super) struct ReplyDecoder {
     calls: Calls,
     has_content: bool,
     /// Reasoning has come in the `reasoning` field, and has not been labelled yet.
@@ -26,7 +26,7 @@ pub(super) struct Decode {
     /// Held until the end, since some servers give a finish reason after each call.
     stop: Option<Stop>,
     /// Content has followed a finish reason.
-    stops_early: bool,
+    finished_early: bool,
     has_text: bool,
     usage_came_last: bool,
     /// The latest list of sources, which search models repeat in every chunk.
@@ -35,7 +35,7 @@ pub(super) struct Decode {
     details_bytes: usize,
 }
 
-impl ReadFrames for Decode {
+impl FrameDecoder for ReplyDecoder {
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
         let (reply, is_whole) = match frame {
             Frame::Done => return self.end(true, sink),
@@ -74,12 +74,13 @@ impl ReadFrames for Decode {
     }
 }
 
-impl Decode {
-    /// `is_marked` says that `[DONE]` came.
-    fn end(&mut self, is_marked: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
+impl ReplyDecoder {
+    /// `saw_done` says that `[DONE]` came.
+    fn end(&mut self, saw_done: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
         let has_answer = self.has_text || self.calls.list.iter().any(|call| !call.is_empty());
-        let ending = Ending { is_marked, has_usage: self.usage_came_last, has_whole_call: self.calls.end_whole() };
-        let is_complete = ending.is_complete(self.stop.is_some(), self.stops_early, has_answer);
+        let ending =
+            EndSignals { saw_done, has_usage: self.usage_came_last, has_whole_call: self.calls.last_is_complete() };
+        let is_complete = ending.is_complete(self.stop.is_some(), self.finished_early, has_answer);
         let stop = is_complete.then(|| self.stop.take().unwrap_or(Stop::Finished));
         if let Some(stop) = stop {
             self.sign(sink)?;
@@ -130,7 +131,7 @@ impl Decode {
         sink(Event::Reasoning(thought))?;
         let has_text = !text.is_empty() || refusal.exists() || images.exists();
         if has_text || has_reasoning || calls.exists() {
-            self.stops_early |= self.stop.take_if(|stop| *stop == Stop::Finished).is_some();
+            self.finished_early |= self.stop.take_if(|stop| *stop == Stop::Finished).is_some();
             self.usage_came_last = false;
         }
         self.has_text |= has_text;
@@ -159,7 +160,7 @@ impl Decode {
             sign_extra(delta.get("extra_content"), ON_CALL, sink)?;
         }
         // A name may come in pieces, and is complete once the arguments begin.
-        if self.calls.list[position].arguments.is_stated() && !self.calls.list[position].name.is_empty() {
+        if self.calls.list[position].arguments.has_started() && !self.calls.list[position].name.is_empty() {
             self.announce(position + 1, sink)?;
             sink(Event::Arguments { index: position as u64, text: self.calls.list[position].arguments.take() })?;
         }

@@ -14,7 +14,7 @@ use super::{Dialect, Encoded, Target};
 use crate::{
     error::Failure,
     model::{Changes, Decoder, Request, Rules},
-    stream::framing::Framed,
+    stream::framing::FramedDecoder,
 };
 
 pub(crate) const NAME: &str = "chat_completions";
@@ -52,7 +52,7 @@ impl Dialect for ChatCompletions {
     }
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
-        Box::new(Framed::<decode::Decode>::default())
+        Box::new(FramedDecoder::<decode::ReplyDecoder>::default())
     }
 
     fn takes_call_id(&self, id: &str) -> bool {

@@ -6,12 +6,12 @@ use crate::{
     classify,
     error::Failure,
     model::{Citation, Event, Signature, Sink, Span, Stop, Usage, charges},
-    stream::framing::{Frame, ReadFrames, check_size, event_type},
+    stream::framing::{Frame, FrameDecoder, check_size, event_type},
     wire::json::{Json, Text},
 };
 
 #[derive(Default)]
-pub(crate) struct Decode {
+pub(crate) struct ReplyDecoder {
     usage: Usage,
     /// The open block's signature, which may come in pieces.
     signature: Text<'static>,
@@ -27,7 +27,7 @@ pub(crate) struct Decode {
     text_bytes: usize,
 }
 
-impl ReadFrames for Decode {
+impl FrameDecoder for ReplyDecoder {
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
         match frame {
             Frame::Done | Frame::End => sink(Event::Done),
@@ -48,7 +48,7 @@ impl ReadFrames for Decode {
     }
 }
 
-impl Decode {
+impl ReplyDecoder {
     fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
         let index = || event.get("index").u64().unwrap_or(0);
         match kind {

@@ -9,7 +9,7 @@ use super::{Dialect, Encoded, Target};
 use crate::{
     error::Failure,
     model::{Changes, Decoder, Request, Rules},
-    stream::framing::Framed,
+    stream::framing::FramedDecoder,
     wire::ids,
 };
 
@@ -49,7 +49,7 @@ impl Dialect for Messages {
     }
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
-        Box::new(Framed::<decode::Decode>::default())
+        Box::new(FramedDecoder::<decode::ReplyDecoder>::default())
     }
 
     fn takes_call_id(&self, id: &str) -> bool {

@@ -7,7 +7,7 @@ use crate::{
     dialect::chat::fields,
     error::Failure,
     model::{Citation, Event, Signature, Sink, Stop},
-    stream::framing::{Frame, ReadFrames, event_type},
+    stream::framing::{Frame, FrameDecoder, event_type},
     wire::{
         file_type,
         json::{Json, Text},
@@ -20,7 +20,7 @@ const MAX_ITEMS: usize = 4096;
 
 /// An item is stated up to three times: in deltas, when it is done, and in the last event. The first counts.
 #[derive(Default)]
-pub(super) struct Decode {
+pub(super) struct ReplyDecoder {
     items: HashMap<u64, Item>,
     has_finished_items: bool,
     has_open_item: bool,
@@ -33,7 +33,7 @@ struct Item {
     finished: bool,
 }
 
-impl ReadFrames for Decode {
+impl FrameDecoder for ReplyDecoder {
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
         match frame {
             Frame::Done | Frame::End => sink(Event::Done),
@@ -50,7 +50,7 @@ impl ReadFrames for Decode {
     }
 }
 
-impl Decode {
+impl ReplyDecoder {
     fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
         let (index, text) = (event.get("output_index").u64().unwrap_or(0), event.get("delta").text());
         let is_empty = text.is_empty();

@@ -9,7 +9,7 @@ use super::{Dialect, Encoded, Target};
 use crate::{
     error::Failure,
     model::{Changes, Decoder, Request, Rules},
-    stream::framing::Framed,
+    stream::framing::FramedDecoder,
 };
 
 pub(crate) const NAME: &str = "codex_responses";
@@ -48,7 +48,7 @@ impl Dialect for Responses {
     }
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
-        Box::new(Framed::<decode::Decode>::default())
+        Box::new(FramedDecoder::<decode::ReplyDecoder>::default())
     }
 
     fn signs_for_one_credential(&self) -> bool {

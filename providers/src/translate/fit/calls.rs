@@ -29,9 +29,9 @@ impl<'a> CallIds<'a> {
             Some(uses) if *uses > 1 || id.is_empty() => {
                 changes.rewrote("tool_ids");
                 let unique = format!("call_{}", ids::digest(&[&plain, &uses.to_string()]));
-                target.refit_call_id(&unique, changes).or(Some(unique))
+                target.adjusted_call_id(&unique, changes).or(Some(unique))
             }
-            _ => target.refit_call_id(&plain, changes),
+            _ => target.adjusted_call_id(&plain, changes),
         }
     }
 }
@@ -48,22 +48,22 @@ impl Fitter<'_> {
                 Part::Call(call) => Some(call),
                 _ => None,
             });
-            let (mut answers, mut media) = (Vec::with_capacity(results.len()), Vec::new());
+            let (mut ordered_results, mut media) = (Vec::with_capacity(results.len()), Vec::new());
             for (call, result) in calls.zip(results) {
                 if let Some(id) = ids.call(call.id.clone(), self.target, self.changes) {
                     call.id = Text::escaped(id);
                 }
                 self.fit_arguments(call);
-                answers.push(self.answer(call, result, &mut media));
+                ordered_results.push(self.result_for(call, result, &mut media));
             }
-            answers.append(&mut media);
+            ordered_results.append(&mut media);
             if turn.role == Role::System && !self.rules.system_turns && !turn.blocks.is_empty() {
                 turn.role = Role::User;
                 self.changes.rewrote("system_message");
             }
-            for (role, mut blocks) in [(turn.role, turn.blocks), (Role::User, answers)] {
+            for (role, mut blocks) in [(turn.role, turn.blocks), (Role::User, ordered_results)] {
                 if as_text {
-                    blocks = blocks.into_iter().flat_map(|block| self.narrate(block)).collect();
+                    blocks = blocks.into_iter().flat_map(|block| self.to_text(block)).collect();
                 }
                 request.append(role, blocks);
             }
@@ -73,11 +73,11 @@ impl Fitter<'_> {
     /// Takes the results out of their turns. One that answers no call stays where it is, as text.
     fn pair<'a>(&mut self, turns: Vec<Turn<'a>>) -> Vec<Exchange<'a>> {
         let mut exchanges: Vec<Exchange<'a>> = Vec::with_capacity(turns.len());
-        let mut awaited = HashMap::new();
+        let mut pending = HashMap::new();
         for mut turn in turns {
             let mut results = Vec::new();
             for call in turn.calls() {
-                awaited.insert(call.id.clone(), (exchanges.len(), results.len()));
+                pending.insert(call.id.clone(), (exchanges.len(), results.len()));
                 results.push(None);
             }
             if turn.role == Role::User {
@@ -86,9 +86,9 @@ impl Fitter<'_> {
                         turn.blocks.push(block);
                         continue;
                     };
-                    match awaited.remove(&result.id) {
+                    match pending.remove(&result.id) {
                         Some((exchange, call)) => exchanges[exchange].1[call] = Some(block),
-                        None => turn.blocks.extend(self.narrate(block)),
+                        None => turn.blocks.extend(self.to_text(block)),
                     }
                 }
             }
@@ -97,7 +97,7 @@ impl Fitter<'_> {
         exchanges
     }
 
-    fn answer<'a>(&mut self, call: &Call<'a>, result: Option<Block<'a>>, media: &mut Vec<Block<'a>>) -> Block<'a> {
+    fn result_for<'a>(&mut self, call: &Call<'a>, result: Option<Block<'a>>, media: &mut Vec<Block<'a>>) -> Block<'a> {
         let note = |text| Part::Text(Text::plain(text));
         let mut block = result.unwrap_or_else(|| {
             self.changes.rewrote("missing_result");
@@ -127,7 +127,7 @@ impl Fitter<'_> {
     }
 
     /// A call or a result as ordinary content.
-    fn narrate<'a>(&mut self, block: Block<'a>) -> Vec<Block<'a>> {
+    fn to_text<'a>(&mut self, block: Block<'a>) -> Vec<Block<'a>> {
         let (heading, content) = match block.part {
             Part::Call(call) => (format!("[Called {} with {}]", call.name.to_plain(), call.arguments), Vec::new()),
             Part::Result(result) => (format!("[Result of the call {}]", result.id.to_plain()), result.content),

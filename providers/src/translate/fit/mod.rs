@@ -14,12 +14,12 @@ pub(crate) use self::{
     cache::place_cache_markers,
     calls::CallIds,
     parts::without_billing,
-    tools::{ClientTool, Names, demand_call},
+    tools::{ClientTool, ToolNames, forced_call_instruction},
 };
 use crate::{
     dialect::Target,
     error::Failure,
-    memory::{Issuer, Place},
+    memory::{CallPosition, Issuer},
     model::{Changes, Format, Part, Request, Role, Rules, Turn},
     wire::json::{Out, Text},
 };
@@ -37,15 +37,15 @@ pub(crate) struct Fitter<'t> {
 
 impl Fitter<'_> {
     /// Returns what is needed to read the reply: the client's names for its tools, and where its first call stands.
-    pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(Names, Place), Failure> {
-        let place = self.fit_reasoning(request);
+    pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(ToolNames, CallPosition), Failure> {
+        let position = self.fit_reasoning(request);
         self.fit_parts(request)?;
         let names = self.fit_tools(request)?;
         self.fit_schemas(request)?;
         self.fit_calls(request);
         self.fit_ends(request);
         self.fit_settings(request);
-        Ok((names, place))
+        Ok((names, position))
     }
 
     fn fit_ends(&mut self, request: &mut Request<'_>) {
@@ -70,7 +70,7 @@ impl Fitter<'_> {
 
     fn fit_settings(&mut self, request: &mut Request<'_>) {
         let Self { target, rules, changes, .. } = self;
-        request.max_tokens = target.refit_limit("max_tokens", request.max_tokens, changes).or(request.max_tokens);
+        request.max_tokens = target.adjusted_limit("max_tokens", request.max_tokens, changes).or(request.max_tokens);
         if matches!(request.format, Some(Format::Object)) && !rules.json_mode {
             request.format = None;
             request.system.push(Part::Text(Text::plain("Answer with one JSON object and nothing else.")).into());

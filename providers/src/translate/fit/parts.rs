@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::Fitter;
 use crate::{
-    dialect::Needs,
+    dialect::Capabilities,
     error::Failure,
     model::{Block, Media, MediaKind, Part, Request, Role, Source},
     wire::{file_type, json::Text},
@@ -28,7 +28,7 @@ impl Fitter<'_> {
             *text = Text::escaped(rest.to_owned());
             self.changes.dropped("billing_block");
         }
-        let mut needs = Needs { tools: !request.tools.is_empty(), ..Needs::default() };
+        let mut needs = Capabilities { tools: !request.tools.is_empty(), ..Capabilities::default() };
         self.fit_blocks(Role::System, &mut request.system, &mut needs)?;
         for turn in &mut request.turns {
             self.fit_blocks(turn.role, &mut turn.blocks, &mut needs)?;
@@ -36,7 +36,7 @@ impl Fitter<'_> {
         self.target.check(needs)
     }
 
-    fn fit_blocks(&mut self, role: Role, blocks: &mut Vec<Block<'_>>, needs: &mut Needs) -> Result<(), Failure> {
+    fn fit_blocks(&mut self, role: Role, blocks: &mut Vec<Block<'_>>, needs: &mut Capabilities) -> Result<(), Failure> {
         let mut kept = 0;
         for at in 0..blocks.len() {
             if !self.rules.cache_markers && blocks[at].cache.take().is_some() {
@@ -45,7 +45,7 @@ impl Fitter<'_> {
             if !self.rules.phases && blocks[at].phase.take().is_some() {
                 self.changes.dropped("phase");
             }
-            if self.admit_part(role, &mut blocks[at].part, needs)? {
+            if self.keep_part(role, &mut blocks[at].part, needs)? {
                 blocks.swap(kept, at);
                 kept += 1;
             } else if let (Some(cache), Some(before)) = (blocks[at].cache, blocks[..kept].last_mut()) {
@@ -56,7 +56,7 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    fn admit_part(&mut self, role: Role, part: &mut Part<'_>, needs: &mut Needs) -> Result<bool, Failure> {
+    fn keep_part(&mut self, role: Role, part: &mut Part<'_>, needs: &mut Capabilities) -> Result<bool, Failure> {
         if let Part::Media(media) = part
             && media.correct_type()
         {
@@ -73,7 +73,7 @@ impl Fitter<'_> {
                 Some(text) => {
                     self.changes.rewrote("text_document");
                     *part = Part::Text(text);
-                    return self.admit_part(role, part, needs);
+                    return self.keep_part(role, part, needs);
                 }
                 None => {
                     needs.images |= media.kind == MediaKind::Image;
@@ -85,7 +85,7 @@ impl Fitter<'_> {
             },
             Part::Result(result) => {
                 for mut inner in mem::take(&mut result.content) {
-                    if self.admit_part(role, &mut inner, needs)? {
+                    if self.keep_part(role, &mut inner, needs)? {
                         result.content.push(inner);
                     }
                 }

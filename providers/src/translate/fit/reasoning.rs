@@ -4,27 +4,28 @@ use std::mem;
 
 use super::Fitter;
 use crate::{
-    memory::Place,
+    memory::CallPosition,
     model::{Block, Part, Reasoning, Replay, Request, Role, Signature, Thinking, ThinkingDisplay, Turn},
     wire::ids::stable_hash,
 };
 
 impl Fitter<'_> {
-    pub(super) fn fit_reasoning(&mut self, request: &mut Request<'_>) -> Place {
-        let asked = request.turns.iter().find(|turn| turn.role == Role::User);
-        let opening = asked.and_then(|turn| turn.parts().filter_map(Part::text).next_back()).unwrap_or_default();
-        let mut place = Place { conversation: stable_hash(&[opening.as_escaped()]), calls_before: 0 };
+    pub(super) fn fit_reasoning(&mut self, request: &mut Request<'_>) -> CallPosition {
+        let first_user_turn = request.turns.iter().find(|turn| turn.role == Role::User);
+        let opening =
+            first_user_turn.and_then(|turn| turn.parts().filter_map(Part::text).next_back()).unwrap_or_default();
+        let mut position = CallPosition { conversation: stable_hash(&[opening.as_escaped()]), calls_before: 0 };
         for turn in request.turns.iter_mut().filter(|turn| turn.role == Role::Assistant) {
-            self.restore(turn, place);
-            place.calls_before += turn.calls().count() as u64;
+            self.restore(turn, position);
+            position.calls_before += turn.calls().count() as u64;
             // Reasoning that led to nothing is refused.
-            let last_deed = turn.blocks.iter().rposition(|block| !is_reasoning(block));
-            let end = if turn.calls().next().is_some() { usize::MAX } else { last_deed.unwrap_or(0) };
+            let last_output = turn.blocks.iter().rposition(|block| !is_reasoning(block));
+            let end = if turn.calls().next().is_some() { usize::MAX } else { last_output.unwrap_or(0) };
             let mut positions = 0..;
             turn.blocks.retain_mut(|block| {
-                let led_somewhere = positions.next().is_some_and(|position| position < end);
+                let precedes_output = positions.next().is_some_and(|position| position < end);
                 let Part::Reasoning(reasoning) = &mut block.part else { return true };
-                let is_kept = led_somewhere && self.admit(reasoning);
+                let is_kept = precedes_output && self.keep_reasoning(reasoning);
                 if !is_kept {
                     self.changes.dropped("reasoning");
                 }
@@ -39,18 +40,18 @@ impl Fitter<'_> {
         {
             self.changes.dropped("thinking");
         }
-        place
+        position
     }
 
     /// Puts back what the client left out, in place of any bare text that it kept.
-    fn restore(&self, turn: &mut Turn<'_>, mut place: Place) {
+    fn restore(&self, turn: &mut Turn<'_>, mut position: CallPosition) {
         let has_envelope = turn.parts().any(|part| matches!(part, Part::Reasoning(Reasoning { issuer: Some(_), .. })));
         if has_envelope || self.rules.replay == Replay::Nothing {
             return;
         }
         let recalled = turn.calls().map(|call| {
-            let kept = self.issuer.recall(call.id.as_escaped(), place);
-            place.calls_before += 1;
+            let kept = self.issuer.saved_reasoning(call.id.as_escaped(), position);
+            position.calls_before += 1;
             kept
         });
         let recalled: Vec<_> = recalled.collect();
@@ -61,7 +62,7 @@ impl Fitter<'_> {
         for block in mem::take(&mut turn.blocks).into_iter().filter(|block| !is_reasoning(block)) {
             let kept = if matches!(block.part, Part::Call(_)) { recalled.next().flatten() } else { None };
             for kept in kept.as_deref().unwrap_or_default() {
-                let blocks = if kept.leads { &mut turn.blocks } else { &mut rest };
+                let blocks = if kept.starts_turn { &mut turn.blocks } else { &mut rest };
                 blocks.push(Part::Reasoning(kept.reasoning.clone()).into());
             }
             rest.push(block);
@@ -73,11 +74,11 @@ impl Fitter<'_> {
         let value = reasoning.signature.value.as_escaped();
         match reasoning.issuer {
             Some(issuer) => issuer == self.issuer.id,
-            None => self.same_dialect && !value.is_empty() && !self.issuer.disowns(value),
+            None => self.same_dialect && !value.is_empty() && !self.issuer.is_foreign(value),
         }
     }
 
-    fn admit(&mut self, reasoning: &mut Reasoning<'_>) -> bool {
+    fn keep_reasoning(&mut self, reasoning: &mut Reasoning<'_>) -> bool {
         let is_signed = !reasoning.signature.value.is_empty();
         let is_own = self.owns(reasoning) && !(is_signed && self.target.cautious);
         match self.rules.replay {

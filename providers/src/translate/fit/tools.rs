@@ -24,9 +24,9 @@ pub(crate) struct ClientTool {
 
 /// The tools that the provider knows otherwise than the client does, by the provider's name.
 #[derive(Default)]
-pub(crate) struct Names(HashMap<String, ClientTool>);
+pub(crate) struct ToolNames(HashMap<String, ClientTool>);
 
-impl Names {
+impl ToolNames {
     pub(crate) fn restore(&self, name: Text<'_>) -> ClientTool {
         let known = self.0.get(name.as_escaped()).cloned();
         known.unwrap_or_else(|| ClientTool { name: name.into_owned(), ..ClientTool::default() })
@@ -34,8 +34,8 @@ impl Names {
 }
 
 impl Fitter<'_> {
-    pub(super) fn fit_tools(&mut self, request: &mut Request<'_>) -> Result<Names, Failure> {
-        let (mut names, mut taken, mut flat_names) = (Names::default(), HashSet::new(), HashMap::new());
+    pub(super) fn fit_tools(&mut self, request: &mut Request<'_>) -> Result<ToolNames, Failure> {
+        let (mut names, mut taken, mut flat_names) = (ToolNames::default(), HashSet::new(), HashMap::new());
         request.tools.retain_mut(|tool| {
             let key = (mem::take(&mut tool.namespace), tool.name.clone());
             if flat_names.contains_key(&key) {
@@ -76,11 +76,11 @@ impl Fitter<'_> {
             let chosen = candidates.min_by_key(|((namespace, _), _)| namespace.as_escaped());
             *name = chosen.map_or(name.clone(), |(_, flat)| flat.clone());
         }
-        self.fit_offer(request)?;
+        self.fit_tool_choice(request)?;
         Ok(names)
     }
 
-    fn fit_offer(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {
+    fn fit_tool_choice(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {
         request.hosted_tools.retain(|tool| {
             let is_native = tool.dialect == self.target.dialect.name();
             if !is_native {
@@ -104,7 +104,7 @@ impl Fitter<'_> {
         }
         if request.forces_a_call() && self.target.family().no_forced_tools {
             let name = if let Some(ToolChoice::Named(name)) = &request.tool_choice { name.some() } else { None };
-            request.system.push(Part::Text(demand_call(name)).into());
+            request.system.push(Part::Text(forced_call_instruction(name)).into());
             request.tool_choice = Some(ToolChoice::Auto);
             self.changes.rewrote("tool_choice");
         }
@@ -117,7 +117,7 @@ impl Fitter<'_> {
 }
 
 /// An instruction that stands in for `tool_choice`, for a model that can't be forced to a call.
-pub(crate) fn demand_call(name: Option<Text<'_>>) -> Text<'static> {
+pub(crate) fn forced_call_instruction(name: Option<Text<'_>>) -> Text<'static> {
     Text::plain(match name {
         Some(name) => format!("You must respond by calling the tool `{}`, and not with text.", name.to_plain()),
         None => "You must respond by calling one of the tools, and not with text.".to_owned(),
@@ -127,7 +127,7 @@ pub(crate) fn demand_call(name: Option<Text<'_>>) -> Text<'static> {
 fn flatten<'a>(namespace: &Text<'a>, name: &Text<'a>) -> Text<'a> {
     let flat = if namespace.is_empty() { name.clone() } else { Text::escaped(joined(namespace, name)) };
     let word = flat.as_escaped();
-    let is_plain = ids::is_simple(word, MAX_NAME_BYTES) && word.starts_with(may_lead);
+    let is_plain = ids::is_simple(word, MAX_NAME_BYTES) && word.starts_with(is_valid_start);
     if is_plain { flat } else { hashed(namespace, name) }
 }
 
@@ -137,7 +137,7 @@ fn hashed(namespace: &Text<'_>, name: &Text<'_>) -> Text<'static> {
     let safe = |mark: char| if mark.is_ascii_alphanumeric() || mark == '-' { mark } else { '_' };
     let word: String = joined(namespace, name).chars().map(safe).collect();
     let end = &word[word.len().saturating_sub(MAX_NAME_BYTES - digest.len() - 1)..];
-    Text::escaped(format!("{}_{digest}", end.trim_start_matches(|mark| !may_lead(mark))))
+    Text::escaped(format!("{}_{digest}", end.trim_start_matches(|mark| !is_valid_start(mark))))
 }
 
 fn joined(namespace: &Text<'_>, name: &Text<'_>) -> String {
@@ -146,6 +146,6 @@ fn joined(namespace: &Text<'_>, name: &Text<'_>) -> String {
     [namespace, link, name.as_escaped()].concat()
 }
 
-fn may_lead(mark: char) -> bool {
+fn is_valid_start(mark: char) -> bool {
     mark.is_ascii_alphabetic() || mark == '_'
 }

@@ -2,10 +2,10 @@
 
 use std::mem;
 
-use super::{Block, Cited, Kind, Reply, State};
+use super::{Block, Kind, PlacedCitation, Reply, State};
 use crate::{
     error::Failure,
-    memory::{Issuer, Kept},
+    memory::{Issuer, SavedReasoning},
     model::{Citation, Reasoning, Signature, Span, Stop, ToolKind},
     stream::framing::invalid_arguments,
     wire::{
@@ -21,7 +21,7 @@ const MAX_CITATIONS: usize = 256;
 impl Reply {
     pub(super) fn add_text(&mut self, kind: Kind, text: &Text<'_>) -> Result<(), Failure> {
         let continues =
-            |last: &Block| last.state == State::Growing && mem::discriminant(&last.kind) == mem::discriminant(&kind);
+            |last: &Block| last.state == State::Open && mem::discriminant(&last.kind) == mem::discriminant(&kind);
         if !self.blocks.last().is_some_and(continues) {
             self.begin(kind)?;
         }
@@ -50,7 +50,7 @@ impl Reply {
             }
         };
         let (url, title) = (citation.url.into_owned(), citation.title.into_owned());
-        block.citations.push(Cited { url, title, range: start.min(end)..end });
+        block.citations.push(PlacedCitation { url, title, range: start.min(end)..end });
         true
     }
 
@@ -63,7 +63,7 @@ impl Reply {
 
     pub(super) fn add_signature(&mut self, signature: Signature<'_>) -> Result<(), Failure> {
         match self.blocks.last_mut() {
-            Some(Block { kind: Kind::Reasoning(slot), state: State::Growing, .. }) if !signature.redacted => {
+            Some(Block { kind: Kind::Reasoning(slot), state: State::Open, .. }) if !signature.redacted => {
                 *slot = signature.into_owned();
             }
             _ if signature.value.is_empty() => return Ok(()),
@@ -87,7 +87,7 @@ impl Reply {
 
     pub(super) fn add_arguments(&mut self, call: u64, text: &Text<'_>) -> Result<(), Failure> {
         let is_its_call = |block: &&mut Block| matches!(block.kind, Kind::Call { index, .. } if index == call);
-        match self.blocks.iter_mut().rfind(is_its_call).filter(|block| block.state == State::Growing) {
+        match self.blocks.iter_mut().rfind(is_its_call).filter(|block| block.state == State::Open) {
             Some(block) => block.text.push(text),
             None if text.is_blank() => {}
             None => return Err(Failure::transient("the provider sent arguments that belong to no open tool call")),
@@ -107,7 +107,7 @@ impl Reply {
             return Err(invalid_arguments());
         }
         let count = self.blocks.len();
-        for (index, block) in self.blocks.iter_mut().enumerate().filter(|(_, block)| block.state == State::Growing) {
+        for (index, block) in self.blocks.iter_mut().enumerate().filter(|(_, block)| block.state == State::Open) {
             // Blank arguments that a limit cut off must not pass for empty ones.
             let is_whole = !was_cut || block.has_whole_arguments() || (index + 1 < count && block.text.is_blank());
             block.end(if is_whole { State::Whole } else { State::Cut });
@@ -117,8 +117,8 @@ impl Reply {
     }
 
     /// Keeps the reasoning before each call under that call's id.
-    pub(super) fn remember(&self, issuer: &Issuer) {
-        let mut place = self.context.place;
+    pub(super) fn save_reasoning(&self, issuer: &Issuer) {
+        let mut position = self.context.position;
         let mut start = 0;
         let leading = self.blocks.iter().take_while(|block| matches!(block.kind, Kind::Reasoning(_))).count();
         for (end, block) in self.blocks.iter().enumerate() {
@@ -126,13 +126,13 @@ impl Reply {
             let kept = (mem::replace(&mut start, end)..end).filter_map(|index| {
                 let Block { kind: Kind::Reasoning(signature), text, .. } = &self.blocks[index] else { return None };
                 let reasoning = Reasoning { text: text.clone(), signature: signature.clone(), issuer: Some(issuer.id) };
-                Some(Kept { reasoning, leads: index < leading })
+                Some(SavedReasoning { reasoning, starts_turn: index < leading })
             });
             let kept: Vec<_> = kept.collect();
             if !kept.is_empty() {
-                issuer.keep(id.as_escaped(), place, kept);
+                issuer.save_reasoning(id.as_escaped(), position, kept);
             }
-            place.calls_before += 1;
+            position.calls_before += 1;
         }
     }
 
@@ -148,7 +148,7 @@ impl Reply {
         self.blocks.push(Block {
             kind,
             text: Text::default(),
-            state: State::Growing,
+            state: State::Open,
             phase: self.phase.clone(),
             citations: Vec::new(),
         });

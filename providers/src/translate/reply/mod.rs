@@ -6,10 +6,10 @@ mod relay;
 use std::ops::Range;
 
 pub(crate) use self::relay::Translated;
-use super::fit::{ClientTool, Names};
+use super::fit::{ClientTool, ToolNames};
 use crate::{
     error::{ApiError, Failure},
-    memory::{Place, envelope},
+    memory::{CallPosition, envelope},
     model::{Signature, Stop, Usage},
     wire::json::{Out, Text, object},
 };
@@ -18,8 +18,8 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Context {
     pub model: Text<'static>,
-    pub names: Names,
-    pub place: Place,
+    pub names: ToolNames,
+    pub position: CallPosition,
     /// A chat client asked for usage in its stream.
     pub wants_usage: bool,
     pub estimated_input: u64,
@@ -45,18 +45,18 @@ pub(crate) struct Block {
     pub text: Text<'static>,
     pub state: State,
     pub phase: Text<'static>,
-    pub citations: Vec<Cited>,
+    pub citations: Vec<PlacedCitation>,
 }
 
 /// A source of some of a block's text.
-pub(crate) struct Cited {
+pub(crate) struct PlacedCitation {
     pub url: Text<'static>,
     pub title: Text<'static>,
     /// In characters.
     pub range: Range<usize>,
 }
 
-impl Cited {
+impl PlacedCitation {
     /// Its fields in both OpenAI dialects, where `offset` characters come before its block.
     pub(crate) fn fields(&self, offset: usize) -> Out<'_> {
         let (start, end) = (offset + self.range.start, offset + self.range.end);
@@ -79,7 +79,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
-    Growing,
+    Open,
     Whole,
     /// A limit or a filter stopped it.
     Cut,

@@ -26,7 +26,7 @@ struct Output {
     /// How many blocks the client has in full. Those after the next wait their turn.
     closed: usize,
     /// How much of the next block's text the client has, if that block is open.
-    shown: Option<usize>,
+    sent_bytes: Option<usize>,
 }
 
 impl Translated {
@@ -49,7 +49,7 @@ impl Translated {
             phase: Text::default(),
         };
         let progress = Progress::default();
-        let output = Output { reply, writer, issuer, streams, progress, bytes_kept: 0, closed: 0, shown: None };
+        let output = Output { reply, writer, issuer, streams, progress, bytes_kept: 0, closed: 0, sent_bytes: None };
         Self { decoder, output }
     }
 }
@@ -121,8 +121,8 @@ impl Output {
             }
             Event::Stop(stop) => {
                 self.reply.stop(stop)?;
-                self.reply.remember(&self.issuer);
-                self.show(out);
+                self.reply.save_reasoning(&self.issuer);
+                self.flush(out);
             }
         }
         Ok(())
@@ -143,35 +143,35 @@ impl Output {
         check_size(self.bytes_kept)?;
         change(&mut self.reply)?;
         if !self.reply.blocks.is_empty() {
-            self.show(out);
+            self.flush(out);
         }
         Ok(())
     }
 
     /// Writes what the client doesn't have yet, as far as the first block that may still grow.
-    fn show(&mut self, out: &mut Vec<u8>) {
+    fn flush(&mut self, out: &mut Vec<u8>) {
         if self.streams && !self.progress.committed {
             self.writer.start(&self.reply, out);
         }
         self.progress.saw_content();
         while let Some(block) = self.reply.blocks.get(self.closed).filter(|_| self.streams) {
-            let is_growing = block.state == State::Growing;
+            let is_growing = block.state == State::Open;
             if is_growing && !block.streams() {
                 return;
             }
             let text = block.text.as_escaped();
-            let shown = self.shown.replace(text.len()).unwrap_or_else(|| {
+            let sent_bytes = self.sent_bytes.replace(text.len()).unwrap_or_else(|| {
                 self.writer.open(&self.reply, self.closed, out);
                 0
             });
-            if shown < text.len() {
-                self.writer.delta(&Text::escaped(&text[shown..]), out);
+            if sent_bytes < text.len() {
+                self.writer.delta(&Text::escaped(&text[sent_bytes..]), out);
             }
             if is_growing {
                 return;
             }
             self.writer.close(&self.reply, self.closed, out);
-            (self.closed, self.shown) = (self.closed + 1, None);
+            (self.closed, self.sent_bytes) = (self.closed + 1, None);
         }
     }
 

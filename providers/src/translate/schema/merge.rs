@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{Object, Unfit, describe};
+use super::{Object, SchemaError, describe};
 
 const MAX_DEPTH: usize = 32;
 
@@ -11,27 +11,27 @@ const MAX_DEPTH: usize = 32;
 pub(super) struct Source<'a> {
     pub root: &'a Value,
     /// In bytes. References can describe a schema that is exponentially larger than its text.
-    allowance: usize,
+    budget: usize,
 }
 
 impl<'a> Source<'a> {
     pub(super) fn new(root: &'a Value, bytes: usize) -> Self {
-        Self { root, allowance: bytes * 8 + 4096 }
+        Self { root, budget: bytes * 8 + 4096 }
     }
 
     /// A copy of what a `$ref` points to.
-    pub(super) fn follow(&mut self, reference: &str) -> Result<Value, Unfit> {
+    pub(super) fn follow(&mut self, reference: &str) -> Result<Value, SchemaError> {
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
-        let target = target.ok_or(Unfit::BrokenReference)?;
-        self.allowance = self.allowance.checked_sub(target.to_string().len()).ok_or(Unfit::TooComplex)?;
+        let target = target.ok_or(SchemaError::BrokenReference)?;
+        self.budget = self.budget.checked_sub(target.to_string().len()).ok_or(SchemaError::TooComplex)?;
         Ok(target.clone())
     }
 
     /// The whole schema as one object with properties. It admits all that the original does.
-    pub(super) fn as_object(&mut self) -> Result<Object, Unfit> {
-        let mut root = self.flatten(self.root.as_object().cloned().ok_or(Unfit::NotAnObject)?, 0)?;
+    pub(super) fn as_object(&mut self) -> Result<Object, SchemaError> {
+        let mut root = self.flatten(self.root.as_object().cloned().ok_or(SchemaError::NotAnObject)?, 0)?;
         if !may_be_object(&root) {
-            return Err(Unfit::NotAnObject);
+            return Err(SchemaError::NotAnObject);
         }
         for key in ["not", "enum", "const"] {
             if let Some(value) = root.shift_remove(key) {
@@ -50,16 +50,19 @@ impl<'a> Source<'a> {
         while let Some(reference) = moved.get_index(next) {
             let mut target = self.follow(reference)?;
             repoint(&mut target, &mut moved);
-            root.as_object_mut().and_then(definitions).ok_or(Unfit::BrokenReference)?.insert(moved_name(next), target);
+            root.as_object_mut()
+                .and_then(definitions)
+                .ok_or(SchemaError::BrokenReference)?
+                .insert(moved_name(next), target);
             next += 1;
         }
         Ok(object(root))
     }
 
     /// Merges `$ref` and `allOf` into the node.
-    pub(super) fn intersect(&mut self, mut node: Object, depth: usize) -> Result<Object, Unfit> {
+    pub(super) fn intersect(&mut self, mut node: Object, depth: usize) -> Result<Object, SchemaError> {
         if depth > MAX_DEPTH {
-            return Err(Unfit::TooComplex);
+            return Err(SchemaError::TooComplex);
         }
         let mut parts = list(node.shift_remove("allOf"));
         if let Some(Value::String(reference)) = node.shift_remove("$ref") {
@@ -82,7 +85,7 @@ impl<'a> Source<'a> {
     }
 
     /// Merges a union as well: the node gets every branch's properties, and requires those that all branches require.
-    pub(super) fn flatten(&mut self, node: Object, depth: usize) -> Result<Object, Unfit> {
+    pub(super) fn flatten(&mut self, node: Object, depth: usize) -> Result<Object, SchemaError> {
         let mut node = self.intersect(node, depth)?;
         let branches = [list(node.shift_remove("anyOf")), list(node.shift_remove("oneOf"))].concat();
         if branches.is_empty() {
@@ -94,7 +97,7 @@ impl<'a> Source<'a> {
             let mut branch = self.flatten(object(branch), depth + 1)?;
             match branch.get("type") {
                 Some(kind) if kind == "null" => continue,
-                _ if !may_be_object(&branch) => return Err(Unfit::NotAnObject),
+                _ if !may_be_object(&branch) => return Err(SchemaError::NotAnObject),
                 _ => {}
             }
             let required = names(branch.get("required"));

@@ -33,7 +33,7 @@ const FORMATS: [&str; 9] = ["date-time", "time", "date", "duration", "email", "h
 
 /// Why a schema can't be fitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Unfit {
+pub(crate) enum SchemaError {
     #[error("it is recursive")]
     Recursive,
     #[error("it has an object with arbitrary keys; list the keys, or use an array of key and value pairs")]
@@ -74,7 +74,7 @@ pub(crate) fn for_tool(schema: Json<'_>) -> Option<Value> {
 }
 
 /// The schema within a subset, or `None` if it is within it already. `schema` is JSON text.
-pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, Unfit> {
+pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, SchemaError> {
     match fit_output(schema, subset) {
         // Many servers of this kind take any schema.
         Err(_) if subset == (SchemaSubset::StrictOrAny { object_root: false }) => Ok(None),
@@ -82,8 +82,8 @@ pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Va
     }
 }
 
-fn fit_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, Unfit> {
-    let original: Value = serde_json::from_str(schema).map_err(|_| Unfit::TooComplex)?;
+fn fit_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, SchemaError> {
+    let original: Value = serde_json::from_str(schema).map_err(|_| SchemaError::TooComplex)?;
     let mut source = Source::new(&original, schema.len());
     let fitted = match subset {
         SchemaSubset::StrictOrAny { .. } => {
@@ -98,12 +98,12 @@ fn fit_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, Unfit
 
 /// Whether a schema asks for no more than JSON mode does. `schema` is JSON text.
 pub(crate) fn is_any_object(schema: &str) -> bool {
-    let says_nothing = |(key, value): (Json<'_>, Json<'_>)| match key.tag() {
+    let is_unconstraining = |(key, value): (Json<'_>, Json<'_>)| match key.tag() {
         "type" => value.is("object"),
         "additionalProperties" => value.is_empty() || value.bool() == Some(true),
         key => matches!(key, "title" | "$schema"),
     };
-    Index::default().read(schema).is_ok_and(|root| root.fields().all(says_nothing))
+    Index::default().read(schema).is_ok_and(|root| root.fields().all(is_unconstraining))
 }
 
 /// Whether a schema has something that the [closed](SchemaSubset::Closed) subset is documented to refuse.
@@ -161,7 +161,7 @@ fn modernize(node: &mut Object) {
     if node.get("type").is_some_and(|kind| kind == "array") && !node.get("items").is_some_and(Value::is_object) {
         node.insert("items".into(), json!({}));
     }
-    respell_nullable(node);
+    convert_nullable(node);
     if let Some(pattern) = node.get("pattern").and_then(Value::as_str).filter(|pattern| has_unicode_class(pattern)) {
         describe(node, &format!("It must match this pattern: {pattern}"));
         node.shift_remove("pattern");
@@ -190,7 +190,7 @@ fn has_unicode_class(pattern: &str) -> bool {
 }
 
 /// `nullable` is OpenAPI's word, and JSON Schema lists `null` as a type.
-fn respell_nullable(node: &mut Object) {
+fn convert_nullable(node: &mut Object) {
     if node.shift_remove("nullable") == Some(true.into()) {
         if let Some(kind @ Value::String(_)) = node.get_mut("type") {
             *kind = json!([kind.take(), "null"]);

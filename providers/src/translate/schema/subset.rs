@@ -4,9 +4,8 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{
-    FORMATS, Object, Unfit, describe,
+    FORMATS, Object, SchemaError, convert_nullable, describe,
     merge::{Source, list, names, object},
-    respell_nullable,
 };
 
 const MAX_DEPTH: usize = 64;
@@ -22,7 +21,7 @@ struct Rewriter<'a> {
     uses: IndexSet<usize>,
 }
 
-pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, Unfit> {
+pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, SchemaError> {
     let mut rewriter = Rewriter { source, is_closed, references: IndexMap::new(), uses: IndexSet::new() };
     let root = rewriter.source.intersect(object(rewriter.source.root.clone()), 0)?;
     let mut root = rewriter.node(root.into(), true, 0)?;
@@ -34,7 +33,7 @@ pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, Unf
         uses.push(std::mem::take(&mut rewriter.uses));
     }
     if has_cycle(&uses) {
-        return Err(Unfit::Recursive);
+        return Err(SchemaError::Recursive);
     }
     if !definitions.is_empty() {
         root.insert("$defs".into(), definitions.into());
@@ -44,12 +43,12 @@ pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, Unf
 
 impl Rewriter<'_> {
     /// `is_required` says that every property on the way here is required.
-    fn node(&mut self, schema: Value, is_required: bool, depth: usize) -> Result<Object, Unfit> {
+    fn node(&mut self, schema: Value, is_required: bool, depth: usize) -> Result<Object, SchemaError> {
         if depth > MAX_DEPTH {
-            return Err(Unfit::TooComplex);
+            return Err(SchemaError::TooComplex);
         }
         let mut old = object(schema);
-        respell_nullable(&mut old);
+        convert_nullable(&mut old);
         if old.contains_key("allOf") {
             old = self.source.intersect(old, 0)?;
         }
@@ -82,7 +81,7 @@ impl Rewriter<'_> {
         Ok(new)
     }
 
-    fn nodes(&mut self, schemas: Vec<Value>, is_required: bool, depth: usize) -> Result<Vec<Value>, Unfit> {
+    fn nodes(&mut self, schemas: Vec<Value>, is_required: bool, depth: usize) -> Result<Vec<Value>, SchemaError> {
         schemas.into_iter().map(|schema| self.node(schema, is_required, depth + 1).map(Value::Object)).collect()
     }
 
@@ -102,7 +101,13 @@ impl Rewriter<'_> {
     }
 
     /// Moves what a node that is no union says of its value.
-    fn typed(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<(), Unfit> {
+    fn typed(
+        &mut self,
+        old: &mut Object,
+        new: &mut Object,
+        is_required: bool,
+        depth: usize,
+    ) -> Result<(), SchemaError> {
         if !self.is_closed
             && let Some(value) = old.shift_remove("const")
         {
@@ -122,7 +127,7 @@ impl Rewriter<'_> {
         }
         move_keys(old, new, &["type"]);
         if new.is_empty() && self.is_closed {
-            return Err(Unfit::Untyped);
+            return Err(SchemaError::Untyped);
         }
         let kinds = new.get("type").cloned().unwrap_or_default();
         let has_type = |kind: &str| kinds == kind || names(Some(&kinds)).contains(kind);
@@ -143,7 +148,13 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn properties(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<(), Unfit> {
+    fn properties(
+        &mut self,
+        old: &mut Object,
+        new: &mut Object,
+        is_required: bool,
+        depth: usize,
+    ) -> Result<(), SchemaError> {
         let required = names(old.get("required"));
         let mut has_properties = false;
         if let Some(properties) = old.shift_remove("properties") {
@@ -163,7 +174,7 @@ impl Rewriter<'_> {
                 && !has_properties
                 && (depth > 0 || others.is_some() || !new.contains_key("properties")) =>
             {
-                return Err(Unfit::FreeFormObject);
+                return Err(SchemaError::FreeFormObject);
             }
             _ if self.is_closed => Some(false.into()),
             Some(schema @ Value::Object(_)) => Some(self.node(schema, false, depth + 1)?.into()),
@@ -173,7 +184,13 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn items(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<(), Unfit> {
+    fn items(
+        &mut self,
+        old: &mut Object,
+        new: &mut Object,
+        is_required: bool,
+        depth: usize,
+    ) -> Result<(), SchemaError> {
         let (tuple, rest) = match old.shift_remove("items") {
             Some(Value::Array(tuple)) => (tuple, old.shift_remove("additionalItems")),
             rest => (list(old.shift_remove("prefixItems")), rest),
@@ -185,7 +202,7 @@ impl Rewriter<'_> {
                 new.insert("prefixItems".into(), tuple.into());
             }
             if rest.is_none() && self.is_closed {
-                return Err(Unfit::Untyped);
+                return Err(SchemaError::Untyped);
             }
             new.extend(rest.map(|rest| ("items".to_owned(), rest.into())));
             return Ok(());

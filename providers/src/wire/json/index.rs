@@ -50,9 +50,9 @@ impl Index {
         self.nodes.reserve(48);
         match (Scanner { text: text.as_bytes(), at: 0, nodes: &mut self.nodes }).document() {
             Ok(()) => Ok(self.root(text)),
-            Err(Fault::TooDeep) => Err(Unreadable::TooDeep),
-            Err(Fault::TooLarge) => Err(Unreadable::TooLarge),
-            Err(Fault::Syntax) => Err(explain(text).into()),
+            Err(ScanError::TooDeep) => Err(Unreadable::TooDeep),
+            Err(ScanError::TooLarge) => Err(Unreadable::TooLarge),
+            Err(ScanError::Syntax) => Err(explain(text).into()),
         }
     }
 
@@ -87,7 +87,7 @@ fn explain(text: &str) -> serde_json::Error {
     serde_json::from_str::<IgnoredAny>(text).err().unwrap_or_else(|| Error::custom("it is malformed"))
 }
 
-enum Fault {
+enum ScanError {
     Syntax,
     TooDeep,
     TooLarge,
@@ -101,13 +101,13 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn document(mut self) -> Result<(), Fault> {
+    fn document(mut self) -> Result<(), ScanError> {
         self.value(0)?;
-        if self.peek().is_none() { Ok(()) } else { Err(Fault::Syntax) }
+        if self.peek().is_none() { Ok(()) } else { Err(ScanError::Syntax) }
     }
 
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, depth: usize) -> Result<(), ScanError> {
         match self.peek() {
             Some(b'{') => self.container(b'}', depth + 1),
             Some(b'[') => self.container(b']', depth + 1),
@@ -115,9 +115,9 @@ impl Scanner<'_> {
         }
     }
 
-    fn container(&mut self, closer: u8, depth: usize) -> Result<(), Fault> {
+    fn container(&mut self, closer: u8, depth: usize) -> Result<(), ScanError> {
         if depth > MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(ScanError::TooDeep);
         }
         let node = self.nodes.len();
         self.push(self.at + 1, false)?;
@@ -127,7 +127,7 @@ impl Scanner<'_> {
             }
             if closer == b'}' {
                 if self.peek() != Some(b'"') {
-                    return Err(Fault::Syntax);
+                    return Err(ScanError::Syntax);
                 }
                 self.scalar()?;
                 self.require(b':')?;
@@ -139,16 +139,16 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn scalar(&mut self) -> Result<(), Fault> {
-        let (end, has_escapes) = token::scalar(self.text, self.at).ok_or(Fault::Syntax)?;
+    fn scalar(&mut self) -> Result<(), ScanError> {
+        let (end, has_escapes) = token::scalar(self.text, self.at).ok_or(ScanError::Syntax)?;
         self.push(end, has_escapes)
     }
 
     /// Records a node from here to `end`, and goes on from there.
     #[inline(always)]
-    fn push(&mut self, end: usize, has_escapes: bool) -> Result<(), Fault> {
+    fn push(&mut self, end: usize, has_escapes: bool) -> Result<(), ScanError> {
         if self.nodes.len() == MAX_VALUES {
-            return Err(Fault::TooLarge);
+            return Err(ScanError::TooLarge);
         }
         let lead = self.text[self.at];
         self.nodes.push(Node { start: self.at as u32, end: end as u32, count: 1, lead, has_escapes });
@@ -156,8 +156,8 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn require(&mut self, mark: u8) -> Result<(), Fault> {
-        if self.skip(mark) { Ok(()) } else { Err(Fault::Syntax) }
+    fn require(&mut self, mark: u8) -> Result<(), ScanError> {
+        if self.skip(mark) { Ok(()) } else { Err(ScanError::Syntax) }
     }
 
     fn skip(&mut self, mark: u8) -> bool {

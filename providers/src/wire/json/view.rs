@@ -23,7 +23,7 @@ impl<'a> Json<'a> {
         let mut rest = self.contents(b'{');
         while let [name, value, ..] = rest {
             let (nodes, after) = rest[1..].split_at(value.count as usize);
-            if name.spells(key, self.source) {
+            if name.equals(key, self.source) {
                 return Self { nodes, ..self };
             }
             rest = after;
@@ -105,7 +105,7 @@ impl<'a> Json<'a> {
     /// Whether the value is this string.
     #[inline(always)]
     pub fn is(self, word: &str) -> bool {
-        self.nodes.first().is_some_and(|node| node.lead == b'"' && node.spells(word, self.source))
+        self.nodes.first().is_some_and(|node| node.lead == b'"' && node.equals(word, self.source))
     }
 
     /// A string with its escapes left in, or `""`. For matching against keywords.
@@ -163,16 +163,16 @@ impl Node {
     }
 
     #[inline(always)]
-    fn spells(&self, word: &str, source: &str) -> bool {
+    fn equals(&self, word: &str, source: &str) -> bool {
         if self.has_escapes {
-            return self.spells_with_escapes(word, source);
+            return self.equals_with_escapes(word, source);
         }
         (self.end - self.start) as usize == word.len() + 2
             && source.as_bytes().get(self.inside()) == Some(word.as_bytes())
     }
 
     #[cold]
-    fn spells_with_escapes(&self, word: &str, source: &str) -> bool {
+    fn equals_with_escapes(&self, word: &str, source: &str) -> bool {
         source.get(self.inside()).is_some_and(|text| Text::escaped(text).into_plain() == word)
     }
 }
