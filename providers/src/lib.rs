@@ -22,9 +22,14 @@ pub use catalog::{
     AutoPick, CatalogError, CliLogin, MaxTokensField, ModelRules, ProviderKind, ProviderSpec, Quirks, ReasoningControl,
     ReasoningHistory, ThinkingOff, ToolIds, builtin, catalog_date,
 };
-pub use client_api::{Api, history::segments::Passage};
+pub use client_api::{
+    Api, Operation,
+    chat::rounds::{ChatDelta, ChatStreamWriter, chat_usage},
+    history::segments::Passage,
+};
 pub use dialect::{
-    Dialect, Encoded, ListedModel, Target, chat::ChatCompletions, messages::Messages, responses::Responses,
+    Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages,
+    responses::Responses,
 };
 pub use error::{ApiError, Blame, Failure, FailureKind, Refusal, RefusalCause};
 pub use memory::{Memory, OnStored, StoredKind};

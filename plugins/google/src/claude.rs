@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
 use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, Messages, Prepared, Target,
+    Changes, Dialect, Encoded, Failure, Messages, RequestParts, Target,
     json::{Index, Out},
     model::{Decoder, Request, Rules},
 };
@@ -53,20 +53,20 @@ impl Dialect for VertexClaude {
         Messages.decoder(headers)
     }
 
-    fn address(&self, prepared: &mut Prepared, target: &Target<'_>) -> Result<(), Failure> {
+    fn address(&self, request: RequestParts<'_>, target: &Target<'_>) -> Result<(), Failure> {
         let mut index = Index::default();
-        let body = str::from_utf8(&prepared.body).ok().and_then(|body| index.read(body).ok());
+        let body = str::from_utf8(request.body).ok().and_then(|body| index.read(body).ok());
         let body = body.ok_or_else(|| Failure::unsupported("the request is too deeply nested for Vertex AI"))?;
         let model = target.model.strip_prefix("anthropic/").unwrap_or(target.model);
         let (resource, method, in_body) = match body.get("stream").bool() {
-            _ if prepared.path.ends_with("/count_tokens") => ("count-tokens", "rawPredict", Some(model)),
+            _ if request.path.ends_with("/count_tokens") => ("count-tokens", "rawPredict", Some(model)),
             Some(true) => (model, "streamRawPredict", None),
             _ => (model, "rawPredict", None),
         };
         // The caller names the model, so the name must not be able to lead to another method.
-        prepared.path = format!("/publishers/anthropic/models/{}:{method}", utf8_percent_encode(resource, ESCAPED));
-        prepared.body = Out::fields_of(body).with("model", in_body).with("anthropic_version", VERSION).to_vec().into();
-        prepared.headers.remove("anthropic-version");
+        *request.path = format!("/publishers/anthropic/models/{}:{method}", utf8_percent_encode(resource, ESCAPED));
+        *request.body = Out::fields_of(body).with("model", in_body).with("anthropic_version", VERSION).to_vec().into();
+        request.headers.remove("anthropic-version");
         Ok(())
     }
 }

@@ -1,21 +1,19 @@
 //! A request for a provider of the client's own dialect: the client's bytes, with what must differ spliced in.
 
-use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
+use http::HeaderMap;
 
-use crate::{
-    catalog::ModelRules,
-    classify::OptionalParts,
-    dialect::Target,
-    memory::Issuer,
-    model::{Changes, SchemaSubset},
-    prepare::{Prepared, Reader, extra_body, reader::ReplyKind},
-    request::Inbound,
-    translate::schema,
-    wire::json::{Edits, Json, Out},
-};
+use crate::catalog::ModelRules;
+use crate::classify::OptionalParts;
+use crate::dialect::Target;
+use crate::memory::Issuer;
+use crate::model::{Changes, SchemaSubset};
+use crate::translate::schema;
+use crate::wire::json::{Edits, Json, Out};
 
 pub(crate) struct Forward<'a> {
-    pub inbound: &'a Inbound,
+    /// The client's headers, of those that may be forwarded.
+    pub headers: &'a HeaderMap,
+    pub streams: bool,
     pub target: &'a Target<'a>,
     pub family: &'static ModelRules,
     pub root: Json<'a>,
@@ -27,25 +25,16 @@ pub(crate) struct Forward<'a> {
 }
 
 impl<'a> Forward<'a> {
-    pub(crate) fn new(inbound: &'a Inbound, target: &'a Target<'a>, changes: Changes) -> Self {
-        let mut this = Self {
-            inbound,
-            target,
-            family: target.family(),
-            root: inbound.root(),
-            issuer: target.issuer(),
-            edits: Edits::default(),
-            changes,
-            optional: OptionalParts::default(),
-            dropped: Vec::new(),
-        };
-        if inbound.model() != Some(target.model) {
-            this.edits.set(this.root, "model", target.model);
-        }
-        this.edits.remove(this.root, "models");
-        let reasons = if this.family.is_known() { inbound.asks_for_reasoning() } else { None };
-        target.dropped_fields(reasons).for_each(|field| this.drop_field(field));
-        this
+    pub(crate) fn new(
+        root: Json<'a>,
+        headers: &'a HeaderMap,
+        streams: bool,
+        target: &'a Target<'a>,
+        changes: Changes,
+    ) -> Self {
+        let (family, issuer) = (target.family(), target.issuer());
+        let (edits, optional, dropped) = Default::default();
+        Self { headers, streams, target, family, root, issuer, edits, changes, optional, dropped }
     }
 
     /// A top-level field, unless it is dropped.
@@ -141,30 +130,8 @@ impl<'a> Forward<'a> {
             self.set("temperature", fixed);
             self.changes.set("temperature", fixed);
         }
-        if quirks.stream_only && !self.inbound.streams() {
+        if quirks.stream_only && !self.streams {
             self.set("stream", true);
         }
-    }
-
-    pub(crate) fn finish(mut self, path: &str, mut headers: HeaderMap, reply_kind: ReplyKind) -> Prepared {
-        for (field, value) in extra_body::fields(self.inbound, self.target, false, &mut self.changes) {
-            if !self.root.get(field).exists() && !self.edits.adds(self.root, field) {
-                self.edits.set(self.root, field, value);
-            }
-        }
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let body =
-            if self.edits.is_empty() { self.inbound.bytes().clone() } else { self.edits.apply(self.root).into() };
-        let changes = self.changes.into_tokens();
-        let reader = Reader {
-            api: self.inbound.api(),
-            streams: self.inbound.streams(),
-            dialect: self.target.dialect.clone(),
-            issuer: self.issuer,
-            optional: self.optional,
-            altered: !changes.is_empty(),
-            reply_kind,
-        };
-        Prepared { method: Method::POST, path: path.into(), headers, body, changes, reader, batches: Vec::new() }
     }
 }

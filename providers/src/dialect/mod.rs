@@ -6,19 +6,15 @@ pub(crate) mod responses;
 mod target;
 mod thinking;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, StatusCode};
-pub(crate) use target::Capabilities;
 pub use target::Target;
+pub(crate) use target::{Capabilities, LIMIT_FIELDS};
 
-use crate::{
-    error::{Failure, FailureKind},
-    model::{Changes, Decoder, Embeddings, Request, Rules, Vectors},
-    prepare::Prepared,
-    wire::{
-        ids,
-        json::{Index, Json, Out},
-    },
-};
+use crate::error::{Failure, FailureKind};
+use crate::model::{Changes, Decoder, Embeddings, Request, Rules, Vectors};
+use crate::wire::ids;
+use crate::wire::json::{Index, Json, Out};
 
 /// The most inputs that the chat dialect takes, and so the most calls that a client can rightly need.
 pub(crate) const MAX_INPUTS: usize = 2048;
@@ -36,6 +32,13 @@ impl<'a> Encoded<'a> {
     pub fn new(path: impl Into<String>, body: Out<'a>) -> Self {
         Self { path: path.into(), headers: HeaderMap::new(), body }
     }
+}
+
+/// A finished HTTP request, for [`Dialect::address`] to edit.
+pub struct RequestParts<'a> {
+    pub path: &'a mut String,
+    pub headers: &'a mut HeaderMap,
+    pub body: &'a mut Bytes,
 }
 
 pub trait Dialect: Send + Sync {
@@ -56,7 +59,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Moves a finished request, forwarded or translated, to where a cloud hosts another vendor's dialect.
-    fn address(&self, _prepared: &mut Prepared, _target: &Target<'_>) -> Result<(), Failure> {
+    fn address(&self, _request: RequestParts<'_>, _target: &Target<'_>) -> Result<(), Failure> {
         Ok(())
     }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use waypost_config::{JsonObject, ModelInfo};
 
 use super::Dialect;
-use crate::{
-    catalog::{ModelRules, Quirks, ToolIds},
-    error::Failure,
-    memory::{Issuer, Memory},
-    model::{Changes, Media, Source},
-    wire::ids,
-};
+use crate::catalog::{ModelRules, Quirks, ToolIds};
+use crate::error::Failure;
+use crate::memory::{Issuer, Memory};
+use crate::model::{Changes, Media, Source};
+use crate::wire::ids;
 
+/// The names that the built-in dialects have for the output limit.
+pub(crate) const LIMIT_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 /// The default output limit for a model of which nothing is known, where the dialect needs one.
 const UNKNOWN_MODELS_LIMIT: u64 = 32_000;
 /// Some models' own limit is most of their context, and would leave no room for the prompt.
@@ -106,10 +106,9 @@ impl<'a> Target<'a> {
 
     /// For a request that must have a limit and names none. A model refuses one that is above its own.
     fn fallback_limit(&self) -> u64 {
-        let operators = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
-        let operators = operators.into_iter().find_map(|field| self.extra_body.get(field)?.as_u64());
+        let configured = LIMIT_FIELDS.into_iter().find_map(|field| self.extra_body.get(field)?.as_u64());
         let known = self.max_output().or(self.family().default_max_tokens);
-        operators.or(self.quirks.default_max_tokens).or(known).unwrap_or(SAFE_OUTPUT_TOKENS)
+        configured.or(self.quirks.default_max_tokens).or(known).unwrap_or(SAFE_OUTPUT_TOKENS)
     }
 
     pub(crate) fn max_output(&self) -> Option<u64> {

@@ -1,11 +1,9 @@
 //! Chooses the reasoning settings that a target accepts.
 
 use super::Target;
-use crate::{
-    catalog::ThinkingOff,
-    model::{Changes, Part, Request, Role, SignedThinking, Thinking, ThinkingDisplay, Turn},
-    wire::json::{Out, object},
-};
+use crate::catalog::ThinkingOff;
+use crate::model::{Changes, Part, Request, Role, SignedThinking, Thinking, ThinkingDisplay, Turn};
+use crate::wire::json::{Out, object};
 
 impl<'a> Thinking<'a> {
     /// The effort level to ask of a target. For off, that is its lowest, if its levels are known.

@@ -32,6 +32,10 @@ impl ApiError {
         Self { param, ..Self::new(StatusCode::BAD_REQUEST, code, message) }
     }
 
+    pub(crate) fn missing(field: &'static str) -> Self {
+        Self::invalid("missing_required_parameter", Some(field), format!("`{field}` is required."))
+    }
+
     pub fn is_overflow(&self) -> bool {
         self.code == OVERFLOW
     }

@@ -1,7 +1,8 @@
 //! A provider that has the same media routes as our clients.
 
 use super::{Media, MediaCall, MediaCodec, MediaRequest, form, is_path_segment};
-use crate::{error::Failure, model::Changes};
+use crate::error::Failure;
+use crate::model::Changes;
 
 pub struct Compatible;
 

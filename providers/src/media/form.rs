@@ -28,7 +28,7 @@ impl Part {
 }
 
 /// The parts that are not files, as a JSON request would have them.
-pub(super) fn fields(parts: &[Part]) -> JsonObject {
+pub(crate) fn fields(parts: &[Part]) -> JsonObject {
     let mut fields = JsonObject::new();
     for part in parts.iter().filter(|part| part.file_name.is_none()) {
         let text = String::from_utf8_lossy(&part.bytes);

@@ -2,9 +2,9 @@
 //! provider. A reply is read whole, so one that breaks off can still fall back. Only a large file is streamed through.
 
 mod compatible;
-mod form;
+pub(crate) mod form;
 mod only;
-mod reply;
+pub(crate) mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -14,12 +14,12 @@ pub use compatible::Compatible;
 pub use form::Part;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 pub use only::MediaOnly;
-pub(crate) use reply::ExpectedReply;
-pub(crate) use request::MediaParts;
+
 pub use request::{Codecs, Job, MediaRequest, Upload};
 use serde_json::Value;
 
-use crate::{error::Failure, model::Changes};
+use crate::error::Failure;
+use crate::model::Changes;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Media {

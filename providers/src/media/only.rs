@@ -1,10 +1,9 @@
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 
-use crate::{
-    dialect::{Dialect, Encoded, Target, chat::ChatCompletions},
-    error::Failure,
-    model::{Changes, Decoder, Request, Rules},
-};
+use crate::dialect::chat::ChatCompletions;
+use crate::dialect::{Dialect, Encoded, Target};
+use crate::error::Failure;
+use crate::model::{Changes, Decoder, Request, Rules};
 
 /// The dialect of a provider that cannot chat. It serves what the media registries hold under its id.
 pub struct MediaOnly;

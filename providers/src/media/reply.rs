@@ -5,13 +5,12 @@ use std::{mem, sync::Arc};
 use http::{HeaderMap, header::CONTENT_TYPE};
 
 use super::{Media, MediaCodec};
-use crate::{
-    classify,
-    error::{ApiError, Failure},
-    model::{Charges, Usage},
-    stream::{CheckedRelay, Progress, Relay},
-    wire::json::{Index, Json},
-};
+use crate::classify;
+use crate::error::{ApiError, Failure};
+use crate::model::{Charges, Usage};
+use crate::stream::{CheckedRelay, Progress, Relay};
+use crate::wire::json::{Index, Json};
+use crate::wire::sse;
 
 const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
@@ -28,12 +27,12 @@ const FILE_TYPES: [&str; 18] = [
 ];
 
 pub(crate) struct ExpectedReply {
-    pub(super) media: Media,
-    pub(super) codec: Arc<dyn MediaCodec>,
+    pub media: Media,
+    pub codec: Arc<dyn MediaCodec>,
     /// As the request suggests them.
-    pub(super) units: u64,
-    pub(super) wants_text: bool,
-    pub(super) is_priced_by_token: bool,
+    pub units: u64,
+    pub wants_text: bool,
+    pub is_priced_by_token: bool,
 }
 
 /// What a reply says that it used.
@@ -122,14 +121,15 @@ fn reported(reply: Json<'_>) -> Reported {
 }
 
 /// A number, or a string that holds one, rounded up.
-pub(super) fn seconds(value: Json<'_>) -> Option<u64> {
+pub(crate) fn seconds(value: Json<'_>) -> Option<u64> {
     let seconds = value.f64().or_else(|| value.tag().parse().ok())?;
     (seconds.is_finite() && seconds >= 0.0).then(|| seconds.ceil() as u64)
 }
 
 fn read_events(events: &str) -> Result<Reported, Failure> {
     let (mut index, mut all, mut is_complete) = (Index::default(), Reported::default(), false);
-    for data in events.lines().filter_map(|line| line.strip_prefix("data:")).map(str::trim) {
+    let mut read = |event: sse::Event<'_>| {
+        let data = event.data.trim();
         let event = index.read(data).unwrap_or_default();
         let kind = event.get("type").tag();
         if kind == "error" || event.get("error").some().is_some() {
@@ -138,7 +138,11 @@ fn read_events(events: &str) -> Result<Reported, Failure> {
         is_complete = data == "[DONE]" || kind.ends_with(".done") || kind.ends_with(".completed");
         let Reported { usage, units } = reported(event);
         all = Reported { usage: usage.or(all.usage), units: units.or(all.units) };
-    }
+        Ok(())
+    };
+    let mut parser = sse::Parser::default();
+    parser.push(events.as_bytes(), &mut read)?;
+    parser.finish(read)?;
     if is_complete { Ok(all) } else { Err(Failure::unfinished()) }
 }
 

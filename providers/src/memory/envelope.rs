@@ -3,10 +3,8 @@
 //! It needs no state, so it holds across restarts and replicas. It is no secret and proves nothing: the provider
 //! checks the value.
 
-use crate::{
-    model::{Reasoning, Signature},
-    wire::json::Text,
-};
+use crate::model::{Reasoning, Signature};
+use crate::wire::json::Text;
 
 pub(crate) const MARK: &str = "wp1:";
 

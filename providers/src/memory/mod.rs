@@ -8,10 +8,9 @@ use std::sync::Arc;
 use moka::sync::Cache;
 pub use stored::StoredKind;
 
-use crate::{
-    model::Reasoning,
-    wire::{ids::stable_hash, json::Json},
-};
+use crate::model::Reasoning;
+use crate::wire::ids::stable_hash;
+use crate::wire::json::Json;
 
 const MAX_BYTES: u64 = 64 << 20;
 /// About what the cache itself spends on an entry.
@@ -77,7 +76,7 @@ impl Entry {
 }
 
 /// A provider in one dialect, as the source of signatures, encrypted items and response ids.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Issuer {
     memory: Option<Memory>,
     pub id: u64,
@@ -86,11 +85,6 @@ pub(crate) struct Issuer {
 impl Issuer {
     pub(crate) fn new(memory: &Memory, names: &[&str]) -> Self {
         Self { memory: Some(memory.clone()), id: stable_hash(names) }
-    }
-
-    /// For a reply that is read a second time, and must leave no trace.
-    pub(crate) fn anonymous() -> Self {
-        Self { memory: None, id: 0 }
     }
 
     pub(crate) fn record(&self, token: &str) {

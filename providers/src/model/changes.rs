@@ -36,6 +36,10 @@ impl Changes {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn into_tokens(self) -> Vec<Cow<'static, str>> {
         self.0
     }

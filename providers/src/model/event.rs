@@ -1,10 +1,8 @@
 //! A reply, as a decoder tells it.
 
 use super::{Signature, Usage};
-use crate::{
-    error::Failure,
-    wire::json::{Json, Text},
-};
+use crate::error::Failure;
+use crate::wire::json::{Json, Text};
 
 /// Reads one successful reply, streamed or whole, in whatever framing it has. It does no I/O.
 pub trait Decoder: Send {

@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::wire::{
-    file_type,
-    json::{Json, Text},
-};
+use crate::wire::file_type;
+use crate::wire::json::{Json, Text};
 
 #[derive(Clone, Debug)]
 pub struct Media<'a> {

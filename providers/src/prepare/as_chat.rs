@@ -1,80 +1,52 @@
-//! A request or an answer of any client dialect as OpenAI chat, which is what plugins read.
+//! Converts a request or an answer of any client dialect to OpenAI chat, which is the format that plugins read.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::HeaderMap;
 use waypost_config::ModelInfo;
 
-use crate::{
-    catalog::Quirks,
-    client_api::{Api, chat},
-    dialect::{Dialect, Target, chat::ChatCompletions, messages::Messages, responses::Responses},
-    memory::{Issuer, Memory},
-    request::Inbound,
-    stream::{CheckedRelay, PassthroughRelay},
-    translate::reply::{Context, Translated},
-    wire::json::{Edits, Json, Out, object},
-};
+use crate::catalog::Quirks;
+use crate::client_api::{Api, ReplyOptions};
+use crate::dialect::Target;
+use crate::dialect::chat::ChatCompletions;
+use crate::memory::{Issuer, Memory};
+use crate::request::Inbound;
+use crate::stream::{CheckedRelay, relay_all};
+use crate::translate::reply::{Context, Translated};
 
-pub(crate) fn request(inbound: &Inbound, memory: &Memory) -> Option<Bytes> {
-    match inbound.api() {
-        Api::Chat => Some(inbound.bytes().clone()),
-        Api::Responses | Api::Messages => {
-            let target = Target {
-                provider: "",
-                credential: "",
-                model: inbound.model().unwrap_or_default(),
-                // Plugins read what the client asked for, and not what its model would be sent.
-                info: &ModelInfo { family: Some(String::new()), ..ModelInfo::default() },
-                dialect: &(Arc::new(ChatCompletions) as _),
-                quirks: &Quirks { system_messages: true, ..Quirks::default() },
-                extra_body: &Default::default(),
-                cautious: false,
-                memory,
-                output_cap: None,
-            };
-            inbound.prepare(&target).ok().map(|prepared| prepared.body)
+impl Inbound {
+    /// The request as OpenAI chat. `None` if it is not a conversation, or can't be translated.
+    pub fn as_chat(&self, memory: &Memory) -> Option<Bytes> {
+        if self.api() == Api::Chat {
+            return Some(self.bytes().clone());
         }
-        Api::Completions | Api::Embeddings | Api::CountTokens | Api::Media(_) => None,
+        let target = Target {
+            provider: "",
+            credential: "",
+            model: self.model().unwrap_or_default(),
+            // No family's rules apply: plugins read what the client asked for, not what its model would be sent.
+            info: &ModelInfo { family: Some(String::new()), ..ModelInfo::default() },
+            dialect: &(Arc::new(ChatCompletions) as _),
+            quirks: &Quirks { system_messages: true, ..Quirks::default() },
+            extra_body: &Default::default(),
+            cautious: false,
+            memory,
+            output_cap: None,
+        };
+        self.api().is_conversation().then(|| self.prepare(&target))?.ok().map(|prepared| prepared.body)
     }
 }
 
-/// One chat completion, from all that a client of `api` was sent, whole or as events.
+/// Converts everything that a client of `api` was sent, as one body or as events, to one chat completion.
 pub fn answer_as_chat(api: Api, answer: &[u8]) -> Option<Vec<u8>> {
-    let translated = |dialect: &dyn Dialect| {
-        let (decoder, writer) = (dialect.decoder(&HeaderMap::new()), Box::<chat::Write>::default());
-        CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::anonymous(), false))
-    };
-    let mut relay = match api {
-        Api::Chat => PassthroughRelay::boxed(chat::ForwardedReply::new(
-            chat::Choices::new(api, Issuer::anonymous()),
-            false,
-            true,
-            false,
-        )),
-        Api::Responses => translated(&Responses),
-        Api::Messages => translated(&Messages),
-        Api::Completions | Api::Embeddings | Api::CountTokens | Api::Media(_) => return None,
-    };
-    let mut out = Vec::new();
-    relay.push(answer, &mut out).and_then(|()| relay.finish(&mut out)).ok().map(|()| out)
-}
-
-/// The body with a text after the last thing that the user said. Tool results are not the user's words.
-pub(crate) fn with_context(api: Api, root: Json<'_>, context: &str) -> Option<Vec<u8>> {
-    let history = root.get("messages").or(root.get("input"));
-    let is_users = |message: &Json<'_>| {
-        message.get("role").is("user") && !message.get("content").items().any(|part| part.get("type").is("tool_result"))
-    };
-    let content = if history.is_string() { history } else { history.items().filter(is_users).last()?.get("content") };
-    let mut edits = Edits::default();
-    match content.str() {
-        Some(text) => edits.replace(content, format!("{text}\n\n{context}")),
-        None => {
-            let added = object! { "type": if api == Api::Responses { "input_text" } else { "text" }, "text": context };
-            edits.replace(content.some()?, content.items().map(Out::from).chain([added]).collect::<Vec<_>>());
+    let chat = Api::Chat.client();
+    let relay = match api {
+        Api::Chat => chat.relay(ReplyOptions { wants_usage: true, ..ReplyOptions::default() }),
+        _ if !api.is_conversation() => return None,
+        _ => {
+            let (decoder, writer) = (api.client().decoder(), chat.writer());
+            CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::default(), false))
         }
-    }
-    Some(edits.apply(root))
+    };
+    relay_all(relay, answer)
 }

@@ -1,11 +1,10 @@
 //! A reply that is one body, and is checked or converted when all of it is here.
 
-use crate::{
-    client_api::Api,
-    error::{ApiError, Failure},
-    model::Usage,
-    stream::{Progress, Relay, framing::Body},
-};
+use crate::client_api::Api;
+use crate::error::{ApiError, Failure};
+use crate::model::Usage;
+use crate::stream::framing::Body;
+use crate::stream::{Progress, Relay};
 
 pub(crate) struct BufferedRelay<F> {
     api: Api,

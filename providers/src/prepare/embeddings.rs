@@ -7,16 +7,15 @@ use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{
-    classify,
-    client_api::Api,
-    dialect::{Dialect, MAX_INPUTS, Target, chat::fields},
-    error::Failure,
-    model::{Changes, Embeddings, Usage},
-    request::Inbound,
-    stream::framing::unreadable,
-    wire::json::{Edits, Index, Json, Out, object},
-};
+use crate::classify;
+use crate::client_api::Operation;
+use crate::dialect::chat::fields;
+use crate::dialect::{Dialect, MAX_INPUTS, Target};
+use crate::error::Failure;
+use crate::model::{Changes, Embeddings, Usage};
+use crate::request::Inbound;
+use crate::stream::framing::unreadable;
+use crate::wire::json::{Edits, Index, Json, Out, object};
 
 /// A reply is millions of numbers, so it is checked without being indexed.
 #[derive(Deserialize, Serialize)]
@@ -82,7 +81,7 @@ pub(crate) fn read_request<'a>(
 pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inbound>, Failure> {
     let root = inbound.root();
     // A list of numbers is one input, in tokens.
-    if inbound.api() != Api::Embeddings || root.get("input").first().u64().is_some() {
+    if inbound.api().operation() != Operation::Embeddings || root.get("input").first().u64().is_some() {
         return Ok(Vec::new());
     }
     let size = target.quirks.max_embedding_inputs.unwrap_or_else(|| target.dialect.max_embedding_inputs(target.model));

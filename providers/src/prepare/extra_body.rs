@@ -6,15 +6,12 @@
 use serde_json::Value;
 use waypost_config::{EFFORTS, RequestDefaults};
 
-use crate::{
-    client_api::Api,
-    dialect::{Target, chat, messages, responses},
-    model::{Changes, Settings, Thinking},
-    request::Inbound,
-    wire::json::Out,
-};
+use crate::client_api::Operation;
+use crate::dialect::{LIMIT_FIELDS, Target, chat, messages, responses};
+use crate::model::{Changes, Settings, Thinking};
+use crate::request::Inbound;
+use crate::wire::json::Out;
 
-pub(crate) const LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 pub(crate) const MAX_CACHE_MARKERS: usize = 4;
 /// Routing and relaying rely on these.
 pub(crate) const RESERVED_FIELDS: [&str; 2] = ["model", "stream"];
@@ -82,7 +79,7 @@ fn as_default(field: &str, value: &Value, target: &Target<'_>) -> RequestDefault
     let level = |word: Option<&str>| EFFORTS.into_iter().find(|level| Some(*level) == word);
     match field {
         "temperature" => default.temperature = value.as_f64(),
-        _ if LIMITS.contains(&field) => default.max_tokens = value.as_u64().filter(|limit| *limit > 0),
+        _ if LIMIT_FIELDS.contains(&field) => default.max_tokens = value.as_u64().filter(|limit| *limit > 0),
         "reasoning_effort" if is_foreign(field, target) || target.family().is_known() => {
             default.reasoning_effort = level(value.as_str());
         }
@@ -117,18 +114,18 @@ pub(crate) fn fields<'a>(
     is_translated: bool,
     changes: &mut Changes,
 ) -> Vec<(&'a str, &'a Value)> {
-    let api = inbound.api();
+    let operation = inbound.api().operation();
     // Token counting refuses the fields that an operator adds for generation.
-    if target.extra_body.is_empty() || api == Api::CountTokens {
+    if target.extra_body.is_empty() || operation == Operation::CountTokens {
         return Vec::new();
     }
-    let is_conversation = matches!(api, Api::Chat | Api::Responses | Api::Messages);
+    let is_conversation = operation == Operation::Conversation;
     let mut sent = Vec::new();
     for (field, value) in target.extra_body.iter().map(|(field, value)| (field.as_str(), value)) {
         let is_foreign = is_foreign(field, target);
         let is_setting = is_translated && is_foreign && (PORTABLE.contains(&field) || field.starts_with("stop"));
         let is_applied = is_setting || as_default(field, value, target) != RequestDefaults::default();
-        let is_for_generation = api == Api::Embeddings && field != "user" && owners(field).is_some();
+        let is_for_generation = operation == Operation::Embeddings && field != "user" && owners(field).is_some();
         if RESERVED_FIELDS.contains(&field) || (is_conversation && is_applied) || is_for_generation {
             continue;
         }

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-use super::{buffered::BufferedRelay, embeddings};
-use crate::{
-    classify::{self, OptionalParts},
-    client_api::{Api, chat, messages, responses},
-    dialect::Dialect,
-    error::{Failure, FailureKind, RefusalCause},
-    media,
-    memory::Issuer,
-    model::Usage,
-    stream::{CheckedRelay, PassthroughRelay, Relay},
-    translate::reply::{Context, Translated, Writer},
-    wire::json::{Index, object},
-};
+use super::buffered::BufferedRelay;
+use super::embeddings;
+use crate::classify::{self, OptionalParts};
+use crate::client_api::{Api, Operation, ReplyOptions};
+use crate::dialect::{Dialect, Target};
+use crate::error::{Failure, FailureKind, RefusalCause};
+use crate::media::Media;
+use crate::media::reply::ExpectedReply;
+use crate::memory::Issuer;
+use crate::model::Usage;
+use crate::request::Inbound;
+use crate::stream::{CheckedRelay, Relay};
+use crate::translate::reply::{Context, Translated};
+use crate::wire::json::{Index, Json, object};
 
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
@@ -34,16 +35,27 @@ pub struct Reader {
 }
 
 pub(crate) enum ReplyKind {
-    Chat { wants_usage: bool },
-    Messages,
-    Responses,
+    Forwarded { wants_usage: bool },
     Translated(Box<Context>),
     Vectors(embeddings::VectorFormat),
     Count { translated: bool },
-    Media(Box<media::ExpectedReply>),
+    Media(Box<ExpectedReply>),
 }
 
 impl Reader {
+    pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
+        let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
+        Self {
+            api,
+            streams,
+            dialect,
+            issuer: target.issuer(),
+            optional: OptionalParts::default(),
+            altered: false,
+            reply_kind,
+        }
+    }
+
     /// Classifies any reply that is not a 2xx.
     pub fn failure(&self, status: StatusCode, headers: &HeaderMap, body: Bytes) -> Failure {
         let text = String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_BYTES)]);
@@ -54,16 +66,17 @@ impl Reader {
         }
         // A server with no way to count, or to draw, is not unwell, and does not lack the model.
         let lacks_route = matches!(status.as_u16(), 404 | 405 | 501) && !failure.message.contains("model");
-        match self.api {
+        match self.api.operation() {
             // The job is gone or not ready, and the model is none the worse.
-            Api::Media(media) if media.is_follow_up() && status == StatusCode::NOT_FOUND => {
+            _ if self.api.media().is_some_and(Media::is_follow_up) && status == StatusCode::NOT_FOUND => {
                 failure.kind = FailureKind::Invalid;
                 failure.refusal.get_or_insert_default().cause = RefusalCause::MissingState;
             }
-            Api::CountTokens | Api::Media(_) if lacks_route => failure.kind = FailureKind::Unsupported,
+            Operation::CountTokens | Operation::Media if lacks_route => failure.kind = FailureKind::Unsupported,
             _ => {}
         }
-        failure.native_body = self.is_native_error(&text).then(|| body.clone());
+        let is_native = |body: Json<'_>| self.api.client().is_native_error(self.dialect.name(), body);
+        failure.native_body = Index::default().read(&text).is_ok_and(is_native).then(|| body.clone());
         failure
     }
 
@@ -71,15 +84,16 @@ impl Reader {
     pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
         let Self { api, streams, dialect, issuer, optional, reply_kind, .. } = self;
         match reply_kind {
-            ReplyKind::Chat { wants_usage } => {
-                let choices = chat::Choices::new(api, issuer);
-                PassthroughRelay::boxed(chat::ForwardedReply::new(choices, streams, wants_usage, optional.usage_option))
+            ReplyKind::Forwarded { wants_usage } => {
+                api.client().relay(ReplyOptions { issuer, streams, wants_usage, hides_usage: optional.usage_option })
             }
-            ReplyKind::Messages => PassthroughRelay::boxed(messages::ForwardedReply::new(issuer, streams)),
-            ReplyKind::Responses => PassthroughRelay::boxed(responses::ForwardedReply::new(issuer, streams)),
-            ReplyKind::Translated(context) => {
-                CheckedRelay::boxed(Translated::new(dialect.decoder(headers), writer(api), *context, issuer, streams))
-            }
+            ReplyKind::Translated(context) => CheckedRelay::boxed(Translated::new(
+                dialect.decoder(headers),
+                api.client().writer(),
+                *context,
+                issuer,
+                streams,
+            )),
             ReplyKind::Vectors(shape) => {
                 let shape = shape.with_headers(&*dialect, headers);
                 CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| shape.write(&*dialect, body, out)))
@@ -89,27 +103,6 @@ impl Reader {
                 write_count(translated.then_some(&*dialect), body, out)
             })),
         }
-    }
-
-    fn is_native_error(&self, body: &str) -> bool {
-        let same_family = (self.dialect.name() == Api::Messages.api_mode()) == self.api.is_messages();
-        same_family
-            && Index::default().read(body).is_ok_and(|body| {
-                let error = body.get("error");
-                // Servers of the client's own dialect may leave the type out.
-                let is_openai = [chat::NAME, responses::NAME].contains(&self.dialect.name());
-                error.get("message").is_string()
-                    && (error.get("type").is_string() || is_openai)
-                    && body.get("type").is("error") == self.api.is_messages()
-            })
-    }
-}
-
-fn writer(api: Api) -> Box<dyn Writer> {
-    match api {
-        Api::Chat | Api::Completions | Api::Embeddings | Api::Media(_) => Box::<chat::Write>::default(),
-        Api::Responses => Box::<responses::Write>::default(),
-        Api::Messages | Api::CountTokens => Box::<messages::Write>::default(),
     }
 }
 

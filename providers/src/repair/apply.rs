@@ -4,15 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Number;
 
-use super::{
-    Action, Repair, RepairContext, StopSequences,
-    settings::{self, Kind, Setting},
-};
-use crate::{
-    client_api::Api,
-    model::{Changes, Thinking},
-    wire::json::{Edits, Json, Out, object},
-};
+use super::settings::{Kind, Setting};
+use super::{Action, Repair, RepairContext, StopSequences, settings};
+use crate::model::{Changes, Thinking};
+use crate::wire::json::{Edits, Json, Out, object};
 
 /// The highest minimum that providers set on the output limit. Raising a limit this far costs next to nothing.
 const NEGLIGIBLE_TOKENS: f64 = 16.0;
@@ -48,7 +43,10 @@ pub(super) fn apply<'a>(root: Json<'a>, repairs: &[&'a Repair], context: RepairC
     for (setting, outcome) in &outcomes {
         let (Setting { holder, key, value, .. }, name) = (setting, settings::public_name(&setting.path));
         if outcome.is_dropped {
-            if setting.kind == Kind::Stop && !value.is_empty() && context.inbound.api() != Api::Responses {
+            if setting.kind == Kind::Stop
+                && !value.is_empty()
+                && context.inbound.api().client().info().stop_field.is_some()
+            {
                 let Some(sequences) = StopSequences::of(context.inbound, *value) else { continue };
                 (stops, emulated) = (Some(sequences), Some(format!("emulated:{name}").into()));
             } else {

@@ -16,7 +16,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 pub use stop::StopSequences;
 
-use crate::{client_api::Api, error::Failure, prepare::Prepared, request::Inbound, wire::json::Index};
+use crate::error::Failure;
+use crate::prepare::Prepared;
+use crate::request::Inbound;
+use crate::wire::json::Index;
 
 /// For one request at one target.
 const MAX_REPAIRS: usize = 8;
@@ -119,7 +122,7 @@ impl Repairs {
 
     /// These repairs and one more that answers the refusal, if there is one. `prepared` has had no repair yet.
     pub fn extended(&self, context: RepairContext<'_>, mut prepared: Prepared, failure: &Failure) -> Option<Self> {
-        if self.found.len() == MAX_REPAIRS || matches!(context.inbound.api(), Api::Media(_)) {
+        if self.found.len() == MAX_REPAIRS || context.inbound.api().media().is_some() {
             return None;
         }
         let original_body = prepared.body.clone();

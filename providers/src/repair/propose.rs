@@ -3,11 +3,9 @@
 use serde_json::Number;
 use waypost_config::EFFORTS;
 
-use super::{
-    Action, Scope,
-    refusal_text::RefusalText,
-    settings::{self, HINTS, Kind, Setting, normalized},
-};
+use super::refusal_text::RefusalText;
+use super::settings::{HINTS, Kind, Setting, normalized};
+use super::{Action, Scope, settings};
 use crate::wire::json::Json;
 
 /// Limits to try where a provider calls one too high and names no other.

@@ -4,7 +4,8 @@
 //! is still repaired, if it names the setting.
 
 use super::settings::normalized;
-use crate::{error::Failure, wire::json::Json};
+use crate::error::Failure;
+use crate::wire::json::Json;
 
 /// The server has no such field.
 #[rustfmt::skip]

@@ -1,9 +1,8 @@
 //! Which fields of a request's body are settings that a repair may touch.
 
-use crate::{
-    request::provider_state,
-    wire::{ids::stable_hash, json::Json},
-};
+use crate::request::provider_state;
+use crate::wire::ids::stable_hash;
+use crate::wire::json::Json;
 
 const MAX_DEPTH: usize = 4;
 const MAX_SETTINGS: usize = 512;

@@ -6,7 +6,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{ChatCompletions, Dialect, Memory, Quirks, Relay, Target, classify};
+use crate::{Api, ChatCompletions, Dialect, Memory, Quirks, Relay, Target, classify};
 
 fn prepare(inbound: &Inbound) -> Prepared {
     let dialect: Arc<dyn Dialect> = Arc::new(ChatCompletions);

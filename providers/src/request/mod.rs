@@ -1,5 +1,6 @@
 //! A client's request.
 
+pub(crate) mod media;
 pub(crate) mod provider_state;
 pub(crate) mod references;
 mod silence;
@@ -9,34 +10,21 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use bytestring::ByteString;
 use http::{HeaderMap, StatusCode};
-use waypost_config::{JsonObject, ModelInfo};
 
-use crate::{
-    catalog::ModelRules,
-    client_api::{
-        Api, chat,
-        forward::Forward,
-        history::{conversation, images},
-        messages, responses,
-    },
-    dialect::Target,
-    error::{ApiError, Failure},
-    media::MediaParts,
-    memory::Memory,
-    model::{Changes, Thinking, estimate},
-    prepare::{Prepared, defaults, embeddings, replay::replay, translate::translate},
-    wire::json::{Index, Json},
-};
+use self::media::MediaParts;
+use crate::client_api::fields::optional;
+use crate::client_api::history::segments::Passage;
+use crate::client_api::{Api, ClientApi, FORWARDED_HEADERS, Operation, ReplyOptions};
+use crate::error::ApiError;
+use crate::media::Media;
+use crate::memory::Issuer;
+use crate::model::Thinking;
+use crate::stream::relay_all;
+use crate::wire::json::{Index, Json};
 
 const MAX_FIELDS: usize = 256;
 const MAX_MODELS: usize = 64;
-/// The chat endpoint refuses more, where Responses takes them.
-const MAX_CHAT_TOOLS: usize = 128;
 const MAX_MODEL_BYTES: usize = 2048;
-/// What a chat template may add to a prompt.
-const TEMPLATE_TOKENS: u64 = 128;
-/// With less room than this the prompt is as good as too long, and the provider is left to say so.
-const MIN_ROOM_TOKENS: u64 = 1024;
 /// What keys' limits and routing go by.
 #[rustfmt::skip]
 const GUARDED_FIELDS: [&str; 9] = [
@@ -49,9 +37,6 @@ const PRICED_OPTIONS: [(&str, &[&str]); 3] = [
     ("speed", &["standard"]),
     ("background", &[]),
 ];
-/// The only client headers that may reach a provider, and then only one of the client's own dialect.
-const FORWARDED_HEADERS: [&str; 4] =
-    ["anthropic-version", "anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
 
 /// The body stays as it came, with an index of its values. Every attempt is built from it afresh.
 #[derive(Clone)]
@@ -81,7 +66,7 @@ impl Inbound {
             return Err(unreadable(&"it must be a JSON object"));
         }
         check_keys(root)?;
-        check_prompt(api, root)?;
+        api.client().validate(root)?;
 
         let model = optional(root, "model", "a string of at most 2048 bytes", model_name)?;
         let models = optional(root, "models", "an array of at most 64 model names", |list| {
@@ -89,7 +74,7 @@ impl Inbound {
             fits.then(|| list.items().map(model_name).collect())?
         })?;
         let streams = optional(root, "stream", "true or false", Json::bool)? == Some(true)
-            && !matches!(api, Api::Embeddings | Api::CountTokens | Api::Media(_));
+            && matches!(api.operation(), Operation::Conversation | Operation::Completion);
         let headers = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
         let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
         Ok(Self { api, body, index, headers, model, models, streams, media_parts: None })
@@ -123,25 +108,18 @@ impl Inbound {
 
     /// The output limit that the client named. If it named several, the highest.
     pub fn max_output(&self) -> Option<u64> {
-        let fields: &[_] = match self.api {
-            Api::Chat => &["max_tokens", "max_completion_tokens"],
-            Api::Responses => &["max_output_tokens"],
-            _ => &["max_tokens"],
-        };
-        // To some servers, zero or less means no limit.
-        let limits = fields.iter().filter_map(|field| self.root().get(field).some());
-        limits.map(|limit| limit.u64().filter(|&tokens| tokens > 0)).reduce(|one, other| Some(one?.max(other?)))?
+        self.client().max_output(self.root())
     }
 
     /// How many answers the provider will generate, each up to the output limit.
     pub fn choices(&self) -> u64 {
         let root = self.root();
-        let each = root.get("n").u64().max(root.get("best_of").u64()).unwrap_or(1).max(1);
-        match self.api {
-            Api::Embeddings | Api::CountTokens => 0,
-            Api::Media(media) if media.is_follow_up() => 0,
-            Api::Chat | Api::Responses | Api::Messages | Api::Media(_) => each,
-            Api::Completions => {
+        let each = self.client().choices(root);
+        match self.api.operation() {
+            Operation::Embeddings | Operation::CountTokens => 0,
+            Operation::Media if self.api.media().is_some_and(Media::is_follow_up) => 0,
+            Operation::Conversation | Operation::Media => each,
+            Operation::Completion => {
                 // A list of numbers is one prompt, in tokens.
                 let prompts = root.get("prompt").items().filter(|prompt| prompt.is_string() || prompt.is_array());
                 each.saturating_mul(prompts.count().max(1) as u64)
@@ -165,97 +143,29 @@ impl Inbound {
         self.media_parts.as_ref().map_or(0, |media_parts| media_parts.units)
     }
 
-    /// Builds the request for one target, or fails as `Unsupported` if the target can't serve it.
-    pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared, Failure> {
-        if let Some(media_parts) = &self.media_parts {
-            return media_parts.prepare(self, target);
-        }
-        if let [first, others @ ..] = embeddings::split(self, target)?.as_slice() {
-            let batches = others.iter().map(|batch| batch.prepare(target)).collect::<Result<_, _>>()?;
-            let mut prepared = Prepared { batches, ..first.prepare(target)? };
-            prepared.changes.push(format!("batches={}", others.len() + 1).into());
-            return Ok(prepared);
-        }
-        let mut changes = Changes::default();
-        let with_defaults = defaults::apply(self, target, &mut changes)?;
-        let request = with_defaults.as_ref().unwrap_or(self);
-        let output_cap = target.output_cap.into_iter().chain(request.output_room(target)).min();
-        let mut prepared = request.encode(&Target { output_cap, ..*target }, changes)?;
-        target.dialect.address(&mut prepared, target)?;
-        Ok(prepared)
-    }
-
-    /// What the prompt leaves of the context, if the output limit is more than that.
-    ///
-    /// Many servers refuse such a request. The large vendors' models don't, so an estimate never cuts their answers.
-    fn output_room(&self, target: &Target<'_>) -> Option<u64> {
-        let context = target.info.context_length?;
-        let implied =
-            || (target.dialect.name() == messages::NAME).then(|| target.default_limit(&mut Changes::default()));
-        let limit = self.max_output().or(target.quirks.default_max_tokens).or_else(implied)?;
-        let limit = limit.min(target.max_output().unwrap_or(u64::MAX));
-        if limit.saturating_add(self.body.len() as u64) <= context || target.family().is_known() {
-            return None;
-        }
-        let room = context.saturating_sub(self.estimate_tokens() + TEMPLATE_TOKENS);
-        (MIN_ROOM_TOKENS..limit).contains(&room).then_some(room)
-    }
-
-    /// Whether the model takes this request only over Responses, and it can be translated to that.
-    pub fn needs_responses(&self, model: &str, info: &ModelInfo, extra_body: &JsonObject) -> bool {
-        if self.root().get("tools").is_empty() || !matches!(self.api, Api::Chat | Api::Messages) {
-            return false;
-        }
-        let family = ModelRules::of(model, info);
-        let extra =
-            || extra_body.get("reasoning_effort").or_else(|| extra_body.get("reasoning")?.get("effort"))?.as_str();
-        let by_default = || info.defaults.reasoning_effort.or_else(extra).map(|effort| effort != "none");
-        let is_too_many = || self.root().get("tools").items().count() > MAX_CHAT_TOOLS;
-        family.tools_need_responses
-            && (family.reasons(self.asks_for_reasoning().or_else(by_default)) || is_too_many())
-            && (self.api == Api::Messages || chat::untranslatable(self.root(), false).is_none())
-    }
-
     /// How the request asks the model to reason, if it does.
     pub(crate) fn thinking(&self) -> Option<Thinking<'_>> {
-        match self.api {
-            Api::Messages | Api::CountTokens => messages::read_thinking(self.root()),
-            Api::Responses => responses::read_thinking(self.root()),
-            _ => chat::read_thinking(self.root()),
-        }
+        self.client().read_thinking(self.root())
     }
 
     pub(crate) fn asks_for_reasoning(&self) -> Option<bool> {
         self.thinking().map(|thinking| !thinking.is_off())
     }
 
-    fn encode(&self, target: &Target<'_>, changes: Changes) -> Result<Prepared, Failure> {
-        let forward = |changes| Forward::new(self, target, changes);
-        let needs_functions = || target.quirks.function_tools_only && responses::has_special_tools(self.root());
-        match (self.api, target.dialect.name()) {
-            (Api::Chat | Api::Completions | Api::Embeddings, chat::NAME) | (Api::Embeddings, responses::NAME) => {
-                chat::forward(forward(changes))
-            }
-            (Api::Messages | Api::CountTokens, messages::NAME) => messages::forward(forward(changes)),
-            (Api::Responses, responses::NAME) if !needs_functions() => responses::forward(forward(changes)),
-            _ => translate(self, target, changes),
-        }
-    }
-
     /// The size of the prompt, system text and tools included, without a tokenizer. It leans high.
     pub fn estimate_tokens(&self) -> u64 {
-        estimate::prompt_tokens(self.root())
+        self.client().estimate_tokens(self.root())
     }
 
     /// The same for every turn of a conversation, on every replica.
     pub fn conversation_hint(&self) -> u64 {
-        conversation::hint(self.root())
+        self.client().conversation_hint(self.root())
     }
 
     /// The conversation that this request belongs to, or `None` if it opens one that has no name. After
     /// `previous_response_id` it is that reply's [`response_id`](crate::Progress::response_id), and otherwise the hint.
     pub fn continues(&self) -> Option<u64> {
-        conversation::continues(self.root())
+        self.client().continues(self.root())
     }
 
     /// Feeds a hash with all that decides the answer. Two different questions never feed the same bytes.
@@ -283,37 +193,63 @@ impl Inbound {
     /// An answer that a client of this API got earlier, whole or as a stream, in the form that this request asks for.
     /// It has usage only if it had it then.
     pub fn replay(&self, answer: &[u8]) -> Option<Bytes> {
-        replay(self, answer)
+        match self.api.operation() {
+            Operation::Embeddings | Operation::CountTokens => Some(Bytes::copy_from_slice(answer)),
+            Operation::Media => None,
+            // A relay already converts between streams and whole bodies, for providers that ignore `stream`.
+            Operation::Conversation | Operation::Completion => {
+                let wants_usage = self.client().wants_usage(self.root());
+                let options = ReplyOptions {
+                    issuer: Issuer::default(),
+                    streams: self.streams,
+                    wants_usage,
+                    hides_usage: !wants_usage,
+                };
+                relay_all(self.client().relay(options), answer).map(Bytes::from)
+            }
+        }
     }
 
     /// Each image as a `data:` or web URL, in order, those in tool results included.
     pub fn images(&self) -> Vec<String> {
-        images::urls(self.root())
+        self.client().images(self.root())
     }
 
     /// The request with a text in place of each of its [`images`](Self::images).
     pub fn with_images_as_text(&self, texts: &[String]) -> Result<Self, ApiError> {
-        let body = images::replace(self.api, self.root(), texts).ok_or_else(|| {
+        let body = self.client().with_images_as_text(self.root(), texts).ok_or_else(|| {
             ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", "Each image needs one description.")
         })?;
-        Self::parse(self.api, body.into(), &self.headers)
-    }
-
-    /// The request as OpenAI chat, if it is a conversation and has such a form.
-    pub fn as_chat(&self, memory: &Memory) -> Option<Bytes> {
-        crate::prepare::as_chat::request(self, memory)
+        self.with_body(body.into())
     }
 
     /// The request with a text after the user's last words, if it has any.
     pub fn with_context(self, context: &str) -> Result<Self, ApiError> {
-        match crate::prepare::as_chat::with_context(self.api, self.root(), context) {
+        match self.client().with_context(self.root(), context) {
             Some(body) => self.with_body(body.into()),
             None => Ok(self),
         }
     }
 
+    /// The conversation, split so that no tool call is separated from its result. Empty for other operations.
+    pub fn passages(&self) -> Vec<Passage> {
+        if self.api.is_conversation() { self.client().passages(self.root()) } else { Vec::new() }
+    }
+
+    /// Replaces the first `passages` with a summary, and returns the new request and how many messages were replaced.
+    /// Every other byte is kept. `None` unless that replaces at least one passage and keeps at least one.
+    pub fn with_summary(&self, passages: usize, summary: &str) -> Option<Result<(Self, usize), ApiError>> {
+        let edited = self.api.is_conversation().then(|| self.client().with_summary(self.root(), passages, summary));
+        let (body, replaced) = edited??;
+        Some(self.with_body(body.into()).map(|shorter| (shorter, replaced)))
+    }
+
     pub fn with_body(&self, body: Bytes) -> Result<Self, ApiError> {
         Self::parse(self.api, body, &self.headers)
+    }
+
+    pub(crate) fn client(&self) -> &'static dyn ClientApi {
+        self.api.client()
     }
 
     pub(crate) fn root(&self) -> Json<'_> {
@@ -348,30 +284,6 @@ fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
         }
         None => Ok(()),
     }
-}
-
-fn check_prompt(api: Api, root: Json<'_>) -> Result<(), ApiError> {
-    let continues = || ["previous_response_id", "conversation", "prompt"].iter().any(|key| !root.get(key).is_null());
-    let (field, takes_string) = match api {
-        Api::Chat | Api::Messages | Api::CountTokens => ("messages", false),
-        Api::Responses if root.get("input").is_null() && continues() => return Ok(()),
-        Api::Responses | Api::Embeddings => ("input", true),
-        Api::Completions => ("prompt", true),
-        Api::Media(_) => return Ok(()),
-    };
-    let expected = if takes_string { "a string or an array" } else { "an array" };
-    optional(root, field, expected, |value| (value.is_array() || (takes_string && value.is_string())).then_some(()))?
-        .ok_or_else(|| ApiError::invalid("missing_required_parameter", Some(field), format!("`{field}` is required.")))
-}
-
-fn optional<'a, T>(
-    root: Json<'a>,
-    field: &'static str,
-    expected: &str,
-    read: impl Fn(Json<'a>) -> Option<T>,
-) -> Result<Option<T>, ApiError> {
-    let wrong_type = || ApiError::invalid("invalid_type", Some(field), format!("`{field}` must be {expected}."));
-    root.get(field).some().map(|value| read(value).ok_or_else(wrong_type)).transpose()
 }
 
 fn model_name(name: Json<'_>) -> Option<String> {

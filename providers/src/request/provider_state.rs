@@ -4,7 +4,8 @@
 //! by the shape of their names.
 
 use super::Inbound;
-use crate::{error::Failure, wire::json::Json};
+use crate::error::Failure;
+use crate::wire::json::Json;
 
 impl Inbound {
     /// The field by which it continues state that a provider holds.

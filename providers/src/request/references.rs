@@ -6,10 +6,9 @@
 use std::borrow::Cow;
 
 use super::Inbound;
-use crate::{
-    memory::StoredKind,
-    wire::{ids, json::Json},
-};
+use crate::memory::StoredKind;
+use crate::wire::ids;
+use crate::wire::json::Json;
 
 /// Top-level fields that hold the caller's own data.
 #[rustfmt::skip]

@@ -3,10 +3,8 @@
 use waypost_config::ModelInfo;
 
 use super::Inbound;
-use crate::{
-    catalog::ModelRules,
-    dialect::{Dialect, messages},
-};
+use crate::catalog::ModelRules;
+use crate::dialect::{Dialect, messages};
 
 impl Inbound {
     /// Whether the model will reason for this request, in a dialect that has no way to show that it is at work.

@@ -10,20 +10,14 @@ use std::mem;
 use overlap::Overlap;
 use waypost_config::ModelInfo;
 
-use crate::{
-    client_api::{Api, chat, history::continuation, messages, responses},
-    error::{ApiError, Failure},
-    memory::{Issuer, Memory},
-    request::Inbound,
-    stream::{
-        SendWhen, StreamJoiner,
-        framing::{check_size, event_type},
-    },
-    wire::{
-        json::{Index, Text},
-        sse,
-    },
-};
+use crate::client_api::history::continuation;
+use crate::error::{ApiError, Failure};
+use crate::memory::Memory;
+use crate::request::Inbound;
+use crate::stream::framing::{check_size, event_type};
+use crate::stream::{SendWhen, StreamJoiner};
+use crate::wire::json::{Index, Text};
+use crate::wire::sse;
 
 pub struct Splice {
     joiner: Box<dyn StreamJoiner>,
@@ -52,12 +46,7 @@ impl Splice {
         if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
             return None;
         }
-        let joiner: Box<dyn StreamJoiner> = match inbound.api() {
-            Api::Chat => Box::<chat::Joiner>::default(),
-            Api::Messages => Box::<messages::Joiner>::default(),
-            Api::Responses => Box::new(responses::Joiner::new(Issuer::new(memory, &["joined"]))),
-            _ => return None,
-        };
+        let joiner = inbound.api().client().joiner(memory).filter(|_| inbound.api().is_conversation())?;
         let format = root.get("response_format").or(root.get("text").get("format"));
         let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
         Some(Self {
@@ -102,15 +91,15 @@ impl Splice {
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
     pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>, Failure> {
-        let body =
-            || continuation::request_body(inbound, &self.sent_text.to_plain(), continuation::prefills(inbound, model));
+        let (root, client) = (inbound.root(), inbound.api().client());
+        let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
         let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
     /// Forgets what the broken attempt left unsent. The next events answer [`ask`](Self::ask) for this model.
     pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
-        let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound, model));
+        let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
     }
 

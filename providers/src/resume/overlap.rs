@@ -3,7 +3,9 @@
 //! A model that is asked to go on may start at the cut, some words before it, or from the top. Every such start is a
 //! candidate, and the new text is held until it has told them apart. Text is only ever left out, never made up.
 
-use crate::{client_api::history::continuation::LAST_WORDS_BYTES, error::Failure, wire::json::Text};
+use crate::client_api::history::continuation::LAST_WORDS_BYTES;
+use crate::error::Failure;
+use crate::wire::json::Text;
 
 /// How far before the cut a repeat may start, unless it is from the top.
 const WINDOW_BYTES: usize = 8 << 10;

@@ -4,15 +4,11 @@
 
 use std::mem;
 
-use crate::{
-    classify,
-    error::Failure,
-    model::{Decoder, Sink},
-    wire::{
-        json::{Index, Json, Series},
-        sse,
-    },
-};
+use crate::classify;
+use crate::error::Failure;
+use crate::model::{Decoder, Sink};
+use crate::wire::json::{Index, Json, Series};
+use crate::wire::sse;
 
 const MAX_BODY_BYTES: usize = 256 << 20;
 

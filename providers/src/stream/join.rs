@@ -1,9 +1,7 @@
 //! Joining two streams.
 
-use crate::{
-    error::ApiError,
-    wire::json::{Json, Text},
-};
+use crate::error::ApiError;
+use crate::wire::json::{Json, Text};
 
 /// What a dialect knows of joining two of its streams.
 pub(crate) trait StreamJoiner: Send + Sync {

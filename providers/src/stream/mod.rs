@@ -3,7 +3,8 @@
 pub mod framing;
 mod join;
 mod relay;
+pub(crate) mod stop;
 
 pub(crate) use join::{SendWhen, StreamJoiner};
-pub(crate) use relay::{CheckedRelay, Passthrough, PassthroughRelay};
+pub(crate) use relay::{CheckedRelay, Passthrough, PassthroughRelay, relay_all};
 pub use relay::{Progress, Relay};

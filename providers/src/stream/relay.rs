@@ -1,10 +1,8 @@
 //! A successful reply on its way to the client.
 
 use super::framing::{Frame, Framer};
-use crate::{
-    error::{ApiError, Failure},
-    model::{Usage, charges},
-};
+use crate::error::{ApiError, Failure};
+use crate::model::{Usage, charges};
 
 /// Provider bytes in, client bytes out: events if the client streams, else one JSON body written by `finish`.
 pub trait Relay: Send {
@@ -164,4 +162,10 @@ impl<R: Relay + 'static> Relay for CheckedRelay<R> {
     fn progress(&self) -> Progress {
         self.relay.progress()
     }
+}
+
+/// Runs a complete reply through a relay. `None` if the relay rejects it.
+pub(crate) fn relay_all(mut relay: Box<dyn Relay>, reply: &[u8]) -> Option<Vec<u8>> {
+    let mut out = Vec::with_capacity(reply.len());
+    relay.push(reply, &mut out).and_then(|()| relay.finish(&mut out)).ok().map(|()| out)
 }

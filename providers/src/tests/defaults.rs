@@ -11,7 +11,7 @@ fn effort(sent: &Value) -> Option<&str> {
 }
 
 fn limit(sent: &Value) -> Option<u64> {
-    crate::prepare::extra_body::LIMITS.iter().find_map(|field| sent[field].as_u64())
+    crate::dialect::LIMIT_FIELDS.iter().find_map(|field| sent[field].as_u64())
 }
 
 fn with_extra(api: Api, extra: Value) -> Provider {

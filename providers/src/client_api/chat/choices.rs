@@ -1,24 +1,21 @@
 //! Watches a chat reply go by, and repairs only what would break a client.
 
-use crate::{
-    client_api::Api,
-    dialect::chat::{calls::Calls, ending::EndSignals, fields},
-    error::Failure,
-    memory::{Issuer, StoredKind},
-    stream::{
-        Progress,
-        framing::{check_size, invalid_arguments},
-    },
-    wire::{
-        ids,
-        json::{Edits, Json, Out, Text, object},
-    },
-};
+use crate::dialect::chat::calls::Calls;
+use crate::dialect::chat::ending::EndSignals;
+use crate::dialect::chat::fields;
+use crate::error::Failure;
+use crate::memory::{Issuer, StoredKind};
+use crate::stream::Progress;
+use crate::stream::framing::{check_size, invalid_arguments};
+use crate::wire::ids;
+use crate::wire::json::{Edits, Json, Out, Text, object};
 
 const MAX_CHOICES: usize = 128;
 
-pub(crate) struct Choices {
-    pub(super) api: Api,
+#[derive(Default)]
+pub(super) struct Choices {
+    /// False for the legacy completions API, whose choices hold `text` in place of a message.
+    pub(super) is_chat: bool,
     pub(super) progress: Progress,
     issuer: Issuer,
     choices: Vec<Choice>,
@@ -49,8 +46,8 @@ pub(super) struct ChunkFixes<'a> {
 }
 
 impl Choices {
-    pub(crate) fn new(api: Api, issuer: Issuer) -> Self {
-        Self { api, progress: Progress::default(), issuer, choices: Vec::new(), usage_came_last: false }
+    pub(crate) fn new(is_chat: bool, issuer: Issuer) -> Self {
+        Self { is_chat, issuer, ..Self::default() }
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -99,9 +96,9 @@ impl Choices {
             if !choice.has_valid_calls() {
                 return Err(invalid_arguments());
             }
-            let with_delta = |delta: Out<'static>| match self.api {
-                Api::Completions => object! { "index": choice.index, "text": "" },
-                _ => object! { "index": choice.index, "delta": delta },
+            let with_delta = |delta: Out<'static>| match self.is_chat {
+                false => object! { "index": choice.index, "text": "" },
+                true => object! { "index": choice.index, "delta": delta },
             };
             if !calls.is_empty() {
                 missing.push(with_delta(object! { "tool_calls": calls }).with("finish_reason", Out::Null));
@@ -138,7 +135,7 @@ impl Choices {
         });
         let state = find_choice(&mut self.choices, index)?;
         let message = choice.get(if is_whole { "message" } else { "delta" });
-        let mut text = if self.api == Api::Completions { choice.get("text").tag().len() } else { 0 };
+        let mut text = if !self.is_chat { choice.get("text").tag().len() } else { 0 };
         let (mut has_content, mut reasoning, mut calls) = (text > 0, 0, Json::default());
         for (key, value) in message.fields().filter(|(_, value)| !value.is_empty()) {
             match key.tag() {

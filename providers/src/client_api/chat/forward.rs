@@ -1,31 +1,27 @@
 //! A chat, completions or embeddings request for a provider of the same dialect.
 
-use http::HeaderMap;
+use super::request::wants_usage;
+use crate::catalog::{MaxTokensField, ReasoningHistory};
+use crate::client_api::Operation;
+use crate::client_api::forward::Forward;
+use crate::dialect::Capabilities;
+use crate::dialect::chat::fields;
+use crate::error::Failure;
+use crate::translate::fit::forced_call_instruction;
+use crate::wire::json::{Json, object};
 
-use crate::{
-    catalog::{MaxTokensField, ReasoningHistory},
-    client_api::{Api, forward::Forward},
-    dialect::{Capabilities, chat::fields},
-    error::Failure,
-    prepare::{Prepared, embeddings, reader::ReplyKind},
-    translate::fit::forced_call_instruction,
-    wire::json::{Json, object},
-};
-
-pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
-    let path = match request.inbound.api() {
-        Api::Embeddings => {
-            let shape = embeddings::VectorFormat::forwarded(request.root);
-            return Ok(request.finish("/embeddings", HeaderMap::new(), ReplyKind::Vectors(shape)));
-        }
-        Api::Completions => {
+/// Returns the path to call.
+pub(super) fn forward(operation: Operation, request: &mut Forward<'_>) -> Result<&'static str, Failure> {
+    let path = match operation {
+        Operation::Embeddings => return Ok("/embeddings"),
+        Operation::Completion => {
             request.fit_limit("max_tokens");
             "/completions"
         }
         _ => {
-            fit_messages(&mut request)?;
-            fit_limit(&mut request);
-            fit_tools(&mut request);
+            fit_messages(request)?;
+            fit_limit(request);
+            fit_tools(request);
             if !request.get("reasoning_effort").is_null() {
                 request.fit_effort(request.root, "reasoning_effort");
             }
@@ -33,17 +29,16 @@ pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
         }
     };
     request.fit_generation();
-    let wants_usage = super::wants_usage(request.root);
-    ask_for_usage(&mut request, wants_usage);
-    Ok(request.finish(path, HeaderMap::new(), ReplyKind::Chat { wants_usage }))
+    ask_for_usage(request);
+    Ok(path)
 }
 
-fn ask_for_usage(request: &mut Forward<'_>, already_asked: bool) {
+fn ask_for_usage(request: &mut Forward<'_>) {
     let quirks = request.target.quirks;
     if quirks.no_stream_options {
         return request.drop_field("stream_options");
     }
-    if already_asked || !(request.inbound.streams() || quirks.stream_only) {
+    if wants_usage(request.root) || !(request.streams || quirks.stream_only) {
         return;
     }
     match Some(request.get("stream_options")).filter(|options| options.is_object()) {

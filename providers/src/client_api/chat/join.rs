@@ -1,14 +1,10 @@
 //! Joins two chat streams. Chunks have no edges to mend, so a later attempt only takes on the first one's name.
 
-use crate::{
-    client_api::Api,
-    error::ApiError,
-    stream::{SendWhen, StreamJoiner},
-    wire::{
-        json::{Edits, Json, Out, Text},
-        sse,
-    },
-};
+use super::write_error;
+use crate::error::ApiError;
+use crate::stream::{SendWhen, StreamJoiner};
+use crate::wire::json::{Edits, Json, Out, Text};
+use crate::wire::sse;
 
 const HEAD: [&str; 3] = ["id", "created", "model"];
 const REASONING: [&str; 4] = ["reasoning", "reasoning_content", "reasoning_text", "reasoning_details"];
@@ -61,6 +57,6 @@ impl StreamJoiner for Joiner {
     }
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        Api::Chat.error_event(error, out);
+        write_error(error, out);
     }
 }

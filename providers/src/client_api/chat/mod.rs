@@ -1,4 +1,4 @@
-//! The chat completions dialect, with the completions and embeddings endpoints beside it.
+//! OpenAI's chat completions API, and the completions, embeddings and media endpoints that share its conventions.
 
 mod choices;
 mod forward;
@@ -6,14 +6,121 @@ mod join;
 mod relay;
 mod request;
 mod reshape;
+pub(crate) mod rounds;
+mod stop;
 mod write;
 
-pub(crate) use self::{
-    choices::Choices,
-    forward::forward,
-    join::Joiner,
-    relay::ForwardedReply,
-    request::{read_request, read_thinking, untranslatable, wants_usage},
-    write::Write,
-};
-pub(crate) use crate::dialect::chat::NAME;
+use http::HeaderMap;
+
+use super::defaults::Defaults;
+use super::forward::Forward;
+use super::history::History;
+use super::{ApiInfo, ClientApi, Operation, ReplyOptions, errors, fields};
+use crate::dialect::chat::{ChatCompletions, NAME};
+use crate::dialect::{Dialect, Target, responses};
+use crate::error::{ApiError, Failure};
+use crate::memory::Memory;
+use crate::model::{Changes, Decoder, Request, Thinking};
+use crate::stream::stop::{StopFilter, StopMatcher};
+use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
+use crate::translate::reply::Writer;
+use crate::wire::json::Json;
+use crate::wire::sse;
+
+const CHUNK: &str = "chat.completion.chunk";
+const DONE: &[u8] = b"data: [DONE]\n\n";
+
+pub(super) struct ChatApi(pub Operation);
+
+impl History for ChatApi {}
+
+impl ClientApi for ChatApi {
+    fn info(&self) -> ApiInfo {
+        let prompt_field = match self.0 {
+            Operation::Embeddings => "input",
+            Operation::Completion | Operation::Media => "prompt",
+            _ => "messages",
+        };
+        ApiInfo { api_mode: NAME, operation: self.0, prompt_field, stop_field: Some("stop"), ..ApiInfo::default() }
+    }
+
+    fn validate(&self, root: Json<'_>) -> Result<(), ApiError> {
+        match self.0 {
+            Operation::Media => Ok(()),
+            operation => fields::require_prompt(root, self.info().prompt_field, operation != Operation::Conversation),
+        }
+    }
+
+    fn max_output(&self, root: Json<'_>) -> Option<u64> {
+        let is_chat = self.0 == Operation::Conversation;
+        fields::highest_limit(root, if is_chat { &["max_tokens", "max_completion_tokens"] } else { &["max_tokens"] })
+    }
+
+    fn read_thinking<'a>(&self, root: Json<'a>) -> Option<Thinking<'a>> {
+        request::read_thinking(root)
+    }
+
+    fn wants_usage(&self, root: Json<'_>) -> bool {
+        request::wants_usage(root)
+    }
+
+    fn add_defaults(&self, request: &mut Defaults<'_>) {
+        if let Some(effort) = request.values.reasoning_effort {
+            request.edits.set(request.root, "reasoning_effort", effort);
+            request.changes.set("reasoning_effort", effort);
+        }
+        let uses_newer_name = request.target.extra_body.contains_key("max_completion_tokens");
+        request.add_temperature_and_limit(if uses_newer_name { "max_completion_tokens" } else { "max_tokens" });
+    }
+
+    /// A provider that speaks Responses has the same embeddings endpoint.
+    fn can_forward(&self, _: Json<'_>, target: &Target<'_>) -> bool {
+        let api_mode = target.dialect.name();
+        api_mode == NAME || (api_mode == responses::NAME && self.0 == Operation::Embeddings)
+    }
+
+    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+        Ok((forward::forward(self.0, request)?.into(), HeaderMap::new()))
+    }
+
+    fn relay(&self, options: ReplyOptions) -> Box<dyn Relay> {
+        PassthroughRelay::boxed(relay::ForwardedReply::new(self.0 == Operation::Conversation, options))
+    }
+
+    fn is_translatable(&self, root: Json<'_>) -> bool {
+        request::untranslatable(root, false).is_none()
+    }
+
+    fn read_request<'a>(
+        &self,
+        root: Json<'a>,
+        target: &Target<'_>,
+        changes: &mut Changes,
+    ) -> Result<Request<'a>, Failure> {
+        request::read_request(root, target, changes)
+    }
+
+    fn writer(&self) -> Box<dyn Writer> {
+        Box::<write::Write>::default()
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        ChatCompletions.decoder(&HeaderMap::new())
+    }
+
+    fn joiner(&self, _: &Memory) -> Option<Box<dyn StreamJoiner>> {
+        Some(Box::<join::Joiner>::default())
+    }
+
+    fn stop_filter(&self, matcher: StopMatcher) -> Option<Box<dyn StopFilter>> {
+        Some(Box::new(stop::Filter { matcher, is_chat: self.0 != Operation::Completion, texts: Default::default() }))
+    }
+
+    fn write_error_event(&self, error: &ApiError, out: &mut Vec<u8>) {
+        write_error(error, out);
+    }
+}
+
+fn write_error(error: &ApiError, out: &mut Vec<u8>) {
+    sse::write("", &errors::openai_body(error), out);
+}

@@ -1,27 +1,18 @@
 //! A chat or completions reply for a client of the same dialect.
 
-use super::{
-    Choices,
-    reshape::{self, Aggregator},
-};
-use crate::{
-    classify,
-    client_api::Api,
-    error::{ApiError, Failure},
-    stream::{
-        Passthrough, Progress,
-        framing::{Frame, check_size, unreadable},
-    },
-    wire::{
-        json::{Edits, Index, Json, Out, object},
-        sse,
-    },
-};
+use super::choices::Choices;
+use super::reshape::Aggregator;
+use super::{CHUNK, DONE, reshape, write_error};
+use crate::classify;
+use crate::client_api::ReplyOptions;
+use crate::error::{ApiError, Failure};
+use crate::stream::framing::{Frame, check_size, unreadable};
+use crate::stream::{Passthrough, Progress};
+use crate::wire::json::{Edits, Index, Json, Out, object};
+use crate::wire::sse;
 
-pub(super) const CHUNK: &str = "chat.completion.chunk";
-pub(super) const DONE: &[u8] = b"data: [DONE]\n\n";
-
-pub(crate) struct ForwardedReply {
+#[derive(Default)]
+pub(super) struct ForwardedReply {
     choices: Choices,
     /// Gathers a stream for a client that asked for one body.
     aggregator: Option<Box<Aggregator>>,
@@ -37,14 +28,6 @@ pub(crate) struct ForwardedReply {
     head: Out<'static>,
 }
 
-impl ForwardedReply {
-    pub(crate) fn new(choices: Choices, streams: bool, wants_usage: bool, we_asked_for_usage: bool) -> Self {
-        let aggregator = (!streams).then(Box::default);
-        let (hides_usage, held, finishing) = (streams && we_asked_for_usage, Vec::new(), Vec::new());
-        Self { choices, aggregator, wants_usage, hides_usage, held, held_bytes: 0, finishing, head: Out::Absent }
-    }
-}
-
 impl Passthrough for ForwardedReply {
     fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         match frame {
@@ -58,7 +41,7 @@ impl Passthrough for ForwardedReply {
     }
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        self.choices.api.error_event(error, out);
+        write_error(error, out);
     }
 
     fn progress(&self) -> Progress {
@@ -67,6 +50,11 @@ impl Passthrough for ForwardedReply {
 }
 
 impl ForwardedReply {
+    pub(super) fn new(is_chat: bool, ReplyOptions { issuer, streams, wants_usage, hides_usage }: ReplyOptions) -> Self {
+        let (choices, aggregator) = (Choices::new(is_chat, issuer), (!streams).then(Box::default));
+        Self { choices, aggregator, wants_usage, hides_usage: streams && hides_usage, ..Self::default() }
+    }
+
     fn chunk(&mut self, name: &str, chunk: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         let mut fixes = self.choices.read(chunk, false)?;
         let choices = chunk.get("choices");
@@ -84,12 +72,12 @@ impl ForwardedReply {
         }
         // Clients skip a chunk that doesn't say what it is, which is right only for one that has nothing for them.
         let has_content_or_usage = || choices.first().get("delta").is_object() || !chunk.get("usage").is_null();
-        if self.choices.api == Api::Chat && chunk.get("object").is_empty() && has_content_or_usage() {
+        if self.choices.is_chat && chunk.get("object").is_empty() && has_content_or_usage() {
             fixes.edits.set(chunk, "object", CHUNK);
         }
         if self.head.is_absent() && !choices.is_empty() {
             let [id, created, model] = ["id", "created", "model"].map(|field| Out::copy_of(chunk.get(field)));
-            let kind = if self.choices.api == Api::Chat { CHUNK } else { "text_completion" };
+            let kind = if self.choices.is_chat { CHUNK } else { "text_completion" };
             self.head = object! { "id": id, "object": kind, "created": created, "model": model };
         }
         self.finishing.append(&mut fixes.finished);
@@ -132,7 +120,7 @@ impl ForwardedReply {
             self.send("", &self.head.clone().with("choices", vec![choice]).to_vec(), out)?;
         }
         match self.aggregator.take() {
-            Some(aggregator) => aggregator.write(self.choices.api, out),
+            Some(aggregator) => aggregator.write(self.choices.is_chat, out),
             None => out.extend_from_slice(DONE),
         }
         Ok(())
@@ -156,7 +144,7 @@ impl ForwardedReply {
         let mut reply = fixes.edits.apply(reply);
         match self.aggregator {
             Some(_) => out.append(&mut reply),
-            None => reshape::write_as_stream(&reply, self.choices.api, self.wants_usage, out)?,
+            None => reshape::write_as_stream(&reply, self.choices.is_chat, self.wants_usage, out)?,
         }
         Ok(())
     }

@@ -1,18 +1,14 @@
 //! Reads a chat client's request into the model.
 
-use crate::{
-    client_api::messages,
-    dialect::{
-        Target,
-        chat::{NAME, fields},
-    },
-    error::Failure,
-    model::{
-        Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings,
-        Source, Thinking, ThinkingDisplay, Tool, ToolResult,
-    },
-    wire::json::{Json, Text},
+use crate::client_api::messages;
+use crate::dialect::Target;
+use crate::dialect::chat::{NAME, fields};
+use crate::error::Failure;
+use crate::model::{
+    Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings, Source,
+    Thinking, ThinkingDisplay, Tool, ToolResult,
 };
+use crate::wire::json::{Json, Text};
 
 const HANDLED: [&str; 8] = [
     "messages",
@@ -98,7 +94,7 @@ fn read_display(root: Json<'_>) -> ThinkingDisplay<'_> {
     let reasoning = root.get("reasoning");
     match (reasoning.get("exclude").bool(), reasoning.get("summary").tag()) {
         (Some(true), _) => ThinkingDisplay::Hidden,
-        (_, "") => messages::read_display(root),
+        (_, "") => messages::request::read_display(root),
         (_, detail) => ThinkingDisplay::Summary(detail),
     }
 }

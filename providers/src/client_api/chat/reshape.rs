@@ -2,14 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::relay::{CHUNK, DONE};
-use crate::{
-    client_api::Api,
-    dialect::chat::merge::merge,
-    error::Failure,
-    stream::framing::{check_size, unreadable},
-    wire::sse,
-};
+use super::{CHUNK, DONE};
+use crate::dialect::chat::merge::merge;
+use crate::error::Failure;
+use crate::stream::framing::{check_size, unreadable};
+use crate::wire::sse;
 
 #[derive(Default)]
 pub(super) struct Aggregator {
@@ -25,8 +22,8 @@ impl Aggregator {
         Ok(())
     }
 
-    pub(super) fn write(mut self, api: Api, out: &mut Vec<u8>) {
-        if api == Api::Chat {
+    pub(super) fn write(mut self, is_chat: bool, out: &mut Vec<u8>) {
+        if is_chat {
             self.reply["object"] = "chat.completion".into();
             for choice in objects(self.reply.get_mut("choices")) {
                 let mut message = json!({"role": "assistant", "content": null});
@@ -39,10 +36,15 @@ impl Aggregator {
     }
 }
 
-pub(super) fn write_as_stream(reply: &[u8], api: Api, wants_usage: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
+pub(super) fn write_as_stream(
+    reply: &[u8],
+    is_chat: bool,
+    wants_usage: bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Failure> {
     let mut chunk: Map<String, Value> = serde_json::from_slice(reply).map_err(unreadable)?;
     let usage = chunk.shift_remove("usage").filter(|usage| wants_usage && !usage.is_null());
-    if api == Api::Chat {
+    if is_chat {
         chunk.insert("object".into(), CHUNK.into());
         for choice in objects(chunk.get_mut("choices")) {
             let mut delta = choice.shift_remove("message").unwrap_or_else(|| json!({}));

@@ -1,16 +1,11 @@
 //! Writes a translated reply for a chat client.
 
-use super::relay::{CHUNK, DONE};
-use crate::{
-    client_api::Api,
-    error::{ApiError, Failure},
-    model::{Stop, ToolKind, Usage},
-    translate::reply::{Kind, Reply, Writer},
-    wire::{
-        json::{Out, Text, object},
-        sse::{self, Template},
-    },
-};
+use super::{CHUNK, DONE, write_error};
+use crate::error::{ApiError, Failure};
+use crate::model::{Stop, ToolKind, Usage};
+use crate::translate::reply::{Kind, Reply, Writer};
+use crate::wire::json::{Out, Text, object};
+use crate::wire::sse::{self, Template};
 
 #[derive(Default)]
 pub(crate) struct Write {
@@ -66,7 +61,7 @@ impl Writer for Write {
     }
 
     fn fail(&mut self, _: &Reply, error: &ApiError, out: &mut Vec<u8>) {
-        Api::Chat.error_event(error, out);
+        write_error(error, out);
     }
 
     fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<(), Failure> {
@@ -147,7 +142,7 @@ fn finish_reason(reply: &Reply) -> &'static str {
     }
 }
 
-fn usage(usage: Usage) -> Out<'static> {
+pub(super) fn usage(usage: Usage) -> Out<'static> {
     object! {
         "prompt_tokens": usage.prompt(),
         "completion_tokens": usage.output,

@@ -2,11 +2,9 @@
 
 use waypost_config::ModelInfo;
 
-use crate::{
-    client_api::Api,
-    request::Inbound,
-    wire::json::{Edits, Json, Out, object},
-};
+use super::Layout;
+use crate::dialect::LIMIT_FIELDS;
+use crate::wire::json::{Edits, Json, Out, object};
 
 pub(crate) const LAST_WORDS_BYTES: usize = 40;
 /// The least that the Responses API takes.
@@ -14,14 +12,13 @@ const MIN_OUTPUT_TOKENS: u64 = 16;
 const BYTES_A_TOKEN: u64 = 4;
 
 /// Models that think first refuse a prefill.
-pub(crate) fn prefills(inbound: &Inbound, model: &ModelInfo) -> bool {
-    let thinking = inbound.root().get("thinking");
+pub(crate) fn prefills(root: Json<'_>, model: &ModelInfo) -> bool {
+    let thinking = root.get("thinking");
     model.supports_prefill == Some(true) && (thinking.is_empty() || thinking.get("type").is("disabled"))
 }
 
-pub(crate) fn request_body(inbound: &Inbound, sent_text: &str, prefills: bool) -> Vec<u8> {
-    let (root, is_responses) = (inbound.root(), inbound.api() == Api::Responses);
-    let field = if is_responses { "input" } else { "messages" };
+pub(crate) fn request_body(layout: Layout, root: Json<'_>, sent_text: &str, prefills: bool) -> Vec<u8> {
+    let Layout { field, assistant_text: kind, .. } = layout;
     let message = |role: &'static str, content: Out<'static>| object! { "role": role, "content": content };
     // Models that take a prefill refuse one that ends in white space.
     let sent_text = if prefills { sent_text.trim_end() } else { sent_text };
@@ -34,7 +31,7 @@ pub(crate) fn request_body(inbound: &Inbound, sent_text: &str, prefills: bool) -
     match history.items().last().filter(|last| last.get("role").is("assistant")) {
         Some(prefill) => {
             turns.pop();
-            let kind = if is_responses { "output_text" } else { "text" };
+
             turns.push(Out::fields_of(prefill).with("content", continued(prefill.get("content"), kind, sent_text)));
         }
         None => turns.push(message("assistant", sent_text.to_owned().into())),
@@ -46,7 +43,7 @@ pub(crate) fn request_body(inbound: &Inbound, sent_text: &str, prefills: bool) -
     let mut edits = Edits::default();
     edits.set(root, field, turns);
     let least = MIN_OUTPUT_TOKENS.max(root.get("thinking").get("budget_tokens").u64().unwrap_or(0).saturating_add(1));
-    for limit in ["max_tokens", "max_completion_tokens", "max_output_tokens"].map(|field| root.get(field)) {
+    for limit in LIMIT_FIELDS.map(|field| root.get(field)) {
         if let Some(asked) = limit.u64() {
             edits.replace(limit, asked.saturating_sub(sent_text.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
         }
@@ -72,4 +69,22 @@ fn continue_prompt(sent_text: &str) -> String {
         "Your last message was cut off. Continue it from where it stopped, with no preamble and no apology. \
          Start by repeating its last words exactly:\n\n{last_words}"
     )
+}
+
+/// The body with a text after the last thing that the user said. Tool results are not the user's words.
+pub(crate) fn with_context(layout: Layout, root: Json<'_>, context: &str) -> Option<Vec<u8>> {
+    let history = root.get("messages").or(root.get("input"));
+    let is_users = |message: &Json<'_>| {
+        message.get("role").is("user") && !message.get("content").items().any(|part| part.get("type").is("tool_result"))
+    };
+    let content = if history.is_string() { history } else { history.items().filter(is_users).last()?.get("content") };
+    let mut edits = Edits::default();
+    match content.str() {
+        Some(text) => edits.replace(content, format!("{text}\n\n{context}")),
+        None => {
+            let added = object! { "type": layout.user_text, "text": context };
+            edits.replace(content.some()?, content.items().map(Out::from).chain([added]).collect::<Vec<_>>());
+        }
+    }
+    Some(edits.apply(root))
 }

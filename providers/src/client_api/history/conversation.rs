@@ -1,12 +1,8 @@
 //! What stays the same through all the turns of a conversation.
 
-use crate::{
-    translate::fit::without_billing,
-    wire::{
-        ids::{id_hash, stable_hash},
-        json::{Index, Json},
-    },
-};
+use crate::translate::fit::without_billing;
+use crate::wire::ids::{id_hash, stable_hash};
+use crate::wire::json::{Index, Json};
 
 /// The end of a system prompt often holds the time, or a growing list of notes.
 const SYSTEM_BYTES: usize = 256;

@@ -1,22 +1,23 @@
 //! The images in a request, so that a description can stand in for each.
 
-use crate::{
-    client_api::{Api, messages},
-    model::Source,
-    wire::json::{Edits, Json, object},
-};
+use super::Layout;
+use crate::client_api::messages;
+use crate::model::Source;
+use crate::wire::json::{Edits, Json, object};
 
 pub(crate) fn urls(root: Json<'_>) -> Vec<String> {
     find(root).map(|(_, source)| source.to_url().into_plain().into_owned()).collect()
 }
 
 /// The body with each image replaced, or `None` unless there is one text for each.
-pub(crate) fn replace(api: Api, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
-    let kind = if api == Api::Responses { "input_text" } else { "text" };
+pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
     let (mut edits, mut texts) = (Edits::default(), texts.iter());
     for (part, _) in find(root) {
         let text = texts.next()?.as_str();
-        edits.replace(part, object! { "type": kind, "text": text, "cache_control": part.get("cache_control") });
+        edits.replace(
+            part,
+            object! { "type": layout.user_text, "text": text, "cache_control": part.get("cache_control") },
+        );
     }
     texts.next().is_none().then(|| edits.apply(root))
 }
@@ -27,7 +28,7 @@ fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
     let parts = messages.flat_map(|message| message.get("content").or(message.get("output")).items());
     parts.flat_map(|part| [part].into_iter().chain(part.get("content").items())).filter_map(|part| {
         let source = match part.get("type").tag() {
-            "image" => messages::read_source(part.get("source"))?,
+            "image" => messages::request::read_source(part.get("source"))?,
             "image_url" | "input_image" => {
                 Source::Url(part.get("image_url").get("url").or(part.get("image_url")).some_text()?)
             }

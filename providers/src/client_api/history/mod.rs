@@ -1,6 +1,64 @@
-//! Reading and editing a conversation.
+//! Reading and editing the conversation inside a request, without translating it.
 
 pub(crate) mod continuation;
-pub(crate) mod conversation;
-pub(crate) mod images;
+mod conversation;
+mod images;
 pub(crate) mod segments;
+
+use self::segments::Passage;
+use crate::model::estimate;
+use crate::wire::json::Json;
+
+/// The names that differ between dialects whose conversation is a list of `role` and `content` objects.
+pub(crate) struct Layout {
+    /// The top-level field that holds the list.
+    pub field: &'static str,
+    /// The `type` of a text part in a user's message, and in an assistant's.
+    pub user_text: &'static str,
+    pub assistant_text: &'static str,
+}
+
+/// The part of a client API that knows the shape of its conversation. The default methods handle a list of `role` and
+/// `content` objects, so only a dialect with another shape overrides them. Methods that edit return the new body.
+/// `Inbound` and `Splice` document what each one is for.
+pub(crate) trait History {
+    fn layout(&self) -> Layout {
+        Layout { field: "messages", user_text: "text", assistant_text: "text" }
+    }
+
+    fn estimate_tokens(&self, root: Json<'_>) -> u64 {
+        estimate::prompt_tokens(root)
+    }
+
+    fn conversation_hint(&self, root: Json<'_>) -> u64 {
+        conversation::hint(root)
+    }
+
+    fn continues(&self, root: Json<'_>) -> Option<u64> {
+        conversation::continues(root)
+    }
+
+    fn images(&self, root: Json<'_>) -> Vec<String> {
+        images::urls(root)
+    }
+
+    fn with_images_as_text(&self, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
+        images::replace(self.layout(), root, texts)
+    }
+
+    fn with_context(&self, root: Json<'_>, context: &str) -> Option<Vec<u8>> {
+        continuation::with_context(self.layout(), root, context)
+    }
+
+    fn passages(&self, root: Json<'_>) -> Vec<Passage> {
+        segments::split(self.layout(), root)
+    }
+
+    fn with_summary(&self, root: Json<'_>, passages: usize, summary: &str) -> Option<(Vec<u8>, usize)> {
+        segments::with_summary(self.layout(), root, passages, summary)
+    }
+
+    fn continuation(&self, root: Json<'_>, sent_text: &str, prefills: bool) -> Vec<u8> {
+        continuation::request_body(self.layout(), root, sent_text, prefills)
+    }
+}

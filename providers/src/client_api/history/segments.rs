@@ -2,13 +2,9 @@
 
 use std::{collections::HashMap, fmt::Write, ops::Range};
 
-use crate::{
-    client_api::Api,
-    error::ApiError,
-    model::estimate,
-    request::Inbound,
-    wire::json::{Edits, Json, object},
-};
+use super::Layout;
+use crate::model::estimate;
+use crate::wire::json::{Edits, Json, object};
 
 const INTRODUCTION: &str = "The earlier part of this conversation no longer fits, and this summary stands in for it:";
 
@@ -28,41 +24,32 @@ enum Speaker {
     Tool,
 }
 
-impl Inbound {
-    pub fn passages(&self) -> Vec<Passage> {
-        let items = self.history();
-        let passage = |range: Range<usize>| {
-            let mut text = String::new();
-            items[range.clone()].iter().for_each(|item| transcribe(*item, &mut text));
-            Passage { text, tokens: items[range].iter().copied().map(estimate::tokens_of).sum() }
-        };
-        ranges(&items).into_iter().map(passage).collect()
-    }
+pub(super) fn split(layout: Layout, root: Json<'_>) -> Vec<Passage> {
+    let items = messages(layout, root);
+    let passage = |range: Range<usize>| {
+        let mut text = String::new();
+        items[range.clone()].iter().for_each(|item| transcribe(*item, &mut text));
+        Passage { text, tokens: items[range].iter().copied().map(estimate::tokens_of).sum() }
+    };
+    ranges(&items).into_iter().map(passage).collect()
+}
 
-    /// The request with a summary in place of its first passages, and how many messages those were. All else keeps
-    /// its bytes. `None` unless that replaces some and leaves some.
-    pub fn with_summary(&self, passages: usize, summary: &str) -> Option<Result<(Self, usize), ApiError>> {
-        let items = self.history();
-        let (old, kept) = items.split_at(ranges(&items).get(passages)?.start);
-        let (first, rest) = old.split_first()?;
-        let mut edits = Edits::default();
-        edits.replace(*first, object! { "role": "user", "content": format!("{INTRODUCTION}\n\n{summary}") });
-        // Some chat templates refuse two user messages in a row.
-        if speaker(*kept.first()?) == Speaker::User {
-            edits.insert_after(*first, object! { "role": "assistant", "content": "Understood." });
-        }
-        rest.iter().for_each(|item| edits.remove_item(*item));
-        Some(self.with_body(edits.apply(self.root()).into()).map(|shorter| (shorter, old.len())))
+pub(super) fn with_summary(layout: Layout, root: Json<'_>, count: usize, summary: &str) -> Option<(Vec<u8>, usize)> {
+    let items = messages(layout, root);
+    let (old, kept) = items.split_at(ranges(&items).get(count)?.start);
+    let (first, rest) = old.split_first()?;
+    let mut edits = Edits::default();
+    edits.replace(*first, object! { "role": "user", "content": format!("{INTRODUCTION}\n\n{summary}") });
+    // Some chat templates refuse two user messages in a row.
+    if speaker(*kept.first()?) == Speaker::User {
+        edits.insert_after(*first, object! { "role": "assistant", "content": "Understood." });
     }
+    rest.iter().for_each(|item| edits.remove_item(*item));
+    Some((edits.apply(root), old.len()))
+}
 
-    fn history(&self) -> Vec<Json<'_>> {
-        let list = match self.api() {
-            Api::Chat | Api::Messages => self.root().get("messages"),
-            Api::Responses => self.root().get("input"),
-            _ => Json::default(),
-        };
-        list.items().filter(|item| !matches!(item.get("role").tag(), "system" | "developer")).collect()
-    }
+fn messages(layout: Layout, root: Json<'_>) -> Vec<Json<'_>> {
+    root.get(layout.field).items().filter(|item| !matches!(item.get("role").tag(), "system" | "developer")).collect()
 }
 
 fn ranges(items: &[Json<'_>]) -> Vec<Range<usize>> {
@@ -140,6 +127,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::{Api, Inbound};
 
     fn request(api: Api, field: &str, items: &Value) -> Inbound {
         Inbound::parse(api, json!({field: items}).to_string().into(), &HeaderMap::new()).unwrap()

@@ -1,21 +1,17 @@
 //! A Messages request for a provider of the same dialect.
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{BETA, history, request::read_thinking};
-use crate::{
-    catalog::ThinkingOff,
-    client_api::{Api, forward::Forward},
-    dialect::messages::{VERSION, version_header},
-    error::Failure,
-    model::{SchemaSubset, Thinking},
-    prepare::{Prepared, reader::ReplyKind},
-    translate::{
-        fit::{forced_call_instruction, without_billing},
-        schema,
-    },
-    wire::json::{Out, Text, object},
-};
+use super::request::read_thinking;
+use super::{BETA, history};
+use crate::catalog::ThinkingOff;
+use crate::client_api::forward::Forward;
+use crate::dialect::messages::{VERSION, version_header};
+use crate::error::Failure;
+use crate::model::{SchemaSubset, Thinking};
+use crate::translate::fit::{forced_call_instruction, without_billing};
+use crate::translate::schema;
+use crate::wire::json::{Out, Text, object};
 
 /// Fields that are refused without their flag: the flag's prefix, the request's fields, and each tool's.
 const BETA_FIELDS: [(&str, &[&str], &[&str]); 4] = [
@@ -25,32 +21,31 @@ const BETA_FIELDS: [(&str, &[&str], &[&str]); 4] = [
     ("advanced-tool-use", &[], &["defer_loading", "input_examples", "allowed_callers"]),
 ];
 
-pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
-    let counts = request.inbound.api() == Api::CountTokens;
-    if counts && request.target.quirks.no_token_count {
+pub(super) fn forward(counts_tokens: bool, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+    if counts_tokens && request.target.quirks.no_token_count {
         return Err(Failure::unsupported(format!("{} can't count tokens", request.target.provider)));
     }
-    let headers = headers(&mut request);
-    drop_billing(&mut request);
-    fit_schemas(&mut request);
-    fit_tool_choice(&mut request);
-    let may_think = history::fit(&mut request)?;
-    let limit = if counts { None } else { request.fit_limit("max_tokens") };
-    fit_thinking(&mut request, limit, may_think);
-    if counts {
-        return Ok(request.finish("/v1/messages/count_tokens", headers, ReplyKind::Count { translated: false }));
+    let headers = headers(request);
+    drop_billing(request);
+    fit_schemas(request);
+    fit_tool_choice(request);
+    let may_think = history::fit(request)?;
+    let limit = if counts_tokens { None } else { request.fit_limit("max_tokens") };
+    fit_thinking(request, limit, may_think);
+    if counts_tokens {
+        return Ok(("/v1/messages/count_tokens".into(), headers));
     }
     request.fit_generation();
-    Ok(request.finish("/v1/messages", headers, ReplyKind::Messages))
+    Ok(("/v1/messages".into(), headers))
 }
 
 fn headers(request: &mut Forward<'_>) -> HeaderMap {
-    let (sent, mut headers) = (&request.inbound.headers, version_header());
+    let (sent, mut headers) = (request.headers, version_header());
     if let Some(version) = sent.get(VERSION) {
         headers.insert(VERSION, version.clone());
     }
     let Some(allowed) = &request.target.quirks.allowed_betas else {
-        headers.extend(sent.get_all(BETA).iter().map(|flags| (BETA, flags.clone())));
+        headers.extend(sent.get_all(BETA).iter().map(|flags| (HeaderName::from_static(BETA), flags.clone())));
         return headers;
     };
     let flags = sent.get_all(BETA).iter().filter_map(|flags| flags.to_str().ok()).flat_map(|flags| flags.split(','));
@@ -69,7 +64,9 @@ fn headers(request: &mut Forward<'_>) -> HeaderMap {
             }
         }
     }
-    headers.extend(HeaderValue::try_from(kept.join(",")).ok().filter(|_| !kept.is_empty()).map(|flags| (BETA, flags)));
+    if let Some(flags) = HeaderValue::try_from(kept.join(",")).ok().filter(|_| !kept.is_empty()) {
+        headers.insert(BETA, flags);
+    }
     headers
 }
 

@@ -1,15 +1,11 @@
 //! Edits a forwarded Messages history, parts of which other providers may have written.
 
-use crate::{
-    client_api::forward::Forward,
-    dialect::Capabilities,
-    error::Failure,
-    translate::fit::CallIds,
-    wire::{
-        file_type,
-        json::{Json, Out, object},
-    },
-};
+use crate::client_api::forward::Forward;
+use crate::dialect::Capabilities;
+use crate::error::Failure;
+use crate::translate::fit::CallIds;
+use crate::wire::file_type;
+use crate::wire::json::{Json, Out, object};
 
 /// Returns whether the history allows thinking on a budget: an unfinished tool loop must have begun with thinking.
 pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool, Failure> {

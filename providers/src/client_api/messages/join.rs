@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::errors::write_error;
 use super::write_event;
-use crate::{
-    client_api::Api,
-    error::ApiError,
-    memory::envelope,
-    stream::{SendWhen, StreamJoiner},
-    wire::{
-        json::{Edits, Json, Text, object},
-        sse,
-    },
-};
+use crate::error::ApiError;
+use crate::memory::envelope;
+use crate::stream::{SendWhen, StreamJoiner};
+use crate::wire::json::{Edits, Json, Text, object};
+use crate::wire::sse;
 
 #[derive(Default)]
 pub(crate) struct Joiner {
@@ -87,7 +83,7 @@ impl StreamJoiner for Joiner {
     }
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        Api::Messages.error_event(error, out);
+        write_error(error, out);
     }
 }
 

@@ -2,30 +2,21 @@
 
 use std::mem;
 
-use super::{
-    reshape::{self, Aggregator},
-    write_event,
-};
-use crate::{
-    classify,
-    client_api::Api,
-    dialect::{
-        chat::arguments::is_json,
-        messages::decode::{is_content, update_usage},
-    },
-    error::{ApiError, Failure},
-    memory::Issuer,
-    stream::{
-        Passthrough, Progress,
-        framing::{Frame, check_size, event_type, invalid_arguments},
-    },
-    wire::{
-        json::{Edits, Json, Out, Text, object},
-        sse,
-    },
-};
+use super::errors::write_error;
+use super::reshape::Aggregator;
+use super::{reshape, write_event};
+use crate::classify;
+use crate::dialect::chat::arguments::is_json;
+use crate::dialect::messages::decode::{is_content, update_usage};
+use crate::error::{ApiError, Failure};
+use crate::memory::Issuer;
+use crate::stream::framing::{Frame, check_size, event_type, invalid_arguments};
+use crate::stream::{Passthrough, Progress};
+use crate::wire::json::{Edits, Json, Out, Text, object};
+use crate::wire::sse;
 
-pub(crate) struct ForwardedReply {
+#[derive(Default)]
+pub(super) struct ForwardedReply {
     issuer: Issuer,
     progress: Progress,
     /// Gathers a stream for a client that asked for one body.
@@ -39,16 +30,7 @@ pub(crate) struct ForwardedReply {
 
 impl ForwardedReply {
     pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
-        let aggregator = (!streams).then(Box::default);
-        Self {
-            issuer,
-            progress: Progress::default(),
-            aggregator,
-            signature: String::new(),
-            arguments: None,
-            has_invalid_arguments: false,
-            has_open_block: false,
-        }
+        Self { issuer, aggregator: (!streams).then(Box::default), ..Self::default() }
     }
 
     fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
@@ -174,7 +156,7 @@ impl Passthrough for ForwardedReply {
     }
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        Api::Messages.error_event(error, out);
+        write_error(error, out);
     }
 
     fn progress(&self) -> Progress {

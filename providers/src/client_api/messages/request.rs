@@ -1,14 +1,12 @@
 //! Reads a Messages client's request into the model.
 
-use crate::{
-    dialect::messages::NAME,
-    memory::envelope,
-    model::{
-        Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings,
-        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolChoice, ToolResult, report_unhandled,
-    },
-    wire::json::{Json, Text},
+use crate::dialect::messages::NAME;
+use crate::memory::envelope;
+use crate::model::{
+    Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings, Signature,
+    Source, Thinking, ThinkingDisplay, Tool, ToolChoice, ToolResult, report_unhandled,
 };
+use crate::wire::json::{Json, Text};
 
 const HANDLED: [&str; 7] =
     ["system", "messages", "max_tokens", "thinking", "output_config", "output_format", "metadata"];

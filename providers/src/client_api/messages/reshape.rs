@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::write_event;
-use crate::{
-    error::Failure,
-    stream::framing::{check_size, unreadable},
-    wire::json::{Index, Json, Out, Text, object},
-};
+use crate::error::Failure;
+use crate::stream::framing::{check_size, unreadable};
+use crate::wire::json::{Index, Json, Out, Text, object};
 
 #[derive(Default)]
 pub(super) struct Aggregator {

@@ -1,17 +1,13 @@
 //! Writes a translated reply for a Messages client.
 
+use super::errors::write_error;
 use super::write_event;
-use crate::{
-    client_api::Api,
-    error::{ApiError, Failure},
-    model::{Stop, Usage, estimate},
-    stream::framing::invalid_arguments,
-    translate::reply::{Block, Kind, Reply, State, Writer},
-    wire::{
-        json::{Out, Text, object},
-        sse::Template,
-    },
-};
+use crate::error::{ApiError, Failure};
+use crate::model::{Stop, Usage, estimate};
+use crate::stream::framing::invalid_arguments;
+use crate::translate::reply::{Block, Kind, Reply, State, Writer};
+use crate::wire::json::{Out, Text, object};
+use crate::wire::sse::Template;
 
 #[derive(Default)]
 pub(crate) struct Write {
@@ -69,7 +65,7 @@ impl Writer for Write {
     }
 
     fn fail(&mut self, _: &Reply, error: &ApiError, out: &mut Vec<u8>) {
-        Api::Messages.error_event(error, out);
+        write_error(error, out);
     }
 
     fn has_images(&self) -> bool {

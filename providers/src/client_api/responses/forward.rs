@@ -1,16 +1,13 @@
 //! A Responses request for a provider of the same dialect.
 
+use http::HeaderMap;
+
 use super::missing_state;
-use crate::{
-    client_api::forward::Forward,
-    dialect::Capabilities,
-    error::Failure,
-    prepare::{Prepared, reader::ReplyKind},
-    wire::{
-        ids,
-        json::{Json, object},
-    },
-};
+use crate::client_api::forward::Forward;
+use crate::dialect::Capabilities;
+use crate::error::Failure;
+use crate::wire::ids;
+use crate::wire::json::{Json, object};
 
 const MAX_ID_BYTES: usize = 64;
 
@@ -23,19 +20,19 @@ pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
     root.get("tools").items().chain(root.get("input").items()).any(is_special)
 }
 
-pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
+pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
     let (root, quirks) = (request.root, request.target.quirks);
     let previous = root.get("previous_response_id").tag();
     if !previous.is_empty() && (quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous))
     {
         return Err(missing_state("previous_response_id"));
     }
-    if root.get("background").bool() == Some(true) && !request.inbound.streams() {
+    if root.get("background").bool() == Some(true) && !request.streams {
         return Err(Failure::unsupported(
             "the result of a `background` response can't be fetched through Waypost; leave it out, or set `stream`",
         ));
     }
-    fit_input(&mut request)?;
+    fit_input(request)?;
     for tool in root.get("tools").items().filter(|tool| tool.get("type").is("function")) {
         request.fit_tool_schema(tool, "parameters");
     }
@@ -53,9 +50,9 @@ pub(crate) fn forward(mut request: Forward<'_>) -> Result<Prepared, Failure> {
     if quirks.stream_only && root.get("input").is_string() {
         request.set("input", vec![object! { "role": "user", "content": root.get("input") }]);
     }
-    let headers = request.inbound.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
+    let headers = request.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
     let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-    Ok(request.finish("/responses", headers, ReplyKind::Responses))
+    Ok(("/responses".into(), headers))
 }
 
 fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {

@@ -1,15 +1,11 @@
 //! The response object and the numbered events that carry it.
 
-use crate::{
-    error::ApiError,
-    wire::{
-        ids,
-        json::{Json, Out, Text, object},
-        sse,
-    },
-};
+use crate::error::ApiError;
+use crate::wire::json::{Json, Out, Text, object};
+use crate::wire::{ids, sse};
 
 /// What every statement of one response repeats.
+#[derive(Default)]
 pub(super) struct Head<'a> {
     pub id: Text<'a>,
     pub model: Text<'a>,
@@ -73,8 +69,4 @@ impl Sequence {
         let response = head.response("failed", Out::EMPTY_ARRAY).with("error", error);
         self.write("response.failed", object! { "response": response }, out);
     }
-}
-
-pub(crate) fn write_error_event(error: &ApiError, out: &mut Vec<u8>) {
-    Sequence::default().fail(&Head::fresh(), error, out);
 }

@@ -4,20 +4,13 @@
 
 use std::{collections::BTreeMap, mem};
 
-use super::{
-    head::{Head, Sequence},
-    items::{Channel, Slot, write_item},
-};
-use crate::{
-    error::ApiError,
-    memory::{Issuer, envelope},
-    stream::{SendWhen, StreamJoiner},
-    wire::{
-        ids,
-        json::{Edits, Json, Out, Text, object},
-        sse,
-    },
-};
+use super::head::{Head, Sequence};
+use super::items::{Channel, Slot, write_item};
+use crate::error::ApiError;
+use crate::memory::{Issuer, envelope};
+use crate::stream::{SendWhen, StreamJoiner};
+use crate::wire::json::{Edits, Json, Out, Text, object};
+use crate::wire::{ids, sse};
 
 pub(crate) struct Joiner {
     /// No provider holds a joined response, so none may be asked to continue from its id.

@@ -2,28 +2,22 @@
 
 use std::mem;
 
-use super::{
-    head::{Head, Sequence},
-    items::{Channel, Slot, write_item},
-};
-use crate::{
-    classify,
-    dialect::chat::{arguments::is_json, fields},
-    error::{ApiError, Failure},
-    memory::{Issuer, StoredKind},
-    model::charges::hosted_call,
-    stream::{
-        Passthrough, Progress,
-        framing::{Frame, check_size, event_type, invalid_arguments},
-    },
-    wire::{
-        ids::id_hash,
-        json::{Edits, Json, Out, Text, object},
-        sse,
-    },
-};
+use super::head::{Head, Sequence};
+use super::items::{Channel, Slot, write_item};
+use crate::classify;
+use crate::dialect::chat::arguments::is_json;
+use crate::dialect::chat::fields;
+use crate::error::{ApiError, Failure};
+use crate::memory::{Issuer, StoredKind};
+use crate::model::charges::hosted_call;
+use crate::stream::framing::{Frame, check_size, event_type, invalid_arguments};
+use crate::stream::{Passthrough, Progress};
+use crate::wire::ids::id_hash;
+use crate::wire::json::{Edits, Json, Out, Text, object};
+use crate::wire::sse;
 
-pub(crate) struct ForwardedReply {
+#[derive(Default)]
+pub(super) struct ForwardedReply {
     issuer: Issuer,
     streams: bool,
     progress: Progress,
@@ -41,19 +35,7 @@ pub(crate) struct ForwardedReply {
 
 impl ForwardedReply {
     pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
-        let (progress, head, sequence) = (Progress::default(), Head::fresh(), Sequence::default());
-        Self {
-            issuer,
-            streams,
-            progress,
-            head,
-            sequence,
-            items: Vec::new(),
-            is_stored: true,
-            has_invalid_arguments: false,
-            has_open_item: false,
-            first_part: None,
-        }
+        Self { issuer, streams, head: Head::fresh(), is_stored: true, ..Self::default() }
     }
 
     fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {

@@ -1,15 +1,13 @@
 //! Reads a Responses client's request into the model.
 
-use crate::{
-    dialect::responses::{ENCRYPTED_REASONING, NAME},
-    error::Failure,
-    memory::envelope,
-    model::{
-        Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings,
-        Signature, Source, Thinking, ThinkingDisplay, Tool, ToolKind, ToolResult, report_unhandled,
-    },
-    wire::json::{Json, Text},
+use crate::dialect::responses::{ENCRYPTED_REASONING, NAME};
+use crate::error::Failure;
+use crate::memory::envelope;
+use crate::model::{
+    Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings, Signature,
+    Source, Thinking, ThinkingDisplay, Tool, ToolKind, ToolResult, report_unhandled,
 };
+use crate::wire::json::{Json, Text};
 
 const HANDLED: [&str; 6] = ["input", "instructions", "max_output_tokens", "reasoning", "text", "include"];
 const SEARCH_TOOL: &str = "tool_search";

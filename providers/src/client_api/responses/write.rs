@@ -1,18 +1,12 @@
 //! Writes a translated reply for a Responses client. Each block is one output item.
 
-use super::{
-    head::{Head, Sequence},
-    items::{Channel, Slot, write_item},
-};
-use crate::{
-    error::{ApiError, Failure},
-    model::{Stop, ToolKind, Usage},
-    translate::reply::{Block, Kind, Reply, State, Writer},
-    wire::{
-        json::{Out, Text, object},
-        sse::Template,
-    },
-};
+use super::head::{Head, Sequence};
+use super::items::{Channel, Slot, write_item};
+use crate::error::{ApiError, Failure};
+use crate::model::{Stop, ToolKind, Usage};
+use crate::translate::reply::{Block, Kind, Reply, State, Writer};
+use crate::wire::json::{Out, Text, object};
+use crate::wire::sse::Template;
 
 #[derive(Default)]
 pub(crate) struct Write {

@@ -2,12 +2,11 @@
 //!
 //! Indexes may be missing, repeated or not start at zero. A call's id and name may come late, in pieces, or again.
 
-use super::{arguments::Arguments, fields};
-use crate::{
-    error::Failure,
-    stream::framing::check_size,
-    wire::json::{Json, Text},
-};
+use super::arguments::Arguments;
+use super::fields;
+use crate::error::Failure;
+use crate::stream::framing::check_size;
+use crate::wire::json::{Json, Text};
 
 const MAX_CALLS: usize = 1024;
 

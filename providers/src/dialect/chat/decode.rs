@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::{calls::Calls, ending::EndSignals, fields, merge::merge};
-use crate::{
-    classify,
-    error::Failure,
-    model::{Citation, Event, Signature, Sink, Source, Span, Stop},
-    stream::framing::{Frame, FrameDecoder, check_size, unreadable},
-    wire::json::{Index, Json, Text},
-};
+use super::calls::Calls;
+use super::ending::EndSignals;
+use super::fields;
+use super::merge::merge;
+use crate::classify;
+use crate::error::Failure;
+use crate::model::{Citation, Event, Signature, Sink, Source, Span, Stop};
+use crate::stream::framing::{Frame, FrameDecoder, check_size, unreadable};
+use crate::wire::json::{Index, Json, Text};
 
 /// The label of reasoning that goes back in `reasoning`. Its value, if any, is the `reasoning_details`.
 pub(super) const IN_REASONING: &str = "reasoning";

@@ -1,16 +1,14 @@
 //! Writes the model as a chat request.
 
 use super::{decode, fields};
-use crate::{
-    catalog::{MaxTokensField, ReasoningControl, ReasoningHistory},
-    dialect::{Encoded, Target},
-    error::Failure,
-    model::{
-        Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SchemaSubset, Source,
-        Thinking, Tool, ToolChoice, Turn,
-    },
-    wire::json::{Index, Out, Text, object},
+use crate::catalog::{MaxTokensField, ReasoningControl, ReasoningHistory};
+use crate::dialect::{Encoded, Target};
+use crate::error::Failure;
+use crate::model::{
+    Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SchemaSubset, Source,
+    Thinking, Tool, ToolChoice, Turn,
 };
+use crate::wire::json::{Index, Out, Text, object};
 
 const SETTINGS: [&str; 9] = [
     "temperature",

@@ -1,10 +1,9 @@
 //! Lenient readings of the fields that "compatible" servers bend, shared by forwarding and translation.
 
-use crate::{
-    error::Failure,
-    model::{Usage, charges::hosted_call},
-    wire::json::{Json, Text},
-};
+use crate::error::Failure;
+use crate::model::Usage;
+use crate::model::charges::hosted_call;
+use crate::wire::json::{Json, Text};
 
 /// The usage of a chat completion, a chunk of one, or a response.
 pub(crate) fn read_reply_usage(reply: Json<'_>) -> Option<Usage> {

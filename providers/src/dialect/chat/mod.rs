@@ -11,11 +11,9 @@ pub(crate) mod merge;
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 
 use super::{Dialect, Encoded, Target};
-use crate::{
-    error::Failure,
-    model::{Changes, Decoder, Request, Rules},
-    stream::framing::FramedDecoder,
-};
+use crate::error::Failure;
+use crate::model::{Changes, Decoder, Request, Rules};
+use crate::stream::framing::FramedDecoder;
 
 pub(crate) const NAME: &str = "chat_completions";
 

@@ -2,13 +2,11 @@
 
 use std::mem;
 
-use crate::{
-    classify,
-    error::Failure,
-    model::{Citation, Event, Signature, Sink, Span, Stop, Usage, charges},
-    stream::framing::{Frame, FrameDecoder, check_size, event_type},
-    wire::json::{Json, Text},
-};
+use crate::classify;
+use crate::error::Failure;
+use crate::model::{Citation, Event, Signature, Sink, Span, Stop, Usage, charges};
+use crate::stream::framing::{Frame, FrameDecoder, check_size, event_type};
+use crate::wire::json::{Json, Text};
 
 #[derive(Default)]
 pub(crate) struct ReplyDecoder {

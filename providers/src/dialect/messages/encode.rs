@@ -1,14 +1,12 @@
 //! Writes the model as a Messages request.
 
-use crate::{
-    dialect::{Encoded, Target},
-    error::Failure,
-    model::{
-        Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SignedThinking, Source,
-        Tool, ToolChoice,
-    },
-    wire::json::{Out, object},
+use crate::dialect::{Encoded, Target};
+use crate::error::Failure;
+use crate::model::{
+    Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SignedThinking, Source, Tool,
+    ToolChoice,
 };
+use crate::wire::json::{Out, object};
 
 pub(super) fn rules(target: &Target<'_>) -> Rules {
     Rules {

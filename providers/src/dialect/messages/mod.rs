@@ -6,12 +6,10 @@ mod encode;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Dialect, Encoded, Target};
-use crate::{
-    error::Failure,
-    model::{Changes, Decoder, Request, Rules},
-    stream::framing::FramedDecoder,
-    wire::ids,
-};
+use crate::error::Failure;
+use crate::model::{Changes, Decoder, Request, Rules};
+use crate::stream::framing::FramedDecoder;
+use crate::wire::ids;
 
 pub(crate) const NAME: &str = "anthropic_messages";
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("anthropic-version");

@@ -2,17 +2,13 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    classify,
-    dialect::chat::fields,
-    error::Failure,
-    model::{Citation, Event, Signature, Sink, Stop},
-    stream::framing::{Frame, FrameDecoder, event_type},
-    wire::{
-        file_type,
-        json::{Json, Text},
-    },
-};
+use crate::classify;
+use crate::dialect::chat::fields;
+use crate::error::Failure;
+use crate::model::{Citation, Event, Signature, Sink, Stop};
+use crate::stream::framing::{Frame, FrameDecoder, event_type};
+use crate::wire::file_type;
+use crate::wire::json::{Json, Text};
 
 /// The label of reasoning that came as it was thought, rather than as a summary.
 pub(super) const RAW_TEXT: &str = "text";

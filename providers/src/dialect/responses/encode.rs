@@ -1,15 +1,13 @@
 //! Writes the model as a Responses request. The whole history goes each time, so nothing is stored.
 
 use super::decode::RAW_TEXT;
-use crate::{
-    dialect::{Encoded, Target},
-    error::Failure,
-    model::{
-        Block, Changes, Format, Media, MediaKind, Part, Reasoning, Replay, Request, Role, Rules, SchemaSubset, Source,
-        ThinkingDisplay, Tool, ToolChoice, Turn,
-    },
-    wire::json::{Out, Text, object},
+use crate::dialect::{Encoded, Target};
+use crate::error::Failure;
+use crate::model::{
+    Block, Changes, Format, Media, MediaKind, Part, Reasoning, Replay, Request, Role, Rules, SchemaSubset, Source,
+    ThinkingDisplay, Tool, ToolChoice, Turn,
 };
+use crate::wire::json::{Out, Text, object};
 
 const MIN_LIMIT: u64 = 16;
 const SETTINGS: [&str; 7] = [

@@ -6,11 +6,9 @@ mod encode;
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 
 use super::{Dialect, Encoded, Target};
-use crate::{
-    error::Failure,
-    model::{Changes, Decoder, Request, Rules},
-    stream::framing::FramedDecoder,
-};
+use crate::error::Failure;
+use crate::model::{Changes, Decoder, Request, Rules};
+use crate::stream::framing::FramedDecoder;
 
 pub(crate) const NAME: &str = "codex_responses";
 pub(crate) const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";

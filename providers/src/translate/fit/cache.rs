@@ -1,9 +1,7 @@
 //! Cache markers for a model that caches nothing without them, from a client whose dialect has none.
 
-use crate::{
-    dialect::{Target, messages},
-    model::{Block, Cache, Changes, Part, Request, Role},
-};
+use crate::dialect::{Target, messages};
+use crate::model::{Block, Cache, Changes, Part, Request, Role};
 
 /// No model caches a shorter prompt.
 const MIN_TOKENS: u64 = 512;

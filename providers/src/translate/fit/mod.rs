@@ -16,13 +16,11 @@ pub(crate) use self::{
     parts::without_billing,
     tools::{ClientTool, ToolNames, forced_call_instruction},
 };
-use crate::{
-    dialect::Target,
-    error::Failure,
-    memory::{CallPosition, Issuer},
-    model::{Changes, Format, Part, Request, Role, Rules, Turn},
-    wire::json::{Out, Text},
-};
+use crate::dialect::Target;
+use crate::error::Failure;
+use crate::memory::{CallPosition, Issuer};
+use crate::model::{Changes, Format, Part, Request, Role, Rules, Turn};
+use crate::wire::json::{Out, Text};
 
 const MAX_USER_BYTES: usize = 64;
 

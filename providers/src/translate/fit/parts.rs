@@ -5,12 +5,11 @@ use std::mem;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::Fitter;
-use crate::{
-    dialect::Capabilities,
-    error::Failure,
-    model::{Block, Media, MediaKind, Part, Request, Role, Source},
-    wire::{file_type, json::Text},
-};
+use crate::dialect::Capabilities;
+use crate::error::Failure;
+use crate::model::{Block, Media, MediaKind, Part, Request, Role, Source};
+use crate::wire::file_type;
+use crate::wire::json::Text;
 
 /// The rest of a system prompt that starts with a client's billing line, which differs in every request.
 pub(crate) fn without_billing(escaped: &str) -> Option<&str> {

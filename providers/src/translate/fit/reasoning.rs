@@ -3,11 +3,9 @@
 use std::mem;
 
 use super::Fitter;
-use crate::{
-    memory::CallPosition,
-    model::{Block, Part, Reasoning, Replay, Request, Role, Signature, Thinking, ThinkingDisplay, Turn},
-    wire::ids::stable_hash,
-};
+use crate::memory::CallPosition;
+use crate::model::{Block, Part, Reasoning, Replay, Request, Role, Signature, Thinking, ThinkingDisplay, Turn};
+use crate::wire::ids::stable_hash;
 
 impl Fitter<'_> {
     pub(super) fn fit_reasoning(&mut self, request: &mut Request<'_>) -> CallPosition {

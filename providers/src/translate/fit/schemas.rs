@@ -1,12 +1,10 @@
 //! Fits the schemas of tools and of the output to what a target takes.
 
 use super::Fitter;
-use crate::{
-    error::Failure,
-    model::{Format, Request, SchemaSubset, Tool, ToolKind},
-    translate::schema,
-    wire::json::Out,
-};
+use crate::error::Failure;
+use crate::model::{Format, Request, SchemaSubset, Tool, ToolKind};
+use crate::translate::schema;
+use crate::wire::json::Out;
 
 impl Fitter<'_> {
     pub(super) fn fit_schemas(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {

@@ -6,11 +6,10 @@ use std::{
 };
 
 use super::Fitter;
-use crate::{
-    error::Failure,
-    model::{Part, Request, ToolChoice, ToolKind},
-    wire::{ids, json::Text},
-};
+use crate::error::Failure;
+use crate::model::{Part, Request, ToolChoice, ToolKind};
+use crate::wire::ids;
+use crate::wire::json::Text;
 
 const MAX_NAME_BYTES: usize = 64;
 

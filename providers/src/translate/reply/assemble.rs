@@ -3,16 +3,12 @@
 use std::mem;
 
 use super::{Block, Kind, PlacedCitation, Reply, State};
-use crate::{
-    error::Failure,
-    memory::{Issuer, SavedReasoning},
-    model::{Citation, Reasoning, Signature, Span, Stop, ToolKind},
-    stream::framing::invalid_arguments,
-    wire::{
-        ids,
-        json::{Index, Text},
-    },
-};
+use crate::error::Failure;
+use crate::memory::{Issuer, SavedReasoning};
+use crate::model::{Citation, Reasoning, Signature, Span, Stop, ToolKind};
+use crate::stream::framing::invalid_arguments;
+use crate::wire::ids;
+use crate::wire::json::{Index, Text};
 
 const MAX_BLOCKS: usize = 4096;
 /// Placing one reads all of its block's text.

@@ -7,12 +7,10 @@ use std::ops::Range;
 
 pub(crate) use self::relay::Translated;
 use super::fit::{ClientTool, ToolNames};
-use crate::{
-    error::{ApiError, Failure},
-    memory::{CallPosition, envelope},
-    model::{Signature, Stop, Usage},
-    wire::json::{Out, Text, object},
-};
+use crate::error::{ApiError, Failure};
+use crate::memory::{CallPosition, envelope};
+use crate::model::{Signature, Stop, Usage};
+use crate::wire::json::{Out, Text, object};
 
 /// What a reply needs to know of its request.
 #[derive(Default)]

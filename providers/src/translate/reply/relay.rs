@@ -1,13 +1,13 @@
 //! Drives a decoder and a writer.
 
 use super::{Context, Kind, Reply, State, Writer};
-use crate::{
-    error::{ApiError, Failure},
-    memory::Issuer,
-    model::{Decoder, Event, Signature},
-    stream::{Progress, Relay, framing::check_size},
-    wire::{ids, json::Text},
-};
+use crate::error::{ApiError, Failure};
+use crate::memory::Issuer;
+use crate::model::{Decoder, Event, Signature};
+use crate::stream::framing::check_size;
+use crate::stream::{Progress, Relay};
+use crate::wire::ids;
+use crate::wire::json::Text;
 
 const MAX_PHASE_BYTES: usize = 64;
 

@@ -9,10 +9,8 @@ mod subset;
 use serde_json::{Map, Value, json};
 
 use self::merge::Source;
-use crate::{
-    model::SchemaSubset,
-    wire::json::{Index, Json},
-};
+use crate::model::SchemaSubset;
+use crate::wire::json::{Index, Json};
 
 type Object = Map<String, Value>;
 

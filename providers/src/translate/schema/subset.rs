@@ -3,10 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{
-    FORMATS, Object, SchemaError, convert_nullable, describe,
-    merge::{Source, list, names, object},
-};
+use super::merge::{Source, list, names, object};
+use super::{FORMATS, Object, SchemaError, convert_nullable, describe};
 
 const MAX_DEPTH: usize = 64;
 /// They say nothing about a value.
