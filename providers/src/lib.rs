@@ -31,7 +31,7 @@ pub use dialect::{
     Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages,
     responses::Responses,
 };
-pub use error::{ApiError, Blame, Failure, FailureKind, Refusal, RefusalCause};
+pub use error::{ApiError, Blame, Failure, FailureKind, Refusal, RefusalCause, Result};
 pub use memory::{Memory, OnStored, StoredKind};
 pub use model::{Changes, Charges, Usage, estimate::estimate_tokens};
 pub use prepare::{Prepared, Reader, as_chat::answer_as_chat, embeddings::join_embeddings};

@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
 use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, Messages, RequestParts, Target,
+    Changes, Dialect, Encoded, Failure, Messages, RequestParts, Result, Target,
     json::{Index, Out},
     model::{Decoder, Request, Rules},
 };
@@ -28,10 +28,6 @@ impl Dialect for VertexClaude {
         configured.rsplit_once("/publishers/").map_or(configured, |(location, _)| location)
     }
 
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
-    }
-
     fn takes_call_id(&self, id: &str) -> bool {
         Messages.takes_call_id(id)
     }
@@ -40,12 +36,7 @@ impl Dialect for VertexClaude {
         Messages.rules(target)
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         Messages.encode(request, target, changes)
     }
 
@@ -53,7 +44,7 @@ impl Dialect for VertexClaude {
         Messages.decoder(headers)
     }
 
-    fn address(&self, request: RequestParts<'_>, target: &Target<'_>) -> Result<(), Failure> {
+    fn address(&self, request: RequestParts<'_>, target: &Target<'_>) -> Result<()> {
         let mut index = Index::default();
         let body = str::from_utf8(request.body).ok().and_then(|body| index.read(body).ok());
         let body = body.ok_or_else(|| Failure::unsupported("the request is too deeply nested for Vertex AI"))?;

@@ -4,10 +4,7 @@ use bytes::Bytes;
 use http::{HeaderName, StatusCode};
 use serde_json::Value;
 
-use super::ClientApi;
-use super::chat::ChatApi;
-use super::messages::MessagesApi;
-use super::responses::ResponsesApi;
+use super::{ClientApi, chat::ChatApi, messages::MessagesApi, responses::ResponsesApi};
 use crate::error::{ApiError, Failure, OVERFLOW};
 use crate::media::Media;
 

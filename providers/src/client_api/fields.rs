@@ -19,9 +19,3 @@ pub(super) fn require_prompt(root: Json<'_>, field: &'static str, takes_string: 
     optional(root, field, expected, |value| (value.is_array() || (takes_string && value.is_string())).then_some(()))?
         .ok_or_else(|| ApiError::missing(field))
 }
-
-/// The highest of these output limits. Zero or less means "no limit" to some servers, so it gives `None`.
-pub(super) fn highest_limit(root: Json<'_>, fields: &[&str]) -> Option<u64> {
-    let limits = fields.iter().filter_map(|field| root.get(field).some());
-    limits.map(|limit| limit.u64().filter(|&tokens| tokens > 0)).reduce(|one, other| Some(one?.max(other?)))?
-}

@@ -21,22 +21,10 @@ pub(crate) struct Forward<'a> {
     pub edits: Edits<'a>,
     pub changes: Changes,
     pub optional: OptionalParts,
-    dropped: Vec<&'a str>,
+    pub dropped: Vec<&'a str>,
 }
 
 impl<'a> Forward<'a> {
-    pub(crate) fn new(
-        root: Json<'a>,
-        headers: &'a HeaderMap,
-        streams: bool,
-        target: &'a Target<'a>,
-        changes: Changes,
-    ) -> Self {
-        let (family, issuer) = (target.family(), target.issuer());
-        let (edits, optional, dropped) = Default::default();
-        Self { headers, streams, target, family, root, issuer, edits, changes, optional, dropped }
-    }
-
     /// A top-level field, unless it is dropped.
     pub(crate) fn get(&self, field: &str) -> Json<'a> {
         if self.dropped.contains(&field) { Json::default() } else { self.root.get(field) }

@@ -20,11 +20,9 @@ pub use api::{Api, Operation};
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use self::defaults::Defaults;
-use self::forward::Forward;
-use self::history::History;
+use self::{defaults::Defaults, forward::Forward, history::History};
 use crate::dialect::Target;
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::{Issuer, Memory};
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{StopFilter, StopMatcher};
@@ -43,8 +41,12 @@ pub(crate) trait ClientApi: History {
     /// Rejects a request whose prompt is missing or has the wrong JSON type.
     fn validate(&self, root: Json<'_>) -> Result<(), ApiError>;
 
-    /// The output token limit that the request sets. `None` if it sets none.
-    fn max_output(&self, root: Json<'_>) -> Option<u64>;
+    /// The output token limit that the request sets, or the highest if it sets several.
+    fn max_output(&self, root: Json<'_>) -> Option<u64> {
+        let limits = self.info().limit_fields.iter().filter_map(|field| root.get(field).some());
+        // To some servers, zero or less means no limit.
+        limits.map(|limit| limit.u64().filter(|&tokens| tokens > 0)).reduce(|one, other| Some(one?.max(other?)))?
+    }
 
     /// How many answers the request asks for, for each prompt.
     fn choices(&self, root: Json<'_>) -> u64 {
@@ -66,7 +68,7 @@ pub(crate) trait ClientApi: History {
     }
 
     /// Edits the request for a provider of the same dialect, and returns the path and the headers to send.
-    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure>;
+    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)>;
 
     /// Passes through a reply that is already in this dialect.
     fn relay(&self, options: ReplyOptions) -> Box<dyn Relay>;
@@ -77,12 +79,7 @@ pub(crate) trait ClientApi: History {
     }
 
     /// Reads the request into the shared model, for a provider of another dialect.
-    fn read_request<'a>(
-        &self,
-        root: Json<'a>,
-        target: &Target<'_>,
-        changes: &mut Changes,
-    ) -> Result<Request<'a>, Failure>;
+    fn read_request<'a>(&self, root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>>;
 
     /// Writes a translated reply in this dialect.
     fn writer(&self) -> Box<dyn Writer>;
@@ -131,9 +128,10 @@ pub(crate) struct ApiInfo {
     /// The name of the provider dialect that has the same wire format.
     pub api_mode: &'static str,
     pub operation: Operation,
-    /// The top-level fields that hold the prompt and the stop sequences.
+    /// The top-level fields that hold the prompt, the stop sequences and the output limit.
     pub prompt_field: &'static str,
     pub stop_field: Option<&'static str>,
+    pub limit_fields: &'static [&'static str],
     /// Clients can place cache markers, so one that sends none has chosen not to cache.
     pub has_cache_markers: bool,
     /// Every reply must report usage, so a translation estimates it if the provider gives none.

@@ -7,11 +7,11 @@ mod target;
 mod thinking;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode, header::AUTHORIZATION};
 pub use target::Target;
 pub(crate) use target::{Capabilities, LIMIT_FIELDS};
 
-use crate::error::{Failure, FailureKind};
+use crate::error::{Failure, FailureKind, Result};
 use crate::model::{Changes, Decoder, Embeddings, Request, Rules, Vectors};
 use crate::wire::ids;
 use crate::wire::json::{Index, Json, Out};
@@ -46,7 +46,9 @@ pub trait Dialect: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// The header that carries a key. `authorization` means a bearer token.
-    fn key_header(&self) -> HeaderName;
+    fn key_header(&self) -> HeaderName {
+        AUTHORIZATION
+    }
 
     /// The base URL that paths follow, from one as people write it, with no trailing slash.
     fn base_url<'a>(&self, configured: &'a str) -> &'a str {
@@ -59,12 +61,14 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Moves a finished request, forwarded or translated, to where a cloud hosts another vendor's dialect.
-    fn address(&self, _request: RequestParts<'_>, _target: &Target<'_>) -> Result<(), Failure> {
+    fn address(&self, _request: RequestParts<'_>, _target: &Target<'_>) -> Result<()> {
         Ok(())
     }
 
     /// The path and headers of the GET that lists models.
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)>;
+    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
+        None
+    }
 
     fn read_models(&self, body: &[u8]) -> Option<Vec<ListedModel>> {
         let mut index = Index::default();
@@ -87,12 +91,7 @@ pub trait Dialect: Send + Sync {
     fn rules(&self, target: &Target<'_>) -> Rules;
 
     /// Whatever else the target can't take is noted in `changes`, or refused as `Unsupported`.
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure>;
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>>;
 
     /// A decoder for a successful reply with these headers.
     fn decoder(&self, headers: &HeaderMap) -> Box<dyn Decoder>;
@@ -103,7 +102,7 @@ pub trait Dialect: Send + Sync {
         _request: &'a Request<'a>,
         target: &Target<'a>,
         _changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} can't count tokens", target.provider)))
     }
 
@@ -116,7 +115,7 @@ pub trait Dialect: Send + Sync {
         _request: &'a Embeddings<'a>,
         target: &Target<'a>,
         _changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} does not serve embeddings", target.provider)))
     }
 

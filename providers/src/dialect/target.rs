@@ -6,7 +6,7 @@ use waypost_config::{JsonObject, ModelInfo};
 
 use super::Dialect;
 use crate::catalog::{ModelRules, Quirks, ToolIds};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::memory::{Issuer, Memory};
 use crate::model::{Changes, Media, Source};
 use crate::wire::ids;
@@ -78,7 +78,7 @@ impl<'a> Target<'a> {
         Issuer::new(self.memory, &[self.provider, self.dialect.name(), credential])
     }
 
-    pub(crate) fn check(&self, needs: Capabilities) -> Result<(), Failure> {
+    pub(crate) fn check(&self, needs: Capabilities) -> Result<()> {
         let abilities = [
             (needs.tools, self.info.supports_tools, "tools"),
             (needs.images, self.info.supports_vision, "images"),

@@ -7,3 +7,5 @@ mod failure;
 pub use api_error::ApiError;
 pub(crate) use api_error::OVERFLOW;
 pub use failure::{Blame, Failure, FailureKind, Refusal, RefusalCause};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -1,13 +1,13 @@
 //! A provider that has the same media routes as our clients.
 
 use super::{Media, MediaCall, MediaCodec, MediaRequest, form, is_path_segment};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::Changes;
 
 pub struct Compatible;
 
 impl MediaCodec for Compatible {
-    fn encode(&self, request: MediaRequest<'_>, _: &mut Changes) -> Result<MediaCall, Failure> {
+    fn encode(&self, request: MediaRequest<'_>, _: &mut Changes) -> Result<MediaCall> {
         let path = match request.media {
             Media::Speech => "/audio/speech",
             Media::Transcription => "/audio/transcriptions",
@@ -31,7 +31,7 @@ impl MediaCodec for Compatible {
     }
 }
 
-fn follow_up(request: &MediaRequest<'_>) -> Result<MediaCall, Failure> {
+fn follow_up(request: &MediaRequest<'_>) -> Result<MediaCall> {
     let word = |field| request.text(field).filter(|word| is_path_segment(word));
     let id = word("id").ok_or_else(|| Failure::unsupported("the job's id cannot be part of a URL"))?;
     Ok(MediaCall::get(match (request.media, word("variant")) {

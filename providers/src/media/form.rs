@@ -5,7 +5,7 @@ use http::HeaderValue;
 use serde_json::{Value, json};
 use waypost_config::JsonObject;
 
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 
 #[derive(Clone)]
 pub struct Part {
@@ -47,7 +47,7 @@ pub(crate) fn fields(parts: &[Part]) -> JsonObject {
 }
 
 /// The client's files, with these fields. A list keeps the name that the client gave it.
-pub(super) fn write(model: &str, fields: &JsonObject, sent: &[Part]) -> Result<(HeaderValue, Vec<u8>), Failure> {
+pub(super) fn write(model: &str, fields: &JsonObject, sent: &[Part]) -> Result<(HeaderValue, Vec<u8>)> {
     let mut texts = vec![Part::text("model", model.to_owned())];
     for (field, value) in fields {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

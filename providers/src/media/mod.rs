@@ -18,7 +18,7 @@ pub use only::MediaOnly;
 pub use request::{Codecs, Job, MediaRequest, Upload};
 use serde_json::Value;
 
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::Changes;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -76,10 +76,10 @@ impl Media {
 
 pub trait MediaCodec: Send + Sync {
     /// Whatever the provider can't take is noted in `changes`, or refused as `Unsupported`.
-    fn encode(&self, request: MediaRequest<'_>, changes: &mut Changes) -> Result<MediaCall, Failure>;
+    fn encode(&self, request: MediaRequest<'_>, changes: &mut Changes) -> Result<MediaCall>;
 
     /// A successful reply's body, in OpenAI's shape.
-    fn decode(&self, body: Vec<u8>) -> Result<Vec<u8>, Failure> {
+    fn decode(&self, body: Vec<u8>) -> Result<Vec<u8>> {
         Ok(body)
     }
 

@@ -1,8 +1,7 @@
-use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use http::HeaderMap;
 
-use crate::dialect::chat::ChatCompletions;
-use crate::dialect::{Dialect, Encoded, Target};
-use crate::error::Failure;
+use crate::dialect::{Dialect, Encoded, Target, chat::ChatCompletions};
+use crate::error::{Failure, Result};
 use crate::model::{Changes, Decoder, Request, Rules};
 
 /// The dialect of a provider that cannot chat. It serves what the media registries hold under its id.
@@ -13,19 +12,11 @@ impl Dialect for MediaOnly {
         "media"
     }
 
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
-    }
-
     fn rules(&self, target: &Target<'_>) -> Rules {
         ChatCompletions.rules(target)
     }
 
-    fn encode<'a>(&self, _: &'a Request<'a>, target: &Target<'a>, _: &mut Changes) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, _: &'a Request<'a>, target: &Target<'a>, _: &mut Changes) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} serves media, not chat", target.provider)))
     }
 

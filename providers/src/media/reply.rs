@@ -6,7 +6,7 @@ use http::{HeaderMap, header::CONTENT_TYPE};
 
 use super::{Media, MediaCodec};
 use crate::classify;
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::model::{Charges, Usage};
 use crate::stream::{CheckedRelay, Progress, Relay};
 use crate::wire::json::{Index, Json};
@@ -54,7 +54,7 @@ impl ExpectedReply {
         })
     }
 
-    fn read(&self, declared_type: &str, body: &[u8]) -> Result<(&'static str, Reported), Failure> {
+    fn read(&self, declared_type: &str, body: &[u8]) -> Result<(&'static str, Reported)> {
         let text = str::from_utf8(body).unwrap_or_default();
         let mut index = Index::default();
         let json = index.read(text).unwrap_or_default();
@@ -126,7 +126,7 @@ pub(crate) fn seconds(value: Json<'_>) -> Option<u64> {
     (seconds.is_finite() && seconds >= 0.0).then(|| seconds.ceil() as u64)
 }
 
-fn read_events(events: &str) -> Result<Reported, Failure> {
+fn read_events(events: &str) -> Result<Reported> {
     let (mut index, mut all, mut is_complete) = (Index::default(), Reported::default(), false);
     let mut read = |event: sse::Event<'_>| {
         let data = event.data.trim();
@@ -155,7 +155,7 @@ struct MediaRelay {
 }
 
 impl Relay for MediaRelay {
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         if self.progress.committed {
             out.extend_from_slice(chunk);
             self.progress.saw_content();
@@ -170,7 +170,7 @@ impl Relay for MediaRelay {
         Ok(())
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if self.progress.committed {
             self.progress.done = true;
             return Ok(());

@@ -3,25 +3,14 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 
 use super::*;
-use crate::{ChatCompletions, Inbound, Memory, Prepared, Progress, Quirks, Target};
+use crate::{Api, Inbound, Prepared, Progress, tests::Provider};
 
-fn prepare(media: Media, upload: Upload) -> Result<Prepared, Failure> {
+fn prepare(media: Media, upload: Upload) -> Result<Prepared> {
     let inbound = Inbound::media(media, upload, vec![("chat_completions".into(), Arc::new(Compatible))]).unwrap();
-    inbound.prepare(&Target {
-        output_cap: None,
-        provider: "lab",
-        credential: "first",
-        model: "chosen",
-        info: &Default::default(),
-        dialect: &(Arc::new(ChatCompletions) as _),
-        quirks: &Quirks::default(),
-        extra_body: &Default::default(),
-        cautious: false,
-        memory: &Memory::default(),
-    })
+    Provider { credential: "first", model: "chosen", ..Provider::speaking(Api::Chat) }.prepare_parsed(&inbound)
 }
 
-fn read(media: Media, content_type: &'static str, body: &str) -> Result<Progress, Failure> {
+fn read(media: Media, content_type: &'static str, body: &str) -> Result<Progress> {
     let prepared = prepare(media, Upload::Json(r#"{"input": "héllo", "prompt": "p"}"#.into()))?;
     let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
     let (mut relay, mut out) = (prepared.reader.relay(&headers), Vec::new());

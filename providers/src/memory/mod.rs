@@ -9,8 +9,7 @@ use moka::sync::Cache;
 pub use stored::StoredKind;
 
 use crate::model::Reasoning;
-use crate::wire::ids::stable_hash;
-use crate::wire::json::Json;
+use crate::wire::{ids::stable_hash, json::Json};
 
 const MAX_BYTES: u64 = 64 << 20;
 /// About what the cache itself spends on an entry.

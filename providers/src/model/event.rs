@@ -1,18 +1,18 @@
 //! A reply, as a decoder tells it.
 
 use super::{Signature, Usage};
-use crate::error::Failure;
+use crate::error::Result;
 use crate::wire::json::{Json, Text};
 
 /// Reads one successful reply, streamed or whole, in whatever framing it has. It does no I/O.
 pub trait Decoder: Send {
-    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure>;
+    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<()>;
 
     /// No more bytes will come. The caller notices a missing [`Event::Stop`], so the decoder need not.
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure>;
+    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<()>;
 }
 
-pub type Sink<'s> = dyn FnMut(Event<'_>) -> Result<(), Failure> + 's;
+pub type Sink<'s> = dyn FnMut(Event<'_>) -> Result<()> + 's;
 
 /// A decoder says what it sees, in any order, and empty pieces are ignored. Shared code cuts that into indexed blocks
 /// that open and close one at a time, gives calls without arguments `{}`, and keeps signatures for the next turn.

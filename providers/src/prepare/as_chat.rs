@@ -7,8 +7,7 @@ use waypost_config::ModelInfo;
 
 use crate::catalog::Quirks;
 use crate::client_api::{Api, ReplyOptions};
-use crate::dialect::Target;
-use crate::dialect::chat::ChatCompletions;
+use crate::dialect::{Target, chat::ChatCompletions};
 use crate::memory::{Issuer, Memory};
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, relay_all};

@@ -1,10 +1,9 @@
 //! A reply that is one body, and is checked or converted when all of it is here.
 
 use crate::client_api::Api;
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::model::Usage;
-use crate::stream::framing::Body;
-use crate::stream::{Progress, Relay};
+use crate::stream::{Progress, Relay, framing::Body};
 
 pub(crate) struct BufferedRelay<F> {
     api: Api,
@@ -13,18 +12,18 @@ pub(crate) struct BufferedRelay<F> {
     progress: Progress,
 }
 
-impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure>> BufferedRelay<F> {
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>>> BufferedRelay<F> {
     pub(crate) fn new(api: Api, convert: F) -> Self {
         Self { api, body: Body::default(), convert, progress: Progress::default() }
     }
 }
 
-impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>, Failure> + Send> Relay for BufferedRelay<F> {
-    fn push(&mut self, chunk: &[u8], _: &mut Vec<u8>) -> Result<(), Failure> {
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send> Relay for BufferedRelay<F> {
+    fn push(&mut self, chunk: &[u8], _: &mut Vec<u8>) -> Result<()> {
         self.body.push(chunk)
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let usage = (self.convert)(&self.body.take(), out)?;
         self.progress = Progress { committed: true, events: 1, done: true, usage, ..Progress::default() };
         Ok(())

@@ -9,9 +9,8 @@ use serde_json::value::RawValue;
 
 use crate::classify;
 use crate::client_api::Operation;
-use crate::dialect::chat::fields;
-use crate::dialect::{Dialect, MAX_INPUTS, Target};
-use crate::error::Failure;
+use crate::dialect::{Dialect, MAX_INPUTS, Target, chat::fields};
+use crate::error::{Failure, Result};
 use crate::model::{Changes, Embeddings, Usage};
 use crate::request::Inbound;
 use crate::stream::framing::unreadable;
@@ -44,7 +43,7 @@ fn borrowed<'de: 'a, 'a, D: serde::Deserializer<'de>>(deserializer: D) -> Result
 }
 
 impl EmbeddingList<'_> {
-    fn write(mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn write(mut self, out: &mut Vec<u8>) -> Result<()> {
         self.object = "list";
         self.data.iter_mut().for_each(|item| item.object = "embedding");
         serde_json::to_writer(out, &self).map_err(unreadable)
@@ -65,7 +64,7 @@ pub(crate) fn read_request<'a>(
     root: Json<'a>,
     target: &Target<'_>,
     changes: &mut Changes,
-) -> Result<(Embeddings<'a>, VectorFormat), Failure> {
+) -> Result<(Embeddings<'a>, VectorFormat)> {
     let input = root.get("input");
     let inputs = input.one_or_many().map(|input| input.is_string().then(|| input.text()));
     let inputs = inputs.collect::<Option<Vec<_>>>().filter(|inputs| !inputs.is_empty());
@@ -78,7 +77,7 @@ pub(crate) fn read_request<'a>(
 }
 
 /// One request for each batch, if there are more inputs than the target takes in a call. Otherwise none.
-pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inbound>, Failure> {
+pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inbound>> {
     let root = inbound.root();
     // A list of numbers is one input, in tokens.
     if inbound.api().operation() != Operation::Embeddings || root.get("input").first().u64().is_some() {
@@ -105,7 +104,7 @@ pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inboun
 }
 
 /// One answer from the answers to a request's batches, in order.
-pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<u8>, Failure> {
+pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<u8>> {
     let usage = usage.map(|usage| serde_json::json!({"prompt_tokens": usage.prompt(), "total_tokens": usage.total()}));
     let usage = usage.as_ref().map(serde_json::value::to_raw_value).transpose().map_err(unreadable)?;
     let mut all = EmbeddingList { object: "", data: Vec::new(), model: None, usage: usage.as_deref() };
@@ -129,7 +128,7 @@ impl VectorFormat {
         Self { input_tokens: dialect.embedded_tokens(headers), ..self }
     }
 
-    pub(crate) fn write(&self, dialect: &dyn Dialect, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>, Failure> {
+    pub(crate) fn write(&self, dialect: &dyn Dialect, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
         let Some((model, count)) = &self.translated else { return self.forward(body, out) };
         let mut index = Index::default();
         let reply = index.read(body).ok().and_then(|reply| dialect.read_embeddings(reply));
@@ -148,7 +147,7 @@ impl VectorFormat {
     }
 
     /// The reply as it came, unless the server ignored `encoding_format`.
-    fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>, Failure> {
+    fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
         let outline = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|outline| !outline.data.is_empty());
         let mut outline = outline.ok_or_else(|| classify::no_answer(body))?;
         let usage = outline.usage.and_then(|usage| fields::read_usage(Index::default().read(usage.get()).ok()?));

@@ -1,23 +1,23 @@
 //! Builds a request for a provider of the client's own dialect, by splicing edits into the client's bytes.
 
-use super::embeddings::VectorFormat;
 use super::reader::{Reader, ReplyKind};
-use super::{Prepared, extra_body};
-use crate::client_api::Operation;
-use crate::client_api::forward::Forward;
+use super::{Prepared, embeddings::VectorFormat, extra_body};
+use crate::client_api::{Operation, forward::Forward};
 use crate::dialect::Target;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::Changes;
 use crate::request::Inbound;
 
-pub(super) fn forward(inbound: &Inbound, target: &Target<'_>, changes: Changes) -> Result<Prepared, Failure> {
+pub(super) fn forward(inbound: &Inbound, target: &Target<'_>, changes: Changes) -> Result<Prepared> {
     let (client, root) = (inbound.client(), inbound.root());
-    let mut request = Forward::new(root, &inbound.headers, inbound.streams(), target, changes);
+    let (headers, streams, family, issuer) = (&inbound.headers, inbound.streams(), target.family(), target.issuer());
+    let (edits, optional, dropped) = Default::default();
+    let mut request = Forward { headers, streams, target, family, root, issuer, edits, changes, optional, dropped };
     if inbound.model() != Some(target.model) {
         request.edits.set(root, "model", target.model);
     }
     request.edits.remove(root, "models");
-    let reasons = if request.family.is_known() { inbound.asks_for_reasoning() } else { None };
+    let reasons = if family.is_known() { inbound.asks_for_reasoning() } else { None };
     target.dropped_fields(reasons).for_each(|field| request.drop_field(field));
     let (path, headers) = client.forward(&mut request)?;
 

@@ -2,19 +2,16 @@
 
 use waypost_config::JsonObject;
 
-use super::Prepared;
-use super::extra_body::RESERVED_FIELDS;
 use super::reader::{Reader, ReplyKind};
+use super::{Prepared, extra_body::RESERVED_FIELDS};
 use crate::dialect::Target;
-use crate::error::{Failure, FailureKind};
-use crate::media::reply::ExpectedReply;
-use crate::media::{MediaCall, MediaRequest};
+use crate::error::{Failure, FailureKind, Result};
+use crate::media::{MediaCall, MediaRequest, reply::ExpectedReply};
 use crate::model::Changes;
-use crate::request::Inbound;
-use crate::request::media::MediaParts;
+use crate::request::{Inbound, media::MediaParts};
 
 impl MediaParts {
-    pub(crate) fn prepare(&self, inbound: &Inbound, target: &Target<'_>) -> Result<Prepared, Failure> {
+    pub(crate) fn prepare(&self, inbound: &Inbound, target: &Target<'_>) -> Result<Prepared> {
         let Self { media, units, .. } = *self;
         let named = |name: &str| self.codecs.iter().find(|(own, _)| own == name).map(|(_, codec)| codec.clone());
         let codec = named(target.provider).or_else(|| named(target.dialect.name()));
@@ -37,7 +34,7 @@ impl MediaParts {
     }
 }
 
-fn fields_for(inbound: &Inbound, target: &Target<'_>, changes: &mut Changes) -> Result<JsonObject, Failure> {
+fn fields_for(inbound: &Inbound, target: &Target<'_>, changes: &mut Changes) -> Result<JsonObject> {
     let unreadable = |error| Failure::new(FailureKind::Invalid, format!("The request body can't be read: {error}."));
     let mut fields: JsonObject = serde_json::from_slice(inbound.bytes()).map_err(unreadable)?;
     fields.retain(|field, value| !value.is_null() && field != "model" && field != "models");

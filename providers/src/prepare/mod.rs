@@ -22,7 +22,7 @@ use waypost_config::{JsonObject, ModelInfo, RequestDefaults};
 use crate::catalog::ModelRules;
 use crate::client_api::defaults::Defaults;
 use crate::dialect::{RequestParts, Target, messages, responses};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Changes, Thinking};
 use crate::request::Inbound;
 use crate::wire::json::Edits;
@@ -57,7 +57,7 @@ impl Prepared {
 
 impl Inbound {
     /// Builds the request for one target, or fails as `Unsupported` if the target can't serve it.
-    pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared, Failure> {
+    pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared> {
         if let Some(media_parts) = &self.media_parts {
             return media_parts.prepare(self, target);
         }
@@ -81,7 +81,7 @@ impl Inbound {
     }
 
     /// The request with the target's defaults for the settings that it leaves out. `None` if none applies.
-    fn with_defaults(&self, target: &Target<'_>, changes: &mut Changes) -> Result<Option<Self>, Failure> {
+    fn with_defaults(&self, target: &Target<'_>, changes: &mut Changes) -> Result<Option<Self>> {
         let mut values = target.info.defaults.or(extra_body::defaults(target));
         if values == RequestDefaults::default() || !self.api().is_conversation() {
             return Ok(None);

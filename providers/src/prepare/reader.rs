@@ -5,14 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-use super::buffered::BufferedRelay;
-use super::embeddings;
+use super::{buffered::BufferedRelay, embeddings};
 use crate::classify::{self, OptionalParts};
 use crate::client_api::{Api, Operation, ReplyOptions};
 use crate::dialect::{Dialect, Target};
-use crate::error::{Failure, FailureKind, RefusalCause};
-use crate::media::Media;
-use crate::media::reply::ExpectedReply;
+use crate::error::{Failure, FailureKind, RefusalCause, Result};
+use crate::media::{Media, reply::ExpectedReply};
 use crate::memory::Issuer;
 use crate::model::Usage;
 use crate::request::Inbound;
@@ -45,15 +43,8 @@ pub(crate) enum ReplyKind {
 impl Reader {
     pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
         let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
-        Self {
-            api,
-            streams,
-            dialect,
-            issuer: target.issuer(),
-            optional: OptionalParts::default(),
-            altered: false,
-            reply_kind,
-        }
+        let (issuer, optional) = (target.issuer(), OptionalParts::default());
+        Self { api, streams, dialect, issuer, optional, altered: false, reply_kind }
     }
 
     /// Classifies any reply that is not a 2xx.
@@ -107,7 +98,7 @@ impl Reader {
 }
 
 /// Counting is free, so it has no usage.
-fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>, Failure> {
+fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
     let mut index = Index::default();
     let reply = index.read(body).unwrap_or_default();
     match foreign.map(|dialect| dialect.read_count(reply)) {

@@ -2,19 +2,20 @@
 
 use serde_json::Value;
 
-use super::reader::ReplyKind;
-use super::{Prepared, Reader, embeddings, extra_body};
+use super::{Prepared, Reader, embeddings, extra_body, reader::ReplyKind};
 use crate::classify::OptionalParts;
 use crate::client_api::Operation;
 use crate::dialect::{Encoded, Target};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::Changes;
 use crate::request::Inbound;
-use crate::translate::fit::{self, Fitter};
-use crate::translate::reply::Context;
+use crate::translate::{
+    fit::{self, Fitter},
+    reply::Context,
+};
 use crate::wire::json::{Out, Text};
 
-pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Changes) -> Result<Prepared, Failure> {
+pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Changes) -> Result<Prepared> {
     let (api, root, dialect) = (inbound.api(), inbound.root(), target.dialect);
     let (client, info) = (api.client(), api.client().info());
     let mut request = match info.operation {

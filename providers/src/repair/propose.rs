@@ -3,9 +3,8 @@
 use serde_json::Number;
 use waypost_config::EFFORTS;
 
-use super::refusal_text::RefusalText;
 use super::settings::{HINTS, Kind, Setting, normalized};
-use super::{Action, Scope, settings};
+use super::{Action, Scope, refusal_text::RefusalText, settings};
 use crate::wire::json::Json;
 
 /// Limits to try where a provider calls one too high and names no other.

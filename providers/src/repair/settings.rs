@@ -1,8 +1,7 @@
 //! Which fields of a request's body are settings that a repair may touch.
 
 use crate::request::provider_state;
-use crate::wire::ids::stable_hash;
-use crate::wire::json::Json;
+use crate::wire::{ids::stable_hash, json::Json};
 
 const MAX_DEPTH: usize = 4;
 const MAX_SETTINGS: usize = 512;

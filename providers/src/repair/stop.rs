@@ -4,13 +4,11 @@
 
 use serde_json::Value;
 
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::request::Inbound;
-use crate::stream::framing::unreadable;
 use crate::stream::stop::{MAX_SEQUENCE_BYTES, StopFilter, StopMatcher};
-use crate::stream::{Progress, Relay};
-use crate::wire::json::Json;
-use crate::wire::sse;
+use crate::stream::{Progress, Relay, framing::unreadable};
+use crate::wire::{json::Json, sse};
 
 const MAX_SEQUENCES: usize = 64;
 
@@ -44,7 +42,7 @@ struct Stopping {
 
 impl Stopping {
     /// `written` is the inner relay's output: complete events, or the whole body.
-    fn cut(&mut self, written: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn cut(&mut self, written: &[u8], out: &mut Vec<u8>) -> Result<()> {
         if self.stops.streams {
             return self.parser.push(written, |event| {
                 match serde_json::from_str(event.data) {
@@ -64,13 +62,13 @@ impl Stopping {
 }
 
 impl Relay for Stopping {
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let mut written = Vec::new();
         let pushed = self.relay.push(chunk, &mut written);
         self.cut(&written, out).and(pushed)
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let mut written = Vec::new();
         let finished = self.relay.finish(&mut written);
         self.cut(&written, out).and(finished)

@@ -1,28 +1,13 @@
 //! Refusals as vendors word them, against bodies of each dialect.
 
-use std::sync::Arc;
-
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Api, ChatCompletions, Dialect, Memory, Quirks, Relay, Target, classify};
+use crate::{Api, Relay, classify, tests::Provider};
 
 fn prepare(inbound: &Inbound) -> Prepared {
-    let dialect: Arc<dyn Dialect> = Arc::new(ChatCompletions);
-    let target = Target {
-        provider: "p",
-        credential: "",
-        model: "m",
-        info: &Default::default(),
-        dialect: &dialect,
-        quirks: &Quirks::default(),
-        extra_body: &Default::default(),
-        cautious: false,
-        memory: &Memory::default(),
-        output_cap: None,
-    };
-    inbound.prepare(&target).unwrap()
+    Provider { info: Default::default(), ..Provider::speaking(Api::Chat) }.prepare_parsed(inbound).unwrap()
 }
 
 struct Repaired {

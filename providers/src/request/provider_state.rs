@@ -4,7 +4,7 @@
 //! by the shape of their names.
 
 use super::Inbound;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::wire::json::Json;
 
 impl Inbound {
@@ -19,7 +19,7 @@ impl Inbound {
     }
 
     /// A translation can't carry the state along.
-    pub(crate) fn reject_provider_state(&self) -> Result<(), Failure> {
+    pub(crate) fn reject_provider_state(&self) -> Result<()> {
         let Some(field) = self.held_state() else { return Ok(()) };
         let why = "continues state that only a provider of the client's own dialect can hold; send the whole history";
         Err(Failure::unsupported(format!("`{field:.64}` {why}")))

@@ -7,8 +7,7 @@ use std::borrow::Cow;
 
 use super::Inbound;
 use crate::memory::StoredKind;
-use crate::wire::ids;
-use crate::wire::json::Json;
+use crate::wire::{ids, json::Json};
 
 /// Top-level fields that hold the caller's own data.
 #[rustfmt::skip]

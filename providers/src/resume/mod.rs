@@ -11,7 +11,7 @@ use overlap::Overlap;
 use waypost_config::ModelInfo;
 
 use crate::client_api::history::continuation;
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::Memory;
 use crate::request::Inbound;
 use crate::stream::framing::{check_size, event_type};
@@ -61,7 +61,7 @@ impl Splice {
     }
 
     /// Takes whole events from the current attempt. It fails if they can't be joined to what the client has.
-    pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<()> {
         sse::Parser::default().push(events, |event| {
             let data = self.index.read(event.data).unwrap_or_default();
             let (when, text) = self.joiner.read(event_type(event.name, data), data);
@@ -78,7 +78,7 @@ impl Splice {
     }
 
     /// The current attempt has ended well.
-    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if let Some(overlap) = &mut self.attempt.overlap {
             overlap.finish()?;
         }
@@ -90,7 +90,7 @@ impl Splice {
     }
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
-    pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>, Failure> {
+    pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
         let (root, client) = (inbound.root(), inbound.api().client());
         let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
         let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
@@ -108,7 +108,7 @@ impl Splice {
         self.joiner.fail(error, out);
     }
 
-    fn release(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn release(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.has_sent = true;
         sse::Parser::default().push(&mem::take(&mut self.attempt.held), |event| {
             let data = self.index.read(event.data).unwrap_or_default();

@@ -4,7 +4,7 @@
 //! candidate, and the new text is held until it has told them apart. Text is only ever left out, never made up.
 
 use crate::client_api::history::continuation::LAST_WORDS_BYTES;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::wire::json::Text;
 
 /// How far before the cut a repeat may start, unless it is from the top.
@@ -52,7 +52,7 @@ impl Overlap {
     }
 
     /// Says whether it is known by now what to leave out.
-    pub(super) fn push(&mut self, text: &str) -> Result<bool, Failure> {
+    pub(super) fn push(&mut self, text: &str) -> Result<bool> {
         if let Self::Matching(matching) = self
             && matching.push(text)
         {
@@ -62,7 +62,7 @@ impl Overlap {
     }
 
     /// Decides on what has been heard.
-    pub(super) fn finish(&mut self) -> Result<(), Failure> {
+    pub(super) fn finish(&mut self) -> Result<()> {
         if let Self::Matching(matching) = self {
             *self = Self::Known(matching.repeated()?);
         }
@@ -93,7 +93,7 @@ impl Matching {
         !words.is_empty() && self.starts.iter().all(is_passed)
     }
 
-    fn repeated(&self) -> Result<usize, Failure> {
+    fn repeated(&self) -> Result<usize> {
         let words = self.new_text.trim_start();
         let leading_space = self.new_text.len() - words.len();
         let is_at_word_break = leading_space > 0 || !self.trailing_space.is_empty();

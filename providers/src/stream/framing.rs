@@ -5,7 +5,7 @@
 use std::mem;
 
 use crate::classify;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Decoder, Sink};
 use crate::wire::json::{Index, Json, Series};
 use crate::wire::sse;
@@ -39,11 +39,7 @@ enum State {
 }
 
 impl Framer {
-    pub fn push(
-        &mut self,
-        mut chunk: &[u8],
-        mut each: impl FnMut(Frame<'_>) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    pub fn push(&mut self, mut chunk: &[u8], mut each: impl FnMut(Frame<'_>) -> Result<()>) -> Result<()> {
         if let State::Undecided = self.0 {
             let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
             chunk = &chunk[chunk.iter().take_while(is_padding).count()..];
@@ -61,7 +57,7 @@ impl Framer {
         }
     }
 
-    pub fn finish(&mut self, mut each: impl FnMut(Frame<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+    pub fn finish(&mut self, mut each: impl FnMut(Frame<'_>) -> Result<()>) -> Result<()> {
         match mem::take(&mut self.0) {
             State::Undecided => Err(Failure::transient("the provider's reply was empty")),
             State::Events(mut parser, mut series) => {
@@ -81,8 +77,8 @@ fn read_event(
     sse::Event { name, data }: sse::Event<'_>,
     series: &mut Series,
     may_be_cut: bool,
-    each: &mut impl FnMut(Frame<'_>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    each: &mut impl FnMut(Frame<'_>) -> Result<()>,
+) -> Result<()> {
     if name == "error" {
         return Err(classify::inside_success(data));
     }
@@ -98,7 +94,7 @@ fn read_event(
     }
 }
 
-fn check(json: Json<'_>) -> Result<(), Failure> {
+fn check(json: Json<'_>) -> Result<()> {
     let reports_error = |(key, value): (Json<'_>, Json<'_>)| {
         (key.is("error") && !value.is_empty() && value.bool() != Some(false))
             || ((key.is("type") || key.is("object")) && value.is("error"))
@@ -120,7 +116,7 @@ pub(crate) fn invalid_arguments() -> Failure {
 pub struct Body(Vec<u8>);
 
 impl Body {
-    pub fn push(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+    pub fn push(&mut self, chunk: &[u8]) -> Result<()> {
         check_size(self.0.len() + chunk.len())?;
         self.0.extend_from_slice(chunk);
         Ok(())
@@ -133,7 +129,7 @@ impl Body {
 }
 
 /// Bounds whatever is kept of one reply.
-pub(crate) fn check_size(bytes: usize) -> Result<(), Failure> {
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BODY_BYTES {
         return Err(Failure::transient(format!("the provider's reply is over {} MiB", MAX_BODY_BYTES >> 20)));
     }
@@ -146,20 +142,20 @@ pub(crate) fn event_type<'a>(name: &'a str, event: Json<'a>) -> &'a str {
 }
 
 /// The part of a decoder that is left to write when its framing is the usual one.
-pub(crate) trait FrameDecoder: Send {
+pub trait FrameDecoder: Send {
     /// The end of the bytes is a [`Frame::End`].
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure>;
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()>;
 }
 
 #[derive(Default)]
-pub(crate) struct FramedDecoder<R>(Framer, R);
+pub struct FramedDecoder<R>(Framer, R);
 
 impl<R: FrameDecoder> Decoder for FramedDecoder<R> {
-    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<()> {
         self.0.push(chunk, |frame| self.1.frame(frame, sink))
     }
 
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         self.0.finish(|frame| self.1.frame(frame, sink))?;
         self.1.frame(Frame::End, sink)
     }

@@ -1,16 +1,16 @@
 //! A successful reply on its way to the client.
 
 use super::framing::{Frame, Framer};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::model::{Usage, charges};
 
 /// Provider bytes in, client bytes out: events if the client streams, else one JSON body written by `finish`.
 pub trait Relay: Send {
     /// Appends only whole events. On an error `out` keeps the good events before it, and never the provider's error.
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()>;
 
     /// Call when no more bytes will come, for whatever reason. Fails if the answer is not complete.
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()>;
 
     /// Ends a stream that has begun with the client dialect's error event.
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
@@ -70,7 +70,7 @@ impl Progress {
 /// Passes on the frames of a reply that is already in the client's dialect.
 pub(crate) trait Passthrough: Send {
     /// The end of the bytes is a [`Frame::End`].
-    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<()>;
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
     fn progress(&self) -> Progress;
 }
@@ -84,11 +84,11 @@ impl<W: Passthrough + 'static> PassthroughRelay<W> {
 }
 
 impl<W: Passthrough> Relay for PassthroughRelay<W> {
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.0.push(chunk, |frame| until_done(&mut self.1, frame, out))
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.0.finish(|frame| until_done(&mut self.1, frame, out))?;
         until_done(&mut self.1, Frame::End, out)
     }
@@ -102,7 +102,7 @@ impl<W: Passthrough> Relay for PassthroughRelay<W> {
     }
 }
 
-fn until_done(handler: &mut impl Passthrough, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+fn until_done(handler: &mut impl Passthrough, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
     if handler.progress().done { Ok(()) } else { handler.frame(frame, out) }
 }
 
@@ -120,11 +120,7 @@ impl<R: Relay + 'static> CheckedRelay<R> {
         Box::new(Self { relay, preamble_bytes: 0, failure: None })
     }
 
-    fn run(
-        &mut self,
-        out: &mut Vec<u8>,
-        step: impl FnOnce(&mut R, &mut Vec<u8>) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    fn run(&mut self, out: &mut Vec<u8>, step: impl FnOnce(&mut R, &mut Vec<u8>) -> Result<()>) -> Result<()> {
         if let Some(failure) = &self.failure {
             return Err(Failure::clone(failure));
         }
@@ -147,11 +143,11 @@ impl<R: Relay + 'static> CheckedRelay<R> {
 }
 
 impl<R: Relay + 'static> Relay for CheckedRelay<R> {
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.run(out, |relay, out| relay.push(chunk, out))
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.run(out, |relay, out| relay.finish(out).and(Err(Failure::unfinished())))
     }
 

@@ -4,7 +4,7 @@ use std::mem;
 
 use serde_json::Value;
 
-use crate::error::Failure;
+use crate::error::Result;
 
 pub(crate) const MAX_SEQUENCE_BYTES: usize = 256;
 
@@ -14,7 +14,7 @@ pub(crate) trait StopFilter: Send + Sync {
     fn whole(&mut self, reply: &mut Value);
 
     /// Writes what the client should get of one event, whose `data` is a JSON object.
-    fn event(&mut self, name: &str, data: Value, out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn event(&mut self, name: &str, data: Value, out: &mut Vec<u8>) -> Result<()>;
 }
 
 pub(crate) struct StopMatcher(pub Vec<String>);

@@ -39,22 +39,22 @@ fn pairs() -> impl Iterator<Item = (Api, Api)> {
 }
 
 #[derive(Clone)]
-struct Provider {
-    name: &'static str,
-    model: &'static str,
-    credential: &'static str,
-    dialect: Arc<dyn Dialect>,
-    info: ModelInfo,
-    quirks: Quirks,
-    extra_body: JsonObject,
-    cautious: bool,
-    memory: Memory,
-    output_cap: Option<u64>,
-    client_headers: HeaderMap,
+pub(crate) struct Provider {
+    pub name: &'static str,
+    pub model: &'static str,
+    pub credential: &'static str,
+    pub dialect: Arc<dyn Dialect>,
+    pub info: ModelInfo,
+    pub quirks: Quirks,
+    pub extra_body: JsonObject,
+    pub cautious: bool,
+    pub memory: Memory,
+    pub output_cap: Option<u64>,
+    pub client_headers: HeaderMap,
 }
 
 impl Provider {
-    fn speaking(api: Api) -> Self {
+    pub(crate) fn speaking(api: Api) -> Self {
         Self {
             name: api.name(),
             model: "m",
@@ -86,9 +86,12 @@ impl Provider {
     }
 
     fn prepare(&self, api: Api, body: impl ToString) -> Result<Prepared, Failure> {
+        self.prepare_parsed(&Inbound::parse(api, body.to_string().into(), &self.client_headers).unwrap())
+    }
+
+    pub(crate) fn prepare_parsed(&self, inbound: &Inbound) -> Result<Prepared, Failure> {
         let Self { name, credential, dialect, info, quirks, extra_body, cautious, memory, .. } = self;
-        let cautious = *cautious;
-        let target = Target {
+        inbound.prepare(&Target {
             provider: name,
             credential,
             model: self.model,
@@ -96,11 +99,10 @@ impl Provider {
             dialect,
             quirks,
             extra_body,
-            cautious,
+            cautious: *cautious,
             memory,
             output_cap: self.output_cap,
-        };
-        Inbound::parse(api, body.to_string().into(), &self.client_headers).unwrap().prepare(&target)
+        })
     }
 
     /// The body that the provider gets, and the changes.

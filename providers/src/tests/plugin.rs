@@ -1,10 +1,8 @@
 //! What shared code does for a dialect from elsewhere.
 
-use http::HeaderName;
-
 use super::*;
 use crate::{
-    Changes, Encoded,
+    Changes, Encoded, Result,
     json::{Json, Out},
     model::{Decoder, Embeddings, Request, Rules, Vectors},
     object,
@@ -18,24 +16,11 @@ impl Dialect for Plain {
         "plain"
     }
 
-    fn key_header(&self) -> HeaderName {
-        http::header::AUTHORIZATION
-    }
-
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
-    }
-
     fn rules(&self, _: &Target<'_>) -> Rules {
         Rules { calls_need_tools: true, ..Rules::default() }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         crate::Messages.encode(request, target, changes)
     }
 
@@ -48,7 +33,7 @@ impl Dialect for Plain {
         request: &'a Request<'a>,
         target: &Target<'a>,
         changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         self.encode(request, target, changes)
     }
 
@@ -61,7 +46,7 @@ impl Dialect for Plain {
         request: &'a Embeddings<'a>,
         _: &Target<'a>,
         _: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         Ok(Encoded::new("/embed", object! { "texts": Out::from_iter(&request.inputs) }))
     }
 

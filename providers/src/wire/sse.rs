@@ -5,7 +5,7 @@ use std::{borrow::Cow, mem};
 use memchr::{memchr2, memchr2_iter};
 
 use super::json::{Out, Text};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
@@ -25,11 +25,7 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn push(
-        &mut self,
-        chunk: &[u8],
-        mut each: impl FnMut(Event<'_>) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    pub fn push(&mut self, chunk: &[u8], mut each: impl FnMut(Event<'_>) -> Result<()>) -> Result<()> {
         let (mut event_start, mut line_start) = (0, 0);
         for at in memchr2_iter(b'\n', b'\r', chunk) {
             let blank = !mem::take(&mut self.inside_line) && at == line_start;
@@ -51,11 +47,11 @@ impl Parser {
     }
 
     /// Gives the last event if no blank line followed it. It may have been cut short.
-    pub fn finish(&mut self, mut each: impl FnMut(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+    pub fn finish(&mut self, mut each: impl FnMut(Event<'_>) -> Result<()>) -> Result<()> {
         dispatch(&mem::take(&mut self.partial), &mut each)
     }
 
-    fn keep(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+    fn keep(&mut self, bytes: &[u8]) -> Result<()> {
         if self.partial.len() + bytes.len() > MAX_EVENT_BYTES {
             return Err(Failure::transient(format!(
                 "the provider sent an event of over {} MiB",
@@ -67,7 +63,7 @@ impl Parser {
     }
 }
 
-fn dispatch(lines: &[u8], each: &mut impl FnMut(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
+fn dispatch(lines: &[u8], each: &mut impl FnMut(Event<'_>) -> Result<()>) -> Result<()> {
     let lines = simdutf8::basic::from_utf8(lines).map_or_else(|_| String::from_utf8_lossy(lines), Cow::Borrowed);
     let mut rest = lines.trim_start_matches('\u{feff}');
     let (mut name, mut data) = ("", None::<Cow<'_, str>>);

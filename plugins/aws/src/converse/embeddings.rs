@@ -1,7 +1,7 @@
 //! Embeddings. They are outside Converse, so the body is the vendor's own: Cohere's, or else Titan's.
 
 use waypost_providers::{
-    Failure,
+    Failure, Result,
     json::{Json, Out},
     model::{Embeddings, Vectors},
     object,
@@ -15,7 +15,7 @@ fn is_cohere(model: &str) -> bool {
     model.contains("cohere.")
 }
 
-pub(super) fn body<'a>(request: &'a Embeddings<'a>, model: &str) -> Result<Out<'a>, Failure> {
+pub(super) fn body<'a>(request: &'a Embeddings<'a>, model: &str) -> Result<Out<'a>> {
     match (is_cohere(model), request.inputs.as_slice()) {
         (true, texts) => Ok(object! {
             "texts": texts.iter().collect::<Out<'_>>(),

@@ -4,7 +4,7 @@ use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
 use aws_smithy_types::event_stream::Message;
 use bytes::BytesMut;
 use http::{HeaderMap, StatusCode};
-use waypost_providers::{Failure, classify};
+use waypost_providers::{Failure, Result, classify};
 
 pub(super) struct EventStream {
     frames: MessageFrameDecoder,
@@ -22,11 +22,7 @@ impl EventStream {
     }
 
     /// Gives each event's name and payload. An exception ends the stream as the status that it stands for.
-    pub(super) fn push(
-        &mut self,
-        chunk: &[u8],
-        mut each: impl FnMut(&str, &str) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    pub(super) fn push(&mut self, chunk: &[u8], mut each: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
         self.unread.extend_from_slice(chunk);
         let corrupt = |error| Failure::transient(format!("the provider's event stream is corrupt: {error}"));
         while let DecodedFrame::Complete(frame) = self.frames.decode_frame(&mut self.unread).map_err(corrupt)? {

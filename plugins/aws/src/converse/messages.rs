@@ -1,7 +1,7 @@
 //! The conversation, as `messages`.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Failure, Result, Target,
     json::{Out, Text},
     model::{Block, Cache, Media, MediaKind, Part, Reasoning, Role, Source, ToolResult, Turn},
     object,
@@ -33,7 +33,7 @@ impl<'c> Writer<'c> {
         }
     }
 
-    pub(super) fn messages<'a>(&mut self, turns: &'a [Turn<'a>]) -> Result<Out<'a>, Failure> {
+    pub(super) fn messages<'a>(&mut self, turns: &'a [Turn<'a>]) -> Result<Out<'a>> {
         let mut messages = Vec::with_capacity(turns.len());
         for turn in turns {
             let (role, other) =
@@ -57,7 +57,7 @@ impl<'c> Writer<'c> {
     pub(super) fn blocks<'a>(
         &mut self,
         blocks: impl IntoIterator<Item = &'a Block<'a>> + Clone,
-    ) -> Result<Vec<Out<'a>>, Failure> {
+    ) -> Result<Vec<Out<'a>>> {
         let has_text = blocks.clone().into_iter().any(|block| matches!(block.part, Part::Text(_)));
         let mut content = Vec::new();
         for block in blocks {
@@ -91,7 +91,7 @@ impl<'c> Writer<'c> {
         object! { "cachePoint": object! { "type": "default", "ttl": ttl } }
     }
 
-    fn part<'a>(&mut self, part: &'a Part<'a>) -> Result<Out<'a>, Failure> {
+    fn part<'a>(&mut self, part: &'a Part<'a>) -> Result<Out<'a>> {
         Ok(match part {
             Part::Text(words) => text(words),
             Part::Media(file) => self.media(file)?,
@@ -105,7 +105,7 @@ impl<'c> Writer<'c> {
         })
     }
 
-    fn result<'a>(&mut self, result: &'a ToolResult<'a>) -> Result<Out<'a>, Failure> {
+    fn result<'a>(&mut self, result: &'a ToolResult<'a>) -> Result<Out<'a>> {
         let mut content = result.content.iter().map(|part| self.part(part)).collect::<Result<Vec<_>, _>>()?;
         if content.is_empty() {
             self.changes.rewrote("empty_tool_result");
@@ -115,7 +115,7 @@ impl<'c> Writer<'c> {
     }
 
     /// Bedrock fetches only from S3, and would do so with the operator's rights for any caller.
-    fn media<'a>(&mut self, file: &'a Media<'a>) -> Result<Out<'a>, Failure> {
+    fn media<'a>(&mut self, file: &'a Media<'a>) -> Result<Out<'a>> {
         let Source::Data { media_type, base64 } = &file.source else {
             return Err(Failure::unsupported("Bedrock takes a file only inline, not by its URL"));
         };

@@ -12,10 +12,10 @@ mod request;
 #[cfg(test)]
 mod request_tests;
 
-use http::{HeaderMap, HeaderName, StatusCode, header::AUTHORIZATION};
+use http::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, Target,
+    Changes, Dialect, Encoded, Failure, FailureKind, Result, Target,
     json::Json,
     model::{Decoder, Embeddings, Replay, Request, Rules, Vectors},
 };
@@ -29,18 +29,10 @@ pub(crate) struct Converse {
     pub guardrail: Option<Guardrail>,
 }
 
+/// It lists no models, because that list belongs to another AWS service on another host.
 impl Dialect for Converse {
     fn name(&self) -> &'static str {
         "bedrock_converse"
-    }
-
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
-    /// The list is another service's, on another host.
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
@@ -59,12 +51,7 @@ impl Dialect for Converse {
         }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         let guardrail = self.guardrail.as_ref().map(|guardrail| request::guardrail(guardrail, request.stream));
         let body = request::body(request, target, changes)?.with("guardrailConfig", guardrail);
         Ok(Encoded::new(path(target.model, if request.stream { "converse-stream" } else { "converse" })?, body))
@@ -79,7 +66,7 @@ impl Dialect for Converse {
         request: &'a Embeddings<'a>,
         target: &Target<'a>,
         _: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         Ok(Encoded::new(path(target.model, "invoke")?, embeddings::body(request, target.model)?))
     }
 
@@ -110,7 +97,7 @@ impl Dialect for Converse {
 }
 
 /// The caller names the model, so the name must not be able to lead to another action.
-fn path(model: &str, action: &str) -> Result<String, Failure> {
+fn path(model: &str, action: &str) -> Result<String> {
     if model.trim_matches('.').is_empty() {
         return Err(Failure::new(FailureKind::UnknownModel, format!("`{model}` is not a model's name")));
     }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use waypost_providers::{
-    Charges, Failure, Usage, classify,
+    Charges, Failure, Result, Usage, classify,
     framing::{self, Body},
     json::{Index, Json, Text},
     model::{Decoder, Event, Signature, Sink, Stop},
@@ -22,7 +22,7 @@ pub(super) enum Reply {
 }
 
 impl Decoder for Reply {
-    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<()> {
         if let (Self::Undecided, Some(&first)) = (&self, chunk.first()) {
             *self = match EventStream::can_start_with(first) {
                 true => Self::Stream(EventStream::new(), Events::default()),
@@ -41,13 +41,13 @@ impl Decoder for Reply {
         }
     }
 
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         let Self::Whole(body) = self else { return Ok(()) };
         whole(Index::default().read(&body.take()).map_err(framing::unreadable)?, sink)
     }
 }
 
-fn whole(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn whole(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     if !reply.get("stopReason").is_string() {
         return Err(classify::no_answer(reply.raw()));
     }
@@ -59,7 +59,7 @@ fn whole(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
     sink(Event::Stop(stop))
 }
 
-fn whole_block(index: u64, block: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn whole_block(index: u64, block: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let (kind, body) = member(block);
     match kind {
         "text" => sink(Event::Text(body.text())),
@@ -90,7 +90,7 @@ pub(super) struct Events {
 }
 
 impl Events {
-    fn read(&mut self, name: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn read(&mut self, name: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let index = event.get("contentBlockIndex").u64().unwrap_or(0);
         match name {
             "contentBlockStart" => match member(event.get("start")) {
@@ -109,7 +109,7 @@ impl Events {
         }
     }
 
-    fn delta(&mut self, index: u64, delta: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn delta(&mut self, index: u64, delta: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let (kind, body) = member(delta);
         match kind {
             "text" => sink(Event::Text(body.text())),
@@ -128,7 +128,7 @@ impl Events {
         }
     }
 
-    fn sign(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn sign(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         let signature = mem::take(&mut self.signature);
         if signature.is_empty() { Ok(()) } else { sink(Event::Signature(Signature::new(signature))) }
     }
@@ -147,7 +147,7 @@ fn call(index: u64, tool: Json<'_>) -> Event<'_> {
     Event::Call { index, id: tool.get("toolUseId").text(), name: tool.get("name").text() }
 }
 
-fn stop(end: Json<'_>) -> Result<Stop, Failure> {
+fn stop(end: Json<'_>) -> Result<Stop> {
     let sequence = end.get("additionalModelResponseFields").get("stop_sequence").some_text();
     Ok(match end.get("stopReason").tag() {
         "max_tokens" => Stop::Length,
@@ -161,7 +161,7 @@ fn stop(end: Json<'_>) -> Result<Stop, Failure> {
 }
 
 /// The input count leaves out what was read from the cache or written to it.
-fn usage(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn usage(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let (counts, mut charges) = (reply.get("usage"), Charges::default());
     charges.add_tier(reply.get("serviceTier").get("type").tag());
     charges.add_tier(reply.get("performanceConfig").get("latency").tag());

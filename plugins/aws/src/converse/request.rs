@@ -1,7 +1,7 @@
 //! The fields of a request.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Result, Target,
     json::Out,
     model::{Format, Request, ToolChoice},
     object,
@@ -10,11 +10,7 @@ use waypost_providers::{
 use super::{Family, messages::Writer, reasoning};
 use crate::settings::Guardrail;
 
-pub(super) fn body<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+pub(super) fn body<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Out<'a>> {
     let reasoning::ReasoningFields { mut fields, max_tokens, forbids_sampling } =
         reasoning::encode(request, target, changes);
     let (settings, is_claude) = (&request.settings, Family::of(target) == Family::Claude);

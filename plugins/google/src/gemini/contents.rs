@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use waypost_providers::{
-    Changes, Failure,
+    Changes, Failure, Result,
     json::{Out, Text},
     model::{Media, MediaKind, Part, Role, Source, ToolResult, Turn},
     object,
@@ -21,7 +21,7 @@ pub(super) fn encode<'a>(
     family: Family,
     turns: &'a [Turn<'a>],
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     let mut contents = Vec::with_capacity(turns.len());
     for turn in turns {
         let role = if turn.role == Role::Assistant { "model" } else { "user" };
@@ -35,12 +35,7 @@ pub(super) fn encode<'a>(
     Ok(contents.into())
 }
 
-fn parts<'a>(
-    dialect: Gemini,
-    family: Family,
-    turn: &'a Turn<'a>,
-    changes: &mut Changes,
-) -> Result<Vec<Out<'a>>, Failure> {
+fn parts<'a>(dialect: Gemini, family: Family, turn: &'a Turn<'a>, changes: &mut Changes) -> Result<Vec<Out<'a>>> {
     let id = |id: &'a Text<'a>| (dialect == Gemini::Api).then_some(id);
     // A signature goes back on the part that it came with, which is the one after its reasoning.
     let (mut for_next_part, mut for_calls) = (None, VecDeque::new());
@@ -81,14 +76,14 @@ fn parts<'a>(
     Ok(parts)
 }
 
-fn response<'a>(result: &'a ToolResult<'a>) -> Result<Out<'a>, Failure> {
+fn response<'a>(result: &'a ToolResult<'a>) -> Result<Out<'a>> {
     let files = result.content.iter().filter_map(|part| if let Part::Media(file) = part { Some(file) } else { None });
     let files = files.map(media).collect::<Result<Out<'_>, _>>()?;
     let outcome = object! {}.with(if result.is_error { "error" } else { "output" }, result.text());
     Ok(object! { "name": &result.name, "response": outcome, "parts": files.unless_empty() })
 }
 
-fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>, Failure> {
+fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>> {
     match &file.source {
         Source::Data { media_type, base64 } => {
             Ok(object! { "inlineData": object! { "mimeType": media_type.as_ref(), "data": base64 } })

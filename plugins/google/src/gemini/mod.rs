@@ -14,7 +14,7 @@ mod thinking;
 use http::{HeaderMap, HeaderName, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Target,
+    Changes, Dialect, Encoded, FailureKind, ListedModel, Result, Target,
     json::{Index, Json},
     model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors},
     object,
@@ -79,12 +79,7 @@ impl Dialect for Gemini {
         }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         let method = if request.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
         let body = request::prompt(*self, request, target, changes)?
             .with("toolConfig", request::tool_config(request))
@@ -101,7 +96,7 @@ impl Dialect for Gemini {
         request: &'a Request<'a>,
         target: &Target<'a>,
         changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         let prompt = request::prompt(*self, request, target, changes)?;
         let body = match self {
             Self::Api => object! { "generateContentRequest": prompt.with("model", resource_name(target.model)) },
@@ -119,7 +114,7 @@ impl Dialect for Gemini {
         request: &'a Embeddings<'a>,
         target: &Target<'a>,
         _: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         match self {
             Self::Api => Ok(embeddings::batch(request, target.model)),
             Self::Vertex => Ok(embeddings::predict(request, target.model)),

@@ -3,38 +3,24 @@
 use std::mem;
 
 use waypost_providers::{
-    Charges, Failure, FailureKind, Usage, classify,
-    framing::{Frame, Framer},
+    Charges, Failure, FailureKind, Result, Usage, classify,
+    framing::{Frame, FrameDecoder, FramedDecoder},
     json::{Json, Text},
-    model::{Citation, Decoder, Event, Signature, Sink, Span, Stop},
+    model::{Citation, Event, Signature, Sink, Span, Stop},
 };
 
 use super::contents::ON_A_CALL;
 
-#[derive(Default)]
-pub(super) struct Reply {
-    framer: Framer,
-    chunks: Chunks,
-}
-
-impl Decoder for Reply {
-    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
-        self.framer.push(chunk, |frame| self.chunks.frame(frame, sink))
-    }
-
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
-        self.framer.finish(|frame| self.chunks.frame(frame, sink))
-    }
-}
+pub(super) type Reply = FramedDecoder<Chunks>;
 
 #[derive(Default)]
-struct Chunks {
+pub(super) struct Chunks {
     calls: u64,
     after_thought: bool,
 }
 
-impl Chunks {
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+impl FrameDecoder for Chunks {
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match frame {
             // A stream, from a gateway that lost `alt=sse`.
             Frame::Whole(chunks) if chunks.is_array() => chunks.items().try_for_each(|chunk| self.chunk(chunk, sink)),
@@ -42,8 +28,10 @@ impl Chunks {
             Frame::Done | Frame::End => Ok(()),
         }
     }
+}
 
-    fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+impl Chunks {
+    fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if !chunk.get("error").is_empty() {
             return Err(classify::inside_success(chunk.raw()));
         }
@@ -58,7 +46,7 @@ impl Chunks {
         stop.map_or(Ok(()), |stop| sink(Event::Stop(stop)))
     }
 
-    fn part(&mut self, part: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn part(&mut self, part: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let signature = part.get("thoughtSignature").some_text().map(Signature::new);
         if let Some(call) = part.get("functionCall").some() {
             if let Some(signature) = signature {
@@ -92,7 +80,7 @@ impl Chunks {
     }
 }
 
-fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let cite = |source: Json<'_>, segment: Json<'_>, sink: &mut Sink<'_>| {
         let start = segment.get("startIndex").u64().unwrap_or(0) as usize;
         let span = segment.get("endIndex").u64().map_or(Span::All, |end| Span::Bytes(start, end as usize));
@@ -110,7 +98,7 @@ fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
     recited.get("citationSources").or(recited.get("citations")).items().try_for_each(|it| cite(it, it, sink))
 }
 
-fn stop(candidate: Json<'_>) -> Result<Option<Stop>, Failure> {
+fn stop(candidate: Json<'_>) -> Result<Option<Stop>> {
     Ok(Some(match candidate.get("finishReason").tag() {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "STOP" => Stop::Finished,

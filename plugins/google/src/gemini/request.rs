@@ -1,7 +1,7 @@
 //! The fields of a request.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Failure, Result, Target,
     json::Out,
     model::{Format, Request, Tool, ToolChoice},
     object,
@@ -15,7 +15,7 @@ pub(super) fn prompt<'a>(
     request: &'a Request<'a>,
     target: &Target<'a>,
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     let system: Out<'_> = request.system.iter().map(|block| object! { "text": block.part.text() }).collect();
     let functions: Out<'_> = request.tools.iter().map(declaration).collect();
     let tools = object! { "functionDeclarations": functions.unless_empty() }.unless_empty();
@@ -50,7 +50,7 @@ pub(super) fn generation_config<'a>(
     request: &'a Request<'a>,
     target: &Target<'a>,
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     if request.format.is_some() && !request.tools.is_empty() && Family::of(target) == Family::Two {
         return Err(Failure::unsupported(format!("{} does not take tools and a JSON format together", target.model)));
     }

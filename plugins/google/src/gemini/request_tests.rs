@@ -1,84 +1,15 @@
+#[path = "../../../../providers/src/tests/upstream.rs"]
+mod harness;
+
 use std::sync::Arc;
 
 use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
-use waypost_providers::{Api, Dialect, Failure, FailureKind, Inbound, Memory, Prepared, Quirks, Target};
+use waypost_providers::{Api, FailureKind, Memory};
 
+use self::harness::*;
 use super::Gemini;
-
-/// A target, and what the proxy would remember between its requests.
-struct Upstream {
-    dialect: Arc<dyn Dialect>,
-    model: &'static str,
-    info: ModelInfo,
-    memory: Memory,
-}
-
-impl Upstream {
-    fn prepare(&self, api: Api, request: &Value) -> Result<Prepared, Failure> {
-        Inbound::parse(api, request.to_string().into(), &HeaderMap::new()).unwrap().prepare(&Target {
-            output_cap: None,
-            provider: "cloud",
-            credential: "",
-            model: self.model,
-            info: &self.info,
-            dialect: &self.dialect,
-            quirks: &Quirks::default(),
-            extra_body: &Default::default(),
-            cautious: false,
-            memory: &self.memory,
-        })
-    }
-
-    /// The body that is sent, and the changes that are reported.
-    fn send(&self, api: Api, request: &Value) -> (Value, String) {
-        let Prepared { body, changes, .. } = self.prepare(api, request).unwrap();
-        (serde_json::from_slice(&body).unwrap(), changes.join(" "))
-    }
-
-    /// What the client gets for a reply.
-    fn answer(&self, api: Api, request: &Value, reply: Value) -> Value {
-        let (mut relay, mut out) = (self.prepare(api, request).unwrap().reader.relay(&HeaderMap::new()), Vec::new());
-        relay.push(reply.to_string().as_bytes(), &mut out).and_then(|()| relay.finish(&mut out)).unwrap();
-        serde_json::from_slice(&out).unwrap()
-    }
-
-    fn refusal(&self, status: u16, headers: HeaderMap, body: Value) -> Failure {
-        let reader = self.prepare(Api::Chat, &hello(json!({}))).unwrap().reader;
-        reader.failure(status.try_into().unwrap(), &headers, body.to_string().into())
-    }
-}
-
-fn hello(mut fields: Value) -> Value {
-    fields["messages"] = json!([{"role": "user", "content": "Hello"}]);
-    fields
-}
-
-fn call(id: &str, name: &str, arguments: &str) -> Value {
-    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
-}
-
-fn extend(request: &mut Value, messages: impl IntoIterator<Item = Value>) {
-    request["messages"].as_array_mut().unwrap().extend(messages);
-}
-
-fn screenshot_history() -> Value {
-    let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
-    json!({"max_tokens": 99, "tools": [{"name": "look", "input_schema": {"type": "object"}}], "messages": [
-        {"role": "user", "content": "Look"},
-        {"role": "assistant", "content": [
-            {"type": "text", "text": "Looking"},
-            {"type": "tool_use", "id": "a", "name": "look", "input": {}},
-        ]},
-        {"role": "user", "content": [
-            {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "Seen"}, image]},
-            {"type": "text", "text": "And?"},
-        ]},
-    ]})
-}
-
-const SCHEMA: &str = r##"{"$schema":"s","type":"object","properties":{"pattern":{"$ref":"#/$defs/n"},"answer":{"minimum":1.0,"maximum":9007199254740993}},"additionalProperties":false}"##;
 
 fn upstream(dialect: Gemini, model: &'static str) -> Upstream {
     Upstream { dialect: Arc::new(dialect), model, info: ModelInfo::default(), memory: Memory::default() }

@@ -1,9 +1,7 @@
 //! Watches a chat reply go by, and repairs only what would break a client.
 
-use crate::dialect::chat::calls::Calls;
-use crate::dialect::chat::ending::EndSignals;
-use crate::dialect::chat::fields;
-use crate::error::Failure;
+use crate::dialect::chat::{calls::Calls, ending::EndSignals, fields};
+use crate::error::{Failure, Result};
 use crate::memory::{Issuer, StoredKind};
 use crate::stream::Progress;
 use crate::stream::framing::{check_size, invalid_arguments};
@@ -67,7 +65,7 @@ impl Choices {
     }
 
     /// Fails if the stream was cut off. `saw_done` says that `[DONE]` came.
-    pub(super) fn check_end(&self, saw_done: bool) -> Result<(), Failure> {
+    pub(super) fn check_end(&self, saw_done: bool) -> Result<()> {
         let is_whole = |choice: &Choice| {
             let has_answer = choice.has_text || choice.calls.list.iter().any(|call| !call.is_empty());
             let ending = EndSignals {
@@ -81,7 +79,7 @@ impl Choices {
     }
 
     /// What the client still lacks at the end of a stream, as choices for one chunk each.
-    pub(super) fn close(&mut self) -> Result<Vec<Out<'static>>, Failure> {
+    pub(super) fn close(&mut self) -> Result<Vec<Out<'static>>> {
         let mut missing = Vec::new();
         for choice in self.choices.iter_mut().filter(|choice| !choice.is_closed) {
             let mut calls = Vec::new();
@@ -111,7 +109,7 @@ impl Choices {
     }
 
     /// Reads a chunk of a stream, or a whole reply.
-    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<ChunkFixes<'a>, Failure> {
+    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<ChunkFixes<'a>> {
         let usage = fields::read_reply_usage(reply);
         self.progress.usage = usage.or(self.progress.usage);
         let mut fixes = ChunkFixes::default();
@@ -128,7 +126,7 @@ impl Choices {
         position: u64,
         is_whole: bool,
         fixes: &mut ChunkFixes<'a>,
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         let index = choice.get("index").u64().unwrap_or_else(|| {
             fixes.edits.set(choice, "index", position);
             position
@@ -217,7 +215,7 @@ fn is_cut(reason: Option<&str>) -> bool {
     matches!(reason, Some("length" | "content_filter"))
 }
 
-fn find_choice(choices: &mut Vec<Choice>, index: u64) -> Result<&mut Choice, Failure> {
+fn find_choice(choices: &mut Vec<Choice>, index: u64) -> Result<&mut Choice> {
     let position = choices.iter().position(|choice| choice.index == index).unwrap_or(choices.len());
     if position == choices.len() && position < MAX_CHOICES {
         choices.reserve_exact(1);
@@ -241,7 +239,7 @@ fn flatten_content<'a>(message: Json<'a>, edits: &mut Edits<'a>) -> usize {
 }
 
 /// Leaves the delta as clients expect it: id, type and name come first and once, and arguments are never repeated.
-fn fix_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mut Edits<'a>) -> Result<(), Failure> {
+fn fix_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mut Edits<'a>) -> Result<()> {
     let (position, more_name) = choice.calls.add(delta, is_whole, choice.reason.is_some())?;
     let (call, function) = (&mut choice.calls.list[position], delta.get("function"));
     if call.name.is_empty() && !call.is_custom {

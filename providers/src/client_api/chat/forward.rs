@@ -2,16 +2,14 @@
 
 use super::request::wants_usage;
 use crate::catalog::{MaxTokensField, ReasoningHistory};
-use crate::client_api::Operation;
-use crate::client_api::forward::Forward;
-use crate::dialect::Capabilities;
-use crate::dialect::chat::fields;
-use crate::error::Failure;
+use crate::client_api::{Operation, forward::Forward};
+use crate::dialect::{Capabilities, chat::fields};
+use crate::error::Result;
 use crate::translate::fit::forced_call_instruction;
 use crate::wire::json::{Json, object};
 
 /// Returns the path to call.
-pub(super) fn forward(operation: Operation, request: &mut Forward<'_>) -> Result<&'static str, Failure> {
+pub(super) fn forward(operation: Operation, request: &mut Forward<'_>) -> Result<&'static str> {
     let path = match operation {
         Operation::Embeddings => return Ok("/embeddings"),
         Operation::Completion => {
@@ -92,7 +90,7 @@ fn fit_tools(request: &mut Forward<'_>) {
     }
 }
 
-fn fit_messages(request: &mut Forward<'_>) -> Result<(), Failure> {
+fn fit_messages(request: &mut Forward<'_>) -> Result<()> {
     let tools = request.root.get("tools").or(request.root.get("functions"));
     let mut needs = Capabilities { tools: !tools.is_empty(), ..Capabilities::default() };
     for (at, message) in request.root.get("messages").items().enumerate() {

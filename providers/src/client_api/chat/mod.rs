@@ -12,20 +12,18 @@ mod write;
 
 use http::HeaderMap;
 
-use super::defaults::Defaults;
-use super::forward::Forward;
-use super::history::History;
-use super::{ApiInfo, ClientApi, Operation, ReplyOptions, errors, fields};
+use super::{
+    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward, history::History,
+};
 use crate::dialect::chat::{ChatCompletions, NAME};
 use crate::dialect::{Dialect, Target, responses};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::memory::Memory;
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{StopFilter, StopMatcher};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
 use crate::translate::reply::Writer;
-use crate::wire::json::Json;
-use crate::wire::sse;
+use crate::wire::{json::Json, sse};
 
 const CHUNK: &str = "chat.completion.chunk";
 const DONE: &[u8] = b"data: [DONE]\n\n";
@@ -36,12 +34,13 @@ impl History for ChatApi {}
 
 impl ClientApi for ChatApi {
     fn info(&self) -> ApiInfo {
-        let prompt_field = match self.0 {
-            Operation::Embeddings => "input",
-            Operation::Completion | Operation::Media => "prompt",
-            _ => "messages",
+        let (prompt_field, limit_fields): (_, &[_]) = match self.0 {
+            Operation::Conversation => ("messages", &["max_tokens", "max_completion_tokens"]),
+            Operation::Embeddings => ("input", &["max_tokens"]),
+            _ => ("prompt", &["max_tokens"]),
         };
-        ApiInfo { api_mode: NAME, operation: self.0, prompt_field, stop_field: Some("stop"), ..ApiInfo::default() }
+        let (operation, stop_field) = (self.0, Some("stop"));
+        ApiInfo { api_mode: NAME, operation, prompt_field, stop_field, limit_fields, ..ApiInfo::default() }
     }
 
     fn validate(&self, root: Json<'_>) -> Result<(), ApiError> {
@@ -49,11 +48,6 @@ impl ClientApi for ChatApi {
             Operation::Media => Ok(()),
             operation => fields::require_prompt(root, self.info().prompt_field, operation != Operation::Conversation),
         }
-    }
-
-    fn max_output(&self, root: Json<'_>) -> Option<u64> {
-        let is_chat = self.0 == Operation::Conversation;
-        fields::highest_limit(root, if is_chat { &["max_tokens", "max_completion_tokens"] } else { &["max_tokens"] })
     }
 
     fn read_thinking<'a>(&self, root: Json<'a>) -> Option<Thinking<'a>> {
@@ -79,7 +73,7 @@ impl ClientApi for ChatApi {
         api_mode == NAME || (api_mode == responses::NAME && self.0 == Operation::Embeddings)
     }
 
-    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
         Ok((forward::forward(self.0, request)?.into(), HeaderMap::new()))
     }
 
@@ -91,12 +85,7 @@ impl ClientApi for ChatApi {
         request::untranslatable(root, false).is_none()
     }
 
-    fn read_request<'a>(
-        &self,
-        root: Json<'a>,
-        target: &Target<'_>,
-        changes: &mut Changes,
-    ) -> Result<Request<'a>, Failure> {
+    fn read_request<'a>(&self, root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
         request::read_request(root, target, changes)
     }
 

@@ -1,11 +1,14 @@
 //! A chat or completions reply for a client of the same dialect.
 
-use super::choices::Choices;
-use super::reshape::Aggregator;
-use super::{CHUNK, DONE, reshape, write_error};
+use super::{
+    CHUNK, DONE,
+    choices::Choices,
+    reshape::{self, Aggregator},
+    write_error,
+};
 use crate::classify;
 use crate::client_api::ReplyOptions;
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::stream::framing::{Frame, check_size, unreadable};
 use crate::stream::{Passthrough, Progress};
 use crate::wire::json::{Edits, Index, Json, Out, object};
@@ -29,7 +32,7 @@ pub(super) struct ForwardedReply {
 }
 
 impl Passthrough for ForwardedReply {
-    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
         match frame {
             Frame::Event { name, data } => return self.chunk(name, data, out),
             Frame::Whole(reply) => self.whole(reply, out)?,
@@ -55,7 +58,7 @@ impl ForwardedReply {
         Self { choices, aggregator, wants_usage, hides_usage: streams && hides_usage, ..Self::default() }
     }
 
-    fn chunk(&mut self, name: &str, chunk: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn chunk(&mut self, name: &str, chunk: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let mut fixes = self.choices.read(chunk, false)?;
         let choices = chunk.get("choices");
         let brings_usage = choices.is_empty() && !chunk.get("usage").is_null();
@@ -92,7 +95,7 @@ impl ForwardedReply {
     }
 
     /// Sends the held chunks, without the finish reasons that came too early.
-    fn release(&mut self, resumed: &[u64], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn release(&mut self, resumed: &[u64], out: &mut Vec<u8>) -> Result<()> {
         let mut early = std::mem::take(&mut self.finishing);
         early.retain(|index| resumed.contains(index) || !self.choices.may_close(*index));
         self.held_bytes = 0;
@@ -113,7 +116,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn end(&mut self, saw_done: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn end(&mut self, saw_done: bool, out: &mut Vec<u8>) -> Result<()> {
         self.choices.check_end(saw_done)?;
         self.release(&[], out)?;
         for choice in self.choices.close()? {
@@ -126,7 +129,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn send(&mut self, name: &str, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn send(&mut self, name: &str, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         match &mut self.aggregator {
             Some(aggregator) => aggregator.add(chunk)?,
             None => sse::forward(name, chunk, out),
@@ -134,7 +137,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn whole(&mut self, reply: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&mut self, reply: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let fixes = self.choices.read(reply, true);
         self.choices.progress.committed &= fixes.is_ok() && self.choices.is_complete();
         let fixes = fixes?;

@@ -3,7 +3,7 @@
 use crate::client_api::messages;
 use crate::dialect::Target;
 use crate::dialect::chat::{NAME, fields};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{
     Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings, Source,
     Thinking, ThinkingDisplay, Tool, ToolResult,
@@ -34,11 +34,7 @@ pub(crate) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'sta
     features.into_iter().find(|(is_asked, _)| *is_asked).map(|(_, what)| what)
 }
 
-pub(crate) fn read_request<'a>(
-    root: Json<'a>,
-    target: &Target<'_>,
-    changes: &mut Changes,
-) -> Result<Request<'a>, Failure> {
+pub(crate) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
     if let Some(what) = untranslatable(root, target.family().makes_images) {
         return Err(Failure::unsupported(format!("{what} needs a provider that speaks chat completions")));
     }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{CHUNK, DONE};
 use crate::dialect::chat::merge::merge;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::stream::framing::{check_size, unreadable};
 use crate::wire::sse;
 
@@ -15,7 +15,7 @@ pub(super) struct Aggregator {
 }
 
 impl Aggregator {
-    pub(super) fn add(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+    pub(super) fn add(&mut self, chunk: &[u8]) -> Result<()> {
         self.bytes += chunk.len();
         check_size(self.bytes)?;
         merge(&mut self.reply, serde_json::from_slice(chunk).map_err(unreadable)?, "");
@@ -36,12 +36,7 @@ impl Aggregator {
     }
 }
 
-pub(super) fn write_as_stream(
-    reply: &[u8],
-    is_chat: bool,
-    wants_usage: bool,
-    out: &mut Vec<u8>,
-) -> Result<(), Failure> {
+pub(super) fn write_as_stream(reply: &[u8], is_chat: bool, wants_usage: bool, out: &mut Vec<u8>) -> Result<()> {
     let mut chunk: Map<String, Value> = serde_json::from_slice(reply).map_err(unreadable)?;
     let usage = chunk.shift_remove("usage").filter(|usage| wants_usage && !usage.is_null());
     if is_chat {

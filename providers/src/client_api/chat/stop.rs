@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem};
 
 use serde_json::{Value, json};
 
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::stream::stop::{HeldText, StopFilter, StopMatcher};
 use crate::wire::sse;
 
@@ -24,7 +24,7 @@ impl StopFilter for Filter {
         }
     }
 
-    fn event(&mut self, name: &str, mut chunk: Value, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn event(&mut self, name: &str, mut chunk: Value, out: &mut Vec<u8>) -> Result<()> {
         let mut texts = mem::take(&mut self.texts);
         let mut all_stopped = false;
         if let Some(choices) = chunk.get_mut("choices").and_then(Value::as_array_mut).filter(|it| !it.is_empty()) {

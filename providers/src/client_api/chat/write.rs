@@ -1,7 +1,7 @@
 //! Writes a translated reply for a chat client.
 
 use super::{CHUNK, DONE, write_error};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::model::{Stop, ToolKind, Usage};
 use crate::translate::reply::{Kind, Reply, Writer};
 use crate::wire::json::{Out, Text, object};
@@ -64,7 +64,7 @@ impl Writer for Write {
         write_error(error, out);
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
         let [mut content, mut refusal, mut reasoning] = <[Text<'_>; 3]>::default();
         let (mut calls, mut images) = (Vec::new(), Vec::new());
         for block in &reply.blocks {

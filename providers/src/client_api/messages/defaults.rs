@@ -2,8 +2,7 @@
 
 use super::request::read_thinking;
 use crate::client_api::defaults::Defaults;
-use crate::dialect::Target;
-use crate::dialect::messages::NAME;
+use crate::dialect::{Target, messages::NAME};
 use crate::wire::json::{Json, object};
 
 pub(super) fn add(request: &mut Defaults<'_>) {

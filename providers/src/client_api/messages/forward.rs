@@ -2,12 +2,11 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::request::read_thinking;
-use super::{BETA, history};
+use super::{BETA, history, request::read_thinking};
 use crate::catalog::ThinkingOff;
 use crate::client_api::forward::Forward;
 use crate::dialect::messages::{VERSION, version_header};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{SchemaSubset, Thinking};
 use crate::translate::fit::{forced_call_instruction, without_billing};
 use crate::translate::schema;
@@ -21,7 +20,7 @@ const BETA_FIELDS: [(&str, &[&str], &[&str]); 4] = [
     ("advanced-tool-use", &[], &["defer_loading", "input_examples", "allowed_callers"]),
 ];
 
-pub(super) fn forward(counts_tokens: bool, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+pub(super) fn forward(counts_tokens: bool, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
     if counts_tokens && request.target.quirks.no_token_count {
         return Err(Failure::unsupported(format!("{} can't count tokens", request.target.provider)));
     }

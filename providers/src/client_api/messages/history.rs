@@ -2,13 +2,13 @@
 
 use crate::client_api::forward::Forward;
 use crate::dialect::Capabilities;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::translate::fit::CallIds;
 use crate::wire::file_type;
 use crate::wire::json::{Json, Out, object};
 
 /// Returns whether the history allows thinking on a budget: an unfinished tool loop must have begun with thinking.
-pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool, Failure> {
+pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool> {
     let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
     let (mut ids, mut loop_thinks) = (CallIds::default(), None);
     // System messages that stand between calls and their results.

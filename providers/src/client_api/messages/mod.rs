@@ -14,13 +14,12 @@ mod write;
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::defaults::Defaults;
-use super::forward::Forward;
-use super::history::History;
-use super::{ApiInfo, ClientApi, Operation, ReplyOptions, fields};
+use super::{
+    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, fields, forward::Forward, history::History,
+};
 use crate::dialect::messages::{Messages, NAME};
 use crate::dialect::{Dialect, Target};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::Memory;
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{HeldText, StopFilter, StopMatcher};
@@ -42,6 +41,7 @@ impl ClientApi for MessagesApi {
             operation: self.0,
             prompt_field: "messages",
             stop_field: Some("stop_sequences"),
+            limit_fields: &["max_tokens"],
             has_cache_markers: true,
             requires_usage: true,
             beta_header: Some(BETA),
@@ -53,10 +53,6 @@ impl ClientApi for MessagesApi {
         fields::require_prompt(root, "messages", false)
     }
 
-    fn max_output(&self, root: Json<'_>) -> Option<u64> {
-        fields::highest_limit(root, &["max_tokens"])
-    }
-
     fn read_thinking<'a>(&self, root: Json<'a>) -> Option<Thinking<'a>> {
         request::read_thinking(root)
     }
@@ -65,7 +61,7 @@ impl ClientApi for MessagesApi {
         defaults::add(request);
     }
 
-    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
         forward::forward(self.0 == Operation::CountTokens, request)
     }
 
@@ -73,12 +69,7 @@ impl ClientApi for MessagesApi {
         PassthroughRelay::boxed(relay::ForwardedReply::new(options.issuer, options.streams))
     }
 
-    fn read_request<'a>(
-        &self,
-        root: Json<'a>,
-        target: &Target<'_>,
-        changes: &mut Changes,
-    ) -> Result<Request<'a>, Failure> {
+    fn read_request<'a>(&self, root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
         if self.0 == Operation::Conversation && target.family().makes_images {
             let why = "answers with images, which Messages has no form for; use chat completions or Responses";
             return Err(Failure::unsupported(format!("{} {why}", target.model)));

@@ -2,13 +2,15 @@
 
 use std::mem;
 
-use super::errors::write_error;
-use super::reshape::Aggregator;
-use super::{reshape, write_event};
+use super::{
+    errors::write_error,
+    reshape::{self, Aggregator},
+    write_event,
+};
 use crate::classify;
 use crate::dialect::chat::arguments::is_json;
 use crate::dialect::messages::decode::{is_content, update_usage};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::Issuer;
 use crate::stream::framing::{Frame, check_size, event_type, invalid_arguments};
 use crate::stream::{Passthrough, Progress};
@@ -33,7 +35,7 @@ impl ForwardedReply {
         Self { issuer, aggregator: (!streams).then(Box::default), ..Self::default() }
     }
 
-    fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let (delta, mut has_content) = (event.get("delta"), false);
         match kind {
             "content_block_delta" => {
@@ -104,7 +106,7 @@ impl ForwardedReply {
         self.has_invalid_arguments |= self.arguments.take().is_some_and(|text| !text.is_blank() && !is_json(&text));
     }
 
-    fn end(&mut self, event: Option<Json<'_>>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn end(&mut self, event: Option<Json<'_>>, out: &mut Vec<u8>) -> Result<()> {
         match (self.aggregator.take(), event) {
             (Some(aggregator), _) => aggregator.write(out)?,
             (None, Some(event)) => sse::forward("message_stop", event.raw().as_bytes(), out),
@@ -114,7 +116,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn whole(&mut self, message: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&mut self, message: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let content = message.get("content");
         if !content.first().exists() && message.get("stop_reason").is_empty() {
             return Err(classify::no_answer(message.raw()));
@@ -146,7 +148,7 @@ impl ForwardedReply {
 }
 
 impl Passthrough for ForwardedReply {
-    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
         match frame {
             Frame::Event { name, data } => self.event(event_type(name, data), data, out),
             Frame::Whole(message) => self.whole(message, out),

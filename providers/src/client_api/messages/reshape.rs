@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::write_event;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::stream::framing::{check_size, unreadable};
 use crate::wire::json::{Index, Json, Out, Text, object};
 
@@ -28,7 +28,7 @@ struct Block {
 }
 
 impl Aggregator {
-    pub(super) fn add(&mut self, kind: &str, event: Json<'_>) -> Result<(), Failure> {
+    pub(super) fn add(&mut self, kind: &str, event: Json<'_>) -> Result<()> {
         self.bytes += event.raw().len();
         check_size(self.bytes)?;
         let (index, delta) = (event.get("index").u64().unwrap_or(0), event.get("delta"));
@@ -49,7 +49,7 @@ impl Aggregator {
         Ok(())
     }
 
-    pub(super) fn write(self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    pub(super) fn write(self, out: &mut Vec<u8>) -> Result<()> {
         let (mut start, mut end) = (Index::default(), Index::default());
         let (start, end) = (start.read(&self.start).map_err(unreadable)?, end.read(&self.end).unwrap_or_default());
         let content = self.blocks.into_values().map(Block::whole).collect::<Result<Out<'_>, _>>()?;
@@ -67,7 +67,7 @@ fn updated<'a>(old: Json<'a>, new: Json<'a>) -> Out<'a> {
 }
 
 impl Block {
-    fn whole(self) -> Result<Out<'static>, Failure> {
+    fn whole(self) -> Result<Out<'static>> {
         let mut index = Index::default();
         let start = index.read(&self.start).map_err(unreadable)?;
         let mut block = Out::fields_of(start);

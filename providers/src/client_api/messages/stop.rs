@@ -4,7 +4,7 @@ use std::mem;
 
 use serde_json::{Value, json};
 
-use crate::error::Failure;
+use crate::error::Result;
 use crate::stream::stop::{HeldText, StopFilter, StopMatcher};
 use crate::wire::sse;
 
@@ -29,7 +29,7 @@ impl StopFilter for Filter {
         set_stop_reason(reply, &self.text);
     }
 
-    fn event(&mut self, _: &str, mut event: Value, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn event(&mut self, _: &str, mut event: Value, out: &mut Vec<u8>) -> Result<()> {
         let mut write = |event: Value| {
             sse::forward(event["type"].as_str().unwrap_or_default(), event.to_string().as_bytes(), out);
         };

@@ -1,8 +1,7 @@
 //! Writes a translated reply for a Messages client.
 
-use super::errors::write_error;
-use super::write_event;
-use crate::error::{ApiError, Failure};
+use super::{errors::write_error, write_event};
+use crate::error::{ApiError, Result};
 use crate::model::{Stop, Usage, estimate};
 use crate::stream::framing::invalid_arguments;
 use crate::translate::reply::{Block, Kind, Reply, State, Writer};
@@ -72,14 +71,14 @@ impl Writer for Write {
         false
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
         let content = reply.blocks.iter().map(|block| whole_block(reply, block)).collect::<Result<_, _>>()?;
         with_stop(message(reply, content, usage(reply)), reply).write(out);
         Ok(())
     }
 }
 
-fn whole_block<'a>(reply: &Reply, block: &'a Block) -> Result<Out<'a>, Failure> {
+fn whole_block<'a>(reply: &Reply, block: &'a Block) -> Result<Out<'a>> {
     Ok(match &block.kind {
         Kind::Text | Kind::Refusal | Kind::Image => {
             object! { "type": "text", "text": &block.text, "citations": Out::from_iter(citations(block)).unless_empty() }

@@ -5,7 +5,7 @@ use http::HeaderMap;
 use super::missing_state;
 use crate::client_api::forward::Forward;
 use crate::dialect::Capabilities;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::wire::ids;
 use crate::wire::json::{Json, object};
 
@@ -20,7 +20,7 @@ pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
     root.get("tools").items().chain(root.get("input").items()).any(is_special)
 }
 
-pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
     let (root, quirks) = (request.root, request.target.quirks);
     let previous = root.get("previous_response_id").tag();
     if !previous.is_empty() && (quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous))
@@ -55,7 +55,7 @@ pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap), 
     Ok(("/responses".into(), headers))
 }
 
-fn fit_input(request: &mut Forward<'_>) -> Result<(), Failure> {
+fn fit_input(request: &mut Forward<'_>) -> Result<()> {
     let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
     // An item that keeps its id is refused without the reasoning that came before it.
     let mut lost_reasoning = false;

@@ -59,17 +59,7 @@ impl Slot<'_> {
         (format!("{}.delta", self.channel.names().0), self.text_event("delta", text))
     }
 
-    pub(super) fn close(&self, text: Text<'_>, sequence: &mut Sequence, out: &mut Vec<u8>) {
-        self.close_with(text, Vec::new(), sequence, out);
-    }
-
-    pub(super) fn close_with<'t>(
-        &self,
-        text: Text<'t>,
-        notes: Vec<Out<'t>>,
-        sequence: &mut Sequence,
-        out: &mut Vec<u8>,
-    ) {
+    pub(super) fn close<'t>(&self, text: Text<'t>, notes: Vec<Out<'t>>, sequence: &mut Sequence, out: &mut Vec<u8>) {
         for (index, note) in notes.iter().enumerate() {
             let event = self.address().with("annotation_index", index).with("annotation", note.clone());
             sequence.write("response.output_text.annotation.added", event, out);

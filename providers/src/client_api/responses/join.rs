@@ -163,7 +163,7 @@ impl Joiner {
         for (at, item) in self.output.iter_mut().enumerate() {
             let Some(Open { is_reasoning, mut parts, slot, text }) = item.open.take() else { continue };
             if let Some(slot) = slot {
-                slot.close(text.borrowed(), &mut self.sequence, out);
+                slot.close(text.borrowed(), Vec::new(), &mut self.sequence, out);
                 parts.push(slot.channel.part(text));
             }
             let json = mem::take(&mut item.json);

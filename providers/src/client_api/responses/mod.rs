@@ -10,13 +10,11 @@ mod write;
 
 use http::HeaderMap;
 
-use super::defaults::Defaults;
-use super::forward::Forward;
 use super::history::{History, Layout};
-use super::{ApiInfo, ClientApi, ReplyOptions, fields};
+use super::{ApiInfo, ClientApi, ReplyOptions, defaults::Defaults, fields, forward::Forward};
 use crate::dialect::responses::{NAME, Responses};
 use crate::dialect::{Dialect, Target};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::{Issuer, Memory};
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
@@ -33,7 +31,7 @@ impl History for ResponsesApi {
 
 impl ClientApi for ResponsesApi {
     fn info(&self) -> ApiInfo {
-        ApiInfo { api_mode: NAME, prompt_field: "input", ..ApiInfo::default() }
+        ApiInfo { api_mode: NAME, prompt_field: "input", limit_fields: &["max_output_tokens"], ..ApiInfo::default() }
     }
 
     /// A request that continues stored state needs no input of its own.
@@ -41,10 +39,6 @@ impl ClientApi for ResponsesApi {
         let continues =
             || ["previous_response_id", "conversation", "prompt"].iter().any(|key| !root.get(key).is_null());
         if root.get("input").is_null() && continues() { Ok(()) } else { fields::require_prompt(root, "input", true) }
-    }
-
-    fn max_output(&self, root: Json<'_>) -> Option<u64> {
-        fields::highest_limit(root, &["max_output_tokens"])
     }
 
     fn read_thinking<'a>(&self, root: Json<'a>) -> Option<Thinking<'a>> {
@@ -62,7 +56,7 @@ impl ClientApi for ResponsesApi {
         target.dialect.name() == NAME && !(target.quirks.function_tools_only && forward::has_special_tools(root))
     }
 
-    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap), Failure> {
+    fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
         forward::forward(request)
     }
 
@@ -70,7 +64,7 @@ impl ClientApi for ResponsesApi {
         PassthroughRelay::boxed(relay::ForwardedReply::new(options.issuer, options.streams))
     }
 
-    fn read_request<'a>(&self, root: Json<'a>, _: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>, Failure> {
+    fn read_request<'a>(&self, root: Json<'a>, _: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
         request::read_request(root, changes)
     }
 

@@ -5,16 +5,14 @@ use std::mem;
 use super::head::{Head, Sequence};
 use super::items::{Channel, Slot, write_item};
 use crate::classify;
-use crate::dialect::chat::arguments::is_json;
-use crate::dialect::chat::fields;
-use crate::error::{ApiError, Failure};
+use crate::dialect::chat::{arguments::is_json, fields};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::{Issuer, StoredKind};
 use crate::model::charges::hosted_call;
 use crate::stream::framing::{Frame, check_size, event_type, invalid_arguments};
 use crate::stream::{Passthrough, Progress};
-use crate::wire::ids::id_hash;
 use crate::wire::json::{Edits, Json, Out, Text, object};
-use crate::wire::sse;
+use crate::wire::{ids::id_hash, sse};
 
 #[derive(Default)]
 pub(super) struct ForwardedReply {
@@ -38,7 +36,7 @@ impl ForwardedReply {
         Self { issuer, streams, head: Head::fresh(), is_stored: true, ..Self::default() }
     }
 
-    fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn event(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let (response, item) = (event.get("response"), event.get("item"));
         match kind.strip_prefix("response.").unwrap_or_default() {
             "failed" | "cancelled" => return Err(classify::no_answer(response.raw())),
@@ -103,7 +101,7 @@ impl ForwardedReply {
         Some(edits.apply(event))
     }
 
-    fn end(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn end(&mut self, kind: &str, event: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let response = event.get("response");
         self.accept(response)?;
         let mut edits = Edits::default();
@@ -118,7 +116,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn whole(&mut self, response: Json<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&mut self, response: Json<'_>, out: &mut Vec<u8>) -> Result<()> {
         let has_answer = match response.get("status").tag() {
             "completed" | "incomplete" => true,
             "queued" | "in_progress" => false,
@@ -136,7 +134,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    fn accept(&mut self, response: Json<'_>) -> Result<(), Failure> {
+    fn accept(&mut self, response: Json<'_>) -> Result<()> {
         if !response.is_object() || matches!(response.get("status").tag(), "failed" | "cancelled") {
             return Err(classify::no_answer(response.raw()));
         }
@@ -178,7 +176,7 @@ impl ForwardedReply {
 }
 
 impl Passthrough for ForwardedReply {
-    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, out: &mut Vec<u8>) -> Result<()> {
         match frame {
             Frame::Event { name, data } => self.event(event_type(name, data), data, out),
             Frame::Whole(response) => self.whole(response, out),
@@ -213,7 +211,7 @@ fn write_as_stream(response: Json<'_>, sequence: &mut Sequence, out: &mut Vec<u8
             slot.open(sequence, out);
             let (kind, delta) = slot.delta((&text).into());
             sequence.write(&kind, delta, out);
-            slot.close(text, sequence, out);
+            slot.close(text, Vec::new(), sequence, out);
         }
         write_item("done", output_index, item.into(), sequence, out);
     }

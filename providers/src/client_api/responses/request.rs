@@ -1,7 +1,7 @@
 //! Reads a Responses client's request into the model.
 
 use crate::dialect::responses::{ENCRYPTED_REASONING, NAME};
-use crate::error::Failure;
+use crate::error::Result;
 use crate::memory::envelope;
 use crate::model::{
     Block, Cache, Call, Changes, Format, Media, MediaKind, Opaque, Part, Reasoning, Request, Role, Settings, Signature,
@@ -12,7 +12,7 @@ use crate::wire::json::{Json, Text};
 const HANDLED: [&str; 6] = ["input", "instructions", "max_output_tokens", "reasoning", "text", "include"];
 const SEARCH_TOOL: &str = "tool_search";
 
-pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>, Failure> {
+pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>> {
     let is_used = |field: &&str| !root.get(field).is_empty() && root.get(field).bool() != Some(false);
     if let Some(field) = ["previous_response_id", "conversation", "prompt", "background"].into_iter().find(is_used) {
         return Err(super::missing_state(field));

@@ -2,7 +2,7 @@
 
 use super::head::{Head, Sequence};
 use super::items::{Channel, Slot, write_item};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::model::{Stop, ToolKind, Usage};
 use crate::translate::reply::{Block, Kind, Reply, State, Writer};
 use crate::wire::json::{Out, Text, object};
@@ -41,7 +41,7 @@ impl Writer for Write {
     fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
         if let Some(slot) = slot(reply, index) {
             let block = &reply.blocks[index];
-            slot.close_with(block.text.borrowed(), annotations(block), &mut self.sequence, out);
+            slot.close(block.text.borrowed(), annotations(block), &mut self.sequence, out);
         }
         write_item("done", index, item(reply, index, true), &mut self.sequence, out);
     }
@@ -55,7 +55,7 @@ impl Writer for Write {
         self.sequence.fail(&head(reply), error, out);
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
         response(reply).write(out);
         Ok(())
     }

@@ -2,9 +2,8 @@
 //!
 //! Indexes may be missing, repeated or not start at zero. A call's id and name may come late, in pieces, or again.
 
-use super::arguments::Arguments;
-use super::fields;
-use crate::error::Failure;
+use super::{arguments::Arguments, fields};
+use crate::error::{Failure, Result};
 use crate::stream::framing::check_size;
 use crate::wire::json::{Json, Text};
 
@@ -31,12 +30,7 @@ pub(crate) struct Call {
 
 impl Calls {
     /// Adds a delta to its call. Returns the call's position, and the part of its name that is new.
-    pub(crate) fn add<'a>(
-        &mut self,
-        delta: Json<'a>,
-        is_whole: bool,
-        is_last: bool,
-    ) -> Result<(usize, Text<'a>), Failure> {
+    pub(crate) fn add<'a>(&mut self, delta: Json<'a>, is_whole: bool, is_last: bool) -> Result<(usize, Text<'a>)> {
         let (index, id) = (delta.get("index").u64(), delta.get("id").text());
         let body = delta.get("function").or(delta.get("custom")).or(delta);
         let (name, stated) = (body.get("name").tag(), body.get("arguments"));

@@ -2,12 +2,9 @@
 
 use serde_json::Value;
 
-use super::calls::Calls;
-use super::ending::EndSignals;
-use super::fields;
-use super::merge::merge;
+use super::{calls::Calls, ending::EndSignals, fields, merge::merge};
 use crate::classify;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::{Citation, Event, Signature, Sink, Source, Span, Stop};
 use crate::stream::framing::{Frame, FrameDecoder, check_size, unreadable};
 use crate::wire::json::{Index, Json, Text};
@@ -37,7 +34,7 @@ pub(super) struct ReplyDecoder {
 }
 
 impl FrameDecoder for ReplyDecoder {
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let (reply, is_whole) = match frame {
             Frame::Done => return self.end(true, sink),
             Frame::End => return self.end(false, sink),
@@ -77,7 +74,7 @@ impl FrameDecoder for ReplyDecoder {
 
 impl ReplyDecoder {
     /// `saw_done` says that `[DONE]` came.
-    fn end(&mut self, saw_done: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn end(&mut self, saw_done: bool, sink: &mut Sink<'_>) -> Result<()> {
         let has_answer = self.has_text || self.calls.list.iter().any(|call| !call.is_empty());
         let ending =
             EndSignals { saw_done, has_usage: self.usage_came_last, has_whole_call: self.calls.last_is_complete() };
@@ -100,7 +97,7 @@ impl ReplyDecoder {
         sink(Event::Done)
     }
 
-    fn message(&mut self, message: Json<'_>, is_whole: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn message(&mut self, message: Json<'_>, is_whole: bool, sink: &mut Sink<'_>) -> Result<()> {
         let (mut content, mut refusal, mut calls, mut extra) = <(Json<'_>, Json<'_>, Json<'_>, Json<'_>)>::default();
         let (mut has_reasoning, mut annotations, mut images) = (false, Json::default(), Json::default());
         for (key, value) in message.fields().filter(|(_, value)| !value.is_empty()) {
@@ -154,7 +151,7 @@ impl ReplyDecoder {
         calls.one_or_many().try_for_each(|call| self.call(call, is_whole, sink))
     }
 
-    fn call(&mut self, delta: Json<'_>, is_whole: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn call(&mut self, delta: Json<'_>, is_whole: bool, sink: &mut Sink<'_>) -> Result<()> {
         let (position, _) = self.calls.add(delta, is_whole, false)?;
         if !self.calls.list[position].is_announced {
             self.announce(position, sink)?;
@@ -169,7 +166,7 @@ impl ReplyDecoder {
     }
 
     /// Starts those of the first `count` calls that have not been started.
-    fn announce(&mut self, count: usize, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn announce(&mut self, count: usize, sink: &mut Sink<'_>) -> Result<()> {
         for (index, call) in (0..).zip(&mut self.calls.list[..count]) {
             if !call.is_announced && !call.is_empty() {
                 call.is_announced = true;
@@ -179,7 +176,7 @@ impl ReplyDecoder {
         Ok(())
     }
 
-    fn add_details(&mut self, details: Json<'_>) -> Result<(), Failure> {
+    fn add_details(&mut self, details: Json<'_>) -> Result<()> {
         self.details_bytes += details.raw().len();
         check_size(self.details_bytes)?;
         merge(&mut self.details, serde_json::from_str(details.raw()).map_err(unreadable)?, "");
@@ -187,7 +184,7 @@ impl ReplyDecoder {
     }
 
     /// Ends the reasoning so far, with what is needed to send it back.
-    fn sign(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn sign(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         if !std::mem::take(&mut self.unlabelled) && self.details.is_null() {
             return Ok(());
         }
@@ -199,7 +196,7 @@ impl ReplyDecoder {
     }
 }
 
-fn sign_extra(extra: Json<'_>, label: &str, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn sign_extra(extra: Json<'_>, label: &str, sink: &mut Sink<'_>) -> Result<()> {
     if fields::signatures(extra).next().is_none() {
         return Ok(());
     }

@@ -3,10 +3,9 @@
 use super::{decode, fields};
 use crate::catalog::{MaxTokensField, ReasoningControl, ReasoningHistory};
 use crate::dialect::{Encoded, Target};
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::{
-    Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SchemaSubset, Source,
-    Thinking, Tool, ToolChoice, Turn,
+    Block, Cache, Changes, Format, Media, MediaKind, Part, Request, Role, Source, Thinking, Tool, ToolChoice, Turn,
 };
 use crate::wire::json::{Index, Out, Text, object};
 
@@ -22,34 +21,7 @@ const SETTINGS: [&str; 9] = [
     "prompt_cache_key",
 ];
 
-pub(super) fn rules(target: &Target<'_>) -> Rules {
-    Rules {
-        system_turns: target.quirks.system_messages && !target.cautious,
-        assistant_first: true,
-        cache_markers: target.quirks.cache_markers,
-        image_detail: true,
-        strict_tools: true,
-        json_mode: true,
-        // A gateway hands the schema on to the model's own API.
-        schemas: target
-            .family()
-            .schemas
-            .unwrap_or(SchemaSubset::StrictOrAny { object_root: target.quirks.standard_only }),
-        replay: match target.quirks.reasoning_history {
-            ReasoningHistory::Accepted => Replay::Own,
-            ReasoningHistory::Required => Replay::AnyText,
-            ReasoningHistory::Refused => Replay::Nothing,
-        },
-        max_stop_sequences: Some(4),
-        ..Rules::default()
-    }
-}
-
-pub(super) fn encode<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Encoded<'a>, Failure> {
+pub(super) fn encode<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
     let quirks = target.quirks;
     let mut messages = vec![message("system", &request.system, target)?];
     for turn in &request.turns {
@@ -115,12 +87,7 @@ fn reasoning<'a>(
     }
 }
 
-fn user<'a>(
-    turn: &'a Turn<'a>,
-    target: &Target<'a>,
-    messages: &mut Vec<Out<'a>>,
-    changes: &mut Changes,
-) -> Result<(), Failure> {
+fn user<'a>(turn: &'a Turn<'a>, target: &Target<'a>, messages: &mut Vec<Out<'a>>, changes: &mut Changes) -> Result<()> {
     let mut rest = turn.blocks.as_slice();
     while let [Block { part: Part::Result(result), cache, .. }, after @ ..] = rest {
         let content = match target.quirks.cache_markers {
@@ -138,7 +105,7 @@ fn user<'a>(
     Ok(())
 }
 
-fn assistant<'a>(turn: &'a Turn<'a>, target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn assistant<'a>(turn: &'a Turn<'a>, target: &Target<'a>) -> Result<Out<'a>> {
     let (mut calls, mut thoughts, mut details) = (Vec::new(), Vec::new(), Vec::new());
     let (mut field, mut message_extra, mut call_extra) = ("reasoning_content", None, None);
     for block in &turn.blocks {
@@ -182,7 +149,7 @@ fn assistant<'a>(turn: &'a Turn<'a>, target: &Target<'a>) -> Result<Out<'a>, Fai
     Ok(message.with(field, thoughts))
 }
 
-fn message<'a>(role: &'a str, blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn message<'a>(role: &'a str, blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>> {
     Ok(if blocks.is_empty() {
         Out::Absent
     } else {
@@ -191,7 +158,7 @@ fn message<'a>(role: &'a str, blocks: &'a [Block<'a>], target: &Target<'a>) -> R
 }
 
 /// One string where that will do, since every server takes it. Markers move, so they never decide the shape.
-fn content<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn content<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>> {
     if !target.quirks.cache_markers && !blocks.iter().any(|block| matches!(block.part, Part::Media(_))) {
         let text = Text::paragraphs(blocks.iter().filter_map(|block| block.part.text()));
         return Ok(if text.is_empty() { Out::Absent } else { text.into() });

@@ -1,8 +1,7 @@
 //! Lenient readings of the fields that "compatible" servers bend, shared by forwarding and translation.
 
-use crate::error::Failure;
-use crate::model::Usage;
-use crate::model::charges::hosted_call;
+use crate::error::{Failure, Result};
+use crate::model::{Usage, charges::hosted_call};
 use crate::wire::json::{Json, Text};
 
 /// The usage of a chat completion, a chunk of one, or a response.
@@ -30,7 +29,7 @@ pub(crate) fn read_usage(usage: Json<'_>) -> Option<Usage> {
 }
 
 /// The standard name of a finish reason. One that reports a fault is a failure.
-pub(crate) fn finish_reason(reason: Json<'_>, has_calls: bool) -> Result<Option<&'static str>, Failure> {
+pub(crate) fn finish_reason(reason: Json<'_>, has_calls: bool) -> Result<Option<&'static str>> {
     if reason.tag().is_empty() {
         return Ok(None);
     }

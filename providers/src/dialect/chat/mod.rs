@@ -8,11 +8,12 @@ pub(crate) mod ending;
 pub(crate) mod fields;
 pub(crate) mod merge;
 
-use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use http::HeaderMap;
 
 use super::{Dialect, Encoded, Target};
-use crate::error::Failure;
-use crate::model::{Changes, Decoder, Request, Rules};
+use crate::catalog::ReasoningHistory;
+use crate::error::Result;
+use crate::model::{Changes, Decoder, Replay, Request, Rules, SchemaSubset};
 use crate::stream::framing::FramedDecoder;
 
 pub(crate) const NAME: &str = "chat_completions";
@@ -24,10 +25,6 @@ impl Dialect for ChatCompletions {
         NAME
     }
 
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
     fn base_url<'a>(&self, configured: &'a str) -> &'a str {
         configured.strip_suffix("/chat/completions").unwrap_or(configured)
     }
@@ -37,15 +34,29 @@ impl Dialect for ChatCompletions {
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
-        encode::rules(target)
+        Rules {
+            system_turns: target.quirks.system_messages && !target.cautious,
+            assistant_first: true,
+            cache_markers: target.quirks.cache_markers,
+            image_detail: true,
+            strict_tools: true,
+            json_mode: true,
+            // A gateway hands the schema on to the model's own API.
+            schemas: target
+                .family()
+                .schemas
+                .unwrap_or(SchemaSubset::StrictOrAny { object_root: target.quirks.standard_only }),
+            replay: match target.quirks.reasoning_history {
+                ReasoningHistory::Accepted => Replay::Own,
+                ReasoningHistory::Required => Replay::AnyText,
+                ReasoningHistory::Refused => Replay::Nothing,
+            },
+            max_stop_sequences: Some(4),
+            ..Rules::default()
+        }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         encode::encode(request, target, changes)
     }
 

@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::classify;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Citation, Event, Signature, Sink, Span, Stop, Usage, charges};
 use crate::stream::framing::{Frame, FrameDecoder, check_size, event_type};
 use crate::wire::json::{Json, Text};
@@ -26,7 +26,7 @@ pub(crate) struct ReplyDecoder {
 }
 
 impl FrameDecoder for ReplyDecoder {
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match frame {
             Frame::Done | Frame::End => sink(Event::Done),
             Frame::Event { name, data } => self.event(event_type(name, data), data, sink),
@@ -47,7 +47,7 @@ impl FrameDecoder for ReplyDecoder {
 }
 
 impl ReplyDecoder {
-    fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let index = || event.get("index").u64().unwrap_or(0);
         match kind {
             "content_block_delta" => self.delta(index(), event.get("delta"), sink),
@@ -76,12 +76,12 @@ impl ReplyDecoder {
         }
     }
 
-    fn start(&mut self, message: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn start(&mut self, message: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         sink(Event::Model(message.get("model").text()))?;
         self.count(message.get("usage"), sink)
     }
 
-    fn count(&mut self, usage: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn count(&mut self, usage: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if usage.is_empty() {
             return Ok(());
         }
@@ -89,7 +89,7 @@ impl ReplyDecoder {
         sink(Event::Usage(self.usage))
     }
 
-    fn open(&mut self, index: u64, block: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn open(&mut self, index: u64, block: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         self.has_content |= is_content(block);
         match block.get("type").tag() {
             "text" => {
@@ -115,7 +115,7 @@ impl ReplyDecoder {
         }
     }
 
-    fn delta(&mut self, index: u64, delta: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn delta(&mut self, index: u64, delta: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let event = match delta.get("type").tag() {
             _ if self.skipping == Some(index) => return Ok(()),
             "text_delta" => {
@@ -139,14 +139,14 @@ impl ReplyDecoder {
         sink(event)
     }
 
-    fn cite(&mut self, citation: Json<'_>) -> Result<(), Failure> {
+    fn cite(&mut self, citation: Json<'_>) -> Result<()> {
         let [url, title] = ["url", "title"].map(|field| citation.get(field).text().into_owned());
         self.citations.push(Citation { url, title, span: Span::All });
         self.citation_bytes += citation.raw().len() + size_of::<Citation<'_>>();
         check_size(self.citation_bytes)
     }
 
-    fn close(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn close(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         for citation in mem::take(&mut self.citations) {
             sink(Event::Citation(Citation { span: Span::Last(self.text_bytes), ..citation }))?;
         }
@@ -207,7 +207,7 @@ fn update_counts(known: Usage, usage: Json<'_>) -> Usage {
     }
 }
 
-fn read_stop(holder: Json<'_>) -> Result<Option<Stop>, Failure> {
+fn read_stop(holder: Json<'_>) -> Result<Option<Stop>> {
     Ok(Some(match holder.get("stop_reason").tag() {
         "" => return Ok(None),
         "stop_sequence" => Stop::Sequence(holder.get("stop_sequence").text().into_owned()),

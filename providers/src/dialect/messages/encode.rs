@@ -1,30 +1,13 @@
 //! Writes the model as a Messages request.
 
 use crate::dialect::{Encoded, Target};
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::{
-    Block, Cache, Changes, Format, Media, MediaKind, Part, Replay, Request, Role, Rules, SignedThinking, Source, Tool,
-    ToolChoice,
+    Block, Cache, Changes, Format, Media, MediaKind, Part, Request, Role, SignedThinking, Source, Tool, ToolChoice,
 };
 use crate::wire::json::{Out, object};
 
-pub(super) fn rules(target: &Target<'_>) -> Rules {
-    Rules {
-        cache_markers: true,
-        media_in_results: true,
-        error_results: true,
-        strict_tools: true,
-        replay: if target.quirks.unsigned_thinking { Replay::AnyText } else { Replay::Signed },
-        max_temperature: Some(1.0),
-        ..Rules::default()
-    }
-}
-
-pub(super) fn encode<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Encoded<'a>, Failure> {
+pub(super) fn encode<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
     let limit = request.max_tokens.unwrap_or_else(|| target.default_limit(changes));
     let thinking = request.signed_thinking(limit, target, changes);
     let (thinks, effort) = (thinking.is_some_and(SignedThinking::is_on), thinking.and_then(SignedThinking::effort));
@@ -44,7 +27,7 @@ pub(super) fn encode<'a>(
         "model": target.model,
         "tools": Out::from_iter(request.tools.iter().map(tool)).unless_empty(),
         "system": blocks(&request.system, target)?.unless_empty(),
-        "messages": messages.collect::<Result<Out<'_>, Failure>>()?,
+        "messages": messages.collect::<Result<Out<'_>>>()?,
         "max_tokens": limit,
         "tool_choice": tool_choice(request),
         "thinking": thinking.map(|thinking| thinking.to_json(request.display, target)),
@@ -61,7 +44,7 @@ pub(super) fn encode<'a>(
     Ok(Encoded { path: "/v1/messages".into(), headers: super::version_header(), body })
 }
 
-fn blocks<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn blocks<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>> {
     let marked = |block: &'a Block<'a>| match block.cache.filter(|_| !matches!(block.part, Part::Reasoning(_))) {
         Some(cache) => Ok(part(&block.part, target)?.with("cache_control", cache.control())),
         None => part(&block.part, target),
@@ -69,7 +52,7 @@ fn blocks<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>, F
     blocks.iter().map(marked).collect()
 }
 
-fn part<'a>(part: &'a Part<'a>, target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn part<'a>(part: &'a Part<'a>, target: &Target<'a>) -> Result<Out<'a>> {
     Ok(match part {
         Part::Text(text) => object! { "type": "text", "text": text },
         Part::Media(media) => media_block(media).ok_or_else(|| media.refused_by(target))?,

@@ -6,8 +6,8 @@ mod encode;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Dialect, Encoded, Target};
-use crate::error::Failure;
-use crate::model::{Changes, Decoder, Request, Rules};
+use crate::error::Result;
+use crate::model::{Changes, Decoder, Replay, Request, Rules};
 use crate::stream::framing::FramedDecoder;
 use crate::wire::ids;
 
@@ -34,15 +34,18 @@ impl Dialect for Messages {
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
-        encode::rules(target)
+        Rules {
+            cache_markers: true,
+            media_in_results: true,
+            error_results: true,
+            strict_tools: true,
+            replay: if target.quirks.unsigned_thinking { Replay::AnyText } else { Replay::Signed },
+            max_temperature: Some(1.0),
+            ..Rules::default()
+        }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         encode::encode(request, target, changes)
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::classify;
 use crate::dialect::chat::fields;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Citation, Event, Signature, Sink, Stop};
 use crate::stream::framing::{Frame, FrameDecoder, event_type};
 use crate::wire::file_type;
@@ -30,7 +30,7 @@ struct Item {
 }
 
 impl FrameDecoder for ReplyDecoder {
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match frame {
             Frame::Done | Frame::End => sink(Event::Done),
             Frame::Event { name, data } => self.event(event_type(name, data), data, sink),
@@ -47,7 +47,7 @@ impl FrameDecoder for ReplyDecoder {
 }
 
 impl ReplyDecoder {
-    fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn event(&mut self, kind: &str, event: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let (index, text) = (event.get("output_index").u64().unwrap_or(0), event.get("delta").text());
         let is_empty = text.is_empty();
         let delta = match kind.strip_prefix("response.").unwrap_or_default() {
@@ -76,14 +76,14 @@ impl ReplyDecoder {
         sink(delta)
     }
 
-    fn item(&mut self, index: u64) -> Result<&mut Item, Failure> {
+    fn item(&mut self, index: u64) -> Result<&mut Item> {
         if self.items.len() > MAX_ITEMS {
             return Err(Failure::transient(format!("the provider sent over {MAX_ITEMS} items")));
         }
         Ok(self.items.entry(index).or_default())
     }
 
-    fn announce(&mut self, index: u64, item: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn announce(&mut self, index: u64, item: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if item.get("type").is("message") {
             sink(Event::Phase(item.get("phase").text()))?;
         }
@@ -95,7 +95,7 @@ impl ReplyDecoder {
         sink(Event::Call { index, id: item.get("call_id").or(item.get("id")).text(), name })
     }
 
-    fn finish_item(&mut self, index: u64, item: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn finish_item(&mut self, index: u64, item: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         // Servers that leave out the index seem to finish one item many times.
         if self.item(index)?.finished {
             *self.item(index)? = Item::default();
@@ -141,7 +141,7 @@ impl ReplyDecoder {
         }
     }
 
-    fn end(&mut self, response: Json<'_>, is_incomplete: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn end(&mut self, response: Json<'_>, is_incomplete: bool, sink: &mut Sink<'_>) -> Result<()> {
         let status = response.get("status");
         if status.is("failed") {
             return Err(classify::no_answer(response.raw()));

@@ -2,10 +2,10 @@
 
 use super::decode::RAW_TEXT;
 use crate::dialect::{Encoded, Target};
-use crate::error::Failure;
+use crate::error::Result;
 use crate::model::{
-    Block, Changes, Format, Media, MediaKind, Part, Reasoning, Replay, Request, Role, Rules, SchemaSubset, Source,
-    ThinkingDisplay, Tool, ToolChoice, Turn,
+    Block, Changes, Format, Media, MediaKind, Part, Reasoning, Request, Role, Source, ThinkingDisplay, Tool,
+    ToolChoice, Turn,
 };
 use crate::wire::json::{Out, Text, object};
 
@@ -20,26 +20,7 @@ const SETTINGS: [&str; 7] = [
     "prompt_cache_retention",
 ];
 
-pub(super) fn rules(target: &Target<'_>) -> Rules {
-    Rules {
-        system_turns: !target.cautious,
-        assistant_first: true,
-        media_in_results: true,
-        phases: true,
-        image_detail: true,
-        strict_tools: true,
-        json_mode: true,
-        schemas: SchemaSubset::StrictOrAny { object_root: true },
-        replay: Replay::Own,
-        ..Rules::default()
-    }
-}
-
-pub(super) fn encode<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Encoded<'a>, Failure> {
+pub(super) fn encode<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
     let mut input = Vec::new();
     if lacks_word_json(request) {
         let role = if target.quirks.developer_role == Some(false) { "system" } else { "developer" };
@@ -102,7 +83,7 @@ fn add_turn<'a>(
     target: &Target<'a>,
     input: &mut Vec<Out<'a>>,
     changes: &mut Changes,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let (mut content, mut calls) = (Vec::new(), Vec::new());
     // A client of another dialect has no place for the phase, but text that comes with calls is not the final answer.
     let usual_phase = if turn.calls().next().is_some() { "commentary" } else { "final_answer" };
@@ -160,7 +141,7 @@ fn reasoning_item<'a>(reasoning: &'a Reasoning<'a>, changes: &mut Changes) -> Ou
     }
 }
 
-fn input_part<'a>(part: &'a Part<'a>, target: &Target<'a>) -> Result<Out<'a>, Failure> {
+fn input_part<'a>(part: &'a Part<'a>, target: &Target<'a>) -> Result<Out<'a>> {
     Ok(match part {
         Part::Media(media) => media_part(media).ok_or_else(|| media.refused_by(target))?,
         Part::Opaque(opaque) => opaque.json.into(),

@@ -3,11 +3,11 @@
 mod decode;
 mod encode;
 
-use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use http::HeaderMap;
 
 use super::{Dialect, Encoded, Target};
-use crate::error::Failure;
-use crate::model::{Changes, Decoder, Request, Rules};
+use crate::error::Result;
+use crate::model::{Changes, Decoder, Replay, Request, Rules, SchemaSubset};
 use crate::stream::framing::FramedDecoder;
 
 pub(crate) const NAME: &str = "codex_responses";
@@ -20,10 +20,6 @@ impl Dialect for Responses {
         NAME
     }
 
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
     fn base_url<'a>(&self, configured: &'a str) -> &'a str {
         configured.strip_suffix("/responses").unwrap_or(configured)
     }
@@ -33,15 +29,21 @@ impl Dialect for Responses {
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
-        encode::rules(target)
+        Rules {
+            system_turns: !target.cautious,
+            assistant_first: true,
+            media_in_results: true,
+            phases: true,
+            image_detail: true,
+            strict_tools: true,
+            json_mode: true,
+            schemas: SchemaSubset::StrictOrAny { object_root: true },
+            replay: Replay::Own,
+            ..Rules::default()
+        }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         encode::encode(request, target, changes)
     }
 

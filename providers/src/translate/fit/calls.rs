@@ -7,8 +7,7 @@ use serde::de::IgnoredAny;
 use super::Fitter;
 use crate::dialect::Target;
 use crate::model::{Block, Call, Changes, Part, Request, Role, ToolResult, Turn};
-use crate::wire::ids;
-use crate::wire::json::Text;
+use crate::wire::{ids, json::Text};
 
 /// Makes the ids of one history unique and acceptable. A new id depends only on the old one and its earlier uses.
 #[derive(Default)]

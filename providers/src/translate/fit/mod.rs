@@ -17,7 +17,7 @@ pub(crate) use self::{
     tools::{ClientTool, ToolNames, forced_call_instruction},
 };
 use crate::dialect::Target;
-use crate::error::Failure;
+use crate::error::Result;
 use crate::memory::{CallPosition, Issuer};
 use crate::model::{Changes, Format, Part, Request, Role, Rules, Turn};
 use crate::wire::json::{Out, Text};
@@ -35,7 +35,7 @@ pub(crate) struct Fitter<'t> {
 
 impl Fitter<'_> {
     /// Returns what is needed to read the reply: the client's names for its tools, and where its first call stands.
-    pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(ToolNames, CallPosition), Failure> {
+    pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(ToolNames, CallPosition)> {
         let position = self.fit_reasoning(request);
         self.fit_parts(request)?;
         let names = self.fit_tools(request)?;

@@ -6,10 +6,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::Fitter;
 use crate::dialect::Capabilities;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Block, Media, MediaKind, Part, Request, Role, Source};
-use crate::wire::file_type;
-use crate::wire::json::Text;
+use crate::wire::{file_type, json::Text};
 
 /// The rest of a system prompt that starts with a client's billing line, which differs in every request.
 pub(crate) fn without_billing(escaped: &str) -> Option<&str> {
@@ -19,7 +18,7 @@ pub(crate) fn without_billing(escaped: &str) -> Option<&str> {
 }
 
 impl Fitter<'_> {
-    pub(super) fn fit_parts(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {
+    pub(super) fn fit_parts(&mut self, request: &mut Request<'_>) -> Result<()> {
         if let Some(Part::Text(text)) = request.system.first_mut().map(|block| &mut block.part)
             && !self.target.quirks.billing_block
             && let Some(rest) = without_billing(text.as_escaped())
@@ -35,7 +34,7 @@ impl Fitter<'_> {
         self.target.check(needs)
     }
 
-    fn fit_blocks(&mut self, role: Role, blocks: &mut Vec<Block<'_>>, needs: &mut Capabilities) -> Result<(), Failure> {
+    fn fit_blocks(&mut self, role: Role, blocks: &mut Vec<Block<'_>>, needs: &mut Capabilities) -> Result<()> {
         let mut kept = 0;
         for at in 0..blocks.len() {
             if !self.rules.cache_markers && blocks[at].cache.take().is_some() {
@@ -55,7 +54,7 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    fn keep_part(&mut self, role: Role, part: &mut Part<'_>, needs: &mut Capabilities) -> Result<bool, Failure> {
+    fn keep_part(&mut self, role: Role, part: &mut Part<'_>, needs: &mut Capabilities) -> Result<bool> {
         if let Part::Media(media) = part
             && media.correct_type()
         {

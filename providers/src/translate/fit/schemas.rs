@@ -1,13 +1,13 @@
 //! Fits the schemas of tools and of the output to what a target takes.
 
 use super::Fitter;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Format, Request, SchemaSubset, Tool, ToolKind};
 use crate::translate::schema;
 use crate::wire::json::Out;
 
 impl Fitter<'_> {
-    pub(super) fn fit_schemas(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {
+    pub(super) fn fit_schemas(&mut self, request: &mut Request<'_>) -> Result<()> {
         request.tools.iter_mut().for_each(|tool| self.fit_tool_schema(tool));
         let Some(Format::Schema { schema, strict, .. }) = &mut request.format else { return Ok(()) };
         if self.rules.schemas == SchemaSubset::Closed && schema::is_any_object(schema) {

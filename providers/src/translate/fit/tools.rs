@@ -6,10 +6,9 @@ use std::{
 };
 
 use super::Fitter;
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::model::{Part, Request, ToolChoice, ToolKind};
-use crate::wire::ids;
-use crate::wire::json::Text;
+use crate::wire::{ids, json::Text};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -33,7 +32,7 @@ impl ToolNames {
 }
 
 impl Fitter<'_> {
-    pub(super) fn fit_tools(&mut self, request: &mut Request<'_>) -> Result<ToolNames, Failure> {
+    pub(super) fn fit_tools(&mut self, request: &mut Request<'_>) -> Result<ToolNames> {
         let (mut names, mut taken, mut flat_names) = (ToolNames::default(), HashSet::new(), HashMap::new());
         request.tools.retain_mut(|tool| {
             let key = (mem::take(&mut tool.namespace), tool.name.clone());
@@ -79,7 +78,7 @@ impl Fitter<'_> {
         Ok(names)
     }
 
-    fn fit_tool_choice(&mut self, request: &mut Request<'_>) -> Result<(), Failure> {
+    fn fit_tool_choice(&mut self, request: &mut Request<'_>) -> Result<()> {
         request.hosted_tools.retain(|tool| {
             let is_native = tool.dialect == self.target.dialect.name();
             if !is_native {

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{Block, Kind, PlacedCitation, Reply, State};
-use crate::error::Failure;
+use crate::error::{Failure, Result};
 use crate::memory::{Issuer, SavedReasoning};
 use crate::model::{Citation, Reasoning, Signature, Span, Stop, ToolKind};
 use crate::stream::framing::invalid_arguments;
@@ -15,7 +15,7 @@ const MAX_BLOCKS: usize = 4096;
 const MAX_CITATIONS: usize = 256;
 
 impl Reply {
-    pub(super) fn add_text(&mut self, kind: Kind, text: &Text<'_>) -> Result<(), Failure> {
+    pub(super) fn add_text(&mut self, kind: Kind, text: &Text<'_>) -> Result<()> {
         let continues =
             |last: &Block| last.state == State::Open && mem::discriminant(&last.kind) == mem::discriminant(&kind);
         if !self.blocks.last().is_some_and(continues) {
@@ -50,14 +50,14 @@ impl Reply {
         true
     }
 
-    pub(super) fn add_image(&mut self, media_type: &Text<'_>, base64: &Text<'_>) -> Result<(), Failure> {
+    pub(super) fn add_image(&mut self, media_type: &Text<'_>, base64: &Text<'_>) -> Result<()> {
         let url = ["data:", media_type.as_escaped(), ";base64,", base64.as_escaped()].concat();
         self.add_text(Kind::Image, &Text::escaped(url))?;
         self.end_run();
         Ok(())
     }
 
-    pub(super) fn add_signature(&mut self, signature: Signature<'_>) -> Result<(), Failure> {
+    pub(super) fn add_signature(&mut self, signature: Signature<'_>) -> Result<()> {
         match self.blocks.last_mut() {
             Some(Block { kind: Kind::Reasoning(slot), state: State::Open, .. }) if !signature.redacted => {
                 *slot = signature.into_owned();
@@ -69,7 +69,7 @@ impl Reply {
         Ok(())
     }
 
-    pub(super) fn add_call(&mut self, index: u64, id: Text<'_>, name: Text<'_>) -> Result<(), Failure> {
+    pub(super) fn add_call(&mut self, index: u64, id: Text<'_>, name: Text<'_>) -> Result<()> {
         if name.is_empty() {
             return Err(Failure::transient("the provider sent a tool call with no name"));
         }
@@ -81,7 +81,7 @@ impl Reply {
         self.begin(Kind::Call { index, id, tool: self.context.names.restore(name) })
     }
 
-    pub(super) fn add_arguments(&mut self, call: u64, text: &Text<'_>) -> Result<(), Failure> {
+    pub(super) fn add_arguments(&mut self, call: u64, text: &Text<'_>) -> Result<()> {
         let is_its_call = |block: &&mut Block| matches!(block.kind, Kind::Call { index, .. } if index == call);
         match self.blocks.iter_mut().rfind(is_its_call).filter(|block| block.state == State::Open) {
             Some(block) => block.text.push(text),
@@ -97,7 +97,7 @@ impl Reply {
         }
     }
 
-    pub(super) fn stop(&mut self, stop: Stop) -> Result<(), Failure> {
+    pub(super) fn stop(&mut self, stop: Stop) -> Result<()> {
         let was_cut = !matches!(stop, Stop::Finished | Stop::Sequence(_));
         if !was_cut && self.blocks.iter().any(Block::has_invalid_arguments) {
             return Err(invalid_arguments());
@@ -133,7 +133,7 @@ impl Reply {
     }
 
     /// A call whose arguments are not whole yet stays open, since providers may interleave their calls.
-    fn begin(&mut self, kind: Kind) -> Result<(), Failure> {
+    fn begin(&mut self, kind: Kind) -> Result<()> {
         if self.blocks.len() == MAX_BLOCKS {
             return Err(Failure::transient(format!("the provider sent over {MAX_BLOCKS} blocks")));
         }

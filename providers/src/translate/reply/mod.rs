@@ -7,7 +7,7 @@ use std::ops::Range;
 
 pub(crate) use self::relay::Translated;
 use super::fit::{ClientTool, ToolNames};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Result};
 use crate::memory::{CallPosition, envelope};
 use crate::model::{Signature, Stop, Usage};
 use crate::wire::json::{Out, Text, object};
@@ -24,6 +24,7 @@ pub(crate) struct Context {
 }
 
 /// All that has arrived so far.
+#[derive(Default)]
 pub(crate) struct Reply {
     /// Follows a prefix such as `msg` to make an id.
     pub id: String,
@@ -107,5 +108,5 @@ pub(crate) trait Writer: Send {
     }
 
     /// The reply as one body, in place of all the above.
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<(), Failure>;
+    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()>;
 }

@@ -1,13 +1,11 @@
 //! Drives a decoder and a writer.
 
 use super::{Context, Kind, Reply, State, Writer};
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Failure, Result};
 use crate::memory::Issuer;
 use crate::model::{Decoder, Event, Signature};
-use crate::stream::framing::check_size;
-use crate::stream::{Progress, Relay};
-use crate::wire::ids;
-use crate::wire::json::Text;
+use crate::stream::{Progress, Relay, framing::check_size};
+use crate::wire::{ids, json::Text};
 
 const MAX_PHASE_BYTES: usize = 64;
 
@@ -38,16 +36,7 @@ impl Translated {
         streams: bool,
     ) -> Self {
         let (id, created) = (ids::fresh(""), crate::wire::unix_time());
-        let reply = Reply {
-            id,
-            created,
-            issuer: issuer.id,
-            context,
-            blocks: Vec::new(),
-            usage: None,
-            stop: None,
-            phase: Text::default(),
-        };
+        let reply = Reply { id, created, issuer: issuer.id, context, ..Reply::default() };
         let progress = Progress::default();
         let output = Output { reply, writer, issuer, streams, progress, bytes_kept: 0, closed: 0, sent_bytes: None };
         Self { decoder, output }
@@ -55,11 +44,11 @@ impl Translated {
 }
 
 impl Relay for Translated {
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.decoder.push(chunk, &mut |event| self.output.take(event, out))
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.decoder.finish(&mut |event| self.output.take(event, out))?;
         self.output.take(Event::Done, out)
     }
@@ -75,7 +64,7 @@ impl Relay for Translated {
 }
 
 impl Output {
-    fn take(&mut self, event: Event<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn take(&mut self, event: Event<'_>, out: &mut Vec<u8>) -> Result<()> {
         if let Event::Text(text) | Event::Refusal(text) | Event::Reasoning(text) | Event::Arguments { text, .. } =
             &event
         {
@@ -137,8 +126,8 @@ impl Output {
         &mut self,
         texts: &[&Text<'_>],
         out: &mut Vec<u8>,
-        change: impl FnOnce(&mut Reply) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        change: impl FnOnce(&mut Reply) -> Result<()>,
+    ) -> Result<()> {
         self.bytes_kept += texts.iter().map(|text| text.as_escaped().len()).sum::<usize>();
         check_size(self.bytes_kept)?;
         change(&mut self.reply)?;
@@ -175,7 +164,7 @@ impl Output {
         }
     }
 
-    fn end(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn end(&mut self, out: &mut Vec<u8>) -> Result<()> {
         match self.reply.stop {
             None => return Err(Failure::unfinished()),
             Some(_) if self.streams => self.writer.end(&self.reply, out),

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{Object, SchemaError, describe};
+use super::{Object, Result, SchemaError, describe};
 
 const MAX_DEPTH: usize = 32;
 
@@ -20,7 +20,7 @@ impl<'a> Source<'a> {
     }
 
     /// A copy of what a `$ref` points to.
-    pub(super) fn follow(&mut self, reference: &str) -> Result<Value, SchemaError> {
+    pub(super) fn follow(&mut self, reference: &str) -> Result<Value> {
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
         let target = target.ok_or(SchemaError::BrokenReference)?;
         self.budget = self.budget.checked_sub(target.to_string().len()).ok_or(SchemaError::TooComplex)?;
@@ -28,7 +28,7 @@ impl<'a> Source<'a> {
     }
 
     /// The whole schema as one object with properties. It admits all that the original does.
-    pub(super) fn as_object(&mut self) -> Result<Object, SchemaError> {
+    pub(super) fn as_object(&mut self) -> Result<Object> {
         let mut root = self.flatten(self.root.as_object().cloned().ok_or(SchemaError::NotAnObject)?, 0)?;
         if !may_be_object(&root) {
             return Err(SchemaError::NotAnObject);
@@ -60,7 +60,7 @@ impl<'a> Source<'a> {
     }
 
     /// Merges `$ref` and `allOf` into the node.
-    pub(super) fn intersect(&mut self, mut node: Object, depth: usize) -> Result<Object, SchemaError> {
+    pub(super) fn intersect(&mut self, mut node: Object, depth: usize) -> Result<Object> {
         if depth > MAX_DEPTH {
             return Err(SchemaError::TooComplex);
         }
@@ -85,7 +85,7 @@ impl<'a> Source<'a> {
     }
 
     /// Merges a union as well: the node gets every branch's properties, and requires those that all branches require.
-    pub(super) fn flatten(&mut self, node: Object, depth: usize) -> Result<Object, SchemaError> {
+    pub(super) fn flatten(&mut self, node: Object, depth: usize) -> Result<Object> {
         let mut node = self.intersect(node, depth)?;
         let branches = [list(node.shift_remove("anyOf")), list(node.shift_remove("oneOf"))].concat();
         if branches.is_empty() {

@@ -13,6 +13,7 @@ use crate::model::SchemaSubset;
 use crate::wire::json::{Index, Json};
 
 type Object = Map<String, Value>;
+type Result<T> = std::result::Result<T, SchemaError>;
 
 /// No provider takes these at the root of a tool's schema.
 const NOT_AT_ROOT: [&str; 7] = ["anyOf", "oneOf", "allOf", "$ref", "not", "enum", "const"];
@@ -72,7 +73,7 @@ pub(crate) fn for_tool(schema: Json<'_>) -> Option<Value> {
 }
 
 /// The schema within a subset, or `None` if it is within it already. `schema` is JSON text.
-pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, SchemaError> {
+pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>> {
     match fit_output(schema, subset) {
         // Many servers of this kind take any schema.
         Err(_) if subset == (SchemaSubset::StrictOrAny { object_root: false }) => Ok(None),
@@ -80,7 +81,7 @@ pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Va
     }
 }
 
-fn fit_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>, SchemaError> {
+fn fit_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>> {
     let original: Value = serde_json::from_str(schema).map_err(|_| SchemaError::TooComplex)?;
     let mut source = Source::new(&original, schema.len());
     let fitted = match subset {

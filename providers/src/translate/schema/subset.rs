@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::merge::{Source, list, names, object};
-use super::{FORMATS, Object, SchemaError, convert_nullable, describe};
+use super::{FORMATS, Object, Result, SchemaError, convert_nullable, describe};
 
 const MAX_DEPTH: usize = 64;
 /// They say nothing about a value.
@@ -19,7 +19,7 @@ struct Rewriter<'a> {
     uses: IndexSet<usize>,
 }
 
-pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, SchemaError> {
+pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object> {
     let mut rewriter = Rewriter { source, is_closed, references: IndexMap::new(), uses: IndexSet::new() };
     let root = rewriter.source.intersect(object(rewriter.source.root.clone()), 0)?;
     let mut root = rewriter.node(root.into(), true, 0)?;
@@ -41,7 +41,7 @@ pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object, Sch
 
 impl Rewriter<'_> {
     /// `is_required` says that every property on the way here is required.
-    fn node(&mut self, schema: Value, is_required: bool, depth: usize) -> Result<Object, SchemaError> {
+    fn node(&mut self, schema: Value, is_required: bool, depth: usize) -> Result<Object> {
         if depth > MAX_DEPTH {
             return Err(SchemaError::TooComplex);
         }
@@ -79,7 +79,7 @@ impl Rewriter<'_> {
         Ok(new)
     }
 
-    fn nodes(&mut self, schemas: Vec<Value>, is_required: bool, depth: usize) -> Result<Vec<Value>, SchemaError> {
+    fn nodes(&mut self, schemas: Vec<Value>, is_required: bool, depth: usize) -> Result<Vec<Value>> {
         schemas.into_iter().map(|schema| self.node(schema, is_required, depth + 1).map(Value::Object)).collect()
     }
 
@@ -99,13 +99,7 @@ impl Rewriter<'_> {
     }
 
     /// Moves what a node that is no union says of its value.
-    fn typed(
-        &mut self,
-        old: &mut Object,
-        new: &mut Object,
-        is_required: bool,
-        depth: usize,
-    ) -> Result<(), SchemaError> {
+    fn typed(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<()> {
         if !self.is_closed
             && let Some(value) = old.shift_remove("const")
         {
@@ -146,13 +140,7 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn properties(
-        &mut self,
-        old: &mut Object,
-        new: &mut Object,
-        is_required: bool,
-        depth: usize,
-    ) -> Result<(), SchemaError> {
+    fn properties(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<()> {
         let required = names(old.get("required"));
         let mut has_properties = false;
         if let Some(properties) = old.shift_remove("properties") {
@@ -182,13 +170,7 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn items(
-        &mut self,
-        old: &mut Object,
-        new: &mut Object,
-        is_required: bool,
-        depth: usize,
-    ) -> Result<(), SchemaError> {
+    fn items(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<()> {
         let (tuple, rest) = match old.shift_remove("items") {
             Some(Value::Array(tuple)) => (tuple, old.shift_remove("additionalItems")),
             rest => (list(old.shift_remove("prefixItems")), rest),

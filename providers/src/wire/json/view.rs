@@ -2,8 +2,7 @@
 
 use std::{borrow::Cow, fmt, iter, ops::Range};
 
-use super::Text;
-use super::index::Node;
+use super::{Text, index::Node};
 
 /// A value inside an indexed document. The default is a missing value.
 #[derive(Clone, Copy, Default)]
