@@ -1,7 +1,7 @@
-# What each family of models takes, whoever serves it. `src/family.rs` describes the fields.
+# What each family of models accepts, whichever provider serves it. `src/catalog/family.rs` describes the fields.
 #
-# The first entry of a family that matches a model applies. Keep the last one open-ended, with the newest rules: it is
-# what a version that nobody has seen yet gets.
+# The first entry of a family that matches a model applies. The last entry must have no conditions and hold the newest
+# rules, because it applies to future versions.
 
 - stem: claude
   # Open models that were trained on Claude's output are often named after it.

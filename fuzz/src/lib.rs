@@ -1,11 +1,11 @@
-//! What the targets share. An input opens with a few bytes that each choose something, and the rest is what is parsed.
+//! Helpers for the fuzz targets. The first few bytes of an input select options, and the rest is what is parsed.
 
 #[path = "../../plugins/aws/src/converse/mod.rs"]
 mod converse;
 #[path = "../../plugins/google/src/gemini/mod.rs"]
 mod gemini;
 
-/// What `converse` needs of its plugin.
+/// A stand-in for the AWS plugin's settings, which `converse` imports.
 mod settings {
     pub(crate) struct Guardrail {
         pub guardrail_identifier: Option<String>,
@@ -44,7 +44,7 @@ pub fn dialects() -> [Arc<dyn Dialect>; 6] {
     ]
 }
 
-/// Each bit of `traits` changes the model in some way.
+/// Prepares a request for a fake target. Each bit of `traits` switches one of the target's properties.
 pub fn prepare(inbound: &Inbound, dialect: &Arc<dyn Dialect>, traits: u8) -> Result<Prepared, Failure> {
     let has = |bit: u8| traits >> bit & 1 == 1;
     let info = ModelInfo { supports_prefill: Some(has(0)), max_output_tokens: Some(4096), ..ModelInfo::default() };
@@ -69,7 +69,7 @@ pub fn question(api: Api, streams: bool) -> Inbound {
     Inbound::parse(api, body.into(), &HeaderMap::new()).unwrap()
 }
 
-/// What the client is sent for a provider's reply, and whether that is a whole answer.
+/// Returns the bytes that the client is sent for a provider's reply, and whether the answer was complete.
 pub fn relay(prepared: Prepared, reply: &[u8], piece_bytes: usize) -> (Vec<u8>, bool) {
     let (mut relay, mut out) = (prepared.reader.relay(&HeaderMap::new()), Vec::new());
     let pushed = reply.chunks(piece_bytes).try_for_each(|piece| relay.push(piece, &mut out));
@@ -84,7 +84,7 @@ pub fn assert_json(bytes: &[u8]) {
     assert!(serde_json::from_str::<IgnoredAny>(text).is_ok(), "{text}");
 }
 
-/// The answer's text in a client's stream, which must be whole events of JSON.
+/// Extracts the answer's text from a client's stream, and asserts that it consists of complete JSON events.
 pub fn text_of(api: Api, stream: &[u8]) -> Text<'static> {
     assert!(stream.is_empty() || stream.ends_with(b"\n\n"));
     let (mut text, mut index) = (Text::default(), Index::default());

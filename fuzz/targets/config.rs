@@ -1,4 +1,4 @@
-//! A text as `config.yaml` and as `.env`. What is written back must read as what was meant.
+//! Parses the input as `config.yaml` or `.env`, and checks that a written or edited config reads back correctly.
 #![no_main]
 
 use std::{fs, path::Path, sync::LazyLock};

@@ -1,4 +1,4 @@
-//! The JSON index against `serde_json`: of one document, and of each line as an event that follows the last.
+//! Compares the JSON index with `serde_json`, on the input as one document and on each line as a stream event.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;

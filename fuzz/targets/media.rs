@@ -1,4 +1,4 @@
-//! A request for media, then `~`, then the provider's reply. What is called JSON is JSON.
+//! The input is a media request, `~`, and the provider's reply. Everything labelled as JSON must be valid JSON.
 #![no_main]
 
 use std::sync::Arc;
@@ -36,7 +36,7 @@ fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// From lines of `name=value`, where a value that starts with `@` is a file.
+/// Builds a form from lines of `name=value`. A value that starts with `@` is a file.
 fn form(lines: &[u8]) -> Upload {
     let part = |(name, value): (&str, &str)| Part {
         name: name.to_owned(),

@@ -1,4 +1,4 @@
-//! A provider's reply, for every client dialect. What is sent on is JSON, however the bytes were split.
+//! Relays the input as a provider's reply. The client must get valid JSON, however the bytes are split.
 #![no_main]
 
 use aws_smithy_eventstream::frame::write_message_to;
@@ -36,7 +36,7 @@ fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// No fuzzer guesses a checksum, so lines of `name payload` become Bedrock's frames. Anything else is left as it is.
+/// A fuzzer can't guess checksums, so lines of `name payload` are encoded as Bedrock frames. Other input is kept.
 fn framed(reply: &[u8]) -> Vec<u8> {
     let Some(lines) = str::from_utf8(reply).ok().filter(|text| text.starts_with(char::is_alphabetic)) else {
         return reply.to_vec();

@@ -1,4 +1,4 @@
-//! A client's request, for every provider dialect. Whatever is made of it is JSON.
+//! Prepares the input as a client's request for every provider dialect. Every resulting body must be valid JSON.
 #![no_main]
 
 use http::HeaderMap;

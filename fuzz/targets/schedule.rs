@@ -1,4 +1,4 @@
-//! A job's schedule. Its times only ever go forward, across changes of the clocks too.
+//! Parses the input as a job's schedule. Its due times must always advance, also across daylight saving changes.
 #![no_main]
 
 #[path = "../../plugins/cron/src/schedule.rs"]

@@ -1,4 +1,4 @@
-//! Replies, parted by `~`, as the attempts at one answer. A join may leave text out at its start, and nothing else.
+//! Joins replies, separated by `~`, as attempts at one answer. Text may be dropped only from an attempt's start.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
@@ -20,7 +20,7 @@ fuzz_target!(|input: &[u8]| {
         let ((events, is_whole), mut out) = (relay(prepared, reply, usize::MAX), Vec::new());
         let is_done = splice.push(&events, &mut out).is_ok() && is_whole && splice.finish(&mut out).is_ok();
         let (heard, sent) = (text_of(api, &events).into_plain(), text_of(api, &out).into_plain());
-        // Half a surrogate pair has no plain form to compare.
+        // Half a surrogate pair can't be decoded, so such text can't be compared.
         let is_comparable = !events.to_ascii_lowercase().windows(3).any(|bytes| bytes == br"\ud");
         let is_true = if is_done { heard.ends_with(&*sent) } else { heard.contains(&*sent) };
         assert!(is_true || !is_comparable, "{heard:?} became {sent:?}");

@@ -1,4 +1,4 @@
-//! The event parser, fed in pieces, against a plain reading of the standard.
+//! Compares the SSE parser, fed in pieces, with a naive implementation of the standard.
 #![no_main]
 
 use std::mem;
@@ -17,7 +17,7 @@ fuzz_target!(|input: &[u8]| {
         pushed.unwrap();
     }
     let text = String::from_utf8_lossy(stream);
-    // The parser forgives a byte order mark before any event, and the standard only before the first.
+    // The parser skips a byte order mark before any event, but the standard does so only before the first.
     if !text.contains('\u{feff}') {
         assert_eq!(events, by_the_standard(&text));
     }

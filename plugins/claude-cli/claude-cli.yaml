@@ -3,7 +3,7 @@ name: Claude Code CLI
 aliases: [claude_cli]
 api_mode: anthropic_messages
 base_url: claude-cli://local
-# The CLI has its own login, which is there for other work.
+# Never selected automatically, because the user logged in to the CLI for other work.
 key_optional: true
 auto: never
 unlisted: true

@@ -7,7 +7,7 @@ base_url: https://router.huggingface.co/v1
 base_url_env: [HUGGINGFACE_BASE_URL, HF_BASE_URL]
 key_env: [HF_TOKEN]
 key_url: https://huggingface.co/settings/tokens
-# The token is often set only to download models.
+# Never selected automatically, because the token is often set only to download models.
 auto: never
 default_model: deepseek-ai/DeepSeek-V4-Pro
 models:

@@ -7,5 +7,5 @@ base_url: http://127.0.0.1:8080/v1
 base_url_env: [LLAMACPP_BASE_URL]
 key_env: [LLAMACPP_API_KEY]
 key_optional: true
-# Many other programs listen on this port.
+# Never selected automatically, because many other programs listen on this port.
 auto: never

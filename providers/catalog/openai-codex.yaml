@@ -21,7 +21,7 @@ quirks:
   stateless: true
   requires_instructions: true
   drop_fields: [max_output_tokens, temperature, top_p]
-# A plan has no price for a token, and its limits are not the API's.
+# A subscription has no per-token price, and its limits differ from the API's.
 models:
   gpt-5.3-codex: {supports_vision: true, supports_tools: true, supports_reasoning: true}
   gpt-5.4: {supports_vision: true, supports_tools: true, supports_reasoning: true}

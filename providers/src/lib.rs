@@ -1,4 +1,7 @@
 //! Everything that Waypost knows about providers' wire formats. Nothing here does I/O.
+//!
+//! A client's body is parsed into an [`Inbound`]. [`Inbound::prepare`] builds the HTTP request for one [`Target`],
+//! and its [`Reader`] turns the provider's reply into either a [`Failure`] or a [`Relay`] of bytes for the client.
 
 mod catalog;
 pub mod classify;

@@ -1,4 +1,4 @@
-//! AWS's standard credential chain: variables, profiles, web identity, the container, the instance.
+//! AWS's standard credential chain: environment variables, profiles, web identity, container and instance roles.
 
 use std::{
     collections::HashMap,
@@ -33,7 +33,7 @@ use waypost_config::Env;
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Errands};
 
-/// For keys that name no expiry, whose file may still be rewritten.
+/// How long to cache keys that have no expiry. They are read again because their file may have changed.
 const REREAD_AFTER: Duration = Duration::from_secs(900);
 const REMEDY: &str = "set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE \
                     (after `aws sso login`, if the profile needs it)";
@@ -49,14 +49,14 @@ pub(crate) async fn look_up(errands: Errands, region: String) -> Result<(Credent
     Ok((credentials, life.unwrap_or(REREAD_AFTER)))
 }
 
-/// The selected profile's region. The credentials file stays unopened until the first call.
+/// The selected profile's region. Only the config file is read: the credentials file waits for the first call.
 pub(crate) fn profile_region(env: &Env) -> Option<String> {
     let config_file = EnvConfigFiles::builder().include_default_config_file(true).build();
     profiles(env, &config_file)?.get("region").map(str::to_owned)
 }
 
 fn profiles(env: &Env, files: &EnvConfigFiles) -> Option<ProfileSet> {
-    // The loader is async in name only.
+    // The loader is async but never waits, so one poll completes it.
     profile::load(&Fs::real(), &variables(env), files, None).now_or_never()?.ok()
 }
 
@@ -79,7 +79,7 @@ async fn run_chain(errands: Errands, region: String) -> Result<Credentials, Stri
     })
 }
 
-/// The command to run, if it is what the chain would choose. The library would show it every provider's key.
+/// The `credential_process` that the chain would run. We run it, as the library would pass it every provider's key.
 fn credential_process(env: &Env) -> Option<String> {
     let profiles = profiles(env, &EnvConfigFiles::default()).filter(|_| env.get("AWS_ACCESS_KEY_ID").is_none())?;
     let has_other_source = ["role_arn", "sso_account_id"].iter().any(|key| profiles.get(key).is_some());
@@ -110,7 +110,7 @@ async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, St
     Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, keys.session_token, expiry, "credential_process"))
 }
 
-/// Lends the library our HTTP transport, in place of a second client.
+/// Lets the AWS library use Waypost's HTTP transport, so that no second HTTP client is needed.
 #[derive(Debug)]
 struct Connector(Errands);
 

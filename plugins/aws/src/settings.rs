@@ -15,7 +15,7 @@ struct Section {
     guardrail: Guardrail,
 }
 
-/// A misspelt key is an error, since it would leave calls unguarded.
+/// A misspelt key is an error, because ignoring it would send calls without the guardrail.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Guardrail {
@@ -42,7 +42,7 @@ impl Settings {
         let guardrail = guardrail.guardrail_identifier.is_some().then_some(guardrail);
         let env = &config.env;
         let exported = || env.get("AWS_REGION").or(env.get("AWS_DEFAULT_REGION")).map(str::to_owned);
-        // A variable may be meant for some other program, so a bad one cannot stop the start.
+        // The environment may be set for another program, so an invalid region there is ignored and not an error.
         let region = region.or_else(exported).or_else(|| chain::profile_region(env)).filter(|name| is_region(name));
         Ok(Self { region: region.unwrap_or_else(|| DEFAULT_REGION.to_owned()), guardrail })
     }
@@ -53,7 +53,7 @@ impl Settings {
     }
 }
 
-/// A region becomes part of a host name, so it must not be able to end it.
+/// The region becomes part of a host name, so it must not contain characters that could change the host.
 fn is_region(name: &str) -> bool {
     ids::is_simple(name, 40)
 }

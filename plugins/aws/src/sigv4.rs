@@ -49,7 +49,7 @@ fn add_signature(call: &mut Call, credentials: Credentials, region: &str, now: S
     let region = call.url.host_str().and_then(region_of).unwrap_or(region);
     let settings = SigningSettings::default();
     let params = SigningParams::builder().identity(&identity).region(region).name(SERVICE).time(now).settings(settings);
-    // Only those that must be signed: a gateway on the way may change the operator's own.
+    // Sign only the headers that must be signed, because a gateway may change the operator's extra headers.
     let headers = call.headers.iter().filter(|(name, _)| *name == "content-type" || name.as_str().starts_with("x-amz"));
     let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
     let request =
@@ -84,7 +84,7 @@ mod tests {
 
     use super::*;
 
-    /// Stands in for the whole network, as a container's credential endpoint.
+    /// A fake transport that answers every call as a container's credential endpoint.
     struct Container;
 
     impl TransportBuilder for Container {
@@ -109,7 +109,7 @@ mod tests {
         Call { method: Method::POST, url: url.parse().unwrap(), headers, body: "{}".into() }
     }
 
-    /// The id of the key that signs, given these variables.
+    /// Returns the id of the access key that signs a call under these environment variables.
     async fn signer(variables: &[(&str, &str)]) -> Result<String, Failure> {
         let variables = variables.iter().chain(&[("AWS_EC2_METADATA_DISABLED", "true")]);
         let env = variables.map(|&(name, value)| (name.into(), value.into())).collect();

@@ -1,6 +1,6 @@
-//! The CLI's lines, as one streamed message. Nothing here does I/O.
+//! Converts the CLI's output lines to the events of one streamed message. Nothing here does I/O.
 //!
-//! With tools of its own the CLI asks its model several times. Their words are joined, and their calls left out.
+//! When the CLI runs its own tools, it calls its model several times. The texts are joined and the calls left out.
 
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ pub(crate) struct Answer {
     /// Events that have yet to be sent.
     pub(crate) events: String,
     pub(crate) is_complete: bool,
-    /// Held back until there is content, so that an early failure can still have its status.
+    /// The `message_start` event. It is held until there is content, so an early failure can set the HTTP status.
     start: Value,
     /// The CLI's index of the block that is being passed on.
     open: Option<u64>,
@@ -32,7 +32,7 @@ pub(crate) struct Answer {
     is_mid_message: bool,
     text: String,
     stop_reason: Value,
-    /// The CLI's own record of the latest assistant's message.
+    /// The CLI's latest `assistant` line, which has the session id, the message id and any error.
     latest: Value,
 }
 

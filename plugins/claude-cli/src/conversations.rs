@@ -1,4 +1,4 @@
-//! Where each session's conversation has got to. The conversation itself is in the CLI's own files.
+//! Stores where to resume each conversation. The messages themselves are in the CLI's own session files.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,19 +8,19 @@ use waypost_registry::store::{Database, Document, unix_millis};
 
 const COLLECTION: &str = "claude_cli_conversations";
 const FORMAT: u8 = 1;
-/// As long as the CLI keeps its files.
+/// Thirty days, which is how long the CLI keeps its session files.
 const TTL_MILLIS: i64 = 30 * 24 * 60 * 60 * 1000;
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct ResumePoint {
-    /// The CLI's ids. Going on from the last good message leaves out any turn that failed since.
+    /// The CLI's session and message ids. Resuming at the last good message skips any turn that failed after it.
     pub(crate) session: String,
     pub(crate) message: String,
-    /// The fingerprint of what it last said.
+    /// The fingerprint of the CLI's last answer.
     pub(crate) answer: u64,
 }
 
-/// With no bookmark to be had, the CLI is told the request's own history.
+/// The store of resume points. Where none is found, the CLI is sent the request's own history.
 #[derive(Default)]
 pub(crate) struct Conversations {
     pub(crate) database: OnceLock<Arc<dyn Database>>,

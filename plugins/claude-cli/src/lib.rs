@@ -1,7 +1,7 @@
 //! The user's own Claude Code CLI as a provider.
 //!
-//! It is a transport that speaks Anthropic's dialect. Each `request` starts one `process`, whose output is read into
-//! one streamed `answer`. `conversations` keeps where each session has got to.
+//! It is a transport that speaks the Messages dialect. Each `request` starts one `process`, whose output is converted
+//! to one streamed `answer`. `conversations` stores where to resume each session.
 
 mod answer;
 mod conversations;
@@ -19,7 +19,7 @@ use waypost_registry::{Host, Plugin, Registries, embedded_provider};
 
 use crate::{conversations::Conversations, settings::Settings, transport::Cli};
 
-/// Each takes some hundreds of megabytes.
+/// Each CLI process uses several hundred megabytes of memory.
 const MAX_PROCESSES: usize = 8;
 
 pub struct ClaudeCli {

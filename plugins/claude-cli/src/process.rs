@@ -1,4 +1,4 @@
-//! One run of the CLI. The prompt goes by its input, never as an argument. Dropping this ends it and its children.
+//! One run of the CLI. The prompt goes to stdin, never into an argument. Dropping it kills the process group.
 
 use std::{io, process::Stdio, time::Duration};
 
@@ -31,7 +31,7 @@ pub(crate) enum Session<'a> {
 
 pub(crate) struct Process {
     pub(crate) answer: Answer,
-    /// Whether it got as far as a turn, which it does not if its conversation is gone.
+    /// Whether the CLI started a turn. It does not if the session to resume no longer exists.
     pub(crate) has_begun: bool,
     child: Child,
     output: Take<BufReader<ChildStdout>>,
@@ -62,7 +62,7 @@ impl Process {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
 
-        // Both tasks end when its pipes close.
+        // The stdin and stderr tasks both end when the process closes its pipes.
         let line = request.line(matches!(session, Session::Resumed(_)));
         tokio::spawn(async move { input.write_all(line.as_bytes()).await });
         Ok(Self {
@@ -93,7 +93,7 @@ impl Process {
         Ok(())
     }
 
-    /// It writes the last of its conversation as it exits.
+    /// Waits for the CLI to exit, because it writes the end of its session file only then.
     pub(crate) async fn exited(&mut self) {
         drop(timeout(EXIT_TIMEOUT, self.child.wait()).await);
     }

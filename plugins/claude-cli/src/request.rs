@@ -1,4 +1,4 @@
-//! A Messages request, as the one user message that the CLI takes.
+//! Converts a Messages request to the single user message that the CLI accepts.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -42,12 +42,12 @@ impl Request {
         self.output_config["effort"].as_str()
     }
 
-    /// Whether this follows the answer with that fingerprint. A client may send its history, or only what is new.
+    /// Whether the request continues the answer with this fingerprint. One that sends no history is assumed to.
     pub(crate) fn follows(&self, answer: u64) -> bool {
         self.split().0.last().is_none_or(|last| fingerprint(&text_of(&last["content"])) == answer)
     }
 
-    /// The line for its input. It takes no assistant's message, so a history that it has not seen goes as a transcript.
+    /// The line for stdin. The CLI accepts no assistant messages, so history that is new to it goes as a transcript.
     pub(crate) fn line(&self, is_resumed: bool) -> String {
         let ((history, new), mut content) = (self.split(), Vec::new());
         if !is_resumed && !history.is_empty() {
@@ -69,7 +69,7 @@ impl Request {
     }
 }
 
-/// Clients trim and join what they are sent, so white space does not count.
+/// Hashes an answer without its white space, because clients trim and join the text that they send back.
 pub(crate) fn fingerprint(answer: &str) -> u64 {
     stable_hash(&[&answer.split_whitespace().collect::<String>()])
 }
@@ -95,7 +95,7 @@ fn parts(content: &Value) -> Vec<Value> {
     }
 }
 
-/// The CLI takes a leading slash for a command, even when it has none.
+/// The CLI reads a leading slash as a command even with commands disabled, so a zero-width space goes before it.
 fn text(words: &str) -> Value {
     let guard = if words.trim_start().starts_with('/') { "\u{200b}" } else { "" };
     json!({"type": "text", "text": format!("{guard}{words}")})

@@ -1,4 +1,4 @@
-//! `claude_cli` in the config, and the command that it makes.
+//! The config's `claude_cli` section, and the command line that is built from it.
 
 use std::path::{self, PathBuf};
 
@@ -8,7 +8,8 @@ use tokio::process::Command;
 use waypost_config::{Config, ConfigError};
 use waypost_registry::{Errands, Registries};
 
-/// Where its own login is. `ANTHROPIC_API_KEY` would be billed in place of that, and `ANTHROPIC_BASE_URL` may be ours.
+/// The variables that the CLI inherits, for its login. Not `ANTHROPIC_API_KEY`, which would be billed instead of the
+/// login, and not `ANTHROPIC_BASE_URL`, which may point at Waypost.
 const VARIABLES: &[&str] = &["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "NODE_EXTRA_CA_CERTS"];
 
 const FLAGS: &[&str] = &[
@@ -18,7 +19,7 @@ const FLAGS: &[&str] = &[
     "--output-format=stream-json",
     "--include-partial-messages",
     "--system-prompt-snapshot=off",
-    // The operator's own hooks, CLAUDE.md, MCP servers, skills and permissions are not for callers.
+    // Callers must not get the operator's own hooks, CLAUDE.md, MCP servers, skills or permissions.
     "--setting-sources=",
     "--strict-mcp-config",
     "--disable-slash-commands",
@@ -26,11 +27,11 @@ const FLAGS: &[&str] = &[
 ];
 
 const SWITCHES: [(&str, &str); 5] = [
-    // Or `@path` in a prompt would read that file, even with no tools.
+    // Otherwise `@path` in a prompt would read that file, even with no tools.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
-    // All callers share its folder, and would share this.
+    // All callers share one working folder, so they would also share the CLI's memory.
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-    // Trying again is the walk's job.
+    // Waypost's failover does the retrying.
     ("CLAUDE_CODE_MAX_RETRIES", "0"),
     ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
@@ -58,7 +59,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn read(config: &Config, registries: &Registries) -> Result<Self, ConfigError> {
         let Section { command, cwd, tools, env } = config.section("claude_cli")?;
-        // It runs in another folder, so no path may stay relative.
+        // The CLI runs in another working folder, so every path is made absolute.
         let locate = |path: &str| {
             let path = config.home.root().join(config.env.path(path));
             path::absolute(&path).unwrap_or(path)
@@ -72,14 +73,14 @@ impl Settings {
     pub(crate) fn command(&self) -> Command {
         let mut command = self.errands.command(self.program.as_ref(), VARIABLES);
         command.current_dir(&self.folder).envs(&self.env).envs(SWITCHES).args(FLAGS);
-        // A rule such as `Bash(git log *)` offers the tool, and allows only that much of it.
+        // A rule such as `Bash(git log *)` enables the tool `Bash`, and allows only the matching uses.
         let names: Vec<_> = self.tools.iter().filter_map(|rule| rule.split('(').next()).collect();
         command.arg(format!("--tools={}", names.join(",")));
         command.args(self.tools.iter().map(|rule| format!("--allowed-tools={rule}")));
         command
     }
 
-    /// Its words go on to callers and logs.
+    /// Redacts secrets from the CLI's error text, which is passed on to callers and logs.
     pub(crate) fn scrub(&self, text: &str) -> String {
         let given = self.env.values().map(String::as_str).chain(self.errands.env.get("CLAUDE_CODE_OAUTH_TOKEN"));
         let secrets = given.filter(|value| value.len() >= SHORTEST_SECRET);

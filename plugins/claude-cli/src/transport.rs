@@ -1,4 +1,4 @@
-//! Answers a call as Anthropic's API would, so that the walk judges the CLI like any provider.
+//! Answers a call as Anthropic's API would, so that failover treats the CLI like any other provider.
 
 use std::{mem, sync::Arc};
 
@@ -52,7 +52,7 @@ impl Transport for Cli {
 }
 
 impl Cli {
-    /// Runs it as far as its first content.
+    /// Starts the CLI and reads up to its first content. If the session can't be resumed, it starts a new one.
     async fn open(&self, request: &Request, name: Option<&str>) -> Result<Result<Process, CliError>, Failure> {
         if let Some(name) = name
             && let Some(resume_point) = self.conversations.find(name).await.filter(|it| request.follows(it.answer))
@@ -100,7 +100,7 @@ impl RunningCall {
         Reply { status: StatusCode::OK, headers: content_type("text/event-stream"), body: body.boxed() }
     }
 
-    /// The bookmark is kept before the last event goes, as the client may ask again at once.
+    /// The resume point is stored before the last event is sent, because the client may ask again immediately.
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         let Self { cli, process, name, .. } = self;
         if !process.answer.is_complete {

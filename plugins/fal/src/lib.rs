@@ -1,4 +1,4 @@
-//! Images from fal, through its synchronous endpoints. A model's name is its path there.
+//! Image generation through fal's synchronous endpoints. A model's name is its URL path at fal.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use waypost_providers::{
 };
 use waypost_registry::{Plugin, Registries, embedded_provider, store::unix_millis};
 
-/// Fields that fal has no common word for. Any other, such as `seed`, is passed on.
+/// OpenAI fields with no common equivalent at fal, which are dropped. Other fields, such as `seed`, are passed on.
 const UNMATCHED: [&str; 8] =
     ["background", "input_fidelity", "moderation", "output_compression", "partial_images", "quality", "style", "user"];
 
@@ -51,7 +51,7 @@ impl MediaCodec for Fal {
         }
         let count = fields.shift_remove("n").unwrap_or(1.into());
         fields.insert("num_images".to_owned(), count);
-        // With this, fal sends the image itself, as a data URL.
+        // With `sync_mode`, fal returns the image itself as a data URL.
         let wants_bytes = fields.shift_remove("response_format").is_none_or(|format| format != "url");
         fields.insert("sync_mode".to_owned(), wants_bytes.into());
         Ok(MediaCall::json(format!("/{model}"), &fields.into()))

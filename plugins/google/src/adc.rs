@@ -1,4 +1,4 @@
-//! Google's application default credentials: a credentials file, else the machine's own service account.
+//! Google's application default credentials: a credentials file, or otherwise the machine's service account.
 
 use std::{
     error::Error,
@@ -19,7 +19,7 @@ use waypost_config::Env;
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Identity, Lease};
 
-// The library does not tell when a token expires. These are the shortest lives that each source gives.
+// The library does not expose a token's expiry, so assume the shortest lifetime that each source gives.
 const FILE_TOKEN_LIFE: Duration = Duration::from_secs(600);
 const METADATA_TOKEN_LIFE: Duration = Duration::from_secs(200);
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -49,13 +49,13 @@ impl Identity for Adc {
     }
 }
 
-/// The project of a credentials file that a variable names. No other file is opened before the first call.
+/// The project in the credentials file that a variable names. No other file is opened before the first call.
 pub(crate) fn project(env: &Env) -> Option<String> {
     let file = read(&named_file(env)?).ok()?;
     ["project_id", "quota_project_id"].into_iter().find_map(|key| file[key].as_str()).map(str::to_owned)
 }
 
-/// The library's own search sees only the process's variables, not the home's.
+/// We locate the credentials, because the library would not see variables from the Waypost home's `.env`.
 async fn look_up(env: Env) -> Result<(HeaderMap, Duration), Failure> {
     let (credentials, life) = match named_file(&env).or_else(|| login_file(&env)) {
         Some(path) => (from_file(&path)?, FILE_TOKEN_LIFE),
@@ -75,7 +75,7 @@ fn login_file(env: &Env) -> Option<PathBuf> {
     Some(gcloud.join("application_default_credentials.json")).filter(|path| path.is_file())
 }
 
-/// Errors quote neither the path nor the contents: people put the key itself where its path belongs.
+/// Errors quote neither the path nor the contents, because people paste the key itself in place of its path.
 fn read(path: &Path) -> Result<Value, Failure> {
     let bytes = fs::read(path).map_err(|error| missing(&format!("the credentials file can't be read: {error}")))?;
     serde_json::from_slice(&bytes).map_err(|_| missing("the credentials file is not JSON"))
@@ -84,7 +84,7 @@ fn read(path: &Path) -> Result<Value, Failure> {
 /// Every builder asks for the `cloud-platform` scope by default.
 fn from_file(path: &Path) -> Result<Credentials, Failure> {
     let file = read(path)?;
-    // The library would show that program every provider's key.
+    // The library would run that program with the whole environment, which holds every provider's key.
     if [&file, &file["source_credentials"]].iter().any(|file| file["credential_source"]["executable"].is_object()) {
         return Err(missing("a credentials file that runs a program is not supported"));
     }
@@ -136,7 +136,7 @@ mod tests {
 
     use super::*;
 
-    /// Issues `t1`, `t2` and so on, at the address returned.
+    /// Starts a fake token service that issues `t1`, `t2` and so on, and returns its address.
     async fn token_service() -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();

@@ -15,7 +15,7 @@ const VERSION: &str = "vertex-2023-10-16";
 pub(crate) struct VertexClaude;
 
 impl Dialect for VertexClaude {
-    /// Not its own `api_mode`, so that a Messages client's request is forwarded.
+    /// Uses the Messages dialect's name and not its own `api_mode`, so that Messages requests are forwarded.
     fn name(&self) -> &'static str {
         Messages.name()
     }
@@ -54,7 +54,7 @@ impl Dialect for VertexClaude {
             Some(true) => (model, "streamRawPredict", None),
             _ => (model, "rawPredict", None),
         };
-        // The caller names the model, so the name must not be able to lead to another method.
+        // The caller chooses the model's name, so it is escaped: it must not select another API method.
         *request.path = format!("/publishers/anthropic/models/{}:{method}", utf8_percent_encode(resource, ESCAPED));
         *request.body = Out::fields_of(body).with("model", in_body).with("anthropic_version", VERSION).to_vec().into();
         request.headers.remove("anthropic-version");

@@ -17,7 +17,7 @@ struct Section {
 
 pub(crate) fn spec(config: &Config) -> Result<ProviderSpec, ConfigError> {
     let mut spec = embedded_provider(include_str!("../vertex.yaml"))?;
-    // Vertex's OpenAI-compatible endpoint spells them this way, and so do configs written for it.
+    // Also list models as `publisher/name`, as Vertex's OpenAI-compatible endpoint and configs for it do.
     let publisher = |name: &str| if name.starts_with("claude") { "anthropic" } else { "google" };
     spec.models
         .extend(spec.models.clone().into_iter().map(|(name, info)| (format!("{}/{name}", publisher(&name)), info)));
@@ -30,7 +30,7 @@ pub(crate) fn spec(config: &Config) -> Result<ProviderSpec, ConfigError> {
     let region = checked("vertex.region", region, is_region)?
         .or_else(|| exported(&["VERTEX_REGION", "GOOGLE_CLOUD_LOCATION"]))
         .unwrap_or_else(|| GLOBAL.to_owned());
-    // A variable may be meant for some other program, so a bad one cannot stop the start.
+    // The environment may be set for another program, so an invalid value there does not fail start-up.
     spec.base_url = project.filter(|id| is_project(id) && is_region(&region)).map(|id| base_url(&id, &region));
     Ok(spec)
 }

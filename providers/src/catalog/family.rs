@@ -1,7 +1,7 @@
-//! What a model takes, told from its family and version. The rules are in `families.yaml`.
+//! Looks up what a model accepts from the family and version in its name. The rules are in `families.yaml`.
 //!
-//! A name is recognized wherever the family's stem starts a word, so `jp.anthropic.claude-opus-5-v1:0`,
-//! `anthropic/claude-opus-4.8` and `prod-gpt-5.4` all are. A name with no version counts as the newest.
+//! A name belongs to a family if the family's stem starts any word in it, as in `jp.anthropic.claude-opus-5-v1:0`,
+//! `anthropic/claude-opus-4.8` and `prod-gpt-5.4`. A name with no version gets the newest rules.
 
 use std::{borrow::Cow, cell::RefCell, sync::LazyLock};
 
@@ -16,45 +16,45 @@ static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| parse().unwrap_or_defa
 static UNKNOWN: LazyLock<ModelRules> = LazyLock::new(ModelRules::default);
 
 thread_local! {
-    /// One request asks about the same name several times, and the search is slow enough to show in a profile.
+    /// Caches the last lookup. One request repeats it several times, and the search shows up in profiles.
     static LAST_FOUND: RefCell<(String, &'static ModelRules)> = RefCell::new((String::new(), &UNKNOWN));
 }
 
-/// The default is a model of no known family, whose requests are left as they are.
+/// What one version of a model family accepts. The default, for an unknown family, leaves requests unchanged.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelRules {
     /// Empty for an unknown family.
     pub family: String,
-    /// Fills in what neither the config nor the catalog says.
+    /// Fallback metadata, for values that neither the config nor the catalog gives.
     pub info: ModelInfo,
     /// The output limit to send where one is needed, and neither the client nor the model's metadata gives it.
     pub default_max_tokens: Option<u64>,
-    /// Chat: the only name that it takes for the output limit.
+    /// Chat: the only field name that the model accepts for the output limit.
     pub max_tokens_field: Option<MaxTokensField>,
-    /// Settings that it refuses.
+    /// Settings that the model refuses.
     pub drop_fields: Vec<String>,
-    /// Settings that it refuses unless reasoning is off.
+    /// Settings that the model refuses unless reasoning is off.
     pub drop_fields_while_reasoning: Vec<String>,
-    /// The effort levels that it takes, lowest first. Empty if they are not known.
+    /// The effort levels that the model accepts, lowest first. Empty if they are not known.
     pub efforts: Vec<String>,
-    /// It reasons when the request says nothing of reasoning.
+    /// The model reasons when the request does not mention reasoning.
     pub reasons_by_default: bool,
     /// Messages: how thinking is switched off.
     pub thinking_off: Option<ThinkingOff>,
-    /// Messages: its thinking comes back empty unless `display` asks for it.
+    /// Messages: thinking blocks come back empty unless `display` asks for their text.
     pub hides_thinking: bool,
-    /// It refuses a `tool_choice` that demands a call.
+    /// The model refuses a `tool_choice` that forces a call.
     pub no_forced_tools: bool,
-    /// It takes tools together with reasoning only over Responses.
+    /// The model accepts tools together with reasoning only through the Responses API.
     pub tools_need_responses: bool,
-    /// Responses: its earlier messages should come back with their `phase`.
+    /// Responses: earlier assistant messages should be sent back with their `phase`.
     pub phases: bool,
-    /// It caches a prompt only as far as a marker.
+    /// The model caches a prompt only up to an explicit cache marker.
     pub needs_cache_markers: bool,
-    /// What its output schemas may use, where that does not follow from the dialect.
+    /// The JSON Schema subset for output schemas, if it differs from the dialect's.
     pub schemas: Option<SchemaSubset>,
-    /// It answers with images.
+    /// The model generates images in its answers.
     pub makes_images: bool,
 }
 
@@ -63,7 +63,7 @@ pub struct ModelRules {
 pub enum ThinkingOff {
     Disabled,
     BetweenTools,
-    /// The nearest is the lowest effort.
+    /// Thinking can't be switched off, so the lowest effort is requested instead.
     Impossible,
 }
 
@@ -71,10 +71,10 @@ pub enum ThinkingOff {
 #[serde(deny_unknown_fields)]
 struct Family {
     stem: String,
-    /// Only a name with a digit straight after the stem belongs to it.
+    /// A name belongs to the family only if a digit directly follows the stem.
     #[serde(default)]
     needs_version: bool,
-    /// A name that contains one of these does not belong to it.
+    /// A name that contains one of these words does not belong to the family.
     #[serde(default)]
     except: Vec<String>,
     versions: Vec<Versions>,
@@ -83,9 +83,9 @@ struct Family {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Versions {
-    /// Major and minor. It matches only earlier versions.
+    /// The entry matches only versions below this `[major, minor]`.
     below: Option<[u8; 2]>,
-    /// If there are any, the name must contain one after the stem.
+    /// If not empty, the name must contain one of these words after the stem.
     #[serde(default)]
     words: Vec<String>,
     rules: ModelRules,
@@ -116,17 +116,17 @@ impl ModelRules {
         !self.family.is_empty()
     }
 
-    /// The highest level that it takes and that is not above `effort`, or else its lowest.
+    /// The model's highest level that is not above `effort`, or its lowest level if there is none.
     pub fn nearest_effort<'a>(&'a self, effort: &'a str) -> &'a str {
         let rank = |effort: &str| EFFORTS.iter().position(|known| *known == effort);
         let Some(asked) = rank(effort) else { return effort };
-        // A little reasoning is never rounded down to none.
+        // A request for some reasoning is never rounded down to `none`.
         let mut levels = self.efforts.iter().filter(|level| asked == 0 || *level != "none");
         let lower = levels.clone().rfind(|level| rank(level) <= Some(asked));
         lower.or_else(|| levels.next()).map_or(effort, String::as_str)
     }
 
-    /// Whether it will reason, given whether the request asks it to.
+    /// Whether the model will reason. `asked` is whether the request switches reasoning on or off, if it does.
     pub(crate) fn reasons(&self, asked: Option<bool>) -> bool {
         match asked {
             Some(false) => self.efforts.first().is_none_or(|lowest| lowest != "none") && self.reasons_by_default,
@@ -151,7 +151,7 @@ impl Family {
     }
 }
 
-/// The first short number, and the one straight after it. Longer ones are dates or sizes.
+/// Parses `[major, minor]` from the first number of one or two digits and the next. Longer ones are dates or sizes.
 fn version(name: &str) -> Option<[u8; 2]> {
     let short = |digits: &str| digits.parse().ok().filter(|_| digits.len() <= 2);
     let mut words = name.split(|mark: char| !mark.is_ascii_alphanumeric());

@@ -1,6 +1,7 @@
-//! The built-in providers: one file each in `catalog/`, embedded at build time.
+//! What Waypost knows about providers and models, as data: provider specs, their quirks, and model families.
 //!
-//! Limits and prices come from models.dev (MIT) and LiteLLM's price table (MIT). A figure that both lack is left out.
+//! Each built-in provider is one file in `providers/catalog/`, embedded at build time. Limits and prices come from
+//! models.dev (MIT) and LiteLLM's price table (MIT), and a figure that both lack is left out.
 //! `scripts/catalog_drift.py` refreshes them.
 
 mod family;
@@ -49,7 +50,7 @@ fn start_of(day: &str) -> Option<SystemTime> {
 }
 
 impl ProviderSpec {
-    /// When the provider shuts a model down, if it has said.
+    /// When the provider shuts a model down, if it has announced a date.
     pub fn retirement(&self, model: &str) -> Option<SystemTime> {
         start_of(self.retirements.get(model)?)
     }

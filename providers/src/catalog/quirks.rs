@@ -1,4 +1,4 @@
-//! The ways in which a provider bends its dialect, as settings.
+//! Settings that describe how a provider deviates from its dialect, so that the codecs need no vendor checks.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,11 @@ use wildmatch::WildMatch;
 pub struct Quirks {
     /// Top-level request fields that the provider refuses, and that are left out.
     pub drop_fields: Vec<String>,
-    /// More fields to leave out for some models only, by a pattern with `*`.
+    /// More fields to leave out, keyed by a model name pattern with `*`.
     pub drop_fields_by_model: IndexMap<String, Vec<String>>,
     /// The output limit to send when the client names none.
     pub default_max_tokens: Option<u64>,
-    /// The only temperature that a model takes, by a pattern with `*`. To send none, drop the field.
+    /// The only temperature that a model accepts, keyed by a name pattern. To send none, drop the field.
     pub fixed_temperature: IndexMap<String, Number>,
     /// Effort levels that the provider spells otherwise, such as `xhigh: high`. An empty value sends no effort.
     pub effort_names: IndexMap<String, String>,
@@ -36,13 +36,13 @@ pub struct Quirks {
     pub max_tokens_field: Option<MaxTokensField>,
     /// Chat: `stream_options` is refused, so usage is not asked for.
     pub no_stream_options: bool,
-    /// Chat: whether the `developer` role is understood. If `false` it is sent as `system`; unset, as it came.
+    /// Chat: whether the `developer` role is accepted. If `false` it is sent as `system`; if unset, unchanged.
     pub developer_role: Option<bool>,
-    /// Chat: a user message is refused straight after a tool's, so a translation puts the assistant between them.
+    /// Chat: a user message can't directly follow a tool message, so a translation inserts an assistant message.
     pub no_user_after_tool: bool,
     /// Chat: how a translated request asks for reasoning.
     pub reasoning_control: ReasoningControl,
-    /// Chat: what becomes of the reasoning in earlier assistant messages.
+    /// Chat: what to do with the reasoning in earlier assistant messages.
     pub reasoning_history: ReasoningHistory,
 
     /// Responses: nothing is stored, so `store` is always false and `previous_response_id` cannot be used.
@@ -52,13 +52,13 @@ pub struct Quirks {
     /// Responses: custom and namespace tools are refused, so a request that has them is rebuilt with functions.
     pub function_tools_only: bool,
 
-    /// Messages: the provider wants unsigned thinking blocks back. Elsewhere they are left out.
+    /// Messages: the provider wants unsigned thinking blocks back. For other providers they are dropped.
     pub unsigned_thinking: bool,
-    /// Messages: the provider reads a client's leading billing block. Elsewhere it only spoils the prompt cache.
+    /// Messages: keep the client's billing line in the system prompt. Elsewhere it only defeats prompt caching.
     pub billing_block: bool,
     /// Forwarded Messages, and translated chat: `system` messages may stand inside the conversation.
     pub system_messages: bool,
-    /// Messages: the only `anthropic-beta` flags that the provider takes, by prefix. Unset, all are passed on.
+    /// Messages: prefixes of the only `anthropic-beta` flags that are accepted. If unset, all are passed on.
     pub allowed_betas: Option<Vec<String>>,
     /// Messages: the provider cannot count tokens, so they are estimated.
     pub no_token_count: bool,
@@ -73,7 +73,7 @@ impl Quirks {
         for_model(&self.fixed_temperature, model).next()
     }
 
-    /// The provider's name for an effort level, or `None` if it is to get none.
+    /// The provider's name for an effort level, or `None` if no effort should be sent.
     pub fn effort_name<'a>(&'a self, effort: &'a str) -> Option<&'a str> {
         Some(self.effort_names.get(effort).map_or(effort, String::as_str)).filter(|name| !name.is_empty())
     }
@@ -117,7 +117,7 @@ pub enum ReasoningControl {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReasoningHistory {
-    /// It is forwarded as the client sent it, and a provider gets its own reasoning back.
+    /// Reasoning is forwarded as the client sent it, and a translation sends the provider its own reasoning back.
     #[default]
     Accepted,
     /// Every assistant message must have `reasoning_content`.

@@ -1,4 +1,4 @@
-//! What a catalog file says of a provider.
+//! The schema of a provider's catalog file.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -13,19 +13,19 @@ pub struct ProviderSpec {
     pub name: String,
     pub aliases: Vec<String>,
     pub kind: ProviderKind,
-    /// The dialect that the provider speaks best.
+    /// The provider's preferred dialect.
     pub api_mode: String,
-    /// Other dialects that it speaks well enough to be forwarded to, each with its base URL if that differs.
+    /// Other dialects in which requests can be forwarded to it, each with its base URL if that differs.
     pub also_speaks: IndexMap<String, Option<String>>,
     /// Models that need another dialect, by pattern.
     pub api_mode_by_model: IndexMap<String, String>,
     pub base_url: Option<String>,
     pub base_url_env: Vec<String>,
-    /// What to set, where the base URL is made from other settings and these are missing.
+    /// A hint that names the settings to fill in, for a base URL that is built from settings which are missing.
     pub base_url_needs: Option<String>,
-    /// The path of each dialect, for a provider whose users each have a host of their own.
+    /// The URL path of each dialect, for a provider that gives each customer a separate host.
     pub paths: IndexMap<String, String>,
-    /// A variable that moves the stock URL to another host and port.
+    /// An environment variable that overrides the default URL's host and port.
     pub host_env: Option<String>,
     pub key_env: Vec<String>,
     /// The header that carries the key, where it is not the dialect's own. `authorization` means a bearer token.
@@ -33,24 +33,24 @@ pub struct ProviderSpec {
     /// The word before the key in `authorization`, where it is not `Bearer`.
     pub key_scheme: Option<String>,
     pub key_optional: bool,
-    /// Where a person gets a key.
+    /// The web page where a user can create a key.
     pub key_url: Option<String>,
     pub oauth: OAuth,
-    /// The login of the vendor's own program, which is read but never refreshed.
+    /// The login file of the vendor's own CLI. Waypost reads it but never refreshes it.
     pub cli_login: Option<CliLogin>,
-    /// Headers to fill from a login's access token, each with the path to its claim.
+    /// Headers to fill from the claims in a login's access token, each with the path to its claim.
     pub claim_headers: IndexMap<String, Vec<String>>,
     /// The auth provider to use when no key is set.
     pub auth_mode: Option<String>,
-    /// When the provider is chosen with nobody naming it.
+    /// When the provider may be selected automatically, without being named.
     pub auto: AutoPick,
-    /// Its place among the providers that can be chosen that way. Without one it follows them, by name.
+    /// Its priority in automatic selection. Providers without a rank come last, in order of name.
     pub auto_rank: Option<u8>,
     /// A mid-priced general model.
     pub default_model: Option<String>,
-    /// Patterns of the model names that are this provider's own. One that starts with `!` excludes.
+    /// Name patterns of the models that this provider makes itself. A leading `!` excludes.
     pub own_models: Vec<String>,
-    /// Whether it has no way to list its models.
+    /// The provider has no endpoint that lists its models.
     pub unlisted: bool,
     /// Whether `provider_routing` is sent to it, as the body's `provider` field.
     pub takes_provider_routing: bool,
@@ -68,7 +68,7 @@ pub struct ProviderSpec {
 pub struct CliLogin {
     /// What a person runs to log in.
     pub command: String,
-    /// The program's folder under the user's home, and the variable that moves it.
+    /// The CLI's folder under the user's home, and the environment variable that overrides it.
     pub folder: String,
     pub folder_env: String,
     /// A JSON file in that folder, and the path to the access token in it.
@@ -94,8 +94,8 @@ pub enum ProviderKind {
 pub enum AutoPick {
     #[default]
     WithCredential,
-    /// After every provider with a credential, if it answers.
+    /// Selected only if its server responds, and after every provider that has a credential.
     WhenRunning,
-    /// Its credential is often there for other work, or its port is anyone's.
+    /// Never selected automatically: its credential is often set for other tools, or other programs use its port.
     Never,
 }

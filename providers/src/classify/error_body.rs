@@ -1,4 +1,4 @@
-//! What an error body says, whatever its envelope.
+//! Extracts the message, codes and hints from an error body, in any of the formats that providers use.
 
 use super::phrases;
 use crate::wire::json::{Index, Json};
@@ -12,17 +12,17 @@ pub(super) struct ErrorBody {
     pub message: String,
     /// The message with the error's type, code and parameter, in lower case, for matching.
     pub words: String,
-    /// The error's type and code, where they look like identifiers and so are not a quotation.
+    /// The error's type and code, but only if they look like identifiers, so that they can't quote the prompt.
     pub codes: Vec<String>,
     /// Whether the body is a web page or plain text, as a load balancer or a firewall sends.
     pub is_page: bool,
-    /// A status that the body itself names.
+    /// An HTTP status given inside the body.
     pub status: Option<u16>,
-    /// A wait that the body names in a field.
+    /// A retry delay given in a field of the body.
     pub wait: Option<String>,
     /// The provider's own code for the error.
     pub code: Option<String>,
-    /// The field that it blames.
+    /// The request field that the error is about.
     pub param: Option<String>,
     /// The error object as it was written, unless it is long.
     pub raw: Option<String>,
@@ -40,7 +40,7 @@ impl ErrorBody {
         error_body
     }
 
-    /// The message of a JSON body that has one.
+    /// The error message, if the body is JSON and has one.
     pub(super) fn stated(body: &str) -> Option<String> {
         Index::default().read(body).ok().map(|json| Self::from_json(json).message).filter(|message| !message.is_empty())
     }
@@ -49,7 +49,7 @@ impl ErrorBody {
         phrases.iter().any(|phrase| self.words.contains(phrase))
     }
 
-    /// Enough to diagnose the failure, and none of the provider's own sentences.
+    /// A summary that is safe to log. It has none of the provider's own text, which may quote the prompt.
     pub(super) fn diagnosis(&self) -> String {
         let known =
             phrases::ALL.iter().copied().flatten().find(|phrase| self.message.to_lowercase().contains(**phrase));
@@ -73,7 +73,7 @@ impl ErrorBody {
             body.get("base_resp").get("status_msg"),
         ];
         let mut message = message.into_iter().find_map(Json::some_text).unwrap_or_default().into_plain().into_owned();
-        // Servers that validate with a schema list each fault with its place in the body.
+        // Servers that validate against a schema list each error with its location in the request.
         let listed = [body.get("detail"), body.get("message").get("detail")].map(Json::first);
         let listed = listed.into_iter().find(|fault| fault.get("msg").is_string()).unwrap_or_default();
         let place = listed.get("loc").items().map(|part| part.raw().trim_matches('"'));
@@ -81,7 +81,7 @@ impl ErrorBody {
         if let Some(fault) = listed.get("msg").str().filter(|_| message.is_empty()) {
             message = format!("{place}: {fault}");
         }
-        // An aggregator keeps the words of the provider behind it here.
+        // An aggregator puts the upstream provider's own error here.
         if let Some(inner) = error.get("metadata").get("raw").str() {
             message = format!("{message}: {inner}");
         }

@@ -1,4 +1,6 @@
-//! Turns a provider's refusal into a [`Failure`], from its status, headers and body.
+//! Classifies a provider's error as a [`Failure`]. This happens once, and routing acts only on the result.
+//!
+//! The HTTP status decides wherever it is unambiguous. Otherwise the body is searched for known phrases.
 
 mod error_body;
 mod phrases;
@@ -10,7 +12,7 @@ use jiff::Timestamp;
 use self::error_body::ErrorBody;
 use crate::error::{Blame, Failure, FailureKind, Refusal, RefusalCause};
 
-/// The optional things that an attempt carried. A cautious one does without the signatures and system turns.
+/// Optional parts that an attempt included. A cautious retry leaves out the signatures and the system turns.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct OptionalParts {
     pub usage_option: bool,
@@ -19,11 +21,11 @@ pub(crate) struct OptionalParts {
 }
 
 impl OptionalParts {
-    /// What any translation may carry. A wrong guess costs one more refusal.
+    /// A translation is assumed to include them all. If that is wrong, it costs only one more refused attempt.
     pub(crate) const TRANSLATED: Self = Self { usage_option: true, signatures: true, system_turns: true };
 }
 
-/// Classifies a reply that is not a success. Also for an error in a stream that stands for a status.
+/// Classifies a non-2xx reply, or an error event in a stream that corresponds to an HTTP status.
 pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
     refusal_of(OptionalParts::default(), status, headers, body)
 }
@@ -64,7 +66,7 @@ fn is_content_policy(error_body: &ErrorBody) -> bool {
     error_body.mentions(phrases::CONTENT_POLICY) && !error_body.mentions(phrases::QUOTES_REQUEST)
 }
 
-/// Classifies an error that came in a successful reply. It is transient unless it is plainly something else.
+/// Classifies an error inside a 2xx reply. It counts as transient unless it is clearly something else.
 pub fn inside_success(body: &str) -> Failure {
     let error_body = ErrorBody::read(body);
     let kind = match error_body.status {
@@ -113,9 +115,9 @@ fn kind(status: u16, error_body: &ErrorBody) -> FailureKind {
     }
 }
 
-/// What the words alone make plain.
+/// The kind of failure that the message alone identifies, whatever the status.
 fn kind_from_text(error_body: &ErrorBody) -> Option<FailureKind> {
-    // The caller's own words must not be able to set a credential aside.
+    // A message that quotes the request is ignored, or a caller's own text could get a credential disabled.
     if error_body.mentions(phrases::QUOTES_REQUEST) && !is_overflow(error_body) {
         return None;
     }
@@ -129,7 +131,7 @@ fn kind_from_text(error_body: &ErrorBody) -> Option<FailureKind> {
     .find_map(|(matches, kind)| matches.then_some(kind))
 }
 
-/// A shorter prompt is no cure for an output limit that is too high, so that is not an overflow.
+/// An output limit that is too high is not a context overflow, because a shorter prompt would not fix it.
 fn is_overflow(error_body: &ErrorBody) -> bool {
     let blames_output =
         error_body.mentions(phrases::OUTPUT_LIMIT) && !error_body.mentions(&["context_length_exceeded"]);
@@ -145,9 +147,9 @@ fn blame(kind: FailureKind, status: u16, error_body: &ErrorBody) -> Blame {
     let is_limit = matches!(kind, FailureKind::RateLimited | FailureKind::NoCredit);
     match status {
         _ if is_limit && error_body.mentions(phrases::TOO_LARGE) => Blame::Request,
-        // The 52x are a CDN's words for an origin that is down or overloaded.
+        // CDNs use the 52x statuses for an origin that is down or overloaded.
         429 | 503 | 521..=523 | 529 => Blame::Target,
-        // A load balancer with nothing behind it. An aggregator's 502 is JSON, and may pass on any failure.
+        // A non-JSON 502 is a load balancer with no backend. An aggregator's is JSON, and may wrap any failure.
         502 if error_body.is_page => Blame::Target,
         _ => Blame::Unclear,
     }
@@ -164,7 +166,7 @@ fn build_failure(kind: FailureKind, status: u16, headers: &HeaderMap, error_body
     Failure { blame, retry_after, prompt_tokens, context_tokens, ..failure }
 }
 
-/// The sizes of the prompt and the context. Of a message's first two counts, the prompt is the larger.
+/// Extracts the prompt size and the context size. Of a message's first two counts, the prompt is the larger.
 fn token_counts(message: &str) -> (Option<u32>, Option<u32>) {
     if message.contains("bytes") || message.contains(" by ") {
         return (None, None);

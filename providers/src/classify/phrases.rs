@@ -1,6 +1,6 @@
-//! How providers word the failures that their statuses don't tell apart. All in lower case.
+//! Lower-case phrases that identify failures which the HTTP status alone does not distinguish.
 
-/// The phrases that may stand in a log for a message that holds them.
+/// Phrases that may be logged in place of a message that contains them.
 pub(super) const ALL: [&[&str]; 10] = [
     OVERFLOW,
     NO_CREDIT,
@@ -77,7 +77,7 @@ pub(super) const NO_CREDIT: &[&str] = &[
     "arrearage",
 ];
 
-/// A cap on spending, which may come with the status and the type of a rate limit.
+/// A spending cap, which may be reported with the status and the error type of a rate limit.
 pub(super) const SPEND_CAP: &[&str] = &["spend_limit_reached", "api usage limits"];
 
 pub(super) const BAD_CREDENTIAL: &[&str] = &[
@@ -100,7 +100,7 @@ pub(super) const BAD_CREDENTIAL: &[&str] = &[
 pub(super) const RATE_LIMIT: &[&str] =
     &["rate_limit", "rate limit", "rate-limit", "ratelimit", "too many requests", "resource_exhausted", "throttl"];
 
-/// A rate limit or a lack of credit that a smaller request would not meet.
+/// A rate limit or lack of credit that a smaller request would have passed.
 pub(super) const TOO_LARGE: &[&str] = &[
     "too large",
     "too_large",
@@ -158,7 +158,7 @@ pub(super) const CONTENT_POLICY: &[&str] = &[
     "flagged",
 ];
 
-/// The request is fine, but not for this model.
+/// The request is valid, but this model lacks a capability that it needs.
 pub(super) const INCAPABLE: &[&str] =
     &["does not support tools", "does not support image", "image input is not supported", "not a multimodal model"];
 
@@ -167,7 +167,7 @@ pub(super) const MISSING_STATE: &[&str] = &["previous_response", "previous respo
 /// A feature that another model may have.
 pub(super) const UNSUPPORTED: &[&str] = &["not support", "n't support", "unsupported"];
 
-/// These go on to quote the caller's own request, so other phrases beside them prove nothing.
+/// Messages with these phrases quote the caller's request, so no other phrase in them can be trusted.
 pub(super) const QUOTES_REQUEST: &[&str] = &[
     "invalid value",
     "invalid type",

@@ -1,4 +1,4 @@
-//! How long a provider asks us to wait.
+//! Works out how long to wait before a retry, from a provider's headers and error body.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
 use super::error_body::ErrorBody;
 
-/// Longer than any quota's period, and short enough to add to a clock.
+/// The cap on a wait: longer than any quota period, and small enough not to overflow a timestamp.
 const MAX_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);
-/// A number of seconds above this is a date.
+/// A number of seconds above this is a Unix timestamp and not a duration.
 const EPOCH_FLOOR: f64 = 1e9;
 
-/// A wait that is asked for in so many words.
+/// The wait that the provider asks for explicitly, in a header, a body field or the message.
 pub(super) fn stated(headers: &HeaderMap, error_body: &ErrorBody, now: Timestamp) -> Option<Duration> {
     let millis = header(headers, "retry-after-ms").and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1000.0));
     let in_message = || {
@@ -29,7 +29,7 @@ pub(super) fn stated(headers: &HeaderMap, error_body: &ErrorBody, now: Timestamp
         .or_else(in_message)
 }
 
-/// The time until every exhausted limit is restored. Providers also report the limits that have room left.
+/// The time until every exhausted rate limit resets. Limits that still have capacity are reported too, and ignored.
 pub(super) fn until_reset(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let resets =
         headers.keys().map(|name| name.as_str()).filter(|name| name.contains("ratelimit") && name.contains("reset"));

@@ -1,4 +1,4 @@
-//! A request for a provider of the client's own dialect: the client's bytes, with what must differ spliced in.
+//! The edits that all dialects share when a request is forwarded. Bytes that no edit touches are sent unchanged.
 
 use http::HeaderMap;
 
@@ -11,7 +11,7 @@ use crate::translate::schema;
 use crate::wire::json::{Edits, Json, Out};
 
 pub(crate) struct Forward<'a> {
-    /// The client's headers, of those that may be forwarded.
+    /// The client's headers, already reduced to those that may be forwarded.
     pub headers: &'a HeaderMap,
     pub streams: bool,
     pub target: &'a Target<'a>,
@@ -25,7 +25,7 @@ pub(crate) struct Forward<'a> {
 }
 
 impl<'a> Forward<'a> {
-    /// A top-level field, unless it is dropped.
+    /// Reads a top-level field. A field that has been dropped reads as missing.
     pub(crate) fn get(&self, field: &str) -> Json<'a> {
         if self.dropped.contains(&field) { Json::default() } else { self.root.get(field) }
     }
@@ -44,7 +44,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    /// Fits the output limit in `field`, and returns the one that will be sent.
+    /// Adjusts the output limit in `field` to the target, and returns the limit that will be sent.
     pub(crate) fn fit_limit(&mut self, field: &'a str) -> Option<u64> {
         let asked = self.get(field).u64();
         let left_to_others = asked.or(self.target.output_cap).is_none()
@@ -55,7 +55,8 @@ impl<'a> Forward<'a> {
         self.target.adjusted_limit(field, asked, &mut self.changes).inspect(|limit| self.set(field, *limit)).or(asked)
     }
 
-    /// Some chat templates take a system message only as the first. Says whether this one was made the user's.
+    /// Some chat templates accept a system message only in first place, so a cautious retry sends a later one as a user
+    /// message. Returns whether it did.
     pub(crate) fn demote_late_system(&mut self, message: Json<'a>) -> bool {
         if !matches!(message.get("role").tag(), "system" | "developer") {
             return false;
@@ -74,7 +75,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    /// A call with blank arguments would fail every later turn of its conversation.
+    /// Replaces a call's blank arguments with `{}`. Otherwise every later turn of the conversation would be refused.
     pub(crate) fn fill_arguments(&mut self, call: Json<'a>) {
         let arguments = call.get("arguments");
         if call.is_object() && (arguments.is_null() || (arguments.is_string() && arguments.text().is_blank())) {
@@ -83,7 +84,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    /// Fits the effort level that `holder` has under `key`.
+    /// Adjusts the effort level at `holder[key]` to one that the target accepts.
     pub(crate) fn fit_effort(&mut self, holder: Json<'a>, key: &'a str) {
         let effort = holder.get(key).tag();
         if effort.is_empty() {
@@ -96,7 +97,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    /// Fits the schema that a tool has under `key`, if the model is known to refuse it as it is.
+    /// Rewrites the schema at `tool[key]`, if the model is known to refuse it as written.
     pub(crate) fn fit_tool_schema(&mut self, tool: Json<'a>, key: &'a str) {
         let is_demanding =
             self.target.quirks.standard_only || matches!(self.family.schemas, Some(SchemaSubset::StrictOrAny { .. }));
@@ -109,7 +110,7 @@ impl<'a> Forward<'a> {
         }
     }
 
-    /// Applies the quirks that all dialects' requests for an answer share.
+    /// Applies the quirks that every generation request shares: a fixed temperature, and stream-only providers.
     pub(crate) fn fit_generation(&mut self) {
         let quirks = self.target.quirks;
         if let Some(fixed) = quirks.temperature(self.target.model).and_then(|fixed| fixed.as_f64())

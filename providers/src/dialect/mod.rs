@@ -1,4 +1,7 @@
-//! A provider's wire format.
+//! The wire formats that providers speak, each an implementation of [`Dialect`].
+//!
+//! A dialect encodes the shared model as a request and decodes the reply into events. Differences between vendors of
+//! one dialect are catalog data, never branches here. Plugins register further dialects.
 
 pub(crate) mod chat;
 pub(crate) mod messages;
@@ -16,14 +19,14 @@ use crate::model::{Changes, Decoder, Embeddings, Request, Rules, Vectors};
 use crate::wire::ids;
 use crate::wire::json::{Index, Json, Out};
 
-/// The most inputs that the chat dialect takes, and so the most calls that a client can rightly need.
+/// The most embedding inputs that chat providers accept in a call. It also caps the batches of one request.
 pub(crate) const MAX_INPUTS: usize = 2048;
 
-/// A POST of JSON. Shared code adds the content type and the operator's `extra_body`, and drops refused fields.
+/// A JSON POST request. Shared code adds the content type and the operator's `extra_body`, and drops refused fields.
 pub struct Encoded<'a> {
-    /// Follows the base URL. It starts with `/` and may have a query.
+    /// Appended to the base URL. It starts with `/` and may have a query.
     pub path: String,
-    /// Never a credential.
+    /// Never includes a credential.
     pub headers: HeaderMap,
     pub body: Out<'a>,
 }
@@ -42,7 +45,7 @@ pub struct RequestParts<'a> {
 }
 
 pub trait Dialect: Send + Sync {
-    /// The `api_mode` that selects it, or that of the dialect which it only serves at another [address](Self::address).
+    /// The dialect's `api_mode`. One that only changes another's [address](Self::address) returns the other's name.
     fn name(&self) -> &'static str;
 
     /// The header that carries a key. `authorization` means a bearer token.
@@ -50,7 +53,7 @@ pub trait Dialect: Send + Sync {
         AUTHORIZATION
     }
 
-    /// The base URL that paths follow, from one as people write it, with no trailing slash.
+    /// Normalizes a configured base URL, which has no trailing slash, such as by removing an endpoint's path.
     fn base_url<'a>(&self, configured: &'a str) -> &'a str {
         configured
     }
@@ -60,12 +63,12 @@ pub trait Dialect: Send + Sync {
         &[]
     }
 
-    /// Moves a finished request, forwarded or translated, to where a cloud hosts another vendor's dialect.
+    /// Rewrites a finished request, forwarded or translated, for a cloud that hosts another vendor's dialect.
     fn address(&self, _request: RequestParts<'_>, _target: &Target<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// The path and headers of the GET that lists models.
+    /// The path and headers of the GET request that lists models, if the dialect has one.
     fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
         None
     }
@@ -77,26 +80,26 @@ pub trait Dialect: Send + Sync {
         Some(list.items().filter_map(ListedModel::read).collect())
     }
 
-    /// Whether a tool call's id can be sent as it is. Others are rewritten, the same way every time.
+    /// Whether a tool call's id can be sent unchanged. Other ids are rewritten deterministically.
     fn takes_call_id(&self, id: &str) -> bool {
         ids::is_simple(id, 64)
     }
 
-    /// Whether signatures are good only with the credential that they were issued to.
+    /// Whether signatures are valid only with the credential that they were issued to.
     fn signs_for_one_credential(&self) -> bool {
         false
     }
 
-    /// What requests are fitted to before they are encoded.
+    /// What the target supports. Shared code adapts each request to these rules before `encode` sees it.
     fn rules(&self, target: &Target<'_>) -> Rules;
 
-    /// Whatever else the target can't take is noted in `changes`, or refused as `Unsupported`.
+    /// Anything else that the target can't accept must be noted in `changes`, or refused as `Unsupported`.
     fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>>;
 
     /// A decoder for a successful reply with these headers.
     fn decoder(&self, headers: &HeaderMap) -> Box<dyn Decoder>;
 
-    /// Asks how many tokens a request has.
+    /// Encodes a call that counts the request's tokens.
     fn encode_count<'a>(
         &self,
         _request: &'a Request<'a>,
@@ -124,7 +127,7 @@ pub trait Dialect: Send + Sync {
         MAX_INPUTS
     }
 
-    /// The tokens that were embedded, for a reply that gives them in a header.
+    /// The input token count of an embeddings reply that reports it in a header.
     fn embedded_tokens(&self, _headers: &HeaderMap) -> Option<u64> {
         None
     }
@@ -133,7 +136,7 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    /// Overrules [`classify`](crate::classify) for a refusal that only this dialect can read.
+    /// Overrides the shared classification, for an error that only this dialect can interpret.
     fn failure_kind(&self, _status: StatusCode, _headers: &HeaderMap, _body: &str) -> Option<FailureKind> {
         None
     }

@@ -1,4 +1,4 @@
-//! Where an attempt goes, and the request that is made for it.
+//! The provider, model and credential of one attempt, and the limits that follow from them.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::wire::ids;
 pub(crate) const LIMIT_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 /// The default output limit for a model of which nothing is known, where the dialect needs one.
 const UNKNOWN_MODELS_LIMIT: u64 = 32_000;
-/// Some models' own limit is most of their context, and would leave no room for the prompt.
+/// Caps the default, because some models' own limit is most of their context and leaves no room for the prompt.
 const HIGHEST_DEFAULT_LIMIT: u64 = 128_000;
 
 /// An output limit that every current model takes.
@@ -31,16 +31,16 @@ pub struct Target<'a> {
     pub info: &'a ModelInfo,
     pub dialect: &'a Arc<dyn Dialect>,
     pub quirks: &'a Quirks,
-    /// The operator's fields. The client's own win.
+    /// Extra request fields from the operator's config. A field that the client sets takes precedence.
     pub extra_body: &'a JsonObject,
-    /// The second attempt after [`FailureKind::Amendable`](crate::FailureKind::Amendable).
+    /// Set for the retry after `FailureKind::Amendable`, which omits replayed reasoning and late system turns.
     pub cautious: bool,
     pub memory: &'a Memory,
     /// The most output tokens that the caller can pay for, where that is fewer than the request allows.
     pub output_cap: Option<u64>,
 }
 
-/// What a request has that not every model takes.
+/// The capabilities that a request needs, of those that some models lack.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Capabilities {
     pub tools: bool,
@@ -90,7 +90,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The output limit to send in place of the client's, if that won't do.
+    /// The output limit to send in place of `asked`, or `None` if that needs no change.
     pub(crate) fn adjusted_limit(&self, field: &str, asked: Option<u64>, changes: &mut Changes) -> Option<u64> {
         let wanted = match self.output_cap {
             // To some servers, 0 means no limit.
@@ -104,7 +104,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// For a request that must have a limit and names none. A model refuses one that is above its own.
+    /// The limit for a capped request that names none. It stays within the model's own, or the model would refuse it.
     fn fallback_limit(&self) -> u64 {
         let configured = LIMIT_FIELDS.into_iter().find_map(|field| self.extra_body.get(field)?.as_u64());
         let known = self.max_output().or(self.family().default_max_tokens);
@@ -115,7 +115,7 @@ impl<'a> Target<'a> {
         self.info.max_output_tokens.filter(|limit| *limit > 0)
     }
 
-    /// The id to send in place of a tool call's, if that won't do. It depends on nothing but the old id.
+    /// A replacement for a tool call id that the target would refuse. It depends only on the old id.
     pub(crate) fn adjusted_call_id(&self, id: &str, changes: &mut Changes) -> Option<String> {
         let new = match self.quirks.tool_ids {
             ToolIds::Standard if self.dialect.takes_call_id(id) => return None,
@@ -129,7 +129,7 @@ impl<'a> Target<'a> {
         Some(new)
     }
 
-    /// The provider's name for an effort level, or `None` if it is to get none.
+    /// The provider's name for the nearest supported effort level, or `None` if no effort should be sent.
     pub fn effort_name<'e>(&self, field: &str, effort: &'e str, changes: &mut Changes) -> Option<&'e str>
     where
         'a: 'e,
@@ -148,7 +148,7 @@ impl<'a> Target<'a> {
 }
 
 impl Media<'_> {
-    /// The failure for a target that has no form for this.
+    /// The failure to return when the target's dialect can't represent this media.
     pub fn refused_by(&self, target: &Target<'_>) -> Failure {
         let what = match &self.source {
             Source::Data { media_type, .. } => media_type,

@@ -6,7 +6,7 @@ use crate::model::{Changes, Part, Request, Role, SignedThinking, Thinking, Think
 use crate::wire::json::{Out, object};
 
 impl<'a> Thinking<'a> {
-    /// The effort level to ask of a target. For off, that is its lowest, if its levels are known.
+    /// The effort level to send. "Off" becomes the model's lowest level, if its levels are known.
     pub(crate) fn effort_for(self, target: &Target<'a>, changes: &mut Changes) -> Option<&'a str> {
         let can_be_lowered = self == Self::Off && !target.family().efforts.is_empty();
         if self == Self::Off && !can_be_lowered {
@@ -17,12 +17,12 @@ impl<'a> Thinking<'a> {
 }
 
 impl SignedThinking<'_> {
-    /// The value of `thinking`.
+    /// The value of the Messages `thinking` field.
     pub fn to_json(self, display: ThinkingDisplay<'_>, target: &Target<'_>) -> Out<'static> {
         let display = match display {
             ThinkingDisplay::Hidden => Some("omitted"),
             _ if target.family().hides_thinking => Some("summarized"),
-            // A model that may hide it, behind a name that tells nothing.
+            // The model may hide its thinking by default even if its name matches no known family.
             ThinkingDisplay::Summary(_) if matches!(self, Self::Adaptive { .. }) => Some("summarized"),
             _ => None,
         };
@@ -36,7 +36,7 @@ impl SignedThinking<'_> {
 }
 
 impl<'a> Request<'a> {
-    /// What such a model can be asked for under the output limit that will be sent. `None` means say nothing.
+    /// Chooses the thinking setting that fits the request and the output `limit`. `None` means omit the field.
     pub fn signed_thinking(
         &self,
         limit: u64,
@@ -75,7 +75,7 @@ impl<'a> Request<'a> {
         fitted
     }
 
-    /// A tool loop that did not begin with thinking can't take it up halfway.
+    /// Thinking can't be switched on in the middle of a tool loop that began without it.
     fn in_tool_loop_without_thinking(&self) -> bool {
         let asks = |turn: &Turn<'_>| turn.role == Role::User && !matches!(turn.parts().next(), Some(Part::Result(_)));
         let this_loop = self.turns.iter().rev().take_while(|turn| !asks(turn));

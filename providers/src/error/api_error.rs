@@ -1,4 +1,4 @@
-//! An error for the client.
+//! The error that a client is sent. Each client API writes it in its own format.
 
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use super::Refusal;
 
 pub(crate) const OVERFLOW: &str = "context_length_exceeded";
 
-/// An error for the client.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -19,7 +18,7 @@ pub struct ApiError {
     pub retry_after: Option<Duration>,
     /// Written as `error.attempts`.
     pub attempts: Option<serde_json::Value>,
-    /// A provider's refusal that this passes on. Its code and parameter are written in place of ours.
+    /// The provider's refusal that this error passes on. Its `code` and `param` are sent in place of ours.
     pub refusal: Option<Box<Refusal>>,
 }
 

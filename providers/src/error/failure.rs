@@ -12,7 +12,7 @@ pub enum FailureKind {
     RateLimited,
     /// The credential is wrong or expired.
     BadCredential,
-    /// The credential has no money behind it.
+    /// The credential's account is out of credit.
     NoCredit,
     /// The credential may not use this model.
     Forbidden,
@@ -26,7 +26,7 @@ pub enum FailureKind {
     Invalid,
     /// The provider refused a request that we translated or altered, so the fault may be ours.
     Mistranslated,
-    /// The provider refused replayed reasoning or a system turn, which a cautious second attempt does without.
+    /// The provider refused replayed reasoning or a late system turn. A cautious retry leaves those out.
     Amendable,
     /// The target cannot do what the request needs. No call was made.
     Unsupported,
@@ -36,12 +36,12 @@ pub enum FailureKind {
     Overloaded,
 }
 
-/// What a failure says of the next call to the same target.
+/// Whether a failure is caused by the target or by the request, and so whether other requests would fail too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blame {
-    /// No request can cause it, so every caller would meet it: a refused connection, a 503, a used-up rate limit.
+    /// Every caller would get this failure: a refused connection, a 503, or an exhausted rate limit.
     Target,
-    /// The target may be down, or this one request may have caused it. Anything unrecognized is this.
+    /// The target may be down, or this one request may have caused it. Unrecognized failures are in this class.
     Unclear,
     /// The provider says that a smaller request would pass.
     Request,
@@ -63,9 +63,9 @@ pub enum RefusalCause {
     #[default]
     Unknown,
     ContentPolicy,
-    /// The model lacks something that the request needs, which says nothing of other models.
+    /// This model lacks a capability that the request needs. Another model may have it.
     Incapable,
-    /// What the request names is not stored at the provider.
+    /// The request refers to something, such as an earlier response, that the provider has not stored.
     MissingState,
 }
 
@@ -103,7 +103,7 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     pub blame: Blame,
     pub message: String,
-    /// Set where `message` holds words from outside, which may quote the prompt. It is what may be logged instead.
+    /// The text to log in place of `message`. It is set when `message` is outside text that may quote the prompt.
     pub diagnosis: Option<Box<str>>,
     /// How long the provider asks us to wait.
     pub retry_after: Option<Duration>,
@@ -140,12 +140,12 @@ impl Failure {
         Self::new(FailureKind::Unsupported, message)
     }
 
-    /// Marks the message as one that may quote the prompt.
+    /// Sets the text to log, for a message that may quote the prompt.
     pub fn logged_as(self, diagnosis: impl Into<Box<str>>) -> Self {
         Self { diagnosis: Some(diagnosis.into()), ..self }
     }
 
-    /// The failure in words that hold nothing of the prompt.
+    /// A description that is safe to log, because it holds nothing of the prompt.
     pub fn redacted(&self) -> &str {
         self.diagnosis.as_deref().unwrap_or(&self.message)
     }

@@ -1,4 +1,4 @@
-//! A provider that has the same media routes as our clients.
+//! The media codec for providers that have OpenAI's media endpoints, as Waypost's own clients do.
 
 use super::{Media, MediaCall, MediaCodec, MediaRequest, form, is_path_segment};
 use crate::error::{Failure, Result};

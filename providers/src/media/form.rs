@@ -1,4 +1,4 @@
-//! `multipart/form-data`. It is written afresh for each target, so a provider can't read it otherwise than we did.
+//! `multipart/form-data`. A form is re-encoded for each target, so a provider can't parse it differently from us.
 
 use bytes::Bytes;
 use http::HeaderValue;
@@ -10,14 +10,14 @@ use crate::error::{Failure, Result};
 #[derive(Clone)]
 pub struct Part {
     pub name: String,
-    /// Only a file has one.
+    /// `Some` only if the part is a file.
     pub file_name: Option<String>,
     pub content_type: Option<String>,
     pub bytes: Bytes,
 }
 
 impl Part {
-    /// Its name, without the brackets that mark a list.
+    /// The part's name without the `[]` suffix that marks a list.
     pub fn field(&self) -> &str {
         self.name.strip_suffix("[]").unwrap_or(&self.name)
     }
@@ -27,7 +27,7 @@ impl Part {
     }
 }
 
-/// The parts that are not files, as a JSON request would have them.
+/// Converts the parts that are not files to the fields of an equivalent JSON request.
 pub(crate) fn fields(parts: &[Part]) -> JsonObject {
     let mut fields = JsonObject::new();
     for part in parts.iter().filter(|part| part.file_name.is_none()) {
@@ -46,7 +46,7 @@ pub(crate) fn fields(parts: &[Part]) -> JsonObject {
     fields
 }
 
-/// The client's files, with these fields. A list keeps the name that the client gave it.
+/// Encodes `fields` and the client's files as a form. A list keeps the client's spelling, with or without `[]`.
 pub(super) fn write(model: &str, fields: &JsonObject, sent: &[Part]) -> Result<(HeaderValue, Vec<u8>)> {
     let mut texts = vec![Part::text("model", model.to_owned())];
     for (field, value) in fields {
@@ -62,7 +62,7 @@ pub(super) fn write(model: &str, fields: &JsonObject, sent: &[Part]) -> Result<(
     let files = sent.iter().filter(|part| part.file_name.is_some() && part.field() != "model");
     let parts: Vec<&Part> = texts.iter().chain(files).collect();
 
-    // The generator is not a secret one, so a caller could foresee a boundary.
+    // The random generator is predictable, so check that no part already contains the boundary.
     let boundary = loop {
         let boundary = format!("waypost-{:032x}", fastrand::u128(..));
         if parts.iter().all(|part| memchr::memmem::find(&part.bytes, boundary.as_bytes()).is_none()) {

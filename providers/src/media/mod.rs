@@ -1,5 +1,5 @@
-//! Speech, transcription, images and video. Clients ask in OpenAI's shapes, and a [`MediaCodec`] speaks for each
-//! provider. A reply is read whole, so one that breaks off can still fall back. Only a large file is streamed through.
+//! Speech, transcription, images and video. Clients use OpenAI's formats, and a [`MediaCodec`] converts for each
+//! provider. Replies are buffered so that a truncated one can still fail over. Only a large file is streamed.
 
 mod compatible;
 pub(crate) mod form;
@@ -48,7 +48,7 @@ impl Media {
         }
     }
 
-    /// The registry of its codecs, and the auxiliary task that serves a request with no model.
+    /// The name of its codec registry, which is also the auxiliary task that serves a request with no model.
     pub fn registry(self) -> &'static str {
         match self {
             Self::Speech => "tts",
@@ -68,22 +68,22 @@ impl Media {
         }
     }
 
-    /// Whether it asks after a job that was made, and paid for, earlier.
+    /// Whether the request polls or downloads a job that was created, and paid for, earlier.
     pub fn is_follow_up(self) -> bool {
         matches!(self, Self::VideoStatus | Self::VideoContent)
     }
 }
 
 pub trait MediaCodec: Send + Sync {
-    /// Whatever the provider can't take is noted in `changes`, or refused as `Unsupported`.
+    /// Anything that the provider can't accept must be noted in `changes`, or refused as `Unsupported`.
     fn encode(&self, request: MediaRequest<'_>, changes: &mut Changes) -> Result<MediaCall>;
 
-    /// A successful reply's body, in OpenAI's shape.
+    /// Converts a successful reply's body to OpenAI's format.
     fn decode(&self, body: Vec<u8>) -> Result<Vec<u8>> {
         Ok(body)
     }
 
-    /// Whether a refusal may be the codec's fault, so that the next target is worth a try.
+    /// Whether the codec converts the request. If so, a refusal may be its fault, and the next target is tried.
     fn translates(&self) -> bool {
         true
     }
@@ -91,9 +91,9 @@ pub trait MediaCodec: Send + Sync {
 
 pub struct MediaCall {
     pub method: Method,
-    /// Follows the base URL. It starts with `/` and may have a query.
+    /// Appended to the base URL. It starts with `/` and may have a query.
     pub path: String,
-    /// Never a credential.
+    /// Never includes a credential.
     pub headers: HeaderMap,
     pub body: Bytes,
 }
@@ -112,7 +112,7 @@ impl MediaCall {
     }
 }
 
-/// Whether text can stand between two slashes of a URL and mean nothing more.
+/// Whether text is safe as one segment of a URL path: it can't add a segment or a query, or climb with `..`.
 pub fn is_path_segment(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=".contains(&byte))

@@ -1,4 +1,4 @@
-//! Whether a successful reply holds what was asked for, and how much of it.
+//! Checks that a 2xx media reply holds what was requested, and measures it for billing.
 
 use std::{mem, sync::Arc};
 
@@ -16,9 +16,9 @@ const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
 const TEXT: &str = "text/plain; charset=utf-8";
 const BYTES: &str = "application/octet-stream";
-/// A file is held back up to this size, so that a short one that breaks off can still fall back.
+/// A file is buffered up to this size, so that a short file that is truncated can still fail over.
 const MAX_HELD_FILE_BYTES: usize = 4 << 20;
-/// Only these reach a client, so no provider can put a page on our origin.
+/// The only file types passed on to clients, so that a provider can't serve a web page from Waypost's origin.
 #[rustfmt::skip]
 const FILE_TYPES: [&str; 18] = [
     "audio/mpeg", "audio/mp3", "audio/mp4", "audio/aac", "audio/flac", "audio/ogg", "audio/opus", "audio/pcm",
@@ -29,13 +29,13 @@ const FILE_TYPES: [&str; 18] = [
 pub(crate) struct ExpectedReply {
     pub media: Media,
     pub codec: Arc<dyn MediaCodec>,
-    /// As the request suggests them.
+    /// The billable units estimated from the request, for a reply that reports none.
     pub units: u64,
     pub wants_text: bool,
     pub is_priced_by_token: bool,
 }
 
-/// What a reply says that it used.
+/// The usage that a reply reports.
 #[derive(Default)]
 struct Reported {
     usage: Option<Usage>,
@@ -64,7 +64,7 @@ impl ExpectedReply {
             Media::Speech | Media::VideoContent => (!body.is_empty() && !is_page && !json.is_object())
                 .then(|| (file_type(declared_type), Reported::default())),
             Media::Transcription | Media::Translation if json.get("text").is_string() => Some((JSON, reported(json))),
-            // Silence has an empty transcript.
+            // The body may be empty, because that is the transcript of silence.
             Media::Transcription | Media::Translation => {
                 (self.wants_text && !is_page && !json.is_object()).then(|| (TEXT, Reported::default()))
             }
@@ -84,7 +84,7 @@ impl ExpectedReply {
         matches!(self.media, Media::Speech | Media::VideoContent) && !is_text && !self.codec.translates()
     }
 
-    /// With no usage, the bill is an estimate and says so.
+    /// Leaves `usage` as `None` where the cost is a guess, so that the bill is marked as an estimate.
     fn progress(&self, content_type: &'static str, reported: Reported, bytes: usize) -> Progress {
         let is_transcript = matches!(self.media, Media::Transcription | Media::Translation);
         let is_guess = self.is_priced_by_token || (is_transcript && reported.units.is_none());
@@ -111,7 +111,7 @@ fn reported(reply: Json<'_>) -> Reported {
     let output = usage.get("output_tokens").or(usage.get("completion_tokens")).u64().unwrap_or_default();
     let mut charges = Charges::default();
     charges.read(usage);
-    // A media model's token prices are already those of its media.
+    // A media model's token prices already cover its media tokens, so no surcharge applies.
     charges.media_tokens = [0; 2];
     let input = input.or((charges.reported > 0).then_some(0));
     Reported {
@@ -148,7 +148,6 @@ fn read_events(events: &str) -> Result<Reported> {
 
 struct MediaRelay {
     expected: ExpectedReply,
-    /// The provider's content type.
     declared_type: String,
     body: Vec<u8>,
     progress: Progress,
@@ -178,7 +177,7 @@ impl Relay for MediaRelay {
         let mut body = self.expected.codec.decode(mem::take(&mut self.body))?;
         let (content_type, reported) = self.expected.read(&self.declared_type, &body)?;
         self.progress = self.expected.progress(content_type, reported, body.len());
-        // A video is too large to copy for nothing.
+        // Move the buffer where possible, because a video is too large to copy needlessly.
         if out.is_empty() {
             *out = body;
         } else {
@@ -187,7 +186,7 @@ impl Relay for MediaRelay {
         Ok(())
     }
 
-    /// A file has no place for an error, so the server drops the client's connection instead.
+    /// An error can't be written into a file, so the server drops the client's connection instead.
     fn fail(&mut self, _: &ApiError, _: &mut Vec<u8>) {}
 
     fn progress(&self) -> Progress {

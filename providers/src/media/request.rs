@@ -1,4 +1,4 @@
-//! A client's request for media, and what each target is sent for it.
+//! The forms in which a media request arrives, and the view of it that a codec gets.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use waypost_config::JsonObject;
 
 use super::{Media, MediaCodec, Part};
 
-/// By a provider's id, or by the `api_mode` of any provider.
+/// Codecs keyed by a provider's id, or by an `api_mode` to serve every provider of that dialect.
 pub type Codecs = Vec<(String, Arc<dyn MediaCodec>)>;
 
 pub enum Upload {
@@ -18,18 +18,18 @@ pub enum Upload {
 }
 
 pub struct Job {
-    /// The provider's own.
+    /// The provider's own id for the job.
     pub id: String,
-    /// The label of the credential that made it. No other can see it.
+    /// The label of the credential that created the job. No other credential can see it.
     pub credential: Arc<str>,
     pub variant: Option<String>,
 }
 
-/// A request, as it stands for one target.
+/// A media request for one target.
 pub struct MediaRequest<'a> {
     pub media: Media,
     pub model: &'a str,
-    /// All but the model and the files, with the operator's own added. A follow-up has `id` and `variant`.
+    /// Every field except the model and files, plus the operator's `extra_body`. A follow-up has `id` and `variant`.
     pub fields: JsonObject,
     pub(crate) form: Option<&'a [Part]>,
 }

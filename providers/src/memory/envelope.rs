@@ -1,7 +1,7 @@
-//! A signature and its issuer as one string, `wp1:issuer:kind:label:value`, in a field that the client sends back.
+//! Wraps a reasoning signature and its issuer as `wp1:issuer:kind:label:value`, in a field that clients send back.
 //!
-//! It needs no state, so it holds across restarts and replicas. It is no secret and proves nothing: the provider
-//! checks the value.
+//! This needs no stored state, so it works across restarts and replicas. It is neither secret nor authenticated,
+//! because the provider verifies the value itself.
 
 use crate::model::{Reasoning, Signature};
 use crate::wire::json::Text;
@@ -14,7 +14,7 @@ pub(crate) fn seal(issuer: u64, signature: &Signature<'_>) -> Text<'static> {
     Text::escaped(format!("{MARK}{issuer:x}:{kind}:{label}:{}", signature.value.as_escaped()))
 }
 
-/// Reasoning as a client replayed it, if its signature is an envelope. `token` is the inside of a JSON string.
+/// Unwraps reasoning that a client sent back, if `token` is an envelope. `token` is still JSON-escaped.
 pub(crate) fn open<'a>(token: &'a str, text: &Text<'a>) -> Option<Reasoning<'a>> {
     let mut fields = token.strip_prefix(MARK)?.splitn(4, ':');
     let issuer = u64::from_str_radix(fields.next()?, 16).ok()?;
@@ -23,7 +23,7 @@ pub(crate) fn open<'a>(token: &'a str, text: &Text<'a>) -> Option<Reasoning<'a>>
     Some(Reasoning { text: text.clone(), signature, issuer: Some(issuer) })
 }
 
-/// For reasoning that broke off before it was signed. Every provider takes it for another's, and so is not sent it.
+/// An envelope for reasoning that was cut off before its signature. It matches no issuer, so it is never replayed.
 pub(crate) fn unsigned() -> Text<'static> {
     seal(0, &Signature::default())
 }

@@ -1,4 +1,7 @@
-//! What must be remembered between turns for a history to move between providers.
+//! State that is kept between turns, so that a conversation can move between providers.
+//!
+//! Providers refuse signatures and ids that another provider issued, and some need their own reasoning back even if the
+//! client dropped it. So this cache records who issued what, and the reasoning before each tool call.
 
 pub(crate) mod envelope;
 mod stored;
@@ -12,23 +15,23 @@ use crate::model::Reasoning;
 use crate::wire::{ids::stable_hash, json::Json};
 
 const MAX_BYTES: u64 = 64 << 20;
-/// About what the cache itself spends on an entry.
+/// The approximate overhead of one cache entry.
 const ENTRY_BYTES: usize = 256;
 /// Shorter call ids may be mere counters, which every conversation repeats.
 const UNIQUE_ID_BYTES: usize = 24;
 
-/// One caller's view of a cache that the whole process shares, and that is bounded in bytes.
+/// One caller's view of a process-wide cache that is bounded in bytes.
 ///
-/// Forgetting costs a second attempt, or a turn without thinking.
+/// Losing an entry is not fatal: it costs a second attempt, or one turn without thinking.
 #[derive(Clone)]
 pub struct Memory {
-    /// The caller is a key of its own, so no choice of ids can reach another caller's entry.
+    /// The caller is a separate part of the key, so crafted ids can't reach another caller's entries.
     entries: Arc<Cache<(u64, u64), Entry>>,
     caller: u64,
     on_stored: Option<OnStored>,
 }
 
-/// Is given the id of each thing that a reply shows to be stored at the provider.
+/// A callback that gets the id of each object that a reply shows to be stored at the provider.
 pub type OnStored = Arc<dyn Fn(&str, StoredKind) + Send + Sync>;
 
 #[derive(Clone)]
@@ -40,11 +43,11 @@ enum Entry {
 /// Reasoning that led to a call, for clients that send back only the call.
 pub(crate) struct SavedReasoning {
     pub reasoning: Reasoning<'static>,
-    /// It came before everything else in its turn.
+    /// The reasoning came before all other content in its turn.
     pub starts_turn: bool,
 }
 
-/// Which call of which conversation.
+/// Identifies a tool call by its conversation and position, for call ids that are not unique.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CallPosition {
     pub conversation: u64,
@@ -74,7 +77,8 @@ impl Entry {
     }
 }
 
-/// A provider in one dialect, as the source of signatures, encrypted items and response ids.
+/// A provider and dialect, as the source of signatures, encrypted items and response ids. The default records nothing,
+/// which suits a reply that is read a second time.
 #[derive(Clone, Default)]
 pub(crate) struct Issuer {
     memory: Option<Memory>,
@@ -96,7 +100,7 @@ impl Issuer {
         self.on_stored().filter(|_| !id.is_empty()).inspect(|on_stored| on_stored(id, kind));
     }
 
-    /// Notes the files and containers that a part of a reply names.
+    /// Reports the files and containers in a part of a reply to the `OnStored` callback.
     pub(crate) fn report_resources(&self, part: Json<'_>) {
         self.on_stored().inspect(|on_stored| stored::resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
     }
@@ -105,7 +109,7 @@ impl Issuer {
         self.memory.as_ref()?.on_stored.as_ref()
     }
 
-    /// Whether another issuer is known to have made this.
+    /// Whether this signature or id is known to come from another issuer.
     pub(crate) fn is_foreign(&self, token: &str) -> bool {
         let issuer = || self.get(stable_hash(&[token]));
         token.starts_with(envelope::MARK)

@@ -1,18 +1,18 @@
-//! Objects that a provider stores.
+//! Objects that a provider stores for a credential, and how to find them in a reply.
 
 use crate::wire::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoredKind {
     Response,
-    /// An item of a response, named in place of its content.
+    /// An item of a response, which a request can refer to by id.
     Item,
     /// Something that can also be made outside Waypost, such as a file, a container or a conversation.
     Resource,
 }
 
-/// Passes to `each` the containers that a part of a reply names, and the files that were made in them. A file that the
-/// reply only cites may be one that the operator shares with every key.
+/// Calls `each` with the ids of containers in a part of a reply, and of files created in them. A file that is only
+/// cited is skipped, because it may be one that the operator shares with every key.
 pub(crate) fn resources_in(part: Json<'_>, each: &dyn Fn(&str)) {
     let kind = part.get("type").tag();
     let is_made = kind.ends_with("_output") || kind.starts_with("container_");

@@ -1,4 +1,4 @@
-//! What the readers of the three client dialects share.
+//! Helpers that the client APIs share for reading a request into the model.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use super::{
 use crate::wire::json::{Json, Out, Text, object};
 
 impl<'a> Request<'a> {
-    /// Adds a block to the conversation. Calls, reasoning and results have one speaker, whatever the client said.
+    /// Adds a block. Calls and reasoning always go to the assistant and results to the user, whatever `role` is.
     pub(crate) fn push(&mut self, role: Role, block: impl Into<Block<'a>>) {
         let block = block.into();
         let role = match block.part {
@@ -59,7 +59,7 @@ impl Role {
 }
 
 impl Cache {
-    /// The marker on a part, a message or a tool.
+    /// Reads the cache marker of a part, a message or a tool.
     pub(crate) fn read(holder: Json<'_>) -> Option<Self> {
         let marker = holder.get("cache_control").or(holder.get("prompt_cache_breakpoint")).some()?;
         Some(if marker.get("ttl").is("1h") { Self::Hour } else { Self::Brief })
@@ -84,7 +84,7 @@ impl<'a> Tool<'a> {
         }
     }
 
-    /// A tool that takes free text, as a function with one argument. Its grammar can only be described.
+    /// Converts a free-text tool to a function with one string argument. Its grammar is described, not enforced.
     pub(crate) fn custom(declared: Json<'a>) -> Self {
         let format = declared.get("format");
         let grammar = format.get("grammar").or(format).get("definition").some_text();
@@ -103,7 +103,7 @@ impl<'a> Tool<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// The arguments of a function whose one argument is this text.
+    /// Builds the arguments `{"input": text}` for a free-text tool that was converted to a function.
     pub(crate) fn wrap_input(input: &Text<'_>) -> String {
         ["{\"input\":\"", input.as_escaped(), "\"}"].concat()
     }
@@ -135,7 +135,7 @@ impl<'a> Format<'a> {
         }
     }
 
-    /// The name, schema and so on, as both OpenAI dialects write them.
+    /// The `json_schema` fields that both OpenAI dialects use. `None` for plain JSON mode.
     pub(crate) fn spec(&self) -> Option<Out<'_>> {
         let Self::Schema { schema, name, description, strict } = self else { return None };
         let name = name.some().unwrap_or(Text::plain("response"));
@@ -152,14 +152,14 @@ impl<'a> Opaque<'a> {
 }
 
 impl<'a> Settings<'a> {
-    /// Keeps the top-level fields that the reader has no other place for.
+    /// Collects the top-level fields that are not in `handled`, so that each is either sent or reported as dropped.
     pub(crate) fn read(root: Json<'a>, handled: &[&str]) -> Self {
         let mut settings = Self::default();
         for (name, value) in root.fields().map(|(key, value)| (key.tag(), value)) {
             match (name, value.raw()) {
                 _ if value.is_empty() || handled.contains(&name) => {}
                 ("model" | "models" | "stream" | "stream_options" | "tools" | "tool_choice", _) => {}
-                // These ask for what happens anyway.
+                // These values are the defaults, so omitting them changes nothing.
                 ("parallel_tool_calls", "true") | ("store" | "logprobs" | "background", "false") | ("n", "1") => {}
                 ("frequency_penalty" | "presence_penalty", _) if value.f64() == Some(0.0) => {}
                 ("stop" | "stop_sequences", _) => settings.set("stop", Out::from_iter(value.one_or_many())),
@@ -171,7 +171,7 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// Reports the fields of a settings object that have no place in the model.
+/// Reports each non-empty field of `object` that is not in `handled` as dropped.
 pub(crate) fn report_unhandled(object: Json<'_>, name: &str, handled: &[&str], changes: &mut Changes) {
     for (key, _) in object.fields().filter(|(key, value)| !value.is_empty() && !handled.contains(&key.tag())) {
         changes.dropped(format_args!("{name}.{}", key.tag()));

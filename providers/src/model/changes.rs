@@ -1,11 +1,11 @@
-//! What had to be dropped or altered for a target.
+//! The record of what was dropped or altered for a target, which clients see in `x-waypost-changed`.
 
 use std::{borrow::Cow, fmt::Display};
 
 const MAX_TOKENS: usize = 24;
 const MAX_TOKEN_CHARS: usize = 64;
 
-/// A short list of tokens that are safe in a header, whatever the client named its fields.
+/// A bounded list of tokens. They are sanitized for use in a header, because clients choose their field names.
 #[derive(Clone, Debug, Default)]
 pub struct Changes(Vec<Cow<'static, str>>);
 

@@ -1,7 +1,7 @@
-//! What a reply says of its price beyond the usual token counts.
+//! Charges that a reply reports in addition to its token counts.
 //!
-//! Price lists give the standard rate for text tokens. Everything else is priced here by a round figure that errs on
-//! the high side, and the call's cost is then marked as an estimate.
+//! Price lists give only the standard rate for text tokens. Everything else is priced here with a round figure that
+//! errs on the high side, and the call's cost is then marked as an estimate.
 
 use crate::wire::json::Json;
 
@@ -25,7 +25,7 @@ pub struct Charges {
 }
 
 impl Charges {
-    /// Reads a `usage` object. What it does not mention stays as it was.
+    /// Reads a `usage` object. Charges that it does not mention keep their values.
     pub(crate) fn read(&mut self, usage: Json<'_>) {
         for (key, value) in usage.fields() {
             match key.tag() {
@@ -97,7 +97,7 @@ pub(crate) fn fee(tool: &str) -> u32 {
     }
 }
 
-/// The type of a response's item, if it is a call that the provider ran. The client's own have an id for their result.
+/// The type of a Responses item, if it is a hosted tool call. Calls that the client runs have a `call_id`.
 pub(crate) fn hosted_call(item: Json<'_>) -> Option<&str> {
     Some(item.get("type").tag()).filter(|kind| kind.ends_with("_call") && item.get("call_id").is_null())
 }

@@ -1,4 +1,4 @@
-//! What a conversation is made of.
+//! The parts of a conversation: turns, blocks and their contents.
 
 use std::borrow::Cow;
 
@@ -23,13 +23,13 @@ pub struct Block<'a> {
     pub part: Part<'a>,
     /// The prompt up to and including this block is to be cached.
     pub cache: Option<Cache>,
-    /// Of an assistant's text, if the client said: `commentary` or `final_answer`.
+    /// The phase of an assistant's text, if the client sent one: `commentary` or `final_answer`.
     pub phase: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cache {
-    /// For as long as the provider does by default.
+    /// The provider's default cache lifetime.
     Brief,
     Hour,
 }
@@ -41,25 +41,25 @@ pub enum Part<'a> {
     Reasoning(Reasoning<'a>),
     Call(Call<'a>),
     Result(ToolResult<'a>),
-    /// Reaches only an encoder of its own dialect.
+    /// Dialect-specific content. Only an encoder of the same dialect receives it.
     Opaque(Opaque<'a>),
 }
 
-/// A signature that a dialect puts on a call is reasoning with no text, just before that call.
+/// A model's reasoning. A signature on a tool call is represented as empty reasoning just before that call.
 #[derive(Clone, Debug, Default)]
 pub struct Reasoning<'a> {
     pub text: Text<'a>,
     pub signature: Signature<'a>,
-    /// Who wrote it, if it came through a translation.
+    /// The id of the issuer, if the reasoning came back in an envelope or from memory.
     pub issuer: Option<u64>,
 }
 
-/// What a provider wants back with its reasoning. It returns to its issuer as the decoder gave it.
+/// The token that a provider needs back with its reasoning. Its encoder gets it as its decoder produced it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature<'a> {
     /// Empty for unsigned reasoning.
     pub value: Text<'a>,
-    /// The dialect's own note, such as an item's id. One with a colon in it is lost.
+    /// A note for the dialect's own use, such as an item's id. A label that contains a colon is discarded.
     pub label: Text<'a>,
     /// The value is the reasoning itself, encrypted, and there is no text.
     pub redacted: bool,
@@ -90,7 +90,7 @@ pub struct ToolResult<'a> {
 pub struct Opaque<'a> {
     pub dialect: &'static str,
     pub json: Json<'a>,
-    /// Without it the request means something else, so other dialects refuse it rather than leave it out.
+    /// Dropping it would change the request's meaning, so a translation to another dialect fails instead.
     pub essential: bool,
 }
 

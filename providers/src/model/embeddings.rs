@@ -4,7 +4,7 @@ use crate::wire::json::{Json, Text};
 
 #[derive(Clone, Debug)]
 pub struct Embeddings<'a> {
-    /// At least one.
+    /// Never empty.
     pub inputs: Vec<Text<'a>>,
     pub dimensions: Option<u64>,
 }

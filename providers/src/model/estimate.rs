@@ -1,12 +1,12 @@
-//! Token counts without a tokenizer. They lean high, since a low one stops a client from compacting in time.
+//! Estimates token counts without a tokenizer. It errs high, because a low count makes clients compact too late.
 
 use crate::wire::json::Json;
 
 const PROMPT_FIELDS: [&str; 8] =
     ["system", "instructions", "messages", "input", "prompt", "tools", "response_format", "output_config"];
-/// About what the largest image costs once it is scaled down, as text of the same price.
+/// The length of text that costs about as much as the largest image after the provider scales it down.
 const IMAGE_BYTES: usize = 5600;
-/// A file is mostly fonts and pictures, and is in base64.
+/// A file's size is divided by this, because it is base64 and consists mostly of fonts and pictures.
 const FILE_SHRINKAGE: usize = 8;
 
 pub(crate) fn prompt_tokens(root: Json<'_>) -> u64 {

@@ -1,4 +1,4 @@
-//! A reply, as a decoder tells it.
+//! The events into which a dialect decodes a provider's reply.
 
 use super::{Signature, Usage};
 use crate::error::Result;
@@ -14,20 +14,20 @@ pub trait Decoder: Send {
 
 pub type Sink<'s> = dyn FnMut(Event<'_>) -> Result<()> + 's;
 
-/// A decoder says what it sees, in any order, and empty pieces are ignored. Shared code cuts that into indexed blocks
-/// that open and close one at a time, gives calls without arguments `{}`, and keeps signatures for the next turn.
+/// A decoder emits events in any order, and empty pieces are ignored. Shared code groups them into blocks that open and
+/// close one at a time, fills in `{}` for empty arguments, and saves signatures for the next turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
-    /// The model that the provider says is answering. It counts only before the first content.
+    /// The name of the answering model. It is ignored after the first content.
     Model(Text<'a>),
     Text(Text<'a>),
     Refusal(Text<'a>),
     Reasoning(Text<'a>),
-    /// Whole. It ends the reasoning just before it, or stands alone if there is none or it is redacted.
+    /// A complete signature. It ends the preceding reasoning, or stands alone if it is redacted or there is none.
     Signature(Signature<'a>),
     /// Ends a run of text or reasoning, so that more of the same kind is a new block.
     Break,
-    /// `index` is any number by which its arguments will name it. An empty id is made up.
+    /// Starts a tool call. `index` is any number that its `Arguments` repeat. An empty id is replaced with a new one.
     Call {
         index: u64,
         id: Text<'a>,
@@ -38,20 +38,20 @@ pub enum Event<'a> {
         index: u64,
         text: Text<'a>,
     },
-    /// A source of the latest text.
+    /// A citation for the latest text.
     Citation(Citation<'a>),
-    /// Whole.
+    /// A complete image.
     Image {
         media_type: Text<'a>,
         base64: Text<'a>,
     },
-    /// Of the text that follows, as in [`Block::phase`](super::Block::phase).
+    /// The [phase](super::Block::phase) of the text that follows.
     Phase(Text<'a>),
-    /// Something that the model has no form for, such as a hosted tool's work.
+    /// Content that these events can't represent, such as a hosted tool's work.
     Skipped,
-    /// A ping inside an open block: the model is at work on something that it does not show yet.
+    /// A ping inside an open block, which shows that the model is still working.
     Heartbeat,
-    /// All counts so far. It replaces what was said before.
+    /// The total counts so far. They replace any earlier ones.
     Usage(Usage),
     /// The answer is complete, though usage may follow.
     Stop(Stop),
@@ -62,7 +62,7 @@ pub enum Event<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Citation<'a> {
     pub url: Text<'a>,
-    /// It may be empty.
+    /// May be empty.
     pub title: Text<'a>,
     pub span: Span,
 }
@@ -73,7 +73,7 @@ pub enum Span {
     All,
     Chars(usize, usize),
     Bytes(usize, usize),
-    /// Its end, by the length in bytes while still escaped.
+    /// The last so many bytes of the text, counted while it is still JSON-escaped.
     Last(usize),
 }
 
@@ -89,11 +89,11 @@ impl<'a> Citation<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The model finished. Whether that was to call tools is told from the reply.
+    /// The model finished normally. Whether it stopped to call tools is inferred from the reply's blocks.
     Finished,
-    /// It wrote this stop sequence.
+    /// The model produced this stop sequence.
     Sequence(Text<'static>),
-    /// It reached the output limit.
+    /// The model reached the output limit.
     Length,
     ContextFull,
     /// A refusal or a safety block.

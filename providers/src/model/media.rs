@@ -11,7 +11,7 @@ pub struct Media<'a> {
     pub source: Source<'a>,
     /// A document's file name or title, or empty.
     pub name: Text<'a>,
-    /// How closely to look at an image, or empty.
+    /// An image's `detail` level, or empty.
     pub detail: Text<'a>,
 }
 
@@ -33,7 +33,7 @@ impl<'a> Media<'a> {
         Self { kind, source, name: Text::default(), detail: Text::default() }
     }
 
-    /// A file of either OpenAI dialect. `data` is a URL, or the bare base64 of a PDF.
+    /// Reads a file of either OpenAI dialect. `data` is a URL, or bare base64, which is assumed to be a PDF.
     pub(crate) fn file(data: Json<'a>, holder: Json<'a>) -> Self {
         let source = match Source::from_url(data.tag()) {
             Source::Url(base64) if !data.tag().contains(':') => {
@@ -46,7 +46,7 @@ impl<'a> Media<'a> {
         Self { name: holder.get("filename").text(), ..Self::new(kind, source) }
     }
 
-    /// Gives inline data the type that its content shows, and says whether it had another.
+    /// Corrects the media type of inline data from its first bytes. Returns whether the declared type was wrong.
     pub(crate) fn correct_type(&mut self) -> bool {
         let Source::Data { media_type, base64 } = &mut self.source else { return false };
         let Some(actual) = file_type::of_base64(base64.as_escaped()) else { return false };
@@ -60,14 +60,14 @@ impl<'a> Media<'a> {
         was_wrong
     }
 
-    /// For a dialect that demands one.
+    /// The file name, or a default, for a dialect that requires one.
     pub(crate) fn file_name(&self) -> Text<'_> {
         self.name.some().unwrap_or(Text::plain("document.pdf"))
     }
 }
 
 impl<'a> Source<'a> {
-    /// Takes a base64 `data:` URL apart. `escaped` is the inside of a JSON string.
+    /// Parses a URL, and splits it into type and data if it is a base64 `data:` URL. The input is JSON-escaped.
     pub(crate) fn from_url(escaped: &'a str) -> Self {
         let data = escaped.strip_prefix("data:").and_then(|rest| rest.split_once(','));
         match data.and_then(|(head, data)| Some((head.strip_suffix(";base64")?.split(';').next()?, data))) {

@@ -1,7 +1,7 @@
-//! The one model that every translation passes through.
+//! The dialect-neutral model that every translation passes through.
 //!
-//! A client's request is read into a [`Request`], fitted to the target's [`Rules`], and encoded by the target's
-//! [`Dialect`](crate::Dialect). The reply comes back as [`Event`]s. Long strings stay slices of the JSON they came in.
+//! A client's request is read into a [`Request`], *fitted* (adapted to the target's [`Rules`]), and encoded by the
+//! target's dialect. The reply comes back as [`Event`]s. Long strings stay borrowed from the original JSON.
 
 mod build;
 mod changes;

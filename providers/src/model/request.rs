@@ -1,4 +1,4 @@
-//! A request for an answer.
+//! A request for the next turn of a conversation.
 
 use std::borrow::Cow;
 
@@ -36,15 +36,15 @@ pub struct Tool<'a> {
     pub name: Text<'a>,
     /// Empty once fitted.
     pub namespace: Text<'a>,
-    /// It may be empty.
+    /// May be empty.
     pub description: Text<'a>,
-    /// A JSON Schema, as the client wrote it. Once fitted it is of an object.
+    /// A JSON Schema, as the client wrote it. Once fitted, its root is an object.
     pub schema: Out<'a>,
-    /// The client's own schema, if `schema` is still that.
+    /// The schema in the client's JSON. It is missing if `schema` was generated, as for a custom tool.
     pub declared: Json<'a>,
     pub strict: bool,
     pub cache: Option<Cache>,
-    /// How the client wants its calls. To a provider every tool is a function.
+    /// The form in which the client expects calls. Providers are offered every tool as a function.
     pub kind: ToolKind,
 }
 
@@ -52,9 +52,9 @@ pub struct Tool<'a> {
 pub enum ToolKind {
     #[default]
     Function,
-    /// Takes free text.
+    /// A tool whose input is free text.
     Custom,
-    /// Finds more tools.
+    /// A tool that searches for more tools.
     Search,
 }
 

@@ -1,6 +1,6 @@
-//! What a target takes, so that requests can be fitted to it in one place.
+//! What a target supports. Each dialect declares this, and shared code adapts requests to it.
 
-/// The default takes the least. Whatever a rule excludes is rewritten or dropped, and reported, before encoding.
+/// The default supports nothing optional. Unsupported content is rewritten or dropped, and reported, before encoding.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     /// System turns may stand inside the conversation. Otherwise they become user text.
@@ -8,7 +8,7 @@ pub struct Rules {
     /// The assistant may speak first. Otherwise a short user turn is put before it.
     pub assistant_first: bool,
     pub cache_markers: bool,
-    /// A tool result may hold media. Otherwise that follows the results, in the same user turn.
+    /// A tool result may hold media. Otherwise the media is moved after the results, in the same user turn.
     pub media_in_results: bool,
     /// A tool result can be marked as an error.
     pub error_results: bool,
@@ -18,12 +18,12 @@ pub struct Rules {
     pub image_detail: bool,
     /// A tool can demand strict arguments.
     pub strict_tools: bool,
-    /// Calls and results are refused unless tools are offered. In a request that offers none, or forbids their use,
-    /// they become text and the tools are left out.
+    /// Calls and results are refused unless the request offers tools. If it offers none, or forbids their use, they are
+    /// rewritten as text and the tools are left out.
     pub calls_need_tools: bool,
-    /// [`Format::Object`](super::Format::Object) can be asked for. Otherwise the system prompt asks.
+    /// [JSON mode](super::Format::Object) is supported. Otherwise the system prompt asks for JSON.
     pub json_mode: bool,
-    /// What an output schema, or a strict tool's, may use.
+    /// The JSON Schema subset that output schemas and strict tools may use.
     pub schemas: SchemaSubset,
     pub replay: Replay,
     pub max_temperature: Option<f64>,
@@ -43,15 +43,15 @@ pub enum SchemaSubset {
     StrictOrAny { object_root: bool },
 }
 
-/// The reasoning of earlier turns that a target gets.
+/// Which reasoning from earlier turns is sent back to a target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replay {
     #[default]
     Nothing,
-    /// What it signed.
+    /// Only the target's own reasoning, and only if it is signed.
     Signed,
-    /// What it wrote, signed or not.
+    /// The target's own reasoning, signed or not.
     Own,
-    /// What it wrote, and the bare text of anyone else's.
+    /// The target's own reasoning, and other providers' reasoning text without its signatures.
     AnyText,
 }

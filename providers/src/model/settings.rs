@@ -1,4 +1,4 @@
-//! The small settings of a request, which only some dialects have.
+//! Optional request settings, such as `temperature`, that only some dialects support.
 
 use std::cell::Cell;
 
@@ -50,7 +50,7 @@ impl<'a> Settings<'a> {
         position.map_or(Out::Absent, |position| self.0.remove(position).value)
     }
 
-    /// The names of those that nobody took.
+    /// The names of the settings that the encoder did not take.
     pub fn left(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|setting| !setting.taken.get()).map(|setting| setting.name)
     }

@@ -9,7 +9,7 @@ pub enum Thinking<'a> {
     Off,
     /// On, and the model decides how much.
     Auto,
-    /// The client's word: `none`, `minimal`, `low`, `medium`, `high`, `xhigh`, `max`, or one that we don't know.
+    /// The client's level: `none`, `minimal`, `low`, `medium`, `high`, `xhigh`, `max`, or an unknown one.
     Effort(&'a str),
     Budget(u64),
 }
@@ -17,7 +17,7 @@ pub enum Thinking<'a> {
 /// Whether the client wants to see the model's reasoning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ThinkingDisplay<'a> {
-    /// It gets whatever can be shown.
+    /// The client did not say, and gets whatever the provider can show.
     #[default]
     Unstated,
     Hidden,
@@ -62,7 +62,7 @@ impl<'a> Thinking<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SignedThinking<'a> {
     Off,
-    /// Off, for a model that has this word for it.
+    /// Off, for a model that calls this setting `between_tools`.
     BetweenTools,
     Adaptive {
         effort: Option<&'a str>,

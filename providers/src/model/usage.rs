@@ -1,4 +1,4 @@
-//! Token counts.
+//! The token counts of a call.
 
 use super::Charges;
 
@@ -14,7 +14,7 @@ pub struct Usage {
     pub output: u64,
     /// The part of `output` that was reasoning.
     pub reasoning: u64,
-    /// For pricing one call. A sum of calls leaves them out.
+    /// Used to price a single call. [`add`](Self::add) does not sum them.
     pub charges: Charges,
 }
 

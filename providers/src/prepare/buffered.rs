@@ -1,4 +1,4 @@
-//! A reply that is one body, and is checked or converted when all of it is here.
+//! A relay for non-streamed replies, which buffers the whole body and then checks or converts it.
 
 use crate::client_api::Api;
 use crate::error::{ApiError, Result};

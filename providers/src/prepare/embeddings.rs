@@ -1,4 +1,4 @@
-//! Embeddings, as clients ask for them and get them: in any number, and in the encoding that they name.
+//! Embeddings: splits requests that exceed a provider's batch size, and returns vectors in the requested encoding.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ use crate::request::Inbound;
 use crate::stream::framing::unreadable;
 use crate::wire::json::{Edits, Index, Json, Out, object};
 
-/// A reply is millions of numbers, so it is checked without being indexed.
+/// A reply can hold millions of numbers, so its vectors are kept as raw JSON and never indexed.
 #[derive(Deserialize, Serialize)]
 struct EmbeddingList<'a> {
     #[serde(skip_deserializing)]
@@ -50,13 +50,13 @@ impl EmbeddingList<'_> {
     }
 }
 
-/// How a reply must look.
+/// The format in which the client expects its vectors.
 #[derive(Default)]
 pub(crate) struct VectorFormat {
     base64: bool,
     /// The model and the number of inputs, if the reply is to be translated.
     translated: Option<(String, usize)>,
-    /// As the reply's headers give them.
+    /// The token count from the reply's headers, if they have one.
     input_tokens: Option<u64>,
 }
 
@@ -76,7 +76,7 @@ pub(crate) fn read_request<'a>(
     Ok((Embeddings { inputs, dimensions: root.get("dimensions").u64() }, shape))
 }
 
-/// One request for each batch, if there are more inputs than the target takes in a call. Otherwise none.
+/// Splits a request with more inputs than the target accepts into batches. Empty if no split is needed.
 pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inbound>> {
     let root = inbound.root();
     // A list of numbers is one input, in tokens.
@@ -89,7 +89,7 @@ pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inboun
     if calls <= 1 {
         return Ok(Vec::new());
     }
-    // Every batch repeats the other fields.
+    // Every batch repeats the other fields, so bound their total size as well as the number of calls.
     if calls > MAX_INPUTS || (root.raw().len() - input.raw().len()) * calls > root.raw().len() + MAX_INPUTS * 4096 {
         let message =
             format!("{} embeds {size} inputs a call, and this needs too many calls; send fewer", target.model);
@@ -103,7 +103,7 @@ pub(crate) fn split(inbound: &Inbound, target: &Target<'_>) -> Result<Vec<Inboun
     input.items().collect::<Vec<_>>().chunks(size).map(batch).collect()
 }
 
-/// One answer from the answers to a request's batches, in order.
+/// Merges the answers to a request's batches, in order, into one answer.
 pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<u8>> {
     let usage = usage.map(|usage| serde_json::json!({"prompt_tokens": usage.prompt(), "total_tokens": usage.total()}));
     let usage = usage.as_ref().map(serde_json::value::to_raw_value).transpose().map_err(unreadable)?;
@@ -146,7 +146,7 @@ impl VectorFormat {
         Ok(input_tokens.map(|input| Usage { input, ..Usage::default() }))
     }
 
-    /// The reply as it came, unless the server ignored `encoding_format`.
+    /// Passes the reply on unchanged, unless the server ignored `encoding_format`.
     fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
         let outline = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|outline| !outline.data.is_empty());
         let mut outline = outline.ok_or_else(|| classify::no_answer(body))?;
@@ -164,7 +164,7 @@ impl VectorFormat {
         Ok(usage)
     }
 
-    /// From the other encoding to the one that was asked for. Base64 holds little-endian 32-bit floats.
+    /// Converts a vector to the requested encoding from the other one. Base64 holds little-endian 32-bit floats.
     fn recode(&self, vector: &str) -> Option<Box<RawValue>> {
         if self.base64 {
             let floats: Vec<f32> = serde_json::from_str(vector).ok()?;

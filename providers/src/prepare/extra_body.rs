@@ -13,7 +13,7 @@ use crate::request::Inbound;
 use crate::wire::json::Out;
 
 pub(crate) const MAX_CACHE_MARKERS: usize = 4;
-/// Routing and relaying rely on these.
+/// `extra_body` may never set these, because routing and relaying depend on them.
 pub(crate) const RESERVED_FIELDS: [&str; 2] = ["model", "stream"];
 /// Settings that every encoder knows by these names.
 const PORTABLE: [&str; 7] = ["top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "verbosity", "user"];
@@ -60,7 +60,7 @@ fn is_foreign(field: &str, target: &Target<'_>) -> bool {
         // Compatible servers borrow fields from all dialects.
         _ if dialect == chat::NAME && !target.quirks.standard_only => false,
         Some(owners) => !owners.contains(&dialect),
-        // The clouds' dialects write their fields in camel case, and no other does.
+        // Only the cloud providers' dialects have camel-case fields, so such a field belongs to one of them.
         None => {
             [chat::NAME, responses::NAME, messages::NAME].contains(&dialect)
                 && field.bytes().any(|byte| byte.is_ascii_uppercase())
@@ -68,7 +68,7 @@ fn is_foreign(field: &str, target: &Target<'_>) -> bool {
     }
 }
 
-/// The fields that are applied as [defaults](crate::defaults) in place of being sent.
+/// The `extra_body` fields that are applied as default settings instead of being sent verbatim.
 pub(crate) fn defaults(target: &Target<'_>) -> RequestDefaults {
     let fields = target.extra_body.iter();
     fields.fold(RequestDefaults::default(), |all, (field, value)| all.or(as_default(field, value, target)))
@@ -93,7 +93,7 @@ fn as_default(field: &str, value: &Value, target: &Target<'_>) -> RequestDefault
     default
 }
 
-/// Gives a request that is being translated the settings that its encoder will spell in the target's dialect.
+/// Adds other dialects' fields to a translated request as settings, which its encoder renames for the target.
 pub(crate) fn add_settings<'a>(settings: &mut Settings<'a>, target: &Target<'a>) {
     for (field, value) in target.extra_body.iter().filter(|(field, _)| is_foreign(field, target)) {
         match field.as_str() {
@@ -107,7 +107,7 @@ pub(crate) fn add_settings<'a>(settings: &mut Settings<'a>, target: &Target<'a>)
     }
 }
 
-/// The fields to send as they are, where the request has none of its own. The others are noted in `changes`.
+/// The fields to send verbatim unless the request sets them. Fields that can't be sent are noted in `changes`.
 pub(crate) fn fields<'a>(
     inbound: &Inbound,
     target: &Target<'a>,
@@ -139,7 +139,7 @@ pub(crate) fn fields<'a>(
     sent
 }
 
-/// A marker at the end must not be one too many, nor have another lifetime than the client's own.
+/// Whether one more cache marker stays within the limit, and has the same lifetime as the client's markers.
 fn has_room_for_marker(inbound: &Inbound, marker: &Value) -> bool {
     let mut markers = inbound.root().descendants().filter_map(|node| node.get("cache_control").some());
     let mut count = 0;

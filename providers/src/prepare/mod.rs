@@ -27,24 +27,24 @@ use crate::model::{Changes, Thinking};
 use crate::request::Inbound;
 use crate::wire::json::Edits;
 
-/// The chat endpoint refuses more, where Responses takes them.
+/// The chat endpoint refuses more tools than this, but Responses accepts them.
 const MAX_CHAT_TOOLS: usize = 128;
-/// What a chat template may add to a prompt.
+/// An allowance for the tokens that a chat template adds to a prompt.
 const TEMPLATE_TOKENS: u64 = 128;
-/// With less room than this the prompt is as good as too long, and the provider is left to say so.
+/// With less room than this, the prompt is effectively too long, and the provider is left to report that.
 const MIN_ROOM_TOKENS: u64 = 1024;
 
 pub struct Prepared {
     pub method: Method,
-    /// Follows the base URL. It starts with `/` and may have a query.
+    /// Appended to the base URL. It starts with `/` and may have a query.
     pub path: String,
-    /// Never a credential.
+    /// Never includes a credential.
     pub headers: HeaderMap,
     pub body: Bytes,
     /// Short ASCII tokens that say what was dropped or altered.
     pub changes: Vec<Cow<'static, str>>,
     pub reader: Reader,
-    /// The other calls of a request that was split into batches. Their answers are [joined](crate::join_embeddings).
+    /// The remaining calls of a request that was split into batches. `join_embeddings` merges their answers.
     pub batches: Vec<Prepared>,
 }
 
@@ -94,9 +94,8 @@ impl Inbound {
         edited.transpose().map_err(|error| Failure::unsupported(error.message))
     }
 
-    /// What the prompt leaves of the context, if the output limit is more than that.
-    ///
-    /// Many servers refuse such a request. The large vendors' models don't, so an estimate never cuts their answers.
+    /// The context that remains after the prompt, if the output limit exceeds it. Many servers refuse such a request.
+    /// Known model families accept it, so they are exempt, and an estimate never shortens their answers.
     fn output_room(&self, target: &Target<'_>) -> Option<u64> {
         let context = target.info.context_length?;
         let implied =
@@ -110,7 +109,7 @@ impl Inbound {
         (MIN_ROOM_TOKENS..limit).contains(&room).then_some(room)
     }
 
-    /// Whether the model takes this request only over Responses, and it can be translated to that.
+    /// Whether the model accepts this request only through Responses, and the request can be translated to it.
     pub fn needs_responses(&self, model: &str, info: &ModelInfo, extra_body: &JsonObject) -> bool {
         if self.root().get("tools").is_empty()
             || !self.api().is_conversation()

@@ -20,7 +20,7 @@ use crate::wire::json::{Index, Json, object};
 
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
-/// What must be known of a request to read its reply. It does not hold the request's body.
+/// Everything about a request that is needed to read its reply. It does not keep the request's body alive.
 pub struct Reader {
     pub(crate) api: Api,
     pub(crate) streams: bool,
@@ -55,10 +55,10 @@ impl Reader {
         if failure.kind == FailureKind::Invalid && self.altered {
             failure.kind = FailureKind::Mistranslated;
         }
-        // A server with no way to count, or to draw, is not unwell, and does not lack the model.
+        // A server that has no counting or media endpoint is still healthy, and does not lack the model.
         let lacks_route = matches!(status.as_u16(), 404 | 405 | 501) && !failure.message.contains("model");
         match self.api.operation() {
-            // The job is gone or not ready, and the model is none the worse.
+            // The job is gone or not ready, which says nothing about the model's health.
             _ if self.api.media().is_some_and(Media::is_follow_up) && status == StatusCode::NOT_FOUND => {
                 failure.kind = FailureKind::Invalid;
                 failure.refusal.get_or_insert_default().cause = RefusalCause::MissingState;
@@ -71,7 +71,7 @@ impl Reader {
         failure
     }
 
-    /// Relays any 2xx. The body itself says whether it is a stream.
+    /// Creates the relay for a 2xx reply. The relay detects from the body whether it is a stream.
     pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
         let Self { api, streams, dialect, issuer, optional, reply_kind, .. } = self;
         match reply_kind {
@@ -97,7 +97,7 @@ impl Reader {
     }
 }
 
-/// Counting is free, so it has no usage.
+/// Writes a token count reply. Counting is free, so it reports no usage.
 fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
     let mut index = Index::default();
     let reply = index.read(body).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! A request for a provider of another dialect: read into the model, fitted, and encoded afresh.
+//! Builds a request for a provider of another dialect: reads it into the shared model, fits it, and encodes it.
 
 use serde_json::Value;
 
@@ -81,7 +81,7 @@ fn finish(
     Prepared::post_json(path, headers, body.to_vec().into(), changes, reader)
 }
 
-/// Adds an operator's field where the request has none, also inside objects.
+/// Adds an `extra_body` field unless the request sets it. Objects are merged recursively.
 fn fill<'a>(object: &mut Out<'a>, key: &'a str, extra: &'a Value) {
     match (object.field(key), extra) {
         (Some(field @ Out::Absent), _) => *field = extra.into(),

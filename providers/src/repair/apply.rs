@@ -1,4 +1,4 @@
-//! Makes the edits that repairs call for, and names them.
+//! Applies repairs to a request body, and lists the changes.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use super::{Action, Repair, RepairContext, StopSequences, settings};
 use crate::model::{Changes, Thinking};
 use crate::wire::json::{Edits, Json, Out, object};
 
-/// The highest minimum that providers set on the output limit. Raising a limit this far costs next to nothing.
+/// The highest minimum output limit of any provider. Raising a limit to this costs almost nothing.
 const NEGLIGIBLE_TOKENS: f64 = 16.0;
 
 pub(super) struct Applied {
@@ -18,7 +18,7 @@ pub(super) struct Applied {
     pub stops: Option<StopSequences>,
 }
 
-/// What becomes of one setting after all its repairs.
+/// The combined effect of all repairs on one setting.
 #[derive(Default)]
 struct Outcome<'a> {
     is_dropped: bool,
@@ -97,7 +97,7 @@ fn outcome<'a>(setting: &Setting<'a>, repairs: &[&'a Repair], context: RepairCon
     let is_guarded = setting.kind == Kind::OutputLimit && context.keeps_limit;
     let mut outcome = Outcome::default();
     for repair in repairs {
-        // A repair that was found after a renaming knows the setting by its new name.
+        // A repair that was found after a rename refers to the setting by its new name.
         if repair.path != setting.path && Some(&*repair.path) != outcome.key {
             continue;
         }
@@ -105,7 +105,7 @@ fn outcome<'a>(setting: &Setting<'a>, repairs: &[&'a Repair], context: RepairCon
         let form = setting.value.get("type");
         match &repair.action {
             Action::Drop => outcome.is_dropped |= !is_guarded && setting.can_be_dropped(),
-            // Renaming it back means that the provider takes neither name.
+            // A rename back to the original name means that the provider accepts neither.
             Action::Rename(key) if key == setting.key => outcome.is_dropped |= !is_guarded,
             Action::Rename(key) => outcome.key = Some(key),
             Action::AtMost(bound) if number > bound.as_f64() => outcome.number = Some(bound),
@@ -119,7 +119,7 @@ fn outcome<'a>(setting: &Setting<'a>, repairs: &[&'a Repair], context: RepairCon
             }
             Action::AdaptiveThinking if form.is("enabled") => outcome.thinking = Some(&repair.action),
             Action::BudgetThinking if form.is("adaptive") => outcome.thinking = Some(&repair.action),
-            // Neither form is taken.
+            // If the other form of thinking was already tried, the model accepts neither.
             Action::AdaptiveThinking | Action::BudgetThinking => outcome.is_dropped |= outcome.thinking.is_some(),
             Action::AtMost(_) | Action::AtLeast(_) | Action::Replace { .. } => {}
         }

@@ -21,7 +21,7 @@ use crate::prepare::Prepared;
 use crate::request::Inbound;
 use crate::wire::json::Index;
 
-/// For one request at one target.
+/// The most repairs that one request may try at one target.
 const MAX_REPAIRS: usize = 8;
 
 /// One change to one setting. These are stored, so a field or an action may be added but never renamed.
@@ -31,7 +31,7 @@ pub struct Repair {
     /// Keys joined by dots. `*.KEY` is that key on any message, block or tool.
     path: String,
     action: Action,
-    /// If set, it holds only for the caller and the settings that have this fingerprint.
+    /// If set, the repair applies only to requests whose caller and settings have this fingerprint.
     only_for: Option<u64>,
 }
 
@@ -42,25 +42,25 @@ enum Action {
     Rename(String),
     AtMost(serde_json::Number),
     AtLeast(serde_json::Number),
-    /// One effort level for another.
+    /// Replaces one effort level with another.
     Replace {
         from: String,
         to: String,
     },
     /// Adaptive thinking in place of a budget.
     AdaptiveThinking,
-    /// The reverse.
+    /// A thinking budget in place of adaptive thinking.
     BudgetThinking,
 }
 
-/// How far a repair that worked may be trusted.
+/// Which later requests a successful repair is reused for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
-    /// The refusal was about this request's own value, or quoted the request.
+    /// None: the refusal was about this request's own value, or quoted the request.
     Request,
-    /// The refusal may depend on other settings, or its words are new to us.
+    /// The same caller's, with the same settings: the refusal may depend on them, or its wording is unknown.
     Caller,
-    /// The provider said plainly what the model takes.
+    /// All requests to the model: the provider said clearly what it accepts.
     Model,
 }
 
@@ -68,7 +68,7 @@ enum Scope {
 #[derive(Clone, Copy)]
 pub struct RepairContext<'a> {
     pub inbound: &'a Inbound,
-    /// A hash of who is asking.
+    /// A hash that identifies the caller.
     pub caller: u64,
     /// A budget relies on the output limit, so the limit must not be dropped or raised.
     pub keeps_limit: bool,
@@ -97,7 +97,7 @@ impl Repairs {
         self.known.is_empty() && self.found.is_empty()
     }
 
-    /// Edits the body and names each change. Gives the stop sequences that Waypost must now apply itself.
+    /// Edits the body and records each change. Returns any stop sequences that Waypost must now apply itself.
     pub fn apply(&self, context: RepairContext<'_>, prepared: &mut Prepared) -> Option<StopSequences> {
         prepared.batches.iter_mut().for_each(|batch| drop(self.apply(context, batch)));
         let (body, mut index) = (prepared.body.clone(), Index::default());
@@ -109,7 +109,7 @@ impl Repairs {
         let repairs: Vec<_> = self.known.iter().filter(holds).chain(self.found.iter().map(|it| &it.repair)).collect();
         let applied = apply::apply(root, &repairs, context)?;
         for change in applied.changes {
-            // A setting that was fitted before and is changed again is named once, with what was really sent.
+            // If a setting was already changed during preparation, report only the value that is finally sent.
             let name = change.split_once('=').map_or(change.trim_start_matches("dropped:"), |(name, _)| name);
             prepared.changes.retain(|earlier| earlier.split_once('=').is_none_or(|(earlier, _)| earlier != name));
             if !prepared.changes.contains(&change) {
@@ -120,7 +120,7 @@ impl Repairs {
         applied.stops
     }
 
-    /// These repairs and one more that answers the refusal, if there is one. `prepared` has had no repair yet.
+    /// Adds a repair for this refusal, if one can be found. `prepared` must be the request without any repairs.
     pub fn extended(&self, context: RepairContext<'_>, mut prepared: Prepared, failure: &Failure) -> Option<Self> {
         if self.found.len() == MAX_REPAIRS || context.inbound.api().media().is_some() {
             return None;
@@ -145,13 +145,13 @@ impl Repairs {
 
         let mut extended = self.clone();
         for earlier in &mut extended.found {
-            // A refusal that still names what was dropped leaves it open which of the changes was needed.
+            // If the refusal still names a dropped setting, it is unclear which change was needed, so trust both less.
             if earlier.repair.action == Action::Drop && refusal.position(settings::key(&earlier.repair.path)).is_some()
             {
                 earlier.scope = earlier.scope.min(Scope::Caller);
                 scope = scope.min(Scope::Caller);
             }
-            // A level did not help if the setting has to go after all, nor a bound if it was refused too.
+            // Don't remember an earlier repair of this setting if it is now dropped, or if its bound was refused too.
             let was_bound = matches!(earlier.repair.action, Action::AtMost(_) | Action::AtLeast(_));
             if earlier.repair.path == repair.path && (was_bound || repair.action == Action::Drop) {
                 earlier.scope = Scope::Request;
@@ -159,17 +159,17 @@ impl Repairs {
         }
         let fingerprint = settings::fingerprint(original, &repair.path, context.caller);
         extended.found.push(Found { repair, scope, fingerprint });
-        // Together with the earlier repairs it may change nothing, and the same request would only be refused again.
+        // Combined with earlier repairs, the new one may change nothing, and a retry would only be refused again.
         extended.apply(context, &mut prepared);
         (prepared.body != sent_body).then_some(extended)
     }
 
-    /// Whether the latest repair is of how the model reasons.
+    /// Whether the latest repair changes a reasoning setting.
     pub fn last_changes_reasoning(&self) -> bool {
         self.found.last().is_some_and(|found| settings::Kind::of(settings::key(&found.repair.path)).is_reasoning())
     }
 
-    /// What is worth remembering, once the repaired request has been answered.
+    /// The repairs to remember for later requests. Call this after the repaired request has succeeded.
     pub fn into_lessons(self) -> Vec<Repair> {
         let to_stored = |Found { repair, scope, fingerprint }| match scope {
             Scope::Request => None,
@@ -195,7 +195,7 @@ impl Repair {
     }
 }
 
-/// What is done to the setting.
+/// Describes what the repair does to its setting.
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.action {

@@ -1,4 +1,4 @@
-//! From a refusal to the repairs that may answer it, the likeliest first.
+//! Proposes repairs for a refusal, the most likely first.
 
 use serde_json::Number;
 use waypost_config::EFFORTS;
@@ -7,11 +7,11 @@ use super::settings::{HINTS, Kind, Setting, normalized};
 use super::{Action, Scope, refusal_text::RefusalText, settings};
 use crate::wire::json::Json;
 
-/// Limits to try where a provider calls one too high and names no other.
+/// Output limits to try when a provider says that the limit is too high but gives no maximum.
 const COMMON_LIMITS: [u64; 3] = [16_384, 8192, 4096];
-/// A lower number in a refusal is not a model's output limit, and less room than this is no use.
+/// A smaller number in a refusal is not a model's output limit, and less room than this is useless.
 const LOWEST_LIMIT: f64 = 100.0;
-/// Keys that mean nothing without the name of their object.
+/// Keys that identify a setting only together with their parent object's name.
 const GENERIC_KEYS: [&str; 4] = ["type", "enabled", "mode", "id"];
 
 /// `is_chat` is whether the body is for chat completions, where the output limit has two names.
@@ -51,11 +51,11 @@ pub(super) fn propose(refusal: &RefusalText, sent: Json<'_>, is_chat: bool) -> V
     proposals
 }
 
-/// Whether a bound may be a number from the prompt that the refusal only echoes.
+/// Whether a bound also appears in the request's text, in which case the refusal may only be echoing it.
 fn is_from_request(action: &Action, sent: Json<'_>) -> bool {
     let (Action::AtMost(bound) | Action::AtLeast(bound)) = action else { return false };
     let digits = bound.to_string();
-    // Any long prompt has the short ones.
+    // Single digits are ignored, because any long prompt contains them.
     digits.len() > 1 && sent.descendants().any(|value| value.tag().contains(&digits))
 }
 
@@ -63,11 +63,11 @@ fn is_from_request(action: &Action, sent: Json<'_>) -> bool {
 enum NamedBy {
     Param,
     Message,
-    /// The message has another word for it.
+    /// The message uses a synonym of the setting's name.
     Topic,
 }
 
-/// How surely the refusal names this setting. Lower is surer.
+/// How certainly the refusal refers to this setting. A lower rank is more certain.
 fn rank(refusal: &RefusalText, setting: &Setting<'_>, all: &[Setting<'_>]) -> Option<(NamedBy, u8, usize)> {
     let parent = setting.path.rsplit('.').nth(1);
     let path: Vec<_> = setting.path.split('.').map(normalized).collect();
@@ -89,7 +89,7 @@ fn rank(refusal: &RefusalText, setting: &Setting<'_>, all: &[Setting<'_>]) -> Op
     if has_named_child || is_ambiguous {
         return None;
     }
-    // Of several that can't go together, the one that matters least goes first.
+    // Among settings that conflict, the least important is dropped first.
     let weight = match setting.kind {
         Kind::Other if setting.key == "temperature" && refusal.mentions(&["both", "together", "only one"]) => 1,
         Kind::Other | Kind::Stop => 0,
@@ -115,7 +115,7 @@ fn is_param(refusal: &RefusalText, key: &str) -> bool {
     refusal.param.last().is_some_and(|last| *last == normalized(key))
 }
 
-/// Some keys can't go without the object that holds them.
+/// Returns the parent object for a key, such as `type`, that can't be dropped by itself.
 fn whole_setting<'s, 'a>(setting: &'s Setting<'a>, all: &'s [Setting<'a>]) -> &'s Setting<'a> {
     let is_part = GENERIC_KEYS.contains(&setting.key) || setting.key == "include_usage";
     let parent = setting.path.rsplit_once('.').filter(|_| is_part);
@@ -143,7 +143,7 @@ fn repair(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> Option
     if let Some(clamped) = clamp(refusal, setting).filter(|_| refusal.states_range() && !refusal.says_unknown_field()) {
         return Some((clamped, unconditional));
     }
-    // Without its budget, thinking that is switched on would be invalid.
+    // Dropping only the budget would leave an invalid `thinking` object.
     if setting.key == "budget_tokens" {
         return None;
     }
@@ -151,7 +151,7 @@ fn repair(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> Option
         _ if refusal.says_only_default() || refusal.demands_other_number(setting.value) => unconditional,
         true => Scope::Request,
         false if refusal.says_unknown_field() && setting.kind != Kind::Reasoning => unconditional,
-        // Another word or object in the same field may well be taken.
+        // The field may still accept a different value, so this is not remembered for the whole model.
         false if setting.kind == Kind::Other && (setting.value.is_string() || setting.value.is_array()) => {
             Scope::Caller
         }
@@ -172,7 +172,7 @@ fn output_limit(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> 
     }
     let scope = if refusal.is_conditional() { Scope::Caller } else { Scope::Model };
     if let Some(clamped) = clamp(refusal, setting).filter(|_| is_about_size) {
-        // What is left of a context, a quota or a balance changes with every call.
+        // The remaining context, quota or balance changes with every call, so such a bound is not remembered.
         let is_temporary = refusal.mentions(&["remaining", "afford", "available", "prompt", "budget"])
             || ["left", "input", "total", "sum"].iter().any(|word| refusal.has_word(word));
         return Some((clamped, if is_temporary { Scope::Request } else { scope }));
@@ -194,7 +194,7 @@ fn output_limit(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> 
     }
 }
 
-/// For a message that gives the sizes of the context and the prompt, and perhaps the limit and the sum as well.
+/// The output room, from a message that gives the context and prompt sizes and perhaps the limit and their sum.
 fn room_in_context(refusal: &RefusalText, asked: u64) -> Option<u64> {
     let sizes: Vec<_> = refusal.numbers().into_iter().map(|size| size as u64).filter(|size| *size > 0).collect();
     let is_sum = |size: &u64| sizes.iter().any(|other| other.checked_add(asked) == Some(*size));
@@ -204,7 +204,7 @@ fn room_in_context(refusal: &RefusalText, asked: u64) -> Option<u64> {
     (room as f64 >= LOWEST_LIMIT && room < asked).then_some(room)
 }
 
-/// The nearest bound, if all the message's other numbers lie on one side of the value.
+/// Clamps to the nearest number in the message, if all its other numbers lie on one side of the value.
 fn clamp(refusal: &RefusalText, setting: &Setting<'_>) -> Option<Action> {
     let value = setting.value.f64()?;
     let mut bounds = refusal.numbers();
@@ -213,9 +213,9 @@ fn clamp(refusal: &RefusalText, setting: &Setting<'_>) -> Option<Action> {
     let below = bounds.iter().copied().filter(|bound| *bound < value).reduce(f64::max);
     let above = bounds.iter().copied().filter(|bound| *bound > value).reduce(f64::min);
     let counts_tokens = matches!(setting.kind, Kind::OutputLimit | Kind::ThinkingBudget);
-    // The value is itself an open end of the range, so the only other number is the far end.
+    // If the value is an excluded end of the range, the only other number is the far end, which is a bad clamp.
     let is_an_end = is_quoted && bounds.len() == 1 && refusal.mentions(&["range", "between", "[", "]", "be in ("]);
-    // A count of 0 or less means no limit, and the lowest count is the opposite of that.
+    // A `top_k` of 0 or less means unlimited, so raising it to the minimum would do the opposite.
     let means_off = normalized(setting.key) == "topk" && value <= 0.0;
     if !counts_tokens && (is_an_end || means_off) {
         return None;
@@ -236,7 +236,7 @@ pub(super) fn effort_rank(level: &str) -> Option<usize> {
     EFFORTS.iter().position(|known| known.eq_ignore_ascii_case(level))
 }
 
-/// `None` where the model takes no level at all.
+/// Picks another effort level to try. `None` if the model accepts no level at all.
 fn other_effort(refusal: &RefusalText, asked: &str, unconditional: Scope) -> Option<(Action, Scope)> {
     let (low, high) = (effort_rank("low")?, effort_rank("high")?);
     let rank = effort_rank(asked);
@@ -249,7 +249,7 @@ fn other_effort(refusal: &RefusalText, asked: &str, unconditional: Scope) -> Opt
     if !is_about_level && (refusal.says_unknown_field() || (refusal.says_unsupported() && rank <= high)) {
         return None;
     }
-    // Some reasoning is never rounded down to none while another level is on offer.
+    // A request for some reasoning is never rounded down to `none` while another level is offered.
     let lower = offered.iter().copied().rfind(|&at| (1..rank).contains(&at));
     let listed = lower.or(offered.iter().copied().find(|&at| at > rank)).or(offered.first().copied());
     let next = match rank {

@@ -1,7 +1,7 @@
-//! The words of a refusal: which names and numbers it has, and what it says of them.
+//! Parses a refusal's message: the setting names and numbers that it mentions, and what it says about them.
 //!
-//! The phrases here only decide how a setting is repaired and how far that is remembered. A refusal in any other words
-//! is still repaired, if it names the setting.
+//! The phrases here decide only how a setting is repaired and how widely the repair is reused. A refusal with any other
+//! wording is still repaired, as long as it names the setting.
 
 use super::settings::normalized;
 use crate::error::Failure;
@@ -42,7 +42,7 @@ const MAX_NAME_WORDS: usize = 3;
 pub(super) struct RefusalText {
     /// The message and the error's code, in lower case.
     text: String,
-    /// The same as normalized words. An identifier is one word.
+    /// `text` split into normalized words. An identifier is one word.
     words: Vec<String>,
     /// The normalized parts of the error's `param`.
     pub param: Vec<String>,
@@ -58,7 +58,7 @@ impl RefusalText {
         Self { words: words(&text).collect(), text, param: words(param).collect(), message: failure.message.clone() }
     }
 
-    /// Where the message first has this name.
+    /// The index of the first word at which the message mentions this name.
     pub(super) fn position(&self, name: &str) -> Option<usize> {
         let name = normalized(name);
         let spells = |at: usize, count| self.words.get(at..at + count).is_some_and(|words| words.concat() == name);
@@ -81,7 +81,7 @@ impl RefusalText {
         self.says_unknown_field() || self.mentions(UNSUPPORTED)
     }
 
-    /// Whether it rules out the name of the output limit. If not, the server may just ignore the other name.
+    /// Whether the refusal rejects the limit's field name. If not, the server might silently ignore the other name.
     pub(super) fn wants_other_limit_name(&self) -> bool {
         self.says_unknown_field()
             || ["max_tokens", "max_completion_tokens"].iter().all(|name| self.position(name).is_some())
@@ -91,7 +91,7 @@ impl RefusalText {
         self.mentions(ONLY_DEFAULT)
     }
 
-    /// Whether it names the one number that the setting may have.
+    /// Whether the message names the only number that the setting may have.
     pub(super) fn demands_other_number(&self, value: Json<'_>) -> bool {
         let Some(value) = value.f64() else { return false };
         let others = self.numbers().into_iter().filter(|number| *number != value);
@@ -102,7 +102,7 @@ impl RefusalText {
         self.mentions(RANGE)
     }
 
-    /// Whether it objects to this value, and not to the setting as such.
+    /// Whether the refusal objects to this value, and not to the setting itself.
     pub(super) fn blames_value(&self, value: Json<'_>) -> bool {
         let is_quoted = |value: Json<'_>| match value.f64() {
             Some(number) => self.numbers().contains(&number),
@@ -122,7 +122,7 @@ impl RefusalText {
         has_companion || CONDITIONS.iter().any(|word| *word != plain && self.has_word(word))
     }
 
-    /// Whether the words around this name also stand in the request, so that the caller may have written them.
+    /// Whether the words around this name also occur in the request, in which case the caller may have written them.
     pub(super) fn quotes(&self, name: &str, sent: Json<'_>) -> bool {
         let (name, message) = (normalized(name), words(&self.message).collect::<Vec<_>>());
         let around = message.windows(3).filter(|window| window.concat().contains(&name));
@@ -134,7 +134,7 @@ impl RefusalText {
         })
     }
 
-    /// The numbers that stand alone, and so not those in a model's name or a date.
+    /// The standalone numbers in the message, which excludes those inside a model's name or a date.
     pub(super) fn numbers(&self) -> Vec<f64> {
         let text = self.message.replace("..", " ");
         let is_part = |mark: char| mark.is_ascii_alphanumeric() || "_-.,".contains(mark);
@@ -149,7 +149,7 @@ impl RefusalText {
             });
             numbers.extend(parts.filter_map(|part| part.parse::<f64>().ok()));
         }
-        // These are the reply's status, which wrappers put in the message.
+        // 400 and 422 are the HTTP status, which gateways include in the message.
         numbers.retain(|number| number.is_finite() && ![400.0, 422.0].contains(number));
         numbers
     }

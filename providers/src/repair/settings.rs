@@ -7,7 +7,7 @@ const MAX_DEPTH: usize = 4;
 const MAX_SETTINGS: usize = 512;
 const MAX_KEY_BYTES: usize = 48;
 
-/// Without these the answer would be to another question, in another shape, or outside the operator's rules.
+/// Never repaired: dropping one would change the question or the answer's format, or bypass the operator's rules.
 #[rustfmt::skip]
 const ESSENTIAL: &[&str] = &[
     "model", "messages", "input", "inputtext", "texts", "contents", "content", "requests", "instances", "prompt",
@@ -16,7 +16,7 @@ const ESSENTIAL: &[&str] = &[
     "modalities", "responsemodalities", "audio", "dimensions", "outputdimensionality", "responsemimetype",
     "provider", "inferencegeo", "safetysettings", "moderation",
 ];
-/// The same, for any key that contains one of these.
+/// Any key that contains one of these is essential too.
 const ESSENTIAL_PARTS: &[&str] = &["schema", "grammar", "guided", "structured", "regex", "guardrail"];
 /// Hints on messages, blocks and tools, which change neither the prompt nor a tool's definition.
 #[rustfmt::skip]
@@ -24,7 +24,7 @@ pub(super) const HINTS: &[&str] = &[
     "cache_control", "strict", "eager_input_streaming", "defer_loading", "input_examples", "detail", "phase",
     "reasoning_content", "provider_specific_fields", "annotations",
 ];
-/// The keys that lead from the body to its messages, blocks and tools, and never into a schema or a call's arguments.
+/// The keys that lead to messages, blocks and tools. They never lead into a schema or a call's arguments.
 const HINT_HOLDERS: &[&str] =
     &["messages", "system", "content", "image_url", "tools", "function", "toolConfig", "toolSpec"];
 
@@ -75,7 +75,7 @@ impl Setting<'_> {
         is_opaque(self.key) || !self.value.descendants().flat_map(Json::fields).any(is_needed)
     }
 
-    /// Whether the value is one that some model takes. A refusal of any other says nothing of this model.
+    /// Whether some model accepts this value. The refusal of an implausible value says nothing about this model.
     pub(super) fn is_plausible(&self) -> bool {
         let within = |low, high| self.value.f64().is_some_and(|number| (low..=high).contains(&number));
         match &*normalized(self.key) {
@@ -99,7 +99,7 @@ impl Setting<'_> {
     }
 }
 
-/// Every setting in a body, each object before what it holds.
+/// Every setting in a body. An object comes before the settings inside it.
 pub(super) fn settings(root: Json<'_>) -> Vec<Setting<'_>> {
     let mut found = Vec::new();
     collect(root, "", 1, &mut found);
@@ -126,7 +126,7 @@ fn collect<'a>(holder: Json<'a>, prefix: &str, depth: usize, found: &mut Vec<Set
     }
 }
 
-/// Its keys are the caller's own words, and not settings.
+/// Whether this object's keys are the caller's own data, and not settings.
 fn is_opaque(key: &str) -> bool {
     matches!(key, "metadata" | "logit_bias" | "labels" | "prediction" | "context_management")
 }
@@ -134,7 +134,7 @@ fn is_opaque(key: &str) -> bool {
 fn is_essential(key: &str, value: Json<'_>) -> bool {
     let name = normalized(key);
     match &*name {
-        // At their defaults these ask for nothing.
+        // These are essential only if they differ from their defaults.
         "n" | "bestof" | "candidatecount" => value.u64() != Some(1) && !value.is_null(),
         "toolchoice" => !value.is("auto") && !value.is_null(),
         "tools" => !value.is_empty(),
@@ -164,7 +164,7 @@ pub(super) fn with_hint<'a>(root: Json<'a>, hint: &str, each: &mut impl FnMut(Js
     visit(root.get("input"), hint, each);
 }
 
-/// Stands for the caller, the fields that the request has, how it reasons, and the value at `path`.
+/// Hashes the caller, the request's field names, its reasoning settings, and the value at `path`.
 pub(super) fn fingerprint(root: Json<'_>, path: &str, caller: u64) -> u64 {
     let (settings, caller) = (settings(root), caller.to_string());
     let decisive = settings.iter().filter(|setting| setting.path == path || setting.kind.is_reasoning());

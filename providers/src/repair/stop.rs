@@ -1,4 +1,4 @@
-//! Stop sequences for a provider that refuses them: the answer is cut here, on its way to the client.
+//! Emulates stop sequences for a provider that refuses them, by cutting the answer on its way to the client.
 //!
 //! The provider's reply is still read to its end, because all of it is billed and only the end has the usage.
 

@@ -1,4 +1,4 @@
-//! Refusals as vendors word them, against bodies of each dialect.
+//! Tests repairs with vendors' refusal messages and request bodies of each dialect.
 
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ struct Repaired {
     scope: Scope,
 }
 
-/// What becomes of a body, of whatever dialect, after these refusals in turn.
+/// Repairs a body of any dialect after each of these refusals in turn.
 fn repaired(body: &Value, errors: &[Value], keeps_limit: bool) -> Option<Repaired> {
     let inbound = Inbound::parse(Api::Chat, r#"{"messages": []}"#.into(), &HeaderMap::new()).unwrap();
     let context = RepairContext { inbound: &inbound, caller: 0, keeps_limit };

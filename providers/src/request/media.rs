@@ -11,11 +11,11 @@ use crate::client_api::Api;
 use crate::error::ApiError;
 use crate::media::{Codecs, Job, Media, Part, Upload, form, reply};
 
-/// 128 kbit/s, for a recording whose length nobody tells.
+/// Assumes 128 kbit/s to estimate a recording's length from its size.
 const AUDIO_BYTES_A_SECOND: usize = 16_000;
 const USUAL_VIDEO_SECONDS: u64 = 4;
 
-/// What an [`Inbound`] holds beside its JSON.
+/// What a media request holds in addition to its JSON body.
 #[derive(Clone)]
 pub(crate) struct MediaParts {
     pub media: Media,
@@ -26,7 +26,7 @@ pub(crate) struct MediaParts {
 }
 
 impl Inbound {
-    /// A form's fields stand as the body, so keys, routing and the ledger read it like any other.
+    /// A form's fields become the JSON body, so that authorization, routing and accounting need no special case.
     pub fn media(media: Media, upload: Upload, codecs: Codecs) -> Result<Self, ApiError> {
         let (body, form, credential) = match upload {
             Upload::Json(body) => (body, None, None),
@@ -41,7 +41,7 @@ impl Inbound {
         Ok(inbound)
     }
 
-    /// The request with another body. A request for media keeps its files, and is measured again.
+    /// The request with another body. A media request keeps its files, and its billable units are recomputed.
     pub fn rewritten(&self, body: Bytes) -> Result<Self, ApiError> {
         let mut inbound = self.with_body(body)?;
         if let Some(media_parts) = self.media_parts.as_deref() {

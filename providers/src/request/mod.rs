@@ -1,4 +1,4 @@
-//! A client's request.
+//! A client's request, parsed once, and the questions that routing and accounting ask about it.
 
 pub(crate) mod media;
 pub(crate) mod provider_state;
@@ -25,20 +25,20 @@ use crate::wire::json::{Index, Json};
 const MAX_FIELDS: usize = 256;
 const MAX_MODELS: usize = 64;
 const MAX_MODEL_BYTES: usize = 2048;
-/// What keys' limits and routing go by.
+/// Fields that key limits and routing depend on. Spelling them in another letter case is an error.
 #[rustfmt::skip]
 const GUARDED_FIELDS: [&str; 9] = [
     "model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens",
     "max_output_tokens",
 ];
-/// Fields that can raise a call's price, or hide its usage, each with the values that do neither.
+/// Fields that can raise a call's price or hide its usage, each with its harmless values.
 const PRICED_OPTIONS: [(&str, &[&str]); 3] = [
     ("service_tier", &["auto", "default", "flex", "on_demand", "standard", "standard_only"]),
     ("speed", &["standard"]),
     ("background", &[]),
 ];
 
-/// The body stays as it came, with an index of its values. Every attempt is built from it afresh.
+/// The original body and an index of its JSON values. Every attempt is built from this original.
 #[derive(Clone)]
 pub struct Inbound {
     api: Api,
@@ -97,7 +97,7 @@ impl Inbound {
         self.streams
     }
 
-    /// The memory that it takes beside its bytes.
+    /// The memory that the JSON index uses, in addition to the body.
     pub fn index_bytes(&self) -> usize {
         self.index.bytes()
     }
@@ -127,7 +127,7 @@ impl Inbound {
         }
     }
 
-    /// A field that makes it cost more than its reply and the model's prices tell.
+    /// A field that makes the request cost more than its usage and the model's prices would show.
     pub fn unpriced_option(&self) -> Option<&'static str> {
         let is_set = |(field, plain): &(&str, &[&str])| {
             let holders = self.root().get("fallbacks").items().chain([self.root()]);
@@ -138,7 +138,7 @@ impl Inbound {
         PRICED_OPTIONS.into_iter().find(is_set).map(|(field, _)| field)
     }
 
-    /// How much media it asks for: characters to speak, images, or seconds of video. A recording's seconds are a guess.
+    /// The billable units of media: characters to speak, images, or seconds. A recording's length is estimated.
     pub fn units(&self) -> u64 {
         self.media_parts.as_ref().map_or(0, |media_parts| media_parts.units)
     }
@@ -152,23 +152,23 @@ impl Inbound {
         self.thinking().map(|thinking| !thinking.is_off())
     }
 
-    /// The size of the prompt, system text and tools included, without a tokenizer. It leans high.
+    /// Estimates the prompt's tokens, including system text and tools, without a tokenizer. It errs high.
     pub fn estimate_tokens(&self) -> u64 {
         self.client().estimate_tokens(self.root())
     }
 
-    /// The same for every turn of a conversation, on every replica.
+    /// A hash that is the same for every turn of a conversation, on every replica.
     pub fn conversation_hint(&self) -> u64 {
         self.client().conversation_hint(self.root())
     }
 
-    /// The conversation that this request belongs to, or `None` if it opens one that has no name. After
-    /// `previous_response_id` it is that reply's [`response_id`](crate::Progress::response_id), and otherwise the hint.
+    /// The id of the conversation that this request continues, or `None` if it starts an unnamed one. With
+    /// `previous_response_id` this is that reply's `Progress::response_id`, and otherwise the conversation hint.
     pub fn continues(&self) -> Option<u64> {
         self.client().continues(self.root())
     }
 
-    /// Feeds a hash with all that decides the answer. Two different questions never feed the same bytes.
+    /// Feeds a cache key's hasher everything that determines the answer. Different requests feed different bytes.
     pub fn question(&self, mut feed: impl FnMut(&[u8])) {
         let mut part = |bytes: &[u8]| {
             feed(&(bytes.len() as u64).to_le_bytes());
@@ -181,7 +181,7 @@ impl Inbound {
                 part(value.as_bytes());
             }
         }
-        // A key keeps its quotes, so it can't be taken for a header's name.
+        // JSON keys keep their quotes, so they can't collide with header names.
         let fields = self.root().fields().filter(|(key, _)| !key.is("stream") && !key.is("stream_options"));
         let fields: BTreeMap<_, _> = fields.map(|(key, value)| (key.raw(), value.raw())).collect();
         for (key, value) in fields {
@@ -190,8 +190,8 @@ impl Inbound {
         }
     }
 
-    /// An answer that a client of this API got earlier, whole or as a stream, in the form that this request asks for.
-    /// It has usage only if it had it then.
+    /// Converts a cached answer, streamed or not, to the form that this request asks for. It has usage only if the
+    /// cached answer does.
     pub fn replay(&self, answer: &[u8]) -> Option<Bytes> {
         match self.api.operation() {
             Operation::Embeddings | Operation::CountTokens => Some(Bytes::copy_from_slice(answer)),
@@ -223,7 +223,7 @@ impl Inbound {
         self.with_body(body.into())
     }
 
-    /// The request with a text after the user's last words, if it has any.
+    /// The request with `context` appended to the last user message, if there is one.
     pub fn with_context(self, context: &str) -> Result<Self, ApiError> {
         match self.client().with_context(self.root(), context) {
             Some(body) => self.with_body(body.into()),
@@ -257,7 +257,7 @@ impl Inbound {
     }
 }
 
-/// Parsers disagree on which of two equal keys counts, so a provider might see another model than we did.
+/// Rejects duplicate keys. Parsers disagree on which one wins, so a provider could see another model than we did.
 fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
     if root.fields().count() > MAX_FIELDS {
         return Err(ApiError::invalid(

@@ -1,14 +1,14 @@
-//! Requests that go on from something that one provider holds, such as an earlier response or a thread.
+//! Detects requests that continue state held by one provider, such as an earlier response or a thread.
 //!
-//! Any other provider would answer them without that history. Vendors keep adding such fields, so they are also found
-//! by the shape of their names.
+//! Any other provider would answer without that history. Vendors keep adding such fields, so they are also detected by
+//! name patterns.
 
 use super::Inbound;
 use crate::error::{Failure, Result};
 use crate::wire::json::Json;
 
 impl Inbound {
-    /// The field by which it continues state that a provider holds.
+    /// The name of the field by which the request continues provider-held state, if any.
     pub fn held_state(&self) -> Option<&str> {
         let mut fields = self.root().fields().map(|(key, value)| (key.tag(), value));
         let refers = || self.root().get("input").items().any(|item| item.get("type").is("item_reference"));
@@ -18,7 +18,7 @@ impl Inbound {
             .or_else(|| refers().then_some("item_reference"))
     }
 
-    /// A translation can't carry the state along.
+    /// Fails if the request continues provider-held state, which a translation can't carry over.
     pub(crate) fn reject_provider_state(&self) -> Result<()> {
         let Some(field) = self.held_state() else { return Ok(()) };
         let why = "continues state that only a provider of the client's own dialect can hold; send the whole history";

@@ -1,7 +1,7 @@
-//! What a request names beside its own model: other models, things stored at the provider, and work that costs extra.
+//! Finds what a request refers to besides its model: other models, stored objects, and work that costs extra.
 //!
-//! Vendors keep adding such fields, so they are found by the shape of their names and not from a list. Parsers disagree
-//! on letter case and on repeated keys, so every spelling counts.
+//! Vendors keep adding such fields, so they are found by name patterns and not from a list. Parsers disagree on letter
+//! case and on repeated keys, so every spelling counts.
 
 use std::borrow::Cow;
 
@@ -15,13 +15,13 @@ const DATA_FIELDS: [&str; 11] = [
     "model", "models", "messages", "input", "system", "instructions", "prompt", 
     "functions", "response_format", "text", "prediction",
 ];
-/// The endings of fields, at any depth, that hold a JSON schema, examples of one, or the caller's own labels.
+/// Suffixes of field names, at any depth, that hold a JSON schema, its examples, or the caller's own labels.
 const DATA_ENDINGS: [&str; 8] =
     ["function", "schema", "properties", "$defs", "definitions", "examples", "metadata", "headers"];
 /// Fields that make the provider search on every call.
 const SEARCH_FIELDS: [&str; 4] = ["web_search_options", "search_parameters", "enable_search", "plugins"];
 const ITEM_CONTENT: [&str; 5] = ["content", "encrypted_content", "arguments", "input", "output"];
-/// The starts of the types of tools that the client runs.
+/// Prefixes of the tool types that the client runs. Any other type is assumed to be hosted by the provider.
 #[rustfmt::skip]
 const CLIENT_TOOLS: [&str; 11] = [
     "function", "custom", "namespace", "bash", "text_editor", "computer", "memory", "local_shell", "apply_patch",
@@ -36,7 +36,7 @@ pub struct StoredId<'a> {
 }
 
 impl Inbound {
-    /// The other models that it asks the provider to call, such as its fallbacks or an advisor.
+    /// The other models that the request asks the provider to call, such as fallbacks or an advisor.
     pub fn inner_models(&self) -> Vec<Cow<'_, str>> {
         let mut found = Vec::new();
         for (key, value) in self.root().fields() {
@@ -54,7 +54,7 @@ impl Inbound {
         found
     }
 
-    /// Everything stored at the provider that it would read or continue.
+    /// The ids of everything stored at the provider that the request would read or continue.
     pub fn stored_ids(&self) -> Vec<StoredId<'_>> {
         let mut found = Vec::new();
         for (key, value) in self.root().fields() {
@@ -69,7 +69,7 @@ impl Inbound {
         found
     }
 
-    /// Whether the provider may run tools or fetch input for it, at a cost that its size does not show.
+    /// Whether the provider may run tools or fetch input, at a cost that the request's size does not show.
     pub fn has_hosted_work(&self) -> bool {
         let is_hosted = |tool: Json<'_>| {
             let kind = tool.get("type").tag();
@@ -81,7 +81,7 @@ impl Inbound {
             || ["mcp_servers", "previous_response_id", "conversation"].iter().any(|field| is_set(root.get(field)))
     }
 
-    /// The highest output limit that it sets for an inner model, and the uses that it allows of hosted tools.
+    /// The highest output limit set for an inner model, and the number of hosted tool uses allowed.
     pub fn inner_limits(&self) -> (Option<u64>, Option<u64>) {
         let root = self.root();
         let parts = || root.get("tools").items().chain(root.get("fallbacks").items());
@@ -103,7 +103,7 @@ fn is_set(value: Json<'_>) -> bool {
 fn case_folded(word: Json<'_>) -> Cow<'_, str> {
     let word = word.str().unwrap_or_default();
     let is_plain = word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-    // By way of upper case, so that a letter such as the long s folds too.
+    // Upper-casing first also folds letters such as the long s (ſ) to ASCII.
     if is_plain { word } else { word.to_uppercase().to_lowercase().into() }
 }
 
@@ -142,7 +142,7 @@ fn find_in_item<'a>(item: Json<'a>, found: &mut Vec<StoredId<'a>>) {
     if item.is_object() && (is_bare || types().any(|kind| case_folded(kind) == "item_reference")) {
         add_ids(item, StoredKind::Item, found);
     } else if ITEM_CONTENT.iter().all(|field| item.get(field).is_empty()) {
-        // With nothing but an id to go by, the provider may look the item up.
+        // The item has an id but no content, so the provider may look it up in its storage.
         add_ids(item, StoredKind::Resource, found);
     }
     find_resources(item, found);

@@ -1,4 +1,4 @@
-//! Which requests may rightly get no bytes for minutes.
+//! Identifies requests whose reply may legitimately send no bytes for minutes.
 
 use waypost_config::ModelInfo;
 
@@ -7,7 +7,7 @@ use crate::catalog::ModelRules;
 use crate::dialect::{Dialect, messages};
 
 impl Inbound {
-    /// Whether the model will reason for this request, in a dialect that has no way to show that it is at work.
+    /// Whether the model will reason for this request, in a dialect that sends no heartbeats while it does.
     pub fn may_reason_in_silence(&self, model: &str, info: &ModelInfo, dialect: &dyn Dialect) -> bool {
         if dialect.name() == messages::NAME || info.supports_reasoning == Some(false) {
             return false;

@@ -1,7 +1,7 @@
-//! One stream for the client out of several attempts, each of which may break off.
+//! Resumes a broken stream: joins several attempts, each of which may break off, into one stream for the client.
 //!
-//! It works on events in the client's dialect, so it needs to know nothing of providers. Until an attempt breaks,
-//! events pass unchanged. They are only held back where the client could not be left with half of something.
+//! It works on events in the client's dialect, so it is independent of providers. Until an attempt breaks, events pass
+//! unchanged. They are held back only where half of something, such as a tool call, would be unusable.
 
 mod overlap;
 
@@ -22,7 +22,7 @@ use crate::wire::sse;
 pub struct Splice {
     joiner: Box<dyn StreamJoiner>,
     is_structured: bool,
-    /// All the text that the client has.
+    /// All answer text that the client has been sent.
     sent_text: Text<'static>,
     has_sent: bool,
     is_final: bool,
@@ -34,7 +34,7 @@ pub struct Splice {
 struct Attempt {
     held: Vec<u8>,
     holds_all: bool,
-    /// `None` while the client has seen no other attempt.
+    /// `None` if the client has been sent nothing from an earlier attempt.
     overlap: Option<Overlap>,
 }
 
@@ -77,7 +77,7 @@ impl Splice {
         })
     }
 
-    /// The current attempt has ended well.
+    /// Releases the held events, once the current attempt has completed successfully.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if let Some(overlap) = &mut self.attempt.overlap {
             overlap.finish()?;
@@ -97,7 +97,7 @@ impl Splice {
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
-    /// Forgets what the broken attempt left unsent. The next events answer [`ask`](Self::ask) for this model.
+    /// Starts a new attempt, which answers [`ask`](Self::ask), and discards what the broken one left unsent.
     pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
         let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };

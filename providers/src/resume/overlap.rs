@@ -1,34 +1,34 @@
-//! How much of a new attempt's text the client already has.
+//! Finds how much of a new attempt's text repeats what the client already has.
 //!
-//! A model that is asked to go on may start at the cut, some words before it, or from the top. Every such start is a
-//! candidate, and the new text is held until it has told them apart. Text is only ever left out, never made up.
+//! A model that is asked to continue may start at the cut, a few words before it, or from the beginning. Each such
+//! start is a candidate, and new text is held until it rules out the wrong ones. Text is removed, never invented.
 
 use crate::client_api::history::continuation::LAST_WORDS_BYTES;
 use crate::error::{Failure, Result};
 use crate::wire::json::Text;
 
-/// How far before the cut a repeat may start, unless it is from the top.
+/// How far before the cut a repeat may start, unless it starts at the very beginning.
 const WINDOW_BYTES: usize = 8 << 10;
-/// Less than this is chance, as in `10` and then `0`.
+/// A shorter match may be coincidence, as when `10` is continued with `0`.
 const MIN_WORD_CHARS: usize = 3;
-/// This much is no chance wherever it starts, which matters for scripts that have no spaces.
+/// A match this long counts even in the middle of a word, which matters for scripts without spaces.
 const CERTAIN_CHARS: usize = 12;
-/// A text that shares this much with the answer's start, and then differs, is a second answer.
+/// Text that matches this much of the answer's start and then differs is a second answer, and can't be joined.
 const RESTART_BYTES: usize = 24;
 
 pub(super) enum Overlap {
     Matching(Box<Matching>),
-    /// The bytes that are yet to be left out.
+    /// The number of repeated bytes that remain to be removed.
     Known(usize),
 }
 
 pub(super) struct Matching {
-    /// Without the white space around it.
+    /// The text that the client has, without surrounding white space.
     sent_text: String,
     trailing_space: String,
     is_prefilled: bool,
     new_text: String,
-    /// Where in `sent_text` a repeat may have started. Each agrees with the first `checked` bytes of the new words.
+    /// The offsets in `sent_text` where a repeat may start. Each matches the first `checked` bytes of new text.
     starts: Vec<usize>,
     checked: usize,
 }
@@ -51,7 +51,7 @@ impl Overlap {
         Self::Matching(Box::new(Matching { sent_text, trailing_space, is_prefilled, new_text, starts, checked: 0 }))
     }
 
-    /// Says whether it is known by now what to leave out.
+    /// Adds a piece of the new text. Returns whether the overlap is now known.
     pub(super) fn push(&mut self, text: &str) -> Result<bool> {
         if let Self::Matching(matching) = self
             && matching.push(text)
@@ -61,7 +61,7 @@ impl Overlap {
         Ok(matches!(self, Self::Known(_)))
     }
 
-    /// Decides on what has been heard.
+    /// Decides the overlap from the text so far.
     pub(super) fn finish(&mut self) -> Result<()> {
         if let Self::Matching(matching) = self {
             *self = Self::Known(matching.repeated()?);
@@ -69,7 +69,7 @@ impl Overlap {
         Ok(())
     }
 
-    /// Call it with each piece that was heard, in order.
+    /// Removes the repeated part from a piece. Call it for every piece that was pushed, in order.
     pub(super) fn trim<'a>(&mut self, text: Text<'a>) -> Text<'a> {
         let Self::Known(left @ 1..) = self else { return text };
         let plain = text.into_plain();
@@ -80,7 +80,7 @@ impl Overlap {
 }
 
 impl Matching {
-    /// Says whether more text could change nothing.
+    /// Adds a piece of the new text. Returns whether further text could no longer change the result.
     fn push(&mut self, text: &str) -> bool {
         self.new_text += text;
         let (sent_text, words, checked) =
@@ -88,7 +88,7 @@ impl Matching {
         let agrees = |start: &usize| sent_text[*start..].iter().zip(words).skip(checked).all(|(old, new)| old == new);
         self.starts.retain(agrees);
         self.checked = words.len();
-        // What follows a repeat decides whether it is one, and how much white space goes with it.
+        // Wait for text beyond each candidate: it decides whether that is a repeat, and how much white space to drop.
         let is_passed = |start: &usize| words.len() > sent_text.len() - start + self.trailing_space.len();
         !words.is_empty() && self.starts.iter().all(is_passed)
     }
@@ -108,7 +108,7 @@ impl Matching {
         if common_prefix(&self.sent_text, words) >= RESTART_BYTES.max(repeat + 1) {
             return Err(Failure::transient("it began the answer again in other words"));
         }
-        // An output limit can end it while it still repeats the words that it was asked to.
+        // An output limit can end the attempt while it is still repeating the last words that it was asked to.
         let is_unfinished_repeat =
             |start: &usize| (words.len() + 1..=LAST_WORDS_BYTES).contains(&(self.sent_text.len() - start));
         Ok(match repeat {
@@ -130,7 +130,7 @@ fn common_prefix(one: &str, other: &str) -> usize {
 mod tests {
     use super::*;
 
-    /// The same whether the new text comes whole or a character at a time.
+    /// Joins the texts, and asserts that feeding the new one a character at a time gives the same result.
     fn joined(sent_text: &str, new: &str, is_prefilled: bool) -> Option<String> {
         let join = |pieces: Vec<String>| {
             let mut overlap = Overlap::new(sent_text, is_prefilled);

@@ -1,6 +1,6 @@
-//! Cuts a reply into JSON documents, be it a stream of events or one body.
+//! Splits a reply into JSON documents, whether it is an SSE stream or a single body.
 //!
-//! The first byte says which it is. Content types are missing or wrong too often to be asked.
+//! The first byte decides which it is, because content types are too often missing or wrong.
 
 use std::mem;
 
@@ -84,7 +84,7 @@ fn read_event(
     }
     match data.trim_ascii() {
         "[DONE]" => each(Frame::Done),
-        // Some servers keep the line alive with an empty event, or a word.
+        // Some servers send an empty event or a plain word as a keep-alive.
         other if !other.starts_with('{') => Ok(()),
         _ => match series.read(data) {
             Ok(data) => check(data).and_then(|()| each(Frame::Event { name, data })),
@@ -106,12 +106,12 @@ pub fn unreadable(reason: impl std::fmt::Display) -> Failure {
     Failure::transient(format!("the provider's reply can't be read: {reason}"))
 }
 
-/// Clients run a call with whatever they get, so this must never pass for an answer.
+/// Clients run a tool with whatever arguments they get, so invalid arguments must fail the attempt.
 pub(crate) fn invalid_arguments() -> Failure {
     Failure::transient("the provider sent tool arguments that are not a JSON object")
 }
 
-/// A reply that is needed whole.
+/// A size-limited buffer for a reply that must be read completely.
 #[derive(Default)]
 pub struct Body(Vec<u8>);
 
@@ -128,7 +128,7 @@ impl Body {
     }
 }
 
-/// Bounds whatever is kept of one reply.
+/// Fails if the data kept for one reply exceeds the size limit.
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BODY_BYTES {
         return Err(Failure::transient(format!("the provider's reply is over {} MiB", MAX_BODY_BYTES >> 20)));
@@ -136,12 +136,12 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// An event's type. Servers leave out either the name or the field.
+/// An event's type: its `type` field, or otherwise its SSE name. Servers may omit either one.
 pub(crate) fn event_type<'a>(name: &'a str, event: Json<'a>) -> &'a str {
     Some(event.get("type").tag()).filter(|kind| !kind.is_empty()).unwrap_or(name)
 }
 
-/// The part of a decoder that is left to write when its framing is the usual one.
+/// A decoder of SSE or JSON frames. [`FramedDecoder`] adds the framing to make it a [`Decoder`].
 pub trait FrameDecoder: Send {
     /// The end of the bytes is a [`Frame::End`].
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()>;

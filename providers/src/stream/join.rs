@@ -1,17 +1,17 @@
-//! Joining two streams.
+//! The interface through which a resumed stream is joined to the part that the client already has.
 
 use crate::error::ApiError;
 use crate::wire::json::{Json, Text};
 
-/// What a dialect knows of joining two of its streams.
+/// Joins the streams of several attempts in one client dialect.
 pub(crate) trait StreamJoiner: Send + Sync {
-    /// When an event may be sent, and the piece of the answer's text in it, if any.
+    /// Returns when an event may be sent, and the piece of answer text in it, if any.
     fn read<'a>(&self, kind: &str, event: Json<'a>) -> (SendWhen, Json<'a>);
 
-    /// Notes an event of the attempt that the client saw begin, which is sent as it is.
+    /// Records an event of the first attempt that reached the client. Such events are sent unchanged.
     fn observe(&mut self, kind: &str, event: Json<'_>);
 
-    /// Sends what the client needs of a later attempt's event. `text` is what is left of its text.
+    /// Rewrites a later attempt's event to continue the client's stream. `text` is its text without any repeat.
     fn append(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>);
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
@@ -19,11 +19,11 @@ pub(crate) trait StreamJoiner: Send + Sync {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SendWhen {
-    /// It only opens or closes something, and waits for the next content.
+    /// The event only opens or closes a block, so it is held until the next content.
     WithNext,
     Now,
-    /// It and all that follows wait for the attempt to end well.
+    /// The event and all later ones are held until the attempt completes successfully.
     AtEnd,
-    /// It goes now, and no other model could go on from it.
+    /// The event is sent now, and the stream can't be resumed after it, because no other model could continue it.
     Final,
 }

@@ -1,4 +1,4 @@
-//! A successful reply on its way to the client.
+//! The [`Relay`], which turns a provider's 2xx reply into the client's bytes and reports its progress.
 
 use super::framing::{Frame, Framer};
 use crate::error::{ApiError, Failure, Result};
@@ -20,11 +20,11 @@ pub trait Relay: Send {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    /// Content or a stop reason was seen. What was written before that may be discarded.
+    /// Content or a stop reason has arrived. Until then, the output may be discarded and another target tried.
     pub committed: bool,
-    /// Grows with each real event, but not with pings, comments or empty deltas.
+    /// Counts events, except pings, comments and empty deltas.
     pub events: u64,
-    /// Grows with each ping inside an open block, which shows that the model is at work on something unseen.
+    /// Counts pings inside an open block, which show that the model is still working.
     pub heartbeats: u32,
     /// The answer has ended, and only its usage may follow.
     pub stopped: bool,
@@ -33,22 +33,22 @@ pub struct Progress {
     pub usage: Option<Usage>,
     /// Blocks of the reply that have no form in the client's dialect, and were left out.
     pub skipped: u32,
-    /// The bytes of text, reasoning and tool arguments so far, for a reply that ends without its usage.
+    /// The bytes of text, reasoning and tool arguments so far, to estimate usage if the reply reports none.
     pub content_bytes: u64,
     /// The bytes of whole events that the relay keeps until the reply ends.
     pub kept_bytes: usize,
-    /// For the hosted tools that it has shown so far, as in [`Charges::fees`]. Its usage may never come.
+    /// The fees for hosted tools so far, in the unit of `Charges::fees`, in case the usage never arrives.
     pub fees: u32,
-    /// A hash of a forwarded response's id, which [`Inbound::continues`](crate::Inbound::continues) gives again.
+    /// A hash of a forwarded response's id. `Inbound::continues` returns it for a request that continues from it.
     pub response_id: Option<u64>,
-    /// How much media was made or heard, in the [units](crate::Inbound::units) that it is priced by.
+    /// The billable units of media that were generated or transcribed, as in `Inbound::units`.
     pub units: u64,
-    /// Of a media reply.
+    /// Set only for a media reply.
     pub content_type: Option<&'static str>,
 }
 
 impl Progress {
-    /// Whether the reply is a file that is being passed on as it comes. Nothing in it says where it ends.
+    /// Whether the reply is a file that is being streamed through. Its bytes do not mark where it ends.
     pub fn is_file(&self) -> bool {
         self.content_type.is_some() && !self.done
     }
@@ -108,7 +108,7 @@ fn until_done(handler: &mut impl Passthrough, frame: Frame<'_>, out: &mut Vec<u8
 
 const MAX_PREAMBLE_BYTES: usize = 64 << 20;
 
-/// What holds for every relay: nothing counts after the end, a failure is final, and the preamble is bounded.
+/// Enforces for any relay that input after the end is ignored, a failure is final, and pre-content output is bounded.
 pub(crate) struct CheckedRelay<R> {
     relay: R,
     preamble_bytes: usize,

@@ -28,7 +28,7 @@ pub(crate) struct HeldText {
 }
 
 impl StopMatcher {
-    /// Adds a piece to a text, and gives what the client may have. An end that may begin a sequence is held back.
+    /// Adds a piece, and returns the text that can be sent. A suffix that may start a stop sequence is held back.
     pub(crate) fn pass(&self, text: &mut HeldText, piece: &str, is_last: bool) -> String {
         text.held.push_str(piece);
         let found = self.0.iter().filter_map(|stop| Some((text.held.find(stop)?, stop)));

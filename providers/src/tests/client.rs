@@ -32,7 +32,7 @@ fn extend(whole: &mut Value, piece: &Value) {
     }
 }
 
-/// Puts a stream together, and checks its order on the way.
+/// Assembles a stream into one reply, and asserts that its events are in a valid order.
 pub(super) fn assemble(api: Api, events: &[Value]) -> Value {
     match api {
         Messages => message(events),
@@ -163,7 +163,7 @@ pub(super) fn read(api: Api, body: &Value) -> Seen {
     seen
 }
 
-/// The next request: the reply replayed, then a result for each call, or else a new question.
+/// Builds the next request: the replayed reply, then a result for each call, or otherwise a new question.
 pub(super) fn go_on(api: Api, request: &Value, reply: &Value) -> Value {
     let mut request = request.clone();
     let history = request[history_field(api)].as_array_mut().unwrap();

@@ -1,4 +1,4 @@
-//! Refusals.
+//! How providers' refusals are classified and reported.
 
 use super::*;
 use crate::FailureKind::*;

@@ -1,4 +1,4 @@
-//! Conversations that go on, and move between providers.
+//! Conversations of several turns, and ones that move between providers.
 
 use super::{
     client::go_on,
@@ -18,7 +18,7 @@ fn thinking(api: Api) -> Value {
     body
 }
 
-/// One turn of a client, and the request for its next.
+/// Runs one turn, and returns the client's next request.
 fn turn(client: Api, body: &Value, (api, provider): (Api, &Provider), said: &[Say<'_>]) -> Value {
     go_on(client, body, &provider.answers(client, body, &reply(api, true, said, false)).body())
 }

@@ -1,4 +1,4 @@
-//! What routing asks about a request.
+//! The properties of a request that routing reads.
 
 use super::{provider::reply, streams::SAID, *};
 

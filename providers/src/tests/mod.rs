@@ -1,4 +1,4 @@
-//! Whole exchanges through the crate's public surface.
+//! Tests of whole exchanges, through the crate's public API.
 
 mod client;
 mod defaults;
@@ -74,7 +74,7 @@ impl Provider {
         }
     }
 
-    /// Nothing is known of the model but what its name tells.
+    /// A provider whose model has no metadata except what its name implies.
     fn serving(api: Api, model: &'static str) -> Self {
         let info = crate::ModelRules::of(model, &ModelInfo::default()).info.clone();
         Self { model, info, ..Self::speaking(api) }

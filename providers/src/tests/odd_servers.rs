@@ -1,4 +1,4 @@
-//! Chat servers that bend the stream's format, read for every client.
+//! Chat servers that deviate from the stream format, tested with every client API.
 
 use super::{
     provider::{Say, chunk, last_chunk, reply},
@@ -27,7 +27,7 @@ fn relay(client: Api, stream: bool, events: &[Value], end: &str) -> Relayed {
     Provider::speaking(Chat).answers(client, ask(client, stream), &(sse(events.to_vec()) + end))
 }
 
-/// Every client, streaming or not, must see these calls, and a chat client one finish reason after all else.
+/// Asserts that every client, streaming or not, sees these calls, and a chat client one final finish reason.
 fn assert_calls(events: &[Value], expected: &[(&str, Value)]) {
     for (client, stream) in APIS.into_iter().flat_map(|client| [(client, true), (client, false)]) {
         let relayed = relay(client, stream, events, DONE);
@@ -123,7 +123,7 @@ fn arguments_that_are_not_json_are_a_failure_unless_a_limit_cut_them() {
     }
 }
 
-/// The nesting makes later pieces look like restatements of the first.
+/// The nested objects make later pieces look like repeats of the first piece.
 #[test]
 fn valid_arguments_survive_any_split_and_a_restatement() {
     let text = r#"{"x":{"x":{}},"y":"}{\"x\":"}"#;

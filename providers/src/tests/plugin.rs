@@ -1,4 +1,4 @@
-//! What shared code does for a dialect from elsewhere.
+//! The behaviour that shared code provides to a dialect from a plugin.
 
 use super::*;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     object,
 };
 
-/// Messages, with the fewest abilities, and with counting and embeddings.
+/// A dialect that encodes like Messages but supports nothing optional, and adds token counting and embeddings.
 struct Plain;
 
 impl Dialect for Plain {

@@ -1,11 +1,11 @@
-//! What holds for any bytes. The cases are seeded, so a failure repeats.
+//! Property tests on arbitrary input. The cases are seeded, so a failure is reproducible.
 
 use fastrand::Rng;
 
 use super::{provider::reply, streams::SAID, *};
 
 /// The output without the ids and times that differ from run to run.
-fn steady(relayed: &Relayed) -> String {
+fn normalized(relayed: &Relayed) -> String {
     let blank = |text: &str, mark, length: usize| {
         let mut pieces = text.split(mark);
         pieces.next().into_iter().chain(pieces.map(|piece| piece.get(length..).unwrap_or(piece))).collect::<String>()
@@ -24,7 +24,10 @@ fn any_split_of_the_bytes_gives_the_same_output() {
             let mut rest = bytes.as_bytes();
             let pieces = std::iter::from_fn(|| rest.split_off(..rng.usize(1..=longest).min(rest.len().max(1))));
             let relayed = provider.answers_in_pieces(client, &body, pieces);
-            assert_eq!((steady(&relayed), relayed.progress.usage), (steady(&expected), expected.progress.usage));
+            assert_eq!(
+                (normalized(&relayed), relayed.progress.usage),
+                (normalized(&expected), expected.progress.usage)
+            );
         }
     }
 }
@@ -43,19 +46,19 @@ fn a_stream_cut_before_its_stop_never_finishes() {
 }
 
 /// Replaces a value somewhere inside with one of another kind, or removes or repeats it.
-fn garble(value: &mut Value, rng: &mut Rng) {
+fn mutate(value: &mut Value, rng: &mut Rng) {
     match value {
         Value::Array(items) if !items.is_empty() && rng.u8(..10) > 0 => {
             let at = rng.usize(..items.len());
             match rng.u8(..8) {
                 0 => drop(items.remove(at)),
                 1 => items.insert(rng.usize(..items.len()), items[at].clone()),
-                _ => garble(&mut items[at], rng),
+                _ => mutate(&mut items[at], rng),
             }
         }
         Value::Object(fields) if !fields.is_empty() && rng.u8(..10) > 0 => {
             let at = rng.usize(..fields.len());
-            garble(fields.values_mut().nth(at).unwrap(), rng);
+            mutate(fields.values_mut().nth(at).unwrap(), rng);
         }
         _ => {
             let odd = json!([null, "", "é\"\\", "wp1:0:s:é:\\", "system", -1, u64::MAX, true, [], [null], {}, {"type": "text"}]);
@@ -72,7 +75,7 @@ fn no_reply_panics_and_whatever_is_written_is_json() {
         let shapes = [client::assemble(api, &events), events.into()];
         for _ in 0..150 {
             let (mut garbled, stream) = (shapes[rng.usize(..2)].clone(), rng.bool());
-            (0..3).for_each(|_| garble(&mut garbled, &mut rng));
+            (0..3).for_each(|_| mutate(&mut garbled, &mut rng));
             let text = if garbled.is_array() { sse(list(&garbled).to_vec()) } else { garbled.to_string() };
             let mut bytes = text.into_bytes();
             if rng.u8(..4) == 0 && !bytes.is_empty() {
@@ -97,9 +100,9 @@ fn no_request_panics_and_whatever_is_sent_is_json() {
             client::go_on(client, &first, &provider.answers(client, &first, &reply(api, true, &SAID, false)).body());
         for _ in 0..150 {
             let mut body = next.clone();
-            garble(&mut body, &mut rng);
+            mutate(&mut body, &mut rng);
             if body.is_object() {
-                (0..3).for_each(|_| garble(&mut body[history_field(client)], &mut rng));
+                (0..3).for_each(|_| mutate(&mut body[history_field(client)], &mut rng));
             }
             let Ok(inbound) = Inbound::parse(client, body.to_string().into(), &HeaderMap::new()) else { continue };
             let _ = (inbound.images(), inbound.conversation_hint(), inbound.estimate_tokens());

@@ -16,7 +16,7 @@ pub(super) enum Say<'a> {
     Call(&'a str, &'a str, &'a str),
 }
 
-/// Each reports 10 fresh input tokens, 1000 cached ones, and 7 of output.
+/// Every reply reports 10 uncached input tokens, 1000 cached ones, and 7 output tokens.
 pub(super) fn reply(api: Api, stream: bool, said: &[Say<'_>], is_cut: bool) -> String {
     let events = events(api, said, is_cut);
     match (stream, api) {

@@ -1,4 +1,4 @@
-//! Two attempts as one stream, cut at every event.
+//! Joins two attempts into one stream, with the first one cut at every possible event.
 
 use super::{
     provider::{Say, reply},

@@ -1,4 +1,4 @@
-//! A file's type, told from its first bytes. Clients often mislabel files, and providers check.
+//! Detects a file's type from its first bytes. Clients often mislabel files, and providers check the label.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 

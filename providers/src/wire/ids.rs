@@ -1,4 +1,4 @@
-//! Ids that we make up, and ids that we rewrite.
+//! Generates, hashes and validates ids.
 
 use std::iter;
 
@@ -6,7 +6,7 @@ use twox_hash::XxHash64;
 
 use super::json::Json;
 
-/// Follows the prefix of every id that we make up, so that it is known for ours when a client sends it back.
+/// Follows the prefix of every id that Waypost generates, so that the id is recognized when a client sends it back.
 const MARK: &str = "_wp0";
 
 /// A hash that is the same on every replica and in every version.

@@ -16,7 +16,7 @@ pub struct Event<'a> {
     pub data: &'a str,
 }
 
-/// Holds only the start of an event that has not ended yet. Events that lie whole in a chunk are not copied.
+/// Buffers only an unfinished event. Events that lie entirely within one chunk are not copied.
 #[derive(Default)]
 pub struct Parser {
     partial: Vec<u8>,
@@ -46,7 +46,7 @@ impl Parser {
         self.keep(&chunk[event_start..])
     }
 
-    /// Gives the last event if no blank line followed it. It may have been cut short.
+    /// Emits the last event if no blank line followed it. That event may be truncated.
     pub fn finish(&mut self, mut each: impl FnMut(Event<'_>) -> Result<()>) -> Result<()> {
         dispatch(&mem::take(&mut self.partial), &mut each)
     }
@@ -104,12 +104,12 @@ pub(crate) fn write(name: &str, data: &Out<'_>, out: &mut Vec<u8>) {
     frame(name, out, |out| data.write(out));
 }
 
-/// An event that is written many times, with other values in its holes each time and no allocation.
+/// A pre-serialized event with holes, which is written many times with different values and no allocation.
 #[derive(Default)]
 pub(crate) struct Template(Vec<Vec<u8>>);
 
 impl Template {
-    /// JSON can't hold this byte, so nothing else is taken for a hole.
+    /// A NUL byte can't occur in valid JSON, so nothing else is mistaken for a hole.
     pub(crate) const HOLE: Out<'static> = Out::Raw(Cow::Borrowed("\0"));
 
     pub(crate) fn new(name: &str, data: &Out<'_>) -> Self {
@@ -141,7 +141,7 @@ fn frame(name: &str, out: &mut Vec<u8>, write_json: impl FnOnce(&mut Vec<u8>)) {
     out.extend_from_slice(b"data: ");
     let start = out.len();
     write_json(out);
-    // In JSON a line break is only white space, and many clients read just one `data` line.
+    // Line breaks become spaces, which JSON ignores, because many clients read only one `data` line.
     if memchr2(b'\n', b'\r', &out[start..]).is_some() {
         out[start..].iter_mut().for_each(|byte| *byte = one_line(*byte));
     }

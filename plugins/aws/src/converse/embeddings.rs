@@ -1,4 +1,4 @@
-//! Embeddings. They are outside Converse, so the body is the vendor's own: Cohere's, or else Titan's.
+//! Embeddings on Bedrock. Converse has none, so the body is in the vendor's format: Cohere's, or otherwise Titan's.
 
 use waypost_providers::{
     Failure, Result,

@@ -1,4 +1,4 @@
-//! AWS's binary event stream. The library is meant for the SDK's own use, so it is named only here.
+//! Decodes AWS's binary event stream. The library is internal to the AWS SDK, so only this file depends on it.
 
 use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
 use aws_smithy_types::event_stream::Message;
@@ -16,12 +16,12 @@ impl EventStream {
         Self { frames: MessageFrameDecoder::new_with_size_limits(), unread: BytesMut::new() }
     }
 
-    /// A frame opens with its length, which is small enough that the first byte is never text.
+    /// A frame starts with its big-endian length, which is small enough that the first byte is never text.
     pub(super) fn can_start_with(byte: u8) -> bool {
         byte < b'\t'
     }
 
-    /// Gives each event's name and payload. An exception ends the stream as the status that it stands for.
+    /// Calls `each` with every event's name and payload. An exception frame fails like its matching HTTP status.
     pub(super) fn push(&mut self, chunk: &[u8], mut each: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
         self.unread.extend_from_slice(chunk);
         let corrupt = |error| Failure::transient(format!("the provider's event stream is corrupt: {error}"));

@@ -1,4 +1,4 @@
-//! What a model's name tells of the requests that it takes.
+//! Infers a Bedrock model's family from its name. The family decides which request features it accepts.
 
 use waypost_providers::Target;
 
@@ -7,7 +7,7 @@ pub(super) enum Family {
     Claude,
     Nova,
     OpenAi,
-    /// Llama and Mistral, for whom a message holds either tool blocks or others.
+    /// Llama and Mistral, which refuse a message that mixes tool blocks with other blocks.
     SeparateToolBlocks,
     Other,
 }
@@ -21,14 +21,14 @@ impl Family {
             ("meta.", Self::SeparateToolBlocks),
             ("mistral.", Self::SeparateToolBlocks),
         ];
-        // A profile's ARN hides its model. This setting is Claude's alone, and its `family` sets it too.
+        // A profile's ARN hides the model's name. Only Claude has `adaptive_thinking`, which a `family` also sets.
         let unnamed = if target.info.adaptive_thinking.is_some() { Self::Claude } else { Self::Other };
         let model = target.info.family.as_deref().unwrap_or(target.model);
         names.into_iter().find(|(name, _)| model.contains(name)).map_or(unnamed, |(_, family)| family)
     }
 }
 
-/// Only Claude does, from 4.5 on.
+/// Whether the model supports the one-hour prompt cache. Only Claude does, from version 4.5.
 pub(super) fn caches_for_an_hour(target: &Target<'_>) -> bool {
     let is_earlier = ["claude-3", "-4-2025", "-4-1-2025"].iter().any(|name| target.model.contains(name));
     Family::of(target) != Family::Nova && !is_earlier

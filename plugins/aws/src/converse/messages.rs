@@ -1,4 +1,4 @@
-//! The conversation, as `messages`.
+//! Encodes the conversation as Converse's `messages`.
 
 use waypost_providers::{
     Changes, Failure, Result, Target,
@@ -9,7 +9,7 @@ use waypost_providers::{
 
 use super::{Family, family};
 
-// Bedrock refuses blank text, and these stand where it demands some.
+// Placeholders for the places where Bedrock requires text, because it refuses blank text.
 const NO_OUTPUT: &str = "(no output)";
 const ATTACHED: &str = "(document attached)";
 const FILLER: &str = "(continuing)";
@@ -44,7 +44,7 @@ impl<'c> Writer<'c> {
                 messages.push(message(role, self.blocks(&turn.blocks)?));
                 continue;
             }
-            // Calls come last and results first, so that they stay neighbours.
+            // Calls go last and results go first, so that each call stays next to its result.
             let (first, second) = if turn.role == Role::Assistant { (rest, tools) } else { (tools, rest) };
             self.changes.rewrote("turns");
             messages.push(message(role, self.blocks(first)?));
@@ -114,7 +114,7 @@ impl<'c> Writer<'c> {
         Ok(object! { "toolUseId": &result.id, "content": content, "status": result.is_error.then_some("error") })
     }
 
-    /// Bedrock fetches only from S3, and would do so with the operator's rights for any caller.
+    /// URLs are refused: Bedrock fetches only from S3, and would use the operator's permissions for any caller.
     fn media<'a>(&mut self, file: &'a Media<'a>) -> Result<Out<'a>> {
         let Source::Data { media_type, base64 } = &file.source else {
             return Err(Failure::unsupported("Bedrock takes a file only inline, not by its URL"));
@@ -164,7 +164,7 @@ fn format(media_type: &str) -> Option<&'static str> {
     })
 }
 
-/// A name must be unique in the request, and has few characters to choose from: not even a dot.
+/// Bedrock needs document names to be unique in a request, and allows few characters in them, not even a dot.
 fn document_name(name: &Text<'_>, number: usize) -> String {
     let name = name.to_plain();
     let words = name[..name.floor_char_boundary(MAX_NAME_BYTES)].split(|mark: char| !mark.is_ascii_alphanumeric());

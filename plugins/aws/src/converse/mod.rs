@@ -1,4 +1,4 @@
-//! Bedrock's Converse API: one shape of request for every vendor's models, of which each takes a part.
+//! Bedrock's Converse API. It has one request format for all vendors' models, and each model supports a subset.
 
 mod embeddings;
 mod event_stream;
@@ -29,7 +29,7 @@ pub(crate) struct Converse {
     pub guardrail: Option<Guardrail>,
 }
 
-/// It lists no models, because that list belongs to another AWS service on another host.
+/// This dialect lists no models, because the list belongs to another AWS service on another host.
 impl Dialect for Converse {
     fn name(&self) -> &'static str {
         "bedrock_converse"
@@ -44,7 +44,7 @@ impl Dialect for Converse {
             error_results: takes_extras,
             strict_tools: true,
             calls_need_tools: true,
-            // Reasoning is Bedrock's own whichever model wrote it, and most of the others refuse Claude's.
+            // All Bedrock models share one issuer id, but most refuse Claude's reasoning, so only Claude gets any.
             replay: if family == Family::Claude { Replay::Signed } else { Replay::Nothing },
             max_temperature: Some(1.0),
             ..Rules::default()
@@ -82,7 +82,7 @@ impl Dialect for Converse {
         embeddings::read(reply)
     }
 
-    /// Bedrock names an error's class in a header, and a few classes have a status that misleads.
+    /// Bedrock names an error's class in a header. For a few classes, the HTTP status alone is misleading.
     fn failure_kind(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> Option<FailureKind> {
         let class = headers.get("x-amzn-errortype").and_then(|class| class.to_str().ok()).unwrap_or_default();
         match class.split(':').next() {
@@ -96,7 +96,7 @@ impl Dialect for Converse {
     }
 }
 
-/// The caller names the model, so the name must not be able to lead to another action.
+/// The caller chooses the model's name, so it is escaped and checked: it must not select another API action.
 fn path(model: &str, action: &str) -> Result<String> {
     if model.trim_matches('.').is_empty() {
         return Err(Failure::new(FailureKind::UnknownModel, format!("`{model}` is not a model's name")));

@@ -1,4 +1,4 @@
-//! Converse has no field for reasoning, so each vendor is asked in its own words.
+//! Converse has no common field for reasoning, so it is requested with each vendor's own fields.
 
 use waypost_providers::{
     Changes, Target,
@@ -19,7 +19,7 @@ pub(super) struct ReasoningFields<'a> {
 
 pub(super) fn encode<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> ReasoningFields<'a> {
     let mut encoded = vendor_fields(request, target, changes);
-    // Bedrock's own default is low, so the model's limit is stated wherever it is known.
+    // Bedrock's default output limit is low, so send the model's own limit whenever it is known.
     let is_known = target.info.max_output_tokens.is_some() || Family::of(target) == Family::Claude;
     if encoded.max_tokens.is_none() && is_known && !encoded.forbids_sampling {
         encoded.max_tokens = Some(target.default_limit(changes));
@@ -58,7 +58,7 @@ fn claude<'a>(request: &Request<'a>, target: &Target<'a>, changes: &mut Changes)
     ReasoningFields { fields, max_tokens: Some(limit), forbids_sampling: signed.is_some_and(SignedThinking::is_on) }
 }
 
-/// The nearest of `low`, `medium` and `most`.
+/// Maps the requested effort to the nearest of `low`, `medium` and `most`.
 fn effort(thinking: Thinking<'_>, most: &'static str, changes: &mut Changes) -> &'static str {
     let effort = match thinking.effort() {
         _ if thinking.is_off() => "low",

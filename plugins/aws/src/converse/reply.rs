@@ -84,7 +84,7 @@ fn whole_block(index: u64, block: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
 
 #[derive(Default)]
 pub(super) struct Events {
-    /// The open block, if it has no form in the model.
+    /// The index of the open block, if the shared model can't represent that block.
     skipping: Option<u64>,
     signature: Text<'static>,
 }
@@ -134,7 +134,7 @@ impl Events {
     }
 }
 
-/// The one field of a union that is set.
+/// Returns the name and value of the one field that is set in an AWS union type.
 fn member(union: Json<'_>) -> (&str, Json<'_>) {
     union.fields().find(|(_, value)| !value.is_null()).map(|(key, value)| (key.tag(), value)).unwrap_or_default()
 }
@@ -160,7 +160,7 @@ fn stop(end: Json<'_>) -> Result<Stop> {
     })
 }
 
-/// The input count leaves out what was read from the cache or written to it.
+/// Bedrock's input count excludes tokens that were read from the cache or written to it.
 fn usage(reply: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let (counts, mut charges) = (reply.get("usage"), Charges::default());
     charges.add_tier(reply.get("serviceTier").get("type").tag());

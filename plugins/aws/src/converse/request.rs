@@ -1,4 +1,4 @@
-//! The fields of a request.
+//! Encodes the body of a Converse request.
 
 use waypost_providers::{
     Changes, Result, Target,
@@ -16,7 +16,7 @@ pub(super) fn body<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &
     let (settings, is_claude) = (&request.settings, Family::of(target) == Family::Claude);
     let sampling = |name| if forbids_sampling { Out::Absent } else { settings.take(name) };
     let temperature = sampling("temperature");
-    // Claude refuses the two together.
+    // Claude refuses a request that has both `temperature` and `top_p`.
     let top_p = if is_claude && !temperature.is_absent() { Out::Absent } else { sampling("top_p") };
     if is_claude {
         fields = fields.with("top_k", sampling("top_k"));
@@ -61,7 +61,7 @@ fn tool_config<'a>(request: &'a Request<'a>, writer: &mut Writer<'_>) -> Out<'a>
 fn output_config<'a>(format: &'a Format<'a>) -> Out<'a> {
     let Format::Schema { schema, name, description, .. } = format else { return Out::Absent };
     let definition = object! {
-        // The schema travels as a string.
+        // Converse takes the schema as a JSON string, not as an object.
         "schema": schema.as_ref(),
         "name": name.some(),
         "description": description.some(),

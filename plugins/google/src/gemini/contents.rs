@@ -1,4 +1,4 @@
-//! The conversation, as `contents`.
+//! Encodes the conversation as Gemini's `contents`.
 
 use std::collections::VecDeque;
 
@@ -11,9 +11,9 @@ use waypost_providers::{
 
 use super::{Family, Gemini};
 
-/// Labels a signature that came on a call. Some clients send it back ahead of the text that it followed.
+/// Marks a signature that came on a tool call. Some clients replay it before the text that preceded the call.
 pub(super) const ON_A_CALL: &str = "call";
-/// What Google prescribes for a call that its model did not make.
+/// The placeholder signature that Google prescribes for a tool call that Gemini did not make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) fn encode<'a>(
@@ -26,7 +26,7 @@ pub(super) fn encode<'a>(
     for turn in turns {
         let role = if turn.role == Role::Assistant { "model" } else { "user" };
         let mut parts = parts(dialect, family, turn, changes)?;
-        // Newer models take a content that mixes results with other parts for their own, and refuse it.
+        // Gemini 3 mistakes a content that mixes tool results with other parts for a model turn, and refuses it.
         let results = turn.parts().take_while(|part| matches!(part, Part::Result(_))).count();
         let rest = if family == Family::Three { parts.split_off(results) } else { Vec::new() };
         let filled = [parts, rest].into_iter().filter(|parts| !parts.is_empty());
@@ -59,7 +59,7 @@ fn parts<'a>(dialect: Gemini, family: Family, turn: &'a Turn<'a>, changes: &mut 
             }
             Part::Call(call) => {
                 let mut signature = Out::from(for_calls.pop_front().or_else(|| for_next_part.take()));
-                // Of parallel calls, only the first is signed.
+                // Gemini signs only the first of several parallel calls, so only that one needs a placeholder.
                 if std::mem::take(&mut needs_signature) && signature.is_absent() {
                     changes.rewrote("thought_signature");
                     signature = NO_SIGNATURE.into();
@@ -91,7 +91,7 @@ fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>> {
         Source::Url(url) if url.as_escaped().starts_with("http") => {
             Ok(object! { "fileData": object! { "mimeType": guess_type(file.kind, url), "fileUri": url } })
         }
-        // Google would read a bucket with the operator's rights, for any caller.
+        // Google would read a bucket URL with the operator's permissions, on behalf of any caller.
         Source::Url(_) => Err(Failure::unsupported("a file for Gemini must be inline, or at an HTTP URL")),
     }
 }

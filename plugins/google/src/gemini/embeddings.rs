@@ -1,4 +1,4 @@
-//! Embeddings, which the two services ask for in different ways.
+//! Encodes embedding requests, whose format differs between the Gemini API and Vertex AI.
 
 use waypost_providers::{
     Encoded,
@@ -31,7 +31,7 @@ pub(super) fn batch<'a>(request: &'a Embeddings<'a>, model: &str) -> Encoded<'a>
 
 pub(super) fn predict<'a>(request: &'a Embeddings<'a>, model: &str) -> Encoded<'a> {
     let instances: Out<'_> = request.inputs.iter().map(|text| object! { "content": text }).collect();
-    // By default an input that is too long is cut short without a word.
+    // By default, Vertex silently truncates an input that is too long.
     let parameters = object! { "autoTruncate": false, "outputDimensionality": request.dimensions };
     Encoded::new(path(model, "predict"), object! { "instances": instances, "parameters": parameters })
 }

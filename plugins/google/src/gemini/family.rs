@@ -1,4 +1,4 @@
-//! What a model's name tells of the requests that it takes.
+//! Infers a Gemini model's generation from its name. The generation decides which request features it accepts.
 
 use waypost_providers::Target;
 
@@ -11,7 +11,7 @@ pub(super) enum Family {
     /// Gemini 3 and later, and the `-latest` names.
     Three,
     Gemma,
-    /// Such as a gateway's own name. It gets what both Two and Three accept.
+    /// An unrecognized name, such as a gateway's alias. It is sent only what both `Two` and `Three` accept.
     Unknown,
 }
 

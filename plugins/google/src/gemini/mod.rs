@@ -22,14 +22,14 @@ use waypost_providers::{
 
 use self::family::Family;
 
-/// Claude on Vertex AI.
+/// The `api_mode` of Claude on Vertex AI.
 pub(crate) const CLAUDE_API_MODE: &str = "vertex_anthropic";
 pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Gemini {
     Api,
-    /// It refuses call ids, lists no models, and counts tokens and embeds in its own way.
+    /// Vertex AI refuses call ids, lists no models, and has its own formats for token counts and embeddings.
     Vertex,
 }
 
@@ -129,7 +129,7 @@ impl Dialect for Gemini {
         embeddings::read(reply)
     }
 
-    /// A country that is not served, or a project with no billing, is a 400 that no other request would avoid.
+    /// An unsupported country or a project without billing gives a 400, but every request would fail the same way.
     fn failure_kind(&self, status: StatusCode, _: &HeaderMap, body: &str) -> Option<FailureKind> {
         let mut index = Index::default();
         let body = index.read(body).ok()?;
@@ -146,7 +146,7 @@ fn resource_name(model: &str) -> String {
     format!("models/{}", bare_name(model))
 }
 
-/// The caller names the model, so the name must not be able to lead to another method.
+/// The caller chooses the model's name, so it is escaped: it must not select another API method.
 fn path(model: &str, method: &str) -> String {
     format!("/models/{}:{method}", utf8_percent_encode(bare_name(model), ESCAPED))
 }

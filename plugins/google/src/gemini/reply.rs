@@ -1,4 +1,4 @@
-//! Reads a reply. A whole one has the shape of a stream's chunk.
+//! Decodes a Gemini reply. A non-streamed reply has the same shape as one chunk of a stream.
 
 use std::mem;
 
@@ -22,7 +22,7 @@ pub(super) struct Chunks {
 impl FrameDecoder for Chunks {
     fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match frame {
-            // A stream, from a gateway that lost `alt=sse`.
+            // A stream arrives as a JSON array of chunks if a gateway dropped `alt=sse` from the URL.
             Frame::Whole(chunks) if chunks.is_array() => chunks.items().try_for_each(|chunk| self.chunk(chunk, sink)),
             Frame::Whole(chunk) | Frame::Event { data: chunk, .. } => self.chunk(chunk, sink),
             Frame::Done | Frame::End => Ok(()),
@@ -59,7 +59,7 @@ impl Chunks {
             return sink(Event::Arguments { index, text: Text::plain(arguments) });
         }
         let (text, file) = (part.get("text"), part.get("inlineData"));
-        // A model may draw drafts while it thinks.
+        // Images that are marked as thoughts are drafts, and are skipped.
         if file.get("mimeType").tag().starts_with("image/") && part.get("thought").bool() != Some(true) {
             self.after_thought = false;
             return sink(Event::Image { media_type: file.get("mimeType").text(), base64: file.get("data").text() });
@@ -72,8 +72,8 @@ impl Chunks {
         if text.is_empty() && signature.is_none() {
             return if text.exists() || part.is_empty() { Ok(()) } else { sink(Event::Skipped) };
         }
-        // Only a call's signature is demanded back. Any other is kept if it signs a thought: alone it would be an
-        // empty block of reasoning, just where clients look for the answer.
+        // Gemini needs only tool calls' signatures back. Another signature is kept only if it follows a thought. By
+        // itself it would become an empty reasoning block, at the position where clients expect the answer.
         let after_thought = mem::take(&mut self.after_thought);
         signature.filter(|_| after_thought).map_or(Ok(()), |signature| sink(Event::Signature(signature)))?;
         sink(if text.is_string() { Event::Text(text.text()) } else { Event::Skipped })
@@ -118,12 +118,12 @@ fn stop(candidate: Json<'_>) -> Result<Option<Stop>> {
             let message = "Google has limited or disabled this account under its Prohibited Use Policy";
             return Err(Failure::new(FailureKind::Forbidden, message));
         }
-        // A reason that is new to us must not pass for an answer.
+        // An unknown finish reason must not be treated as a complete answer.
         reason => return Err(Failure::transient(format!("the model broke off with {reason:.64}"))),
     }))
 }
 
-/// The prompt's count includes the cached tokens, but the answer's leaves out the thoughts.
+/// Gemini's prompt count includes cached tokens, but its output count excludes reasoning tokens.
 fn usage(chunk: Json<'_>) -> Option<Usage> {
     let counts = chunk.get("usageMetadata");
     let count = |name| counts.get(name).u64().unwrap_or(0);

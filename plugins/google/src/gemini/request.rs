@@ -1,4 +1,4 @@
-//! The fields of a request.
+//! Encodes the body of a Gemini request.
 
 use waypost_providers::{
     Changes, Failure, Result, Target,
@@ -9,7 +9,7 @@ use waypost_providers::{
 
 use super::{Family, Gemini, contents, thinking};
 
-/// The fields that take up context.
+/// Encodes the fields that count as prompt tokens. Generation and token counting share them.
 pub(super) fn prompt<'a>(
     dialect: Gemini,
     request: &'a Request<'a>,
@@ -26,7 +26,7 @@ pub(super) fn prompt<'a>(
     })
 }
 
-/// `parametersJsonSchema` takes a schema as it was written, where `parameters` takes only a subset.
+/// `parametersJsonSchema` accepts any JSON Schema, whereas `parameters` accepts only a subset.
 fn declaration<'a>(tool: &'a Tool<'a>) -> Out<'a> {
     object! {
         "name": &tool.name,
@@ -45,7 +45,7 @@ pub(super) fn tool_config<'a>(request: &'a Request<'a>) -> Out<'a> {
     object! { "functionCallingConfig": calling }
 }
 
-/// Penalties are not taken: the API has the fields, but most of its models refuse them.
+/// Penalties are dropped: the API has the fields, but most of its models refuse them.
 pub(super) fn generation_config<'a>(
     request: &'a Request<'a>,
     target: &Target<'a>,

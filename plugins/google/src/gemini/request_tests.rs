@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
-use waypost_providers::{Api, FailureKind, Memory};
+use waypost_providers::{Api, Dialect, FailureKind, Memory};
 
 use self::harness::*;
 use super::Gemini;

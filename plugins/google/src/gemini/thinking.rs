@@ -1,4 +1,4 @@
-//! How hard to think: a budget up to Gemini 2.5, and a level since.
+//! Encodes `thinkingConfig`: a token budget up to Gemini 2.5, and a level for later models.
 
 use waypost_providers::{
     Changes, Target,
@@ -36,7 +36,7 @@ fn budget(thinking: Thinking<'_>, limit: Option<u64>, model: &str, changes: &mut
         _ if model.contains("-lite") && asked > 0 => (512, 24576),
         _ => (0, 24576),
     };
-    // Thinking spends from the output limit, and must leave some for the answer.
+    // Thinking counts against the output limit, so the budget must leave room for the answer.
     let room = limit.filter(|limit| *limit <= asked).map_or(asked, |limit| limit - limit / 4);
     let budget = room.clamp(least, most);
     if budget != asked {
@@ -45,7 +45,7 @@ fn budget(thinking: Thinking<'_>, limit: Option<u64>, model: &str, changes: &mut
     budget
 }
 
-/// These models cannot stop thinking, so off is the lowest level that each has.
+/// These models cannot stop thinking, so "off" becomes the model's lowest level.
 fn level<'a>(thinking: Thinking<'a>, family: Family, target: &Target<'a>, changes: &mut Changes) -> Option<&'a str> {
     let least = thinking.is_off() || thinking.effort() == Some("minimal");
     let level = match thinking.effort() {

@@ -1,4 +1,4 @@
-//! Watches a chat reply go by, and repairs only what would break a client.
+//! Tracks the choices of a forwarded chat reply, and fixes only the deviations that would break a client.
 
 use crate::dialect::chat::{calls::Calls, ending::EndSignals, fields};
 use crate::error::{Failure, Result};
@@ -29,7 +29,7 @@ struct Choice {
     /// Content has followed a finish reason.
     finished_early: bool,
     has_text: bool,
-    /// The client has its finish reason.
+    /// The client has been sent this choice's finish reason.
     is_closed: bool,
 }
 
@@ -37,9 +37,9 @@ struct Choice {
 pub(super) struct ChunkFixes<'a> {
     pub edits: Edits<'a>,
     pub has_content: bool,
-    /// The choices that this chunk gives a finish reason.
+    /// The indexes of the choices that get a finish reason in this chunk.
     pub finished: Vec<u64>,
-    /// The choices whose earlier finish reason this chunk shows to be wrong.
+    /// The indexes of the choices that continue in this chunk although they already had a finish reason.
     pub resumed: Vec<u64>,
 }
 
@@ -57,14 +57,14 @@ impl Choices {
         self.is_complete() && self.choices.iter().all(|choice| !choice.finished_early && choice.has_valid_calls())
     }
 
-    /// Whether the client may have this choice's finish reason now. If not, [`close`](Self::close) gives it one.
+    /// Whether this choice's finish reason can be sent now. If not, [`close`](Self::close) sends one later.
     pub(super) fn may_close(&mut self, index: u64) -> bool {
         let Some(choice) = self.choices.iter_mut().find(|choice| choice.index == index) else { return true };
         choice.is_closed = choice.has_valid_calls();
         choice.is_closed
     }
 
-    /// Fails if the stream was cut off. `saw_done` says that `[DONE]` came.
+    /// Fails if the stream was truncated. `saw_done` is whether `[DONE]` arrived.
     pub(super) fn check_end(&self, saw_done: bool) -> Result<()> {
         let is_whole = |choice: &Choice| {
             let has_answer = choice.has_text || choice.calls.list.iter().any(|call| !call.is_empty());
@@ -78,7 +78,7 @@ impl Choices {
         if !self.choices.is_empty() && self.choices.iter().all(is_whole) { Ok(()) } else { Err(Failure::unfinished()) }
     }
 
-    /// What the client still lacks at the end of a stream, as choices for one chunk each.
+    /// The arguments and finish reasons that are still unsent at the end of a stream, as one choice per chunk.
     pub(super) fn close(&mut self) -> Result<Vec<Out<'static>>> {
         let mut missing = Vec::new();
         for choice in self.choices.iter_mut().filter(|choice| !choice.is_closed) {
@@ -204,7 +204,7 @@ impl Choices {
 }
 
 impl Choice {
-    /// A finish reason that says the answer was cut off excuses any arguments.
+    /// Whether all tool calls have valid JSON arguments. Any arguments pass if the finish reason reports truncation.
     fn has_valid_calls(&self) -> bool {
         let mut calls = self.calls.list.iter().filter(|call| !call.is_custom && !call.is_empty());
         is_cut(self.reason) || calls.all(|call| call.is_announced && call.arguments.is_valid())
@@ -224,7 +224,7 @@ fn find_choice(choices: &mut Vec<Choice>, index: u64) -> Result<&mut Choice> {
     choices.get_mut(position).ok_or_else(|| Failure::transient(format!("the provider sent over {MAX_CHOICES} choices")))
 }
 
-/// Returns the bytes of text and reasoning in it.
+/// Rewrites content that is a list of chunks as plain strings. Returns the bytes of text and reasoning.
 fn flatten_content<'a>(message: Json<'a>, edits: &mut Edits<'a>) -> usize {
     let content = message.get("content");
     let (reasoning, text) = fields::split_chunks(content);
@@ -238,7 +238,7 @@ fn flatten_content<'a>(message: Json<'a>, edits: &mut Edits<'a>) -> usize {
     bytes
 }
 
-/// Leaves the delta as clients expect it: id, type and name come first and once, and arguments are never repeated.
+/// Normalizes a tool call delta: id, type and name come first and only once, and arguments are never repeated.
 fn fix_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mut Edits<'a>) -> Result<()> {
     let (position, more_name) = choice.calls.add(delta, is_whole, choice.reason.is_some())?;
     let (call, function) = (&mut choice.calls.list[position], delta.get("function"));
@@ -257,7 +257,7 @@ fn fix_call<'a>(delta: Json<'a>, choice: &mut Choice, is_whole: bool, edits: &mu
             edits.set(delta, "type", "function");
         }
     } else {
-        // SDKs join these as they do arguments.
+        // SDKs concatenate ids and names across deltas, so repeats must be removed.
         if !delta.get("id").is_empty() {
             edits.remove(delta, "id");
         }

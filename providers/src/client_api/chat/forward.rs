@@ -1,4 +1,4 @@
-//! A chat, completions or embeddings request for a provider of the same dialect.
+//! Edits a chat, completions or embeddings request for a provider of the same dialect.
 
 use super::request::wants_usage;
 use crate::catalog::{MaxTokensField, ReasoningHistory};
@@ -139,7 +139,7 @@ fn fit_reasoning<'a>(request: &mut Forward<'a>, message: Json<'a>) {
     keep_if_own(request, message, "extra_content");
 }
 
-/// Leaves out a field with signatures that this provider did not issue.
+/// Removes a field whose signatures came from another provider, or any such field on a cautious retry.
 fn keep_if_own<'a>(request: &mut Forward<'a>, holder: Json<'a>, field: &str) {
     let value = holder.get(field);
     if value.is_empty() {

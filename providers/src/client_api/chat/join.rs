@@ -1,4 +1,4 @@
-//! Joins two chat streams. Chunks have no edges to mend, so a later attempt only takes on the first one's name.
+//! Joins two chat streams. Chat has no blocks to close, so later chunks only get the first id, time and model.
 
 use super::write_error;
 use crate::error::ApiError;

@@ -1,4 +1,4 @@
-//! A chat or completions reply for a client of the same dialect.
+//! Passes a chat or completions reply through to a client of the same dialect.
 
 use super::{
     CHUNK, DONE,
@@ -17,17 +17,17 @@ use crate::wire::sse;
 #[derive(Default)]
 pub(super) struct ForwardedReply {
     choices: Choices,
-    /// Gathers a stream for a client that asked for one body.
+    /// Collects the stream into one body, if the client did not ask for a stream.
     aggregator: Option<Box<Aggregator>>,
     wants_usage: bool,
     hides_usage: bool,
-    /// A chunk with a finish reason and any after it, each with its event name. Some servers send a reason with every
-    /// piece, so the client gets one only when the next chunk shows that it was meant.
+    /// The event names and data of a chunk with a finish reason and of the chunks after it. Some servers put a reason
+    /// on every chunk, so it is held back until the next chunk shows whether the answer really ended.
     held: Vec<(String, String)>,
     held_bytes: usize,
-    /// The choices that the held chunks finish.
+    /// The indexes of the choices that have a finish reason in the held chunks.
     finishing: Vec<u64>,
-    /// The first chunk's id, time and model, for chunks of our own.
+    /// The first chunk's id, time and model, which are copied into the chunks that Waypost adds.
     head: Out<'static>,
 }
 
@@ -73,7 +73,7 @@ impl ForwardedReply {
                 return Ok(());
             }
         }
-        // Clients skip a chunk that doesn't say what it is, which is right only for one that has nothing for them.
+        // Clients skip a chunk that has no `object`, so add it to any chunk that carries a delta or usage.
         let has_content_or_usage = || choices.first().get("delta").is_object() || !chunk.get("usage").is_null();
         if self.choices.is_chat && chunk.get("object").is_empty() && has_content_or_usage() {
             fixes.edits.set(chunk, "object", CHUNK);

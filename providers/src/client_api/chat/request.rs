@@ -1,4 +1,4 @@
-//! Reads a chat client's request into the model.
+//! Reads a chat request into the shared model.
 
 use crate::client_api::messages;
 use crate::dialect::Target;
@@ -21,7 +21,7 @@ const HANDLED: [&str; 8] = [
     "modalities",
 ];
 
-/// What the request asks for that no other dialect has.
+/// Names a feature of the request that no other dialect supports, if it uses one.
 pub(crate) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'static str> {
     let features = [
         (root.get("n").u64().is_some_and(|n| n > 1), "`n` above 1"),
@@ -69,7 +69,7 @@ pub(crate) fn wants_usage(root: Json<'_>) -> bool {
     root.get("stream_options").get("include_usage").bool() == Some(true)
 }
 
-/// Clients use whichever spelling their usual provider has.
+/// Accepts every provider's way of requesting reasoning, because clients use that of their usual provider.
 pub(crate) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
     let (reasoning, thinking) = (root.get("reasoning"), root.get("thinking"));
     let effort = root.get("reasoning_effort").or(reasoning.get("effort")).tag();

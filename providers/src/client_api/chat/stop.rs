@@ -58,7 +58,7 @@ impl Filter {
         };
         let Some(holder) = holder else { return };
         let piece = holder.get(key).and_then(Value::as_str);
-        // Text does not go on after a call, so what was held back must come before it.
+        // No text follows a tool call, so any held text must be released before the call.
         let has_calls = holder.get("tool_calls").and_then(Value::as_array).is_some_and(|calls| !calls.is_empty());
         let passed = self.matcher.pass(text, piece.unwrap_or_default(), is_last || has_calls);
         if piece.is_some() || !passed.is_empty() {

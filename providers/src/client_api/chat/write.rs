@@ -48,7 +48,7 @@ impl Writer for Write {
     fn close(&mut self, _: &Reply, _: usize, _: &mut Vec<u8>) {}
 
     fn end(&mut self, reply: &Reply, out: &mut Vec<u8>) {
-        // All in one chunk, since SDKs can't join lists whose items have no index.
+        // Annotations go in one chunk, because SDKs can't merge lists whose items have no index.
         if let annotations @ Out::Array(_) = annotations(reply) {
             sse::write("", &chunk(reply, object! { "annotations": annotations }, None), out);
         }
@@ -113,7 +113,7 @@ fn call<'a>(kind: &'a Kind, text: Text<'a>) -> Out<'a> {
     object! { "id": id, "type": body }.with(body, object! { "name": &tool.name }.with(field, text))
 }
 
-/// The dialect has no field of its own for this, and gateways agree on this one.
+/// Chat has no standard field for generated images, so this uses the format that gateways agree on.
 fn image(url: Out<'_>) -> Out<'_> {
     object! { "type": "image_url", "image_url": object! { "url": url } }
 }

@@ -1,4 +1,4 @@
-//! The request for the rest of an answer. It adds to the end of the conversation, and so keeps the prompt's cache.
+//! Appends to a conversation, which keeps its cached prefix: a plugin's context, or a request to continue an answer.
 
 use waypost_config::ModelInfo;
 
@@ -7,11 +7,11 @@ use crate::dialect::LIMIT_FIELDS;
 use crate::wire::json::{Edits, Json, Out, object};
 
 pub(crate) const LAST_WORDS_BYTES: usize = 40;
-/// The least that the Responses API takes.
+/// The lowest output limit that the Responses API accepts.
 const MIN_OUTPUT_TOKENS: u64 = 16;
 const BYTES_A_TOKEN: u64 = 4;
 
-/// Models that think first refuse a prefill.
+/// Whether the partial answer can be sent as a prefill. Models refuse a prefill while thinking is on.
 pub(crate) fn prefills(root: Json<'_>, model: &ModelInfo) -> bool {
     let thinking = root.get("thinking");
     model.supports_prefill == Some(true) && (thinking.is_empty() || thinking.get("type").is("disabled"))
@@ -51,7 +51,7 @@ pub(crate) fn request_body(layout: Layout, root: Json<'_>, sent_text: &str, pref
     edits.apply(root)
 }
 
-/// The client's own prefill, and what the first model added to it.
+/// Appends the partial answer to the prefill that the client itself sent.
 fn continued<'a>(content: Json<'a>, kind: &'a str, sent_text: &'a str) -> Out<'a> {
     match content.is_array() {
         true => content.items().map(Out::from).chain([object! { "type": kind, "text": sent_text }]).collect(),
@@ -59,7 +59,7 @@ fn continued<'a>(content: Json<'a>, kind: &'a str, sent_text: &'a str) -> Out<'a
     }
 }
 
-/// A reply never starts with white space or in mid-word. Words that are repeated, then trimmed, carry both across.
+/// Asks the model to repeat its last words, because no reply starts mid-word or with a space. The repeat is trimmed.
 fn continue_prompt(sent_text: &str) -> String {
     let sent_text = sent_text.trim_end();
     let tail = &sent_text[sent_text.ceil_char_boundary(sent_text.len().saturating_sub(LAST_WORDS_BYTES))..];
@@ -71,7 +71,7 @@ fn continue_prompt(sent_text: &str) -> String {
     )
 }
 
-/// The body with a text after the last thing that the user said. Tool results are not the user's words.
+/// Appends `context` to the last user message. A message that holds tool results does not count as the user's.
 pub(crate) fn with_context(layout: Layout, root: Json<'_>, context: &str) -> Option<Vec<u8>> {
     let history = root.get("messages").or(root.get("input"));
     let is_users = |message: &Json<'_>| {

@@ -1,10 +1,10 @@
-//! What stays the same through all the turns of a conversation.
+//! Derives a conversation's id from the parts of a request that stay the same in all of its turns.
 
 use crate::translate::fit::without_billing;
 use crate::wire::ids::{id_hash, stable_hash};
 use crate::wire::json::{Index, Json};
 
-/// The end of a system prompt often holds the time, or a growing list of notes.
+/// Only this much of a system prompt is hashed, because its end often holds the time or a growing list of notes.
 const SYSTEM_BYTES: usize = 256;
 
 pub(crate) fn hint(root: Json<'_>) -> u64 {
@@ -22,7 +22,7 @@ pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
         .or_else(|| has_answers().then(|| opening_hash(root)))
 }
 
-/// What the client itself calls the conversation.
+/// The hash of an id that the client itself gives the conversation.
 fn explicit_id(root: Json<'_>) -> Option<u64> {
     let stored = root.get("conversation");
     id_hash(root.get("prompt_cache_key"))
@@ -43,7 +43,7 @@ fn opening_hash(root: Json<'_>) -> u64 {
     stable_hash(&parts)
 }
 
-/// A user id that names a session, as a JSON object or after `_session_`. Any other spans many conversations.
+/// Extracts a session id from a user id: from JSON, or after `_session_`. A plain user id spans many conversations.
 fn session(user: &str) -> Option<u64> {
     let mut index = Index::default();
     let stated = index.read(user).unwrap_or_default().get("session_id").tag();
@@ -51,7 +51,7 @@ fn session(user: &str) -> Option<u64> {
     (!session.is_empty()).then(|| stable_hash(&[session]))
 }
 
-/// Only the words, since cache markers move from turn to turn.
+/// Only the text is hashed, because cache markers move from turn to turn.
 fn texts(content: Json<'_>) -> impl Iterator<Item = &str> {
     content.one_or_many().map(|part| part.get("text").or(part).tag()).filter(|text| !text.is_empty())
 }

@@ -1,4 +1,4 @@
-//! The images in a request, so that a description can stand in for each.
+//! Finds the images in a request, so that each can be replaced with a text description.
 
 use super::Layout;
 use crate::client_api::messages;
@@ -22,7 +22,7 @@ pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Optio
     texts.next().is_none().then(|| edits.apply(root))
 }
 
-/// An image that only its provider can fetch, by a file id, is not among them.
+/// Skips images that are given by a file id, because only their provider can fetch them.
 fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
     let messages = root.get("messages").or(root.get("input")).items();
     let parts = messages.flat_map(|message| message.get("content").or(message.get("output")).items());

@@ -1,4 +1,4 @@
-//! A conversation in any client dialect, cut only where no tool call is parted from its result.
+//! Splits a conversation for summarizing, only at points where no tool call is separated from its result.
 
 use std::{collections::HashMap, fmt::Write, ops::Range};
 
@@ -8,12 +8,12 @@ use crate::wire::json::{Edits, Json, object};
 
 const INTRODUCTION: &str = "The earlier part of this conversation no longer fits, and this summary stands in for it:";
 
-/// A user's message, or a model's with the results of its calls. Instructions are in none.
+/// One user message, or one model message with the results of its calls. System messages belong to none.
 #[derive(Debug)]
 pub struct Passage {
-    /// Who said what, as plain text. Reasoning is left out, and an image or file is only named.
+    /// A plain-text transcript. Reasoning is left out, and an image or file is only named.
     pub text: String,
-    /// An estimate, of the passage as it is sent.
+    /// The estimated size of the original messages, not of the transcript.
     pub tokens: u64,
 }
 
@@ -62,7 +62,7 @@ fn ranges(items: &[Json<'_>]) -> Vec<Range<usize>> {
         }
         for id in call_ids(*item) {
             match (now, calls.get(id)) {
-                // Whatever was said between a call and its result stays with both.
+                // Messages between a call and its result go in the same passage as both.
                 (Speaker::Tool, Some(called)) => starts.truncate(starts.partition_point(|start| start <= called)),
                 (Speaker::Model, _) => _ = calls.insert(id, at),
                 _ => {}
@@ -84,7 +84,7 @@ fn speaker(item: Json<'_>) -> Speaker {
     }
 }
 
-/// Of the calls that it makes or answers.
+/// The ids of the tool calls that an item makes or answers.
 fn call_ids(item: Json<'_>) -> impl Iterator<Item = &str> {
     let listed = item.get("tool_calls").items().chain(item.get("content").items());
     let listed = listed.map(|part| part.get("tool_use_id").or(part.get("id")));

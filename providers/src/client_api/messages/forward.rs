@@ -1,4 +1,4 @@
-//! A Messages request for a provider of the same dialect.
+//! Edits a Messages request for a provider of the same dialect.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -12,7 +12,7 @@ use crate::translate::fit::{forced_call_instruction, without_billing};
 use crate::translate::schema;
 use crate::wire::json::{Out, Text, object};
 
-/// Fields that are refused without their flag: the flag's prefix, the request's fields, and each tool's.
+/// Fields that need a beta flag. Each row has the flag's prefix, the top-level fields, and the fields of a tool.
 const BETA_FIELDS: [(&str, &[&str], &[&str]); 4] = [
     ("context-management", &["context_management"], &[]),
     ("mcp-client", &["mcp_servers"], &[]),
@@ -86,7 +86,7 @@ fn fit_schemas(request: &mut Forward<'_>) {
         request.fit_tool_schema(tool, "input_schema");
     }
     let output = request.root.get("output_config").get("format").get("schema");
-    // A schema that can't be fitted is sent as it is, since the provider may know better by now.
+    // A schema that can't be rewritten is sent unchanged, because the provider may support it by now.
     if let Some(subset @ SchemaSubset::Closed) = request.family.schemas
         && schema::exceeds_closed(output)
         && let Ok(Some(fitted)) = schema::for_output(output.raw(), subset)
@@ -109,7 +109,7 @@ fn fit_tool_choice(request: &mut Forward<'_>) {
     }
 }
 
-/// Says "off" in the model's own word, or asks a model that always thinks for its lowest effort.
+/// Switches thinking off with the value that this model accepts, or sets the lowest effort if it always thinks.
 fn fit_thinking_off(request: &mut Forward<'_>) {
     let (stated, config) = (request.get("thinking").get("type"), request.get("output_config"));
     let word = match request.family.thinking_off {
@@ -132,7 +132,7 @@ fn fit_thinking_off(request: &mut Forward<'_>) {
     request.fit_effort(config, "effort");
 }
 
-/// Leaves the rest of `output_config` in place, since it may have edits of its own.
+/// Sets only `effort`. Replacing all of `output_config` would discard other edits inside it.
 fn set_effort<'a>(request: &mut Forward<'a>, effort: Option<&'a str>) {
     match (request.get("output_config").some(), effort) {
         (_, None) => {}
@@ -141,7 +141,7 @@ fn set_effort<'a>(request: &mut Forward<'a>, effort: Option<&'a str>) {
     }
 }
 
-/// `may_think` says whether the history allows thinking on a budget.
+/// Converts between budgeted and adaptive thinking. `may_think` is whether the history allows a budget.
 fn fit_thinking(request: &mut Forward<'_>, limit: Option<u64>, may_think: bool) {
     let (info, stated, config) = (request.target.info, request.get("thinking"), request.get("output_config"));
     let asked = match read_thinking(request.root).filter(|_| stated.is_object()) {
@@ -182,7 +182,7 @@ fn fit_thinking(request: &mut Forward<'_>, limit: Option<u64>, may_think: bool) 
 
 fn stop_thinking(request: &mut Forward<'_>) {
     request.drop_field("thinking");
-    // Clearing old thinking is refused while thinking is off.
+    // A `clear_thinking` context edit is refused while thinking is off.
     for edit in request.get("context_management").get("edits").items() {
         if edit.get("type").tag().starts_with("clear_thinking") {
             request.edits.remove_item(edit);

@@ -7,11 +7,11 @@ use crate::translate::fit::CallIds;
 use crate::wire::file_type;
 use crate::wire::json::{Json, Out, object};
 
-/// Returns whether the history allows thinking on a budget: an unfinished tool loop must have begun with thinking.
+/// Edits the history, and returns whether it allows budgeted thinking: an open tool loop must have begun with it.
 pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool> {
     let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
     let (mut ids, mut loop_thinks) = (CallIds::default(), None);
-    // System messages that stand between calls and their results.
+    // System messages between a call and its result are postponed until after the result.
     let (mut awaits_results, mut postponed) = (false, Vec::new());
     let mut messages = request.root.get("messages").items().peekable();
     while let Some(message) = messages.next() {
@@ -81,7 +81,7 @@ fn fit_user<'a>(request: &mut Forward<'a>, content: Json<'a>, ids: &CallIds<'a>,
     }
 }
 
-/// Returns whether the message has thinking, or `None` if nothing of it is left.
+/// Edits an assistant message. Returns whether it still has thinking, or `None` if the message was removed.
 fn fit_assistant<'a>(
     request: &mut Forward<'a>,
     message: Json<'a>,
@@ -110,7 +110,7 @@ fn fit_assistant<'a>(
             }
         }
     }
-    // A message with the provider's own thinking is as the provider wrote it, and must stay so.
+    // A message with the provider's own thinking must go back exactly as written, blank text included.
     if !thinks && !blanks.is_empty() {
         blanks.into_iter().for_each(|block| request.edits.remove_item(block));
         request.changes.dropped("blank_text");

@@ -1,4 +1,4 @@
-//! Joins two Messages streams. A later attempt's text runs on in the open block, and its other blocks are renumbered.
+//! Joins two Messages streams. A later attempt's text continues the open block, and its other blocks are renumbered.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,9 @@ use crate::wire::sse;
 #[derive(Default)]
 pub(crate) struct Joiner {
     blocks: u64,
-    /// The blocks that the client holds open and no attempt will close, by their index.
+    /// By index, the blocks that the client has seen start but not stop.
     open: BTreeMap<u64, Open>,
-    /// From a later attempt's index to the client's.
+    /// Maps a later attempt's block index to the index that the client sees.
     new_indexes: BTreeMap<u64, u64>,
 }
 
@@ -37,7 +37,7 @@ impl StreamJoiner for Joiner {
             ("message_delta" | "message_stop", _) | ("content_block_start", "tool_use") => SendWhen::AtEnd,
             _ if !text.is_empty() || !content.get("thinking").is_empty() => SendWhen::Now,
             ("content_block_start", "text" | "thinking" | "redacted_thinking") => SendWhen::WithNext,
-            // A tool that the provider runs itself.
+            // A hosted tool, whose work another model can't continue.
             ("content_block_start", _) => SendWhen::Final,
             _ => SendWhen::WithNext,
         };

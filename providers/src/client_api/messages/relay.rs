@@ -1,4 +1,4 @@
-//! A Messages reply for a client of the same dialect.
+//! Passes a Messages reply through to a client of the same dialect.
 
 use std::mem;
 
@@ -21,10 +21,10 @@ use crate::wire::sse;
 pub(super) struct ForwardedReply {
     issuer: Issuer,
     progress: Progress,
-    /// Gathers a stream for a client that asked for one body.
+    /// Collects the stream into one body, if the client did not ask for a stream.
     aggregator: Option<Box<Aggregator>>,
     signature: String,
-    /// Of the open block, if it is a call.
+    /// The arguments so far, if the open block is a tool call.
     arguments: Option<Text<'static>>,
     has_invalid_arguments: bool,
     has_open_block: bool,
@@ -85,7 +85,7 @@ impl ForwardedReply {
                 if self.has_open_block {
                     self.progress.saw_heartbeat();
                 }
-                // Clients refuse a stream that starts with anything but its message.
+                // Early pings are dropped, because clients refuse a stream that does not begin with `message_start`.
                 if !self.progress.committed {
                     return Ok(());
                 }
@@ -166,7 +166,7 @@ impl Passthrough for ForwardedReply {
     }
 }
 
-/// Of a block or a delta.
+/// The bytes of text, thinking and tool input in a block or a delta.
 fn content_bytes(block: Json<'_>) -> u64 {
     let bytes = block.fields().map(|(key, value)| match key.tag() {
         "text" | "thinking" | "partial_json" => value.tag().len(),

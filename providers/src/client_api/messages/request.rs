@@ -1,4 +1,4 @@
-//! Reads a Messages client's request into the model.
+//! Reads a Messages request into the shared model.
 
 use crate::dialect::messages::NAME;
 use crate::memory::envelope;
@@ -69,7 +69,7 @@ pub(crate) fn read_display(root: Json<'_>) -> ThinkingDisplay<'_> {
     }
 }
 
-/// This dialect always enforces a schema.
+/// In the Messages API, an output schema is always strict.
 fn read_format(schema: Json<'_>) -> Format<'_> {
     Format::Schema { schema: schema.raw().into(), name: Text::default(), description: Text::default(), strict: true }
 }

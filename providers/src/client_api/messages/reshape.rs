@@ -21,7 +21,7 @@ pub(super) struct Aggregator {
 #[derive(Default)]
 struct Block {
     start: String,
-    /// Its text, thinking or input, whichever it has.
+    /// The concatenated deltas of the block's text, thinking or tool input.
     pieces: Text<'static>,
     signature: Text<'static>,
     citations: Vec<Out<'static>>,
@@ -72,7 +72,7 @@ impl Block {
         let start = index.read(&self.start).map_err(unreadable)?;
         let mut block = Out::fields_of(start);
         if start.get("input").exists() {
-            // Input that the output limit cut off stays empty, as it does in a whole reply.
+            // Tool input that the output limit truncated is left empty, as it is in a non-streamed reply.
             let input = self.pieces.to_plain();
             if Index::default().read(&input).is_ok() {
                 block = block.with("input", Out::Raw(input));

@@ -15,7 +15,7 @@ pub(crate) struct Write {
 
 impl Writer for Write {
     fn start(&mut self, reply: &Reply, out: &mut Vec<u8>) {
-        // The field can't be left out. The closing event has the counts that matter.
+        // `usage` is required here even if it is not known yet. `message_delta` carries the final counts.
         let message = message(reply, Vec::new(), counts(reply.usage.unwrap_or_default()));
         write_event("message_start", object! { "message": message }, out);
     }
@@ -100,7 +100,7 @@ fn whole_block<'a>(reply: &Reply, block: &'a Block) -> Result<Out<'a>> {
     })
 }
 
-/// Only this dialect's own provider can make an `encrypted_index`, so an empty one marks a citation as translated.
+/// Only a Messages provider can issue an `encrypted_index`, so an empty one marks a citation as translated.
 fn citations(block: &Block) -> impl Iterator<Item = Out<'_>> {
     block.citations.iter().map(|cited| {
         let fields = object! { "url": &cited.url, "title": &cited.title, "cited_text": "", "encrypted_index": "" };
@@ -134,7 +134,7 @@ fn with_stop<'a>(holder: Out<'a>, reply: &'a Reply) -> Out<'a> {
     holder.with("stop_reason", reason).with("stop_sequence", Out::from(sequence).or_null())
 }
 
-/// Clients need counts to know when to compact, so missing ones are estimated, and marked.
+/// Clients decide from usage when to compact, so missing counts are estimated and marked as `estimated`.
 fn usage(reply: &Reply) -> Out<'static> {
     reply.usage.map(counts).unwrap_or_else(|| {
         let output =

@@ -1,4 +1,4 @@
-//! A Responses request for a provider of the same dialect.
+//! Edits a Responses request for a provider of the same dialect.
 
 use http::HeaderMap;
 
@@ -11,7 +11,7 @@ use crate::wire::json::{Json, object};
 
 const MAX_ID_BYTES: usize = 64;
 
-/// Whether the request has tools, or calls of tools, that only a rebuilt request can offer as functions.
+/// Whether the request has non-function tools or calls, which only a translation can turn into functions.
 pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
     let is_special = |entry: Json<'_>| {
         let kind = entry.get("type").tag();
@@ -46,7 +46,7 @@ pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> 
     if quirks.requires_instructions && root.get("instructions").is_null() {
         request.set("instructions", "");
     }
-    // Backends that only stream also take only a list.
+    // Backends that only stream also accept `input` only as a list.
     if quirks.stream_only && root.get("input").is_string() {
         request.set("input", vec![object! { "role": "user", "content": root.get("input") }]);
     }
@@ -57,7 +57,7 @@ pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> 
 
 fn fit_input(request: &mut Forward<'_>) -> Result<()> {
     let mut needs = Capabilities { tools: !request.root.get("tools").is_empty(), ..Capabilities::default() };
-    // An item that keeps its id is refused without the reasoning that came before it.
+    // Once a reasoning item is dropped, the items after it must lose their ids, or the provider refuses them.
     let mut lost_reasoning = false;
     for (at, item) in request.root.get("input").items().enumerate() {
         if at > 0 {

@@ -4,7 +4,7 @@ use crate::error::ApiError;
 use crate::wire::json::{Json, Out, Text, object};
 use crate::wire::{ids, sse};
 
-/// What every statement of one response repeats.
+/// The fields that are the same in every copy of one response object.
 #[derive(Default)]
 pub(super) struct Head<'a> {
     pub id: Text<'a>,
@@ -58,7 +58,7 @@ impl Sequence {
         if self.0 == 0 {
             self.write("response.created", object! { "response": head.response("in_progress", Out::EMPTY_ARRAY) }, out);
         }
-        // Clients know only a few codes here, and decide by them whether to try again.
+        // Clients recognize only a few error codes here, and use them to decide whether to retry.
         let code = match error.status.as_u16() {
             _ if error.is_overflow() => error.code,
             429 => "rate_limit_exceeded",

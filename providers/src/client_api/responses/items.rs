@@ -3,7 +3,7 @@
 use super::head::Sequence;
 use crate::wire::json::{Out, Text, object};
 
-/// The one kind of text that an item, or a part of it, holds.
+/// The kind of text that an output item, or one part of it, holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Channel {
     Text,
@@ -13,7 +13,7 @@ pub(super) enum Channel {
     Input,
 }
 
-/// Where in the output some text goes.
+/// The position of one text in the response's output: its item and its part.
 #[derive(Clone)]
 pub(super) struct Slot<'a> {
     pub channel: Channel,
@@ -23,7 +23,7 @@ pub(super) struct Slot<'a> {
 }
 
 impl Channel {
-    /// The stem of its events' names, and the field that holds it whole.
+    /// The prefix of the channel's event names, and the field that holds the complete text.
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Text => ("response.output_text", "text"),
@@ -38,7 +38,7 @@ impl Channel {
         if notes.is_empty() { self.part(text) } else { self.part(text).with("annotations", notes) }
     }
 
-    /// The part that holds this text, if it is not the item itself that does.
+    /// The content part for this text. Absent for tool calls, which hold their text directly.
     pub(super) fn part(self, text: Text<'_>) -> Out<'_> {
         match self {
             Self::Text => object! { "type": "output_text", "text": text, "annotations": Out::EMPTY_ARRAY },

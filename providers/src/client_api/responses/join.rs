@@ -1,6 +1,6 @@
-//! Joins two Responses streams. A later attempt's text runs on in the open message, and its other items are renumbered.
+//! Joins two Responses streams. A later attempt's text continues the open message, and other items are renumbered.
 //!
-//! Closing events restate what they close, so the output is kept as the client has it.
+//! The `done` events repeat everything that they close, so the joiner keeps a copy of the output sent so far.
 
 use std::{collections::BTreeMap, mem};
 
@@ -13,20 +13,20 @@ use crate::wire::json::{Edits, Json, Out, Text, object};
 use crate::wire::{ids, sse};
 
 pub(crate) struct Joiner {
-    /// No provider holds a joined response, so none may be asked to continue from its id.
+    /// A joined response is stored at no provider. Its id is recorded under this issuer so that all refuse it.
     issuer: Issuer,
     head: Head<'static>,
     sequence: Sequence,
     output: Vec<Item>,
-    /// From a later attempt's `output_index` to the client's.
+    /// Maps a later attempt's `output_index` to the index that the client sees.
     new_indexes: BTreeMap<Option<u64>, usize>,
 }
 
 struct Item {
     id: Text<'static>,
-    /// As it was added, or as it was done.
+    /// The item as last sent, in its `added` or its `done` event.
     json: Out<'static>,
-    /// `Some` for a message or reasoning that the client holds open.
+    /// `Some` for a message or reasoning item that the client has seen start but not finish.
     open: Option<Open>,
 }
 
@@ -45,7 +45,7 @@ impl StreamJoiner for Joiner {
             (_, "message" | "reasoning") => SendWhen::WithNext,
             (_, "function_call" | "custom_tool_call" | "tool_search_call" | "local_shell_call" | "shell_call")
             | (_, "apply_patch_call" | "computer_call") => SendWhen::AtEnd,
-            // A tool that the provider runs itself.
+            // A hosted tool, whose work another model can't continue.
             ("output_item.added" | "output_item.done", _) => SendWhen::Final,
             _ if event.get("delta").is_empty() => SendWhen::WithNext,
             ("output_text.delta", _) => return (SendWhen::Now, event.get("delta")),
@@ -98,7 +98,7 @@ impl StreamJoiner for Joiner {
         if name == "output_item.added" || (item.exists() && !self.new_indexes.contains_key(&index)) {
             self.close(out);
             self.new_indexes.insert(index, self.output.len());
-            // Under its own id, a call is refused without the reasoning that led to it, which the client never got.
+            // The call gets a new id. Its own would be refused later without its reasoning, which the client never got.
             let prefix = item.get("id").tag().split_once('_').map_or("item", |(prefix, _)| prefix);
             self.output.push(Item { id: Text::escaped(ids::fresh(prefix)), json: Out::Absent, open: None });
         }

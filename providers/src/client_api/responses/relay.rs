@@ -1,4 +1,4 @@
-//! A Responses reply for a client of the same dialect.
+//! Passes a Responses reply through to a client of the same dialect.
 
 use std::mem;
 
@@ -27,7 +27,7 @@ pub(super) struct ForwardedReply {
     is_stored: bool,
     has_invalid_arguments: bool,
     has_open_item: bool,
-    /// The latest item that has parts, and the number that its first part came with.
+    /// The `output_index` of the latest item with parts, and the `content_index` of that item's first part.
     first_part: Option<(u64, u64)>,
 }
 
@@ -73,7 +73,7 @@ impl ForwardedReply {
             }
             _ => self.progress.events += 1,
         }
-        // No event says that the content is over, so the end of any part may be the end of all.
+        // No event marks the end of the content, so any `.done` event may be the last before the usage.
         self.progress.stopped = kind.ends_with(".done");
         if self.streams {
             self.sequence.0 = event.get("sequence_number").u64().unwrap_or(self.sequence.0).saturating_add(1);
@@ -85,7 +85,7 @@ impl ForwardedReply {
         Ok(())
     }
 
-    /// Some servers number parts across the whole response, and clients then look for a part that isn't there.
+    /// Makes `content_index` start at 0 in each item. Some servers count across items, which breaks clients.
     fn renumber(&mut self, kind: &str, event: Json<'_>) -> Option<Vec<u8>> {
         let adds_part = kind == "response.content_part.added";
         if !adds_part && self.first_part.is_none_or(|(_, first)| first == 0) {
@@ -193,7 +193,7 @@ impl Passthrough for ForwardedReply {
     }
 }
 
-/// For a provider that ignores `stream`.
+/// Writes a complete response as events, for a provider that ignores `stream`.
 fn write_as_stream(response: Json<'_>, sequence: &mut Sequence, out: &mut Vec<u8>) {
     let started = Out::fields_of(response).with("status", "in_progress").with("output", Out::EMPTY_ARRAY);
     sequence.write("response.created", object! { "response": started }, out);

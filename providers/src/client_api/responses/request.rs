@@ -1,4 +1,4 @@
-//! Reads a Responses client's request into the model.
+//! Reads a Responses request into the shared model.
 
 use crate::dialect::responses::{ENCRYPTED_REASONING, NAME};
 use crate::error::Result;
@@ -108,7 +108,7 @@ fn read_item<'a>(item: Json<'a>, request: &mut Request<'a>, changes: &mut Change
             let found = request.tools[known..].iter().map(|tool| tool.name.clone());
             result(vec![Part::Text(Text::paragraphs([Text::plain("Tools found:")].into_iter().chain(found)))])
         }
-        // These stand for history that only their issuer can read.
+        // References and compactions stand for history that only their issuer can read, so they can't be dropped.
         kind => {
             let essential = matches!(kind, "" | "item_reference" | "compaction");
             Part::Opaque(Opaque { dialect: NAME, json: item, essential })

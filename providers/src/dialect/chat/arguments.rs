@@ -1,8 +1,8 @@
-//! A tool call's arguments, from a server that may state them more than once.
+//! Assembles a streamed tool call's arguments, which some servers send more than once.
 //!
-//! Pieces are normally joined. Some servers also send the whole text again at the end, send all of it so far in each
-//! piece, or open with `{}`. A piece that looks like one of these can be valid JSON too, so from there on the pieces
-//! are held back, and the reading that gives valid JSON is chosen when the call ends.
+//! Pieces are normally concatenated. But some servers repeat the whole text at the end, send the text so far in every
+//! piece, or start with `{}`. Such a piece could also be a real continuation, so it and all later pieces are held back.
+//! When the call ends, the interpretation that gives valid JSON wins.
 
 use std::mem;
 
@@ -13,20 +13,20 @@ use crate::wire::json::Text;
 
 #[derive(Default)]
 pub(crate) struct Arguments {
-    /// Escaped, as are the others.
+    /// The text that is known to belong to the arguments. It is JSON-escaped, as is `held`.
     accepted: String,
-    /// How much of it has been taken.
+    /// How many bytes of `accepted` have been returned by `take`.
     taken: usize,
     nesting: Nesting,
     held: String,
-    /// Where the last piece in `held` begins that repeats all of `accepted`.
+    /// The offset in `held` of the last piece that repeats all of `accepted`.
     restart: Option<usize>,
-    /// It opened with `{}`, which counts only if nothing follows.
+    /// The first piece was `{}`, which is the value only if nothing else follows.
     opened_empty: bool,
 }
 
 impl Arguments {
-    /// `is_last` says that nothing is expected to follow.
+    /// `is_last` is whether this is expected to be the final piece.
     pub(crate) fn push(&mut self, piece: &Text<'_>, is_last: bool) {
         let text = piece.as_escaped();
         let opens = text.trim_start().starts_with('{');
@@ -45,12 +45,12 @@ impl Arguments {
         }
     }
 
-    /// What has been accepted since the last time.
+    /// Returns the text that has been accepted since the previous call.
     pub(crate) fn take(&mut self) -> Text<'_> {
         Text::escaped(&self.accepted[mem::replace(&mut self.taken, self.accepted.len())..])
     }
 
-    /// Decides on what was held back, once the call has ended. A call that a limit cut off never gets `{}`.
+    /// Resolves the held pieces when the call ends. If `was_cut`, blank arguments are not replaced with `{}`.
     pub(crate) fn end(&mut self, was_cut: bool) {
         let held = mem::take(&mut self.held);
         let after_restart = self.restart.take().and_then(|at| held.get(at + self.accepted.len()..));
@@ -65,7 +65,7 @@ impl Arguments {
         }
     }
 
-    /// Whether a text says nothing but what has been accepted, in any layout and any number of times.
+    /// Whether `text` only repeats the accepted JSON value, in any formatting and any number of times.
     pub(crate) fn equals(&self, text: &Text<'_>) -> bool {
         let Ok(own) = serde_json::from_str::<Value>(&Text::escaped(&*self.accepted).to_plain()) else { return false };
         let is_same = |value: Value| value == own || value.as_object().is_some_and(|fields| fields.is_empty());
@@ -85,12 +85,12 @@ impl Arguments {
         self.nesting.is_closed()
     }
 
-    /// Whether the pieces so far end where an object does.
+    /// Whether the pieces so far end with a complete object.
     pub(crate) fn is_whole(&self) -> bool {
         self.is_closed() || (self.opened_empty && self.is_blank()) || self.held.ends_with('}')
     }
 
-    /// Whether all has been taken, and is JSON.
+    /// Whether all of the text has been taken, and is valid JSON.
     pub(crate) fn is_valid(&self) -> bool {
         self.held.is_empty()
             && self.taken == self.accepted.len()
@@ -108,7 +108,7 @@ pub(crate) fn is_json(arguments: &Text<'_>) -> bool {
     serde_json::from_str::<IgnoredAny>(&arguments.to_plain()).is_ok()
 }
 
-/// Follows the braces of a text that comes in pieces.
+/// Tracks the brace depth of JSON text that arrives in pieces.
 #[derive(Default)]
 struct Nesting {
     has_begun: bool,

@@ -12,7 +12,7 @@ const MAX_CALLS: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Calls {
     pub list: Vec<Call>,
-    /// Of all that is kept.
+    /// The total size of the ids, names and arguments that are kept.
     pub bytes: usize,
 }
 
@@ -22,9 +22,9 @@ pub(crate) struct Call {
     pub id: Text<'static>,
     pub name: Text<'static>,
     pub arguments: Arguments,
-    /// It takes free text, which is not kept.
+    /// A call of a custom tool, whose free-text input is not kept.
     pub is_custom: bool,
-    /// Whether the client has been told of it.
+    /// Whether the start of the call has been sent on.
     pub is_announced: bool,
 }
 
@@ -38,7 +38,7 @@ impl Calls {
         check_size(self.bytes)?;
 
         let continues = |call: &Call| match index {
-            Some(_) => call.index == index && (name.is_empty() || call.is_named_again(&id, name, stated)),
+            Some(_) => call.index == index && (name.is_empty() || call.is_continued_by(&id, name, stated)),
             None if !id.is_empty() => call.id == id,
             None => name.is_empty() || call.name.is_empty(),
         };
@@ -70,8 +70,8 @@ impl Calls {
 }
 
 impl Call {
-    /// Whether a delta with a name and this call's index belongs to it. Some servers give every call the same index.
-    fn is_named_again(&self, id: &Text<'_>, name: &str, arguments: Json<'_>) -> bool {
+    /// Whether a delta that has a name and this call's index continues it. Some servers give all calls one index.
+    fn is_continued_by(&self, id: &Text<'_>, name: &str, arguments: Json<'_>) -> bool {
         let is_same_name = self.name.as_escaped() == name;
         if !id.is_empty() && !self.id.is_empty() {
             // Some servers make up a new id for each piece.

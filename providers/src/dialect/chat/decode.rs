@@ -1,4 +1,4 @@
-//! Reads a chat provider's reply as events.
+//! Decodes a chat provider's reply into the shared model's events.
 
 use serde_json::Value;
 
@@ -9,9 +9,9 @@ use crate::model::{Citation, Event, Signature, Sink, Source, Span, Stop};
 use crate::stream::framing::{Frame, FrameDecoder, check_size, unreadable};
 use crate::wire::json::{Index, Json, Text};
 
-/// The label of reasoning that goes back in `reasoning`. Its value, if any, is the `reasoning_details`.
+/// The signature label for reasoning that is sent back in `reasoning`. The value holds any `reasoning_details`.
 pub(super) const IN_REASONING: &str = "reasoning";
-/// The labels of a value that goes back as `extra_content`.
+/// The signature labels for an `extra_content` value that is sent back on a call, or on the message.
 pub(super) const ON_CALL: &str = "call";
 pub(super) const ON_MESSAGE: &str = "message";
 
@@ -19,7 +19,7 @@ pub(super) const ON_MESSAGE: &str = "message";
 pub(super) struct ReplyDecoder {
     calls: Calls,
     has_content: bool,
-    /// Reasoning has come in the `reasoning` field, and has not been labelled yet.
+    /// Reasoning arrived in the `reasoning` field, and its `IN_REASONING` label has not been emitted yet.
     unlabelled: bool,
     /// Held until the end, since some servers give a finish reason after each call.
     stop: Option<Stop>,
@@ -73,7 +73,7 @@ impl FrameDecoder for ReplyDecoder {
 }
 
 impl ReplyDecoder {
-    /// `saw_done` says that `[DONE]` came.
+    /// `saw_done` is whether `[DONE]` arrived.
     fn end(&mut self, saw_done: bool, sink: &mut Sink<'_>) -> Result<()> {
         let has_answer = self.has_text || self.calls.list.iter().any(|call| !call.is_empty());
         let ending =
@@ -165,7 +165,7 @@ impl ReplyDecoder {
         Ok(())
     }
 
-    /// Starts those of the first `count` calls that have not been started.
+    /// Emits `Event::Call` for each of the first `count` calls that has not been announced yet.
     fn announce(&mut self, count: usize, sink: &mut Sink<'_>) -> Result<()> {
         for (index, call) in (0..).zip(&mut self.calls.list[..count]) {
             if !call.is_announced && !call.is_empty() {
@@ -183,7 +183,7 @@ impl ReplyDecoder {
         Ok(())
     }
 
-    /// Ends the reasoning so far, with what is needed to send it back.
+    /// Ends the current reasoning with a signature that holds what is needed to send it back next turn.
     fn sign(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         if !std::mem::take(&mut self.unlabelled) && self.details.is_null() {
             return Ok(());

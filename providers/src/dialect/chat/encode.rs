@@ -1,4 +1,4 @@
-//! Writes the model as a chat request.
+//! Encodes the shared model as a chat request.
 
 use super::{decode, fields};
 use crate::catalog::{MaxTokensField, ReasoningControl, ReasoningHistory};
@@ -72,7 +72,7 @@ fn reasoning<'a>(
         }
         (ReasoningControl::ReasoningObject, _) => ("reasoning", object! { "enabled": !thinking.is_off() }),
         (ReasoningControl::ThinkingSwitch, _) => {
-            // While they think, such providers refuse to be forced to a call.
+            // These providers refuse a forced tool call while thinking is on.
             let is_on = !thinking.is_off() && !request.forces_a_call();
             if is_on == thinking.is_off() {
                 changes.dropped("thinking");
@@ -119,7 +119,7 @@ fn assistant<'a>(turn: &'a Turn<'a>, target: &Target<'a>) -> Result<Out<'a>> {
             }),
             Part::Reasoning(reasoning) => {
                 thoughts.push(reasoning.text.borrowed());
-                // It has been through the client's hands.
+                // The signature came back from the client, so it is parsed again and not trusted to be JSON.
                 let (value, mut index) = (reasoning.signature.value.to_plain(), Index::default());
                 let value = index.read(&value).unwrap_or_default();
                 match reasoning.signature.label.as_escaped() {
@@ -157,7 +157,8 @@ fn message<'a>(role: &'a str, blocks: &'a [Block<'a>], target: &Target<'a>) -> R
     })
 }
 
-/// One string where that will do, since every server takes it. Markers move, so they never decide the shape.
+/// Uses a plain string where possible, because every server accepts one. The choice never depends on where cache
+/// markers are, because they move between turns.
 fn content<'a>(blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>> {
     if !target.quirks.cache_markers && !blocks.iter().any(|block| matches!(block.part, Part::Media(_))) {
         let text = Text::paragraphs(blocks.iter().filter_map(|block| block.part.text()));

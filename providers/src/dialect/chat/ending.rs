@@ -1,10 +1,9 @@
-//! Whether a chat stream ended or was cut off.
+//! Decides whether a chat stream ended normally or was truncated.
 //!
-//! Some servers never give a finish reason, and some give one with every piece. `[DONE]` alone proves nothing, since
-//! gateways add it to a stream that broke. So a stream without a reliable finish reason needs a second sign.
+//! Some servers never send a finish reason, and some send one in every chunk. `[DONE]` alone proves nothing, because
+//! gateways append it to broken streams. So a stream without a reliable finish reason needs a second signal.
 
 pub(crate) struct EndSignals {
-    /// `[DONE]` came.
     pub saw_done: bool,
     /// Usage came with or after the last content.
     pub has_usage: bool,
@@ -13,7 +12,7 @@ pub(crate) struct EndSignals {
 }
 
 impl EndSignals {
-    /// `has_reason` says that a finish reason followed the last content, and `finished_early` that content followed one.
+    /// `has_reason`: a finish reason followed the last content. `finished_early`: content followed a finish reason.
     pub(crate) fn is_complete(&self, has_reason: bool, finished_early: bool, has_answer: bool) -> bool {
         match has_reason {
             true => !finished_early || self.saw_done || self.has_whole_call,

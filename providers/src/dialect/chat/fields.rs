@@ -1,4 +1,4 @@
-//! Lenient readings of the fields that "compatible" servers bend, shared by forwarding and translation.
+//! Lenient readers for fields on which OpenAI-compatible servers differ. Forwarding and translation share them.
 
 use crate::error::{Failure, Result};
 use crate::model::{Usage, charges::hosted_call};
@@ -28,7 +28,7 @@ pub(crate) fn read_usage(usage: Json<'_>) -> Option<Usage> {
     Some(read)
 }
 
-/// The standard name of a finish reason. One that reports a fault is a failure.
+/// Normalizes a finish reason to its standard name. A reason that reports a server error becomes a failure.
 pub(crate) fn finish_reason(reason: Json<'_>, has_calls: bool) -> Result<Option<&'static str>> {
     if reason.tag().is_empty() {
         return Ok(None);
@@ -67,7 +67,7 @@ pub(crate) fn split_chunks<'a>(content: Json<'a>) -> (Text<'a>, Text<'a>) {
     (reasoning, text)
 }
 
-/// A call's arguments as text, also where they came as an object. `null` is how some servers say "none".
+/// A call's arguments as text, even if they came as an object. Some servers send `null` for "no arguments".
 pub(crate) fn arguments(value: Json<'_>, is_first: bool) -> Text<'_> {
     match value {
         _ if value.is_object() => Text::plain(value.raw()),
@@ -84,7 +84,7 @@ pub(crate) fn signatures(value: Json<'_>) -> impl Iterator<Item = &str> {
         .map(|(_, value)| value.tag())
 }
 
-/// Stands in for reasoning where the field may be neither missing nor empty.
+/// Placeholder reasoning, for providers that refuse a missing or empty field.
 pub(crate) fn no_reasoning() -> Text<'static> {
     Text::escaped(" ")
 }

@@ -1,8 +1,8 @@
-//! Merges chunks.
+//! Merges the chunks of a chat stream into one JSON value, keeping unknown fields.
 
 use serde_json::Value;
 
-/// The fields that arrive in pieces. Any other is stated whole, perhaps more than once.
+/// String fields whose pieces are concatenated. For any other field, the latest value replaces the earlier one.
 const PIECEWISE: [&str; 10] = [
     "content",
     "text",
@@ -16,7 +16,7 @@ const PIECEWISE: [&str; 10] = [
     "transcript",
 ];
 
-/// How far back to look for the item that an indexed one continues.
+/// How many list items to search, from the end, for the one with the same `index`.
 const LOOK_BACK: usize = 1024;
 
 pub(crate) fn merge(whole: &mut Value, piece: Value, key: &str) {
@@ -24,7 +24,7 @@ pub(crate) fn merge(whole: &mut Value, piece: Value, key: &str) {
         (_, Value::Null) => {}
         (Value::Object(whole), Value::Object(piece)) => {
             for (field, value) in piece {
-                // A function's name may come in pieces, and has been cleared of repeats by now.
+                // A function's name is concatenated too. Repeats of it have already been removed.
                 let like = if key == "function" && field == "name" { "arguments" } else { &field };
                 merge(whole.entry(&field).or_insert(Value::Null), value, like);
             }

@@ -1,4 +1,4 @@
-//! The chat completions dialect, with the completions and embeddings endpoints beside it.
+//! The chat completions dialect, as providers speak it.
 
 pub(crate) mod arguments;
 pub(crate) mod calls;
@@ -41,7 +41,7 @@ impl Dialect for ChatCompletions {
             image_detail: true,
             strict_tools: true,
             json_mode: true,
-            // A gateway hands the schema on to the model's own API.
+            // The model's family decides, because a gateway passes the schema on to that model's own API.
             schemas: target
                 .family()
                 .schemas

@@ -1,4 +1,4 @@
-//! Reads a Messages provider's reply as events.
+//! Decodes a Messages provider's reply into the shared model's events.
 
 use std::mem;
 
@@ -13,13 +13,13 @@ pub(crate) struct ReplyDecoder {
     usage: Usage,
     /// The open block's signature, which may come in pieces.
     signature: Text<'static>,
-    /// The input that the open call started with, which counts unless deltas follow.
+    /// The input in the open call's start event. It is used only if no input deltas follow.
     first_input: Option<(u64, Text<'static>)>,
     /// The index of the open block, if it is a hosted tool's.
     skipping: Option<u64>,
     has_content: bool,
     has_open_block: bool,
-    /// The open block's sources, which come before its text, and the length of that text so far.
+    /// The open block's citations. They arrive before its text, so they are held until the block closes.
     citations: Vec<Citation<'static>>,
     citation_bytes: usize,
     text_bytes: usize,
@@ -164,10 +164,10 @@ pub(crate) fn is_content(block: Json<'_>) -> bool {
     block.fields().any(|(key, value)| !key.is("type") && !value.is_empty())
 }
 
-/// Counts are totals, and any event may state any of them. Some servers state a zero for one that they gave before.
+/// Applies an event's usage. Counts are running totals, and zeros are ignored: some servers zero earlier counts.
 pub(crate) fn update_usage(known: Usage, usage: Json<'_>) -> Usage {
     let mut updated = update_counts(known, usage);
-    // The top-level counts leave out work such as a compaction, an advisor, or a model that was fallen back from.
+    // The top-level counts omit work listed in `iterations`: compaction, an advisor, or a model before a fallback.
     let (mut all, mut inner) = (Usage::default(), [0_u32; 2]);
     for iteration in usage.get("iterations").items() {
         let counts = update_counts(Usage::default(), iteration);

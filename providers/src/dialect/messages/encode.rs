@@ -1,4 +1,4 @@
-//! Writes the model as a Messages request.
+//! Encodes the shared model as a Messages request.
 
 use crate::dialect::{Encoded, Target};
 use crate::error::Result;
@@ -32,7 +32,7 @@ pub(super) fn encode<'a>(request: &'a Request<'a>, target: &Target<'a>, changes:
         "tool_choice": tool_choice(request),
         "thinking": thinking.map(|thinking| thinking.to_json(request.display, target)),
         "output_config": object! { "effort": effort, "format": format }.unless_empty(),
-        // Newer models refuse the two together.
+        // Newer models refuse a request that has both `top_p` and `temperature`.
         "top_p": temperature.is_absent().then(|| sampling("top_p")),
         "temperature": temperature,
         "top_k": sampling("top_k"),

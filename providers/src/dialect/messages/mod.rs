@@ -1,4 +1,4 @@
-//! The Messages dialect.
+//! The Messages dialect, as providers speak it.
 
 pub(crate) mod decode;
 mod encode;

@@ -1,4 +1,4 @@
-//! Reads a Responses provider's reply as events.
+//! Decodes a Responses provider's reply into the shared model's events.
 
 use std::collections::HashMap;
 
@@ -10,11 +10,11 @@ use crate::stream::framing::{Frame, FrameDecoder, event_type};
 use crate::wire::file_type;
 use crate::wire::json::{Json, Text};
 
-/// The label of reasoning that came as it was thought, rather than as a summary.
+/// The signature label for raw reasoning text, as opposed to a summary.
 pub(super) const RAW_TEXT: &str = "text";
 const MAX_ITEMS: usize = 4096;
 
-/// An item is stated up to three times: in deltas, when it is done, and in the last event. The first counts.
+/// An item arrives up to three times: as deltas, in its `done` event, and in the final event. The first is used.
 #[derive(Default)]
 pub(super) struct ReplyDecoder {
     items: HashMap<u64, Item>,
@@ -96,7 +96,7 @@ impl ReplyDecoder {
     }
 
     fn finish_item(&mut self, index: u64, item: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        // Servers that leave out the index seem to finish one item many times.
+        // If a server omits `output_index`, every item has index 0, so a second finish means a new item.
         if self.item(index)?.finished {
             *self.item(index)? = Item::default();
         }
@@ -150,7 +150,7 @@ impl ReplyDecoder {
         if let Some(usage) = fields::read_reply_usage(response) {
             sink(Event::Usage(usage))?;
         }
-        // Indexes in events need not match places in this list, so it is trusted only if they do, or none was done.
+        // Event indexes may not match positions in `output`, so use it only if they do, or if no item was finished.
         let output = response.get("output");
         let lines_up = self.items.keys().max().is_none_or(|last| *last < output.items().count() as u64);
         if lines_up || !self.has_finished_items {

@@ -1,4 +1,4 @@
-//! Writes the model as a Responses request. The whole history goes each time, so nothing is stored.
+//! Encodes the shared model as a Responses request. It sends the whole history, and asks that nothing be stored.
 
 use super::decode::RAW_TEXT;
 use crate::dialect::{Encoded, Target};
@@ -85,7 +85,7 @@ fn add_turn<'a>(
     changes: &mut Changes,
 ) -> Result<()> {
     let (mut content, mut calls) = (Vec::new(), Vec::new());
-    // A client of another dialect has no place for the phase, but text that comes with calls is not the final answer.
+    // Other dialects' clients can't send `phase` back, so infer it: text beside tool calls is commentary.
     let usual_phase = if turn.calls().next().is_some() { "commentary" } else { "final_answer" };
     let usual_phase = target.family().phases.then_some(usual_phase);
     for Block { part, phase, .. } in &turn.blocks {

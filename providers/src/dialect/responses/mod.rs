@@ -1,4 +1,4 @@
-//! The Responses dialect.
+//! The Responses dialect, as providers speak it.
 
 mod decode;
 mod encode;

@@ -1,4 +1,4 @@
-//! Cache markers for a model that caches nothing without them, from a client whose dialect has none.
+//! Adds cache markers for a model that needs them, when the client's dialect has no way to send any.
 
 use crate::dialect::{Target, messages};
 use crate::model::{Block, Cache, Changes, Part, Request, Role};
@@ -6,8 +6,8 @@ use crate::model::{Block, Cache, Changes, Part, Request, Role};
 /// No model caches a shorter prompt.
 const MIN_TOKENS: u64 = 512;
 
-/// Marks the end of the instructions, which other conversations share, and the end of the prompt, which the next turn
-/// will start with. The previous turn's end is marked too, since a provider looks back only so far for a hit.
+/// Marks the end of the system prompt, which other conversations share, and the end of the prompt, which the next turn
+/// starts with. The previous user turn is marked too, because providers look back only a limited distance.
 pub(crate) fn place_cache_markers(request: &mut Request<'_>, target: &Target<'_>, tokens: u64, changes: &mut Changes) {
     let mut blocks = request.system.iter().chain(request.turns.iter().flat_map(|turn| &turn.blocks));
     let has_markers = blocks.any(|block| block.cache.is_some())

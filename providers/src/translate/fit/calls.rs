@@ -14,13 +14,13 @@ use crate::wire::{ids, json::Text};
 pub(crate) struct CallIds<'a>(HashMap<Text<'a>, u32>);
 
 impl<'a> CallIds<'a> {
-    /// The id to send in place of a call's, if that won't do.
+    /// Registers a call's id, and returns a replacement if it is a duplicate or the target would refuse it.
     pub(crate) fn call(&mut self, id: Text<'a>, target: &Target<'_>, changes: &mut Changes) -> Option<String> {
         *self.0.entry(id.clone()).or_default() += 1;
         self.result(&id, target, changes)
     }
 
-    /// The same for a result, which answers the latest call with its id.
+    /// Returns the replacement for a result's id. A result answers the latest call with that id.
     pub(crate) fn result(&self, id: &Text<'a>, target: &Target<'_>, changes: &mut Changes) -> Option<String> {
         let plain = id.to_plain();
         match self.0.get(id) {
@@ -34,7 +34,7 @@ impl<'a> CallIds<'a> {
     }
 }
 
-/// A turn, and a place for the result of each of its calls.
+/// A turn, and one slot for the result of each of its calls.
 type Exchange<'a> = (Turn<'a>, Vec<Option<Block<'a>>>);
 
 impl Fitter<'_> {
@@ -61,14 +61,14 @@ impl Fitter<'_> {
             }
             for (role, mut blocks) in [(turn.role, turn.blocks), (Role::User, ordered_results)] {
                 if as_text {
-                    blocks = blocks.into_iter().flat_map(|block| self.to_text(block)).collect();
+                    blocks = blocks.into_iter().flat_map(|block| self.rewrite_as_text(block)).collect();
                 }
                 request.append(role, blocks);
             }
         }
     }
 
-    /// Takes the results out of their turns. One that answers no call stays where it is, as text.
+    /// Moves each result to the slot of its call. A result with no matching call stays in place, as text.
     fn pair<'a>(&mut self, turns: Vec<Turn<'a>>) -> Vec<Exchange<'a>> {
         let mut exchanges: Vec<Exchange<'a>> = Vec::with_capacity(turns.len());
         let mut pending = HashMap::new();
@@ -86,7 +86,7 @@ impl Fitter<'_> {
                     };
                     match pending.remove(&result.id) {
                         Some((exchange, call)) => exchanges[exchange].1[call] = Some(block),
-                        None => turn.blocks.extend(self.to_text(block)),
+                        None => turn.blocks.extend(self.rewrite_as_text(block)),
                     }
                 }
             }
@@ -112,7 +112,7 @@ impl Fitter<'_> {
         block
     }
 
-    /// Arguments that are blank or were cut off would fail every later turn of their conversation.
+    /// Replaces blank or truncated arguments. Otherwise every later turn of the conversation would be refused.
     fn fit_arguments(&mut self, call: &mut Call<'_>) {
         let arguments = call.arguments.trim_ascii();
         if matches!(arguments, "" | "null") {
@@ -124,8 +124,8 @@ impl Fitter<'_> {
         }
     }
 
-    /// A call or a result as ordinary content.
-    fn to_text<'a>(&mut self, block: Block<'a>) -> Vec<Block<'a>> {
+    /// Rewrites a call or a result as ordinary text.
+    fn rewrite_as_text<'a>(&mut self, block: Block<'a>) -> Vec<Block<'a>> {
         let (heading, content) = match block.part {
             Part::Call(call) => (format!("[Called {} with {}]", call.name.to_plain(), call.arguments), Vec::new()),
             Part::Result(result) => (format!("[Result of the call {}]", result.id.to_plain()), result.content),

@@ -1,7 +1,7 @@
-//! Fits a request to one target, so that encoders only have to spell it.
+//! Fits a request to one target: rewrites or drops what it does not support, so that encoders only serialize.
 //!
-//! What becomes of a turn depends on that turn and those before it, never on later ones. A conversation's upstream
-//! prefix therefore stays the same as it grows, and prompt caches hold.
+//! How a turn is fitted depends on that turn and earlier ones, never on later ones. The prefix that the provider sees
+//! therefore stays the same as a conversation grows, and its prompt cache keeps hitting.
 
 mod cache;
 mod calls;
@@ -28,13 +28,13 @@ pub(crate) struct Fitter<'t> {
     pub target: &'t Target<'t>,
     pub rules: Rules,
     pub issuer: &'t Issuer,
-    /// Whether the target speaks the client's dialect, so that a bare signature may be its own.
+    /// Whether the target speaks the client's dialect, in which case an unwrapped signature may be the target's own.
     pub same_dialect: bool,
     pub changes: &'t mut Changes,
 }
 
 impl Fitter<'_> {
-    /// Returns what is needed to read the reply: the client's names for its tools, and where its first call stands.
+    /// Returns what is needed to read the reply: the client's tool names, and the position of the next call.
     pub(crate) fn fit(&mut self, request: &mut Request<'_>) -> Result<(ToolNames, CallPosition)> {
         let position = self.fit_reasoning(request);
         self.fit_parts(request)?;

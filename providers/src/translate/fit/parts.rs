@@ -10,7 +10,7 @@ use crate::error::{Failure, Result};
 use crate::model::{Block, Media, MediaKind, Part, Request, Role, Source};
 use crate::wire::{file_type, json::Text};
 
-/// The rest of a system prompt that starts with a client's billing line, which differs in every request.
+/// Strips a client's leading billing line, which differs in every request. `None` if the text has no such line.
 pub(crate) fn without_billing(escaped: &str) -> Option<&str> {
     let line = escaped.strip_prefix("x-anthropic-billing-header:")?;
     let mut breaks = line.match_indices("\\n").filter(|(at, _)| !line[..*at].ends_with('\\'));
@@ -106,10 +106,10 @@ impl Fitter<'_> {
     }
 }
 
-/// Every model reads text, but few take it as a file.
+/// Decodes a file that is plain text. Every model reads text, but few accept it as a file.
 fn plain_text(media: &Media<'_>) -> Option<Text<'static>> {
     let Source::Data { media_type, base64 } = &media.source else { return None };
-    // A file that came with no type at all was taken for a PDF.
+    // A file with no declared type was assumed to be a PDF, which its name may contradict.
     let is_misnamed_pdf = || !media.name.is_empty() && !media.name.as_escaped().to_lowercase().ends_with(".pdf");
     let may_be_text = media_type.starts_with("text/")
         || (media.kind == MediaKind::Document

@@ -1,4 +1,4 @@
-//! Gives a target its own reasoning back, and nobody else's signatures.
+//! Sends a target its own earlier reasoning, and removes signatures that other providers issued.
 
 use std::mem;
 
@@ -16,7 +16,7 @@ impl Fitter<'_> {
         for turn in request.turns.iter_mut().filter(|turn| turn.role == Role::Assistant) {
             self.restore(turn, position);
             position.calls_before += turn.calls().count() as u64;
-            // Reasoning that led to nothing is refused.
+            // Providers refuse reasoning that is not followed by any output.
             let last_output = turn.blocks.iter().rposition(|block| !is_reasoning(block));
             let end = if turn.calls().next().is_some() { usize::MAX } else { last_output.unwrap_or(0) };
             let mut positions = 0..;
@@ -41,7 +41,7 @@ impl Fitter<'_> {
         position
     }
 
-    /// Puts back what the client left out, in place of any bare text that it kept.
+    /// Restores the signed reasoning that the client dropped, in place of any unsigned text that it kept.
     fn restore(&self, turn: &mut Turn<'_>, mut position: CallPosition) {
         let has_envelope = turn.parts().any(|part| matches!(part, Part::Reasoning(Reasoning { issuer: Some(_), .. })));
         if has_envelope || self.rules.replay == Replay::Nothing {

@@ -29,7 +29,7 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    /// A tool that can't be strict is still offered, with all of its schema.
+    /// If a strict tool's schema can't be enforced, the tool is sent as non-strict with its full schema.
     fn fit_tool_schema(&mut self, tool: &mut Tool<'_>) {
         let mut fitted = schema::for_tool(tool.declared).map(|fitted| fitted.to_string());
         if tool.strict && tool.declared.is_object() {

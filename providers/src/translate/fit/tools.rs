@@ -1,4 +1,4 @@
-//! Offers every tool as a plainly named function, and remembers what the client called it.
+//! Converts every tool to a function with a name that all providers accept, and remembers the client's name.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,7 +20,7 @@ pub(crate) struct ClientTool {
     pub kind: ToolKind,
 }
 
-/// The tools that the provider knows otherwise than the client does, by the provider's name.
+/// Maps the name sent to the provider to the client's tool, for tools that were renamed or converted.
 #[derive(Default)]
 pub(crate) struct ToolNames(HashMap<String, ClientTool>);
 
@@ -69,7 +69,7 @@ impl Fitter<'_> {
             }
         }
         if let Some(ToolChoice::Named(name)) = &mut request.tool_choice {
-            // A choice names no namespace, so a tool outside any comes first.
+            // `tool_choice` has no namespace, so prefer a tool that is in none.
             let candidates = flat_names.iter().filter(|((_, declared), _)| declared == name);
             let chosen = candidates.min_by_key(|((namespace, _), _)| namespace.as_escaped());
             *name = chosen.map_or(name.clone(), |(_, flat)| flat.clone());
@@ -129,7 +129,7 @@ fn flatten<'a>(namespace: &Text<'a>, name: &Text<'a>) -> Text<'a> {
     if is_plain { flat } else { hashed(namespace, name) }
 }
 
-/// As much of the name's end as fits, since that says most, and a hash of all of it.
+/// Shortens a name to its end, which is the most specific part, plus a hash of the whole name.
 fn hashed(namespace: &Text<'_>, name: &Text<'_>) -> Text<'static> {
     let digest = ids::digest(&[namespace.as_escaped(), name.as_escaped()]);
     let safe = |mark: char| if mark.is_ascii_alphanumeric() || mark == '-' { mark } else { '_' };

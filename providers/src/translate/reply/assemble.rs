@@ -1,4 +1,4 @@
-//! Cuts events into blocks.
+//! Assembles a decoder's events into the blocks of a reply.
 
 use std::mem;
 
@@ -11,7 +11,7 @@ use crate::wire::ids;
 use crate::wire::json::{Index, Text};
 
 const MAX_BLOCKS: usize = 4096;
-/// Placing one reads all of its block's text.
+/// Bounded because locating each citation scans its block's whole text.
 const MAX_CITATIONS: usize = 256;
 
 impl Reply {
@@ -27,7 +27,7 @@ impl Reply {
         Ok(())
     }
 
-    /// Adds it to the latest text, unless that is among the first `closed` blocks. Says whether it did.
+    /// Attaches a citation to the latest text block, unless that is among the first `closed`. Returns whether it did.
     pub(super) fn add_citation(&mut self, citation: Citation<'_>, closed: usize) -> bool {
         let count: usize = self.blocks.iter().map(|block| block.citations.len()).sum();
         let block = self.blocks.iter_mut().skip(closed).rfind(|block| matches!(block.kind, Kind::Text));
@@ -104,7 +104,7 @@ impl Reply {
         }
         let count = self.blocks.len();
         for (index, block) in self.blocks.iter_mut().enumerate().filter(|(_, block)| block.state == State::Open) {
-            // Blank arguments that a limit cut off must not pass for empty ones.
+            // Arguments that are blank because a limit truncated them must not be mistaken for `{}`.
             let is_whole = !was_cut || block.has_whole_arguments() || (index + 1 < count && block.text.is_blank());
             block.end(if is_whole { State::Whole } else { State::Cut });
         }
@@ -112,7 +112,7 @@ impl Reply {
         Ok(())
     }
 
-    /// Keeps the reasoning before each call under that call's id.
+    /// Saves the reasoning before each call under that call's id, for clients that send back only the call.
     pub(super) fn save_reasoning(&self, issuer: &Issuer) {
         let mut position = self.context.position;
         let mut start = 0;
@@ -132,7 +132,7 @@ impl Reply {
         }
     }
 
-    /// A call whose arguments are not whole yet stays open, since providers may interleave their calls.
+    /// Starts a block. A call with incomplete arguments stays open, because providers may interleave calls.
     fn begin(&mut self, kind: Kind) -> Result<()> {
         if self.blocks.len() == MAX_BLOCKS {
             return Err(Failure::transient(format!("the provider sent over {MAX_BLOCKS} blocks")));
@@ -165,7 +165,7 @@ impl Block {
             && !self.has_whole_arguments()
     }
 
-    /// Whether its pieces can be shown as they come. A call that is not a function's must be unwrapped first.
+    /// Whether deltas can be sent as they arrive. Non-function calls must be complete before they are unwrapped.
     pub(super) fn streams(&self) -> bool {
         !matches!(&self.kind, Kind::Call { tool, .. } if tool.kind != ToolKind::Function)
     }
@@ -181,7 +181,7 @@ impl Block {
     }
 }
 
-/// The one string in a function's arguments. Some models rename it, or write the bare text.
+/// Extracts a custom tool's input from `{"input": ...}`. Some models rename the key, or send the bare text.
 fn custom_input(arguments: &Text<'static>) -> Text<'static> {
     let (plain, mut index) = (arguments.to_plain(), Index::default());
     let object = index.read(&plain).unwrap_or_default();

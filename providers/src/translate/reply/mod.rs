@@ -1,4 +1,4 @@
-//! A translated reply: a decoder's events are cut into blocks, and a writer spells those in the client's dialect.
+//! A translated reply. A decoder's events are assembled into blocks, which a [`Writer`] sends in the client's dialect.
 
 mod assemble;
 mod relay;
@@ -23,7 +23,7 @@ pub(crate) struct Context {
     pub estimated_input: u64,
 }
 
-/// All that has arrived so far.
+/// The part of a reply that has arrived so far.
 #[derive(Default)]
 pub(crate) struct Reply {
     /// Follows a prefix such as `msg` to make an id.
@@ -34,20 +34,20 @@ pub(crate) struct Reply {
     pub blocks: Vec<Block>,
     pub usage: Option<Usage>,
     pub stop: Option<Stop>,
-    /// Of the next text.
+    /// The phase to give the next text block.
     pub phase: Text<'static>,
 }
 
 pub(crate) struct Block {
     pub kind: Kind,
-    /// For a call its arguments, and for a custom tool's call, once that has ended, its input.
+    /// The block's text or a call's arguments. Once a custom tool's call has ended, this is its unwrapped input.
     pub text: Text<'static>,
     pub state: State,
     pub phase: Text<'static>,
     pub citations: Vec<PlacedCitation>,
 }
 
-/// A source of some of a block's text.
+/// A citation, with the range of its block's text that it supports.
 pub(crate) struct PlacedCitation {
     pub url: Text<'static>,
     pub title: Text<'static>,
@@ -56,7 +56,7 @@ pub(crate) struct PlacedCitation {
 }
 
 impl PlacedCitation {
-    /// Its fields in both OpenAI dialects, where `offset` characters come before its block.
+    /// The citation's fields in both OpenAI dialects. `offset` is the number of characters before its block.
     pub(crate) fn fields(&self, offset: usize) -> Out<'_> {
         let (start, end) = (offset + self.range.start, offset + self.range.end);
         object! { "url": &self.url, "title": &self.title, "start_index": start, "end_index": end }
@@ -66,7 +66,7 @@ impl PlacedCitation {
 pub(crate) enum Kind {
     Text,
     Refusal,
-    /// Its text is a `data:` URL.
+    /// The block's text is a `data:` URL.
     Image,
     Reasoning(Signature<'static>),
     Call {
@@ -80,7 +80,7 @@ pub(crate) enum Kind {
 pub(crate) enum State {
     Open,
     Whole,
-    /// A limit or a filter stopped it.
+    /// An output limit or a content filter truncated the block.
     Cut,
 }
 
@@ -94,7 +94,7 @@ impl Reply {
     }
 }
 
-/// A stream is `start`, then `open`, any `delta`s and `close` for one block after another, then `end` or `fail`.
+/// Writes a reply in a client dialect: `start`, then `open`, `delta`s and `close` per block, then `end` or `fail`.
 pub(crate) trait Writer: Send {
     fn start(&mut self, reply: &Reply, out: &mut Vec<u8>);
     fn open(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>);
@@ -107,6 +107,6 @@ pub(crate) trait Writer: Send {
         true
     }
 
-    /// The reply as one body, in place of all the above.
+    /// Writes the reply as one body, for a client that does not stream. No other method is called then.
     fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()>;
 }

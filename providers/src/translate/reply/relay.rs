@@ -1,4 +1,4 @@
-//! Drives a decoder and a writer.
+//! The relay for a translated reply, which connects the provider's decoder to the client's writer.
 
 use super::{Context, Kind, Reply, State, Writer};
 use crate::error::{ApiError, Failure, Result};
@@ -21,9 +21,9 @@ struct Output {
     streams: bool,
     progress: Progress,
     bytes_kept: usize,
-    /// How many blocks the client has in full. Those after the next wait their turn.
+    /// How many blocks have been sent completely. Only the next one streams, and later ones are buffered.
     closed: usize,
-    /// How much of the next block's text the client has, if that block is open.
+    /// How many bytes of the next block have been sent, if it has been opened.
     sent_bytes: Option<usize>,
 }
 
@@ -78,7 +78,7 @@ impl Output {
             Event::Model(model) => self.reply.context.model = model.into_owned(),
             Event::Skipped => self.skip(),
             Event::Heartbeat => self.progress.saw_heartbeat(),
-            // Whatever else follows the stop has no place in the answer.
+            // Content after the stop reason is ignored.
             _ if self.reply.stop.is_some() => {}
             Event::Text(text) | Event::Refusal(text) | Event::Reasoning(text) | Event::Arguments { text, .. }
                 if text.is_empty() => {}
@@ -137,7 +137,7 @@ impl Output {
         Ok(())
     }
 
-    /// Writes what the client doesn't have yet, as far as the first block that may still grow.
+    /// Writes everything that is still unsent, up to and including the first block that is still open.
     fn flush(&mut self, out: &mut Vec<u8>) {
         if self.streams && !self.progress.committed {
             self.writer.start(&self.reply, out);

@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 32;
 /// The schema as the client wrote it, and how much of it may still be copied.
 pub(super) struct Source<'a> {
     pub root: &'a Value,
-    /// In bytes. References can describe a schema that is exponentially larger than its text.
+    /// Bytes left to copy. The limit exists because references can expand a schema exponentially.
     budget: usize,
 }
 
@@ -27,7 +27,7 @@ impl<'a> Source<'a> {
         Ok(target.clone())
     }
 
-    /// The whole schema as one object with properties. It admits all that the original does.
+    /// Rewrites the schema as one object with properties, which accepts every value that the original accepts.
     pub(super) fn as_object(&mut self) -> Result<Object> {
         let mut root = self.flatten(self.root.as_object().cloned().ok_or(SchemaError::NotAnObject)?, 0)?;
         if !may_be_object(&root) {
@@ -42,7 +42,7 @@ impl<'a> Source<'a> {
         if !root.get("properties").is_some_and(Value::is_object) {
             root.insert("properties".into(), json!({}));
         }
-        // A reference into a branch that was merged away would now lead nowhere.
+        // References into branches that were merged away would dangle, so their targets are copied to `$defs`.
         let mut root = Value::Object(root);
         let mut moved = IndexSet::new();
         repoint(&mut root, &mut moved);
@@ -132,7 +132,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// One branch in brief, such as `(kind="cat", lives, name?)`.
+/// Summarizes one branch for the description, such as `(kind="cat", lives, name?)`.
 fn form(properties: &Object, required: &IndexSet<String>) -> String {
     let stated = properties.iter().map(|(name, schema)| match schema.get("const") {
         Some(value) => format!("{name}={value}"),
@@ -143,7 +143,7 @@ fn form(properties: &Object, required: &IndexSet<String>) -> String {
     format!("({})", stated.chain(only_required).collect::<Vec<_>>().join(", "))
 }
 
-/// Points references into the root's branches at definitions, and lists them in `moved`.
+/// Redirects references into the root's branches to `$defs`, and lists the original references in `moved`.
 fn repoint(value: &mut Value, moved: &mut IndexSet<String>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| repoint(item, moved)),

@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, SchemaError>;
 
 /// No provider takes these at the root of a tool's schema.
 const NOT_AT_ROOT: [&str; 7] = ["anyOf", "oneOf", "allOf", "$ref", "not", "enum", "const"];
-/// Keywords whose values are schemas by name.
+/// Keywords whose value maps names to schemas.
 const SCHEMA_MAPS: [&str; 3] = ["properties", "$defs", "definitions"];
 /// Keywords whose value is a schema or a list of them.
 const SCHEMA_LISTS: [&str; 6] = ["items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties"];
@@ -61,7 +61,7 @@ pub(crate) fn is_refused_for_tool(schema: Json<'_>, demands_contents: bool) -> b
     schema.is_object() && (!is_plain || any_node(schema, &is_refused))
 }
 
-/// A tool's schema as a plain object with properties, in the current draft's words. `None` if it is that already.
+/// Rewrites a tool's schema as a plain object with properties, in the current draft. `None` if it already is one.
 pub(crate) fn for_tool(schema: Json<'_>) -> Option<Value> {
     if !is_refused_for_tool(schema, true) {
         return None;
@@ -72,10 +72,10 @@ pub(crate) fn for_tool(schema: Json<'_>) -> Option<Value> {
     Some(root.into())
 }
 
-/// The schema within a subset, or `None` if it is within it already. `schema` is JSON text.
+/// Rewrites a schema, given as JSON text, to stay within `subset`. `None` if it needs no change.
 pub(crate) fn for_output(schema: &str, subset: SchemaSubset) -> Result<Option<Value>> {
     match fit_output(schema, subset) {
-        // Many servers of this kind take any schema.
+        // Many OpenAI-compatible servers accept any schema, so send it unchanged.
         Err(_) if subset == (SchemaSubset::StrictOrAny { object_root: false }) => Ok(None),
         fitted => fitted,
     }
@@ -141,7 +141,7 @@ fn has_type(node: Json<'_>, kind: &str) -> bool {
     node.get("type").one_or_many().any(|stated| stated.is(kind))
 }
 
-/// Tests a schema and those inside it. A property that is named like a keyword is not taken for one.
+/// Whether `test` holds for a schema or any subschema. A property named like a keyword is not mistaken for one.
 fn any_node(node: Json<'_>, test: &dyn Fn(Json<'_>) -> bool) -> bool {
     let inside = |(key, value): (Json<'_>, Json<'_>)| match key.tag() {
         key if SCHEMA_MAPS.contains(&key) => value.fields().any(|(_, inner)| any_node(inner, test)),
@@ -150,7 +150,7 @@ fn any_node(node: Json<'_>, test: &dyn Fn(Json<'_>) -> bool) -> bool {
     node.is_object() && (test(node) || node.fields().any(inside))
 }
 
-/// Respells what older drafts wrote otherwise, and gives every array the `items` that some providers demand.
+/// Converts older drafts' keywords to the current draft, and adds the `items` that some providers require.
 fn modernize(node: &mut Object) {
     if let Some(tuple @ Value::Array(_)) = node.get_mut("items") {
         let tuple = tuple.take();
@@ -183,12 +183,12 @@ fn modernize(node: &mut Object) {
     }
 }
 
-/// Some providers check a pattern with a regex engine that has no such classes.
+/// Some providers compile patterns with a regex engine that has no Unicode classes.
 fn has_unicode_class(pattern: &str) -> bool {
     pattern.contains("\\p{") || pattern.contains("\\P{")
 }
 
-/// `nullable` is OpenAPI's word, and JSON Schema lists `null` as a type.
+/// Converts OpenAPI's `nullable` to JSON Schema's `null` type.
 fn convert_nullable(node: &mut Object) {
     if node.shift_remove("nullable") == Some(true.into()) {
         if let Some(kind @ Value::String(_)) = node.get_mut("type") {

@@ -7,7 +7,7 @@ use super::merge::{Source, list, names, object};
 use super::{FORMATS, Object, Result, SchemaError, convert_nullable, describe};
 
 const MAX_DEPTH: usize = 64;
-/// They say nothing about a value.
+/// Keywords that put no constraint on a value.
 const IGNORED: [&str; 7] = ["$schema", "$id", "$anchor", "$comment", "$defs", "definitions", "discriminator"];
 
 struct Rewriter<'a> {
@@ -15,7 +15,7 @@ struct Rewriter<'a> {
     is_closed: bool,
     /// The name under `$defs` of each reference so far.
     references: IndexMap<String, String>,
-    /// For the schema being rewritten, the references that it may not lead back from.
+    /// The references in the current schema that count as unsupported recursion if they lead back to it.
     uses: IndexSet<usize>,
 }
 
@@ -40,7 +40,7 @@ pub(super) fn rewrite(source: Source<'_>, is_closed: bool) -> Result<Object> {
 }
 
 impl Rewriter<'_> {
-    /// `is_required` says that every property on the way here is required.
+    /// `is_required` is whether every property on the path to this node is required.
     fn node(&mut self, schema: Value, is_required: bool, depth: usize) -> Result<Object> {
         if depth > MAX_DEPTH {
             return Err(SchemaError::TooComplex);
@@ -91,14 +91,14 @@ impl Rewriter<'_> {
             self.uses.insert(entry.index());
         }
         let bare = json!({"$ref": format!("#/$defs/{}", entry.or_insert(name))});
-        // Nothing may stand beside a reference.
+        // A `$ref` may have no sibling keywords, so a described one is wrapped in `anyOf`.
         object(match description {
             Some(description) => json!({"anyOf": [bare], "description": description}),
             None => bare,
         })
     }
 
-    /// Moves what a node that is no union says of its value.
+    /// Moves the supported keywords of a non-union node from `old` to `new`.
     fn typed(&mut self, old: &mut Object, new: &mut Object, is_required: bool, depth: usize) -> Result<()> {
         if !self.is_closed
             && let Some(value) = old.shift_remove("const")
@@ -155,7 +155,7 @@ impl Rewriter<'_> {
         let others = old.shift_remove("additionalProperties");
         let others = match others {
             Some(Value::Bool(false)) if !old.contains_key("patternProperties") => others,
-            // Closed, it could only ever be `{}`. A root that lists no properties and allows no more is meant so.
+            // Closing this object would allow only `{}`. That is intended only for a root with empty `properties`.
             _ if self.is_closed
                 && !has_properties
                 && (depth > 0 || others.is_some() || !new.contains_key("properties")) =>
@@ -199,7 +199,7 @@ fn move_keys(old: &mut Object, new: &mut Object, keys: &[&str]) {
     new.extend(keys.iter().filter_map(|key| old.shift_remove_entry(*key)));
 }
 
-/// Takes away definitions that nothing uses until none is left, or only cycles are.
+/// Kahn's algorithm: repeatedly removes definitions that nothing uses. Any that remain are in a cycle.
 fn has_cycle(uses: &[IndexSet<usize>]) -> bool {
     let mut users = vec![0_usize; uses.len()];
     uses.iter().flatten().for_each(|&used| users[used] += 1);

@@ -1,4 +1,4 @@
-//! Changes spliced into a document, leaving every other byte as it was.
+//! Splices edits into a JSON document, and leaves every other byte unchanged.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ pub(crate) struct Edits<'a> {
 enum Edit<'a> {
     Replace(Out<'a>),
     Remove,
-    /// A new member with its key, if it has one, after those that are already written.
+    /// Appends an object's field, with its key, or an array's item, with none.
     Add(Option<&'a str>, Out<'a>),
 }
 
@@ -49,7 +49,7 @@ impl<'a> Edits<'a> {
         self.edits.push((end..end, Edit::Add(None, value)));
     }
 
-    /// Removes a field, and says whether it held anything.
+    /// Removes a field, and returns whether it had a non-null value.
     pub(crate) fn remove(&mut self, object: Json<'_>, key: &str) -> bool {
         for (name, value) in object.fields().filter(|(name, _)| name.is(key)) {
             self.edits.push((name.span().start..value.span().end, Edit::Remove));

@@ -1,4 +1,4 @@
-//! Where each value of a document lies.
+//! Validates a JSON document and records the byte range of each value.
 
 use std::ops::Range;
 
@@ -24,7 +24,7 @@ pub enum Unreadable {
 pub(super) struct Node {
     pub start: u32,
     pub end: u32,
-    /// This node and all inside it.
+    /// The number of nodes in this subtree, including this one.
     pub count: u32,
     /// The first byte, which tells the type.
     pub lead: u8,
@@ -65,12 +65,12 @@ impl Index {
         Json { source: text, nodes: &self.nodes }
     }
 
-    /// The last node that starts no later than `position`, and its number.
+    /// The last node that starts at or before `position`, and its index.
     pub(super) fn last_from(&self, position: usize) -> Option<(usize, Node)> {
         self.nodes.iter().copied().enumerate().rfind(|(_, node)| node.start as usize <= position)
     }
 
-    /// Puts a new token where one was, and moves all that follows it.
+    /// Replaces one scalar's node, and shifts the offsets of everything after it.
     pub(super) fn replace(&mut self, token: usize, lead: u8, end: usize, has_escapes: bool) {
         let old_end = self.nodes[token].end;
         let shift = (end as u32).wrapping_sub(old_end);
@@ -82,7 +82,7 @@ impl Index {
     }
 }
 
-/// The scanner only refuses. `serde_json` refuses the same texts, and says where and why.
+/// The scanner gives no error details, so parse again with `serde_json`, which rejects the same texts.
 fn explain(text: &str) -> serde_json::Error {
     serde_json::from_str::<IgnoredAny>(text).err().unwrap_or_else(|| Error::custom("it is malformed"))
 }
@@ -144,7 +144,7 @@ impl Scanner<'_> {
         self.push(end, has_escapes)
     }
 
-    /// Records a node from here to `end`, and goes on from there.
+    /// Records a node from the current position to `end`, and advances to `end`.
     #[inline(always)]
     fn push(&mut self, end: usize, has_escapes: bool) -> Result<(), ScanError> {
         if self.nodes.len() == MAX_VALUES {

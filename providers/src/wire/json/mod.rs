@@ -1,7 +1,7 @@
-//! JSON that is read in place and written from slices.
+//! Zero-copy JSON: values are read in place and written from borrowed slices.
 //!
-//! A prompt is mostly long strings that we only move. An [`Index`] checks a document once and records where
-//! each value lies, and from then on nothing is scanned, unescaped or copied unless it is asked for.
+//! A prompt is mostly long strings that Waypost only passes on. An [`Index`] validates a document once and records
+//! where each value is. After that, nothing is scanned, unescaped or copied unless it is asked for.
 
 mod edits;
 mod index;

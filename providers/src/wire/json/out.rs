@@ -1,4 +1,4 @@
-//! JSON to be written, whose long parts are borrowed.
+//! A JSON value to be written, which borrows its long strings.
 
 use std::borrow::Cow;
 
@@ -39,7 +39,7 @@ impl<'a> Out<'a> {
         Self::Object(object.fields().map(field).collect())
     }
 
-    /// A value that outlives its document.
+    /// Copies a value, so that it can outlive its document.
     pub(crate) fn copy_of(json: Json<'_>) -> Self {
         json.some().map_or(Self::Absent, |json| Self::Raw(json.raw().to_owned().into()))
     }
@@ -62,7 +62,7 @@ impl<'a> Out<'a> {
         if self.is_absent() { Self::Null } else { self }
     }
 
-    /// Absent in place of an array or object that has nothing in it.
+    /// Replaces an empty array or object with `Absent`.
     pub fn unless_empty(self) -> Self {
         match &self {
             Self::Array(items) if items.iter().all(Self::is_absent) => Self::Absent,
@@ -125,7 +125,7 @@ impl<'a> Out<'a> {
         }
     }
 
-    /// Enough room for the written form, so that a large body is allocated once.
+    /// Estimates the serialized size, so that a large body needs only one allocation.
     fn size(&self) -> usize {
         match self {
             Self::Absent | Self::Null | Self::Number(_) => 20,

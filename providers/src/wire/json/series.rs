@@ -1,15 +1,15 @@
-//! Reads documents that come one after another, as the events of a stream do.
+//! Indexes a series of similar JSON documents, such as a stream's events, by updating the previous index.
 
 use super::{Index, Json, Unreadable, token};
 
-/// What an open stream may hold on to. Deltas are shorter, and nothing else repeats.
+/// The largest document that is kept for comparison. Deltas are shorter, and larger events don't repeat.
 const MAX_KEPT_BYTES: usize = 1024;
 const MAX_DIFFERENCES: usize = 6;
 
-/// Most events are the last one again, but for a few strings and numbers. Then only those are read.
+/// Most events differ from the previous one only in a few strings and numbers, so only those are scanned.
 #[derive(Default)]
 pub(crate) struct Series {
-    /// The document that the index is of, or nothing.
+    /// The document that `index` describes, or empty.
     last: Vec<u8>,
     index: Index,
 }
@@ -28,9 +28,9 @@ impl Series {
         Ok(self.index.root(text))
     }
 
-    /// Moves the index from the last document to this one. If they differ in more than tokens, it is left spoilt.
+    /// Updates the index for `text`. If more than scalars differ, it returns `None` and leaves the index invalid.
     fn follow(&mut self, text: &[u8]) -> Option<()> {
-        // What is left of the last document, and where that would start in this one.
+        // `old` is the unmatched rest of the previous document, and `at` is the corresponding offset in `text`.
         let (mut old, mut at) = (Some(self.last.as_slice()).filter(|last| !last.is_empty())?, 0);
         for _ in 0..=MAX_DIFFERENCES {
             let same = common_prefix(old, &text[at..]);

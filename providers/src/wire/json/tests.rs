@@ -1,4 +1,4 @@
-//! Our reader against `serde_json`. The cases are seeded, so a failure repeats.
+//! Compares the JSON reader with `serde_json`. The cases are seeded, so a failure is reproducible.
 
 use fastrand::Rng;
 use serde::de::IgnoredAny;

@@ -21,7 +21,7 @@ impl<'a> Text<'a> {
         Self(quoted.split_off(1).into())
     }
 
-    /// The caller vouches that the text may stand between quotes.
+    /// Wraps text that is already escaped. The caller guarantees that it is valid inside a JSON string.
     pub(crate) fn escaped(text: impl Into<Cow<'a, str>>) -> Self {
         Self(text.into())
     }
@@ -38,7 +38,7 @@ impl<'a> Text<'a> {
         if !self.0.contains('\\') {
             return self.0;
         }
-        // As bytes, because a lone surrogate is valid JSON but not a valid `String`.
+        // Decoded as bytes, because a lone surrogate is valid JSON but not a valid `String`.
         let bytes: Bytes = serde_json::from_str(&format!("\"{}\"", self.0)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned().into()
     }
@@ -73,7 +73,7 @@ impl<'a> Text<'a> {
         rest.is_empty()
     }
 
-    /// The texts with a blank line between them. A single one is not copied.
+    /// Joins the texts with blank lines. A single text is not copied.
     pub fn paragraphs(texts: impl IntoIterator<Item = Self>) -> Self {
         let join = |mut all: Self, next: Self| {
             all.0.to_mut().extend(["\\n\\n", &next.0]);

@@ -1,8 +1,8 @@
-//! Checks a string, a number or a word, and finds where it ends.
+//! Validates a JSON scalar (a string, number, boolean or null), and finds where it ends.
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
 
-/// Keys and most deltas end within this many words, sooner than a scan by blocks pays off.
+/// Keys and most deltas end within this many 8-byte words, which is too short for SIMD to pay off.
 const SHORT_WORDS: usize = 4;
 const BLOCK: usize = 64;
 
@@ -56,7 +56,7 @@ fn string(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
 /// How many bytes come before the first quote, backslash or control character.
 fn plain_bytes(word: [u8; 8]) -> usize {
     let (word, all) = (u64::from_le_bytes(word), |byte| u64::from_le_bytes([byte; 8]));
-    // Subtracting sets the top bit of a byte that was smaller. The borrow spoils only the bytes after it.
+    // Subtraction sets the top bit of each byte below `limit`. Its borrow corrupts only later bytes.
     let below = |word: u64, limit| word.wrapping_sub(all(limit)) & !word;
     let found = below(word ^ all(b'"'), 1) | below(word ^ all(b'\\'), 1) | below(word, b' ');
     (found & all(0x80)).trailing_zeros() as usize / 8
@@ -67,7 +67,7 @@ fn long_string(text: &[u8], at: usize) -> Option<(usize, bool)> {
     dispatch!(Level::new(), simd => scan_blocks(simd, text, at))
 }
 
-/// Each mask has a bit for each byte of a block, so the escapes that code is full of cost no branches.
+/// Scans 64 bytes at a time with one mask bit per byte, so the many escapes in source code cost no branches.
 #[inline(always)]
 fn scan_blocks<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<(usize, bool)> {
     let (mut all_escaped, mut carry) = (0, 0);
@@ -96,14 +96,14 @@ fn scan_blocks<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<(usize, b
     }
 }
 
-/// The padding is control characters, so a string that is never closed stops there, and is refused.
+/// Pads with control characters, so that an unterminated string stops at the padding and is rejected.
 fn padded(tail: &[u8]) -> [u8; BLOCK] {
     let mut block = [0; BLOCK];
     block[..tail.len()].copy_from_slice(tail);
     block
 }
 
-/// The backslashes that start an escape: of several in a row, every other one.
+/// The mask of backslashes that start an escape. In a run of backslashes, that is every second one.
 #[inline(always)]
 fn escape_leads(mut backslashes: u64) -> u64 {
     loop {
@@ -115,7 +115,7 @@ fn escape_leads(mut backslashes: u64) -> u64 {
     }
 }
 
-/// Whether this may follow a backslash. A lone surrogate may.
+/// Whether `rest` starts with a valid escape, other than those that the masks check. Lone surrogates are valid.
 #[inline(always)]
 fn is_escape(rest: &[u8]) -> bool {
     match rest {

@@ -1,4 +1,4 @@
-//! A lenient view of a value: what is missing or of another type reads as nothing.
+//! A lenient view of a JSON value. A missing value, or one of the wrong type, reads as empty and never fails.
 
 use std::{borrow::Cow, fmt, iter, ops::Range};
 
@@ -114,7 +114,7 @@ impl<'a> Json<'a> {
         string.and_then(|node| self.source.get(node.inside())).unwrap_or_default()
     }
 
-    /// A string that is to be passed on. Anything else reads as empty.
+    /// The string, still escaped, for passing on. Any other type reads as empty.
     pub fn text(self) -> Text<'a> {
         Text::escaped(self.tag())
     }
@@ -156,7 +156,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// For the nodes of strings.
+/// These methods are valid only for string nodes.
 impl Node {
     fn inside(&self) -> Range<usize> {
         self.start as usize + 1..self.end as usize - 1
