@@ -78,6 +78,17 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Reads the `source` of a Messages image or document.
+    pub(crate) fn read(source: Json<'a>) -> Option<Self> {
+        match source.get("type").tag() {
+            "base64" => {
+                Some(Self::Data { media_type: source.get("media_type").str()?, base64: source.get("data").text() })
+            }
+            "url" => Some(Self::from_url(source.get("url").tag())),
+            _ => None,
+        }
+    }
+
     /// The URL, which for data is a `data:` one.
     pub fn to_url(&self) -> Text<'_> {
         match self {

@@ -3,7 +3,7 @@
 use serde_json::Number;
 use waypost_config::EFFORTS;
 
-use super::settings::{HINTS, Kind, Setting, normalized};
+use super::settings::{HINTS, Kind, Setting, effort_rank, normalized};
 use super::{Action, Scope, refusal_text::RefusalText, settings};
 use crate::wire::json::Json;
 
@@ -230,10 +230,6 @@ fn clamp(refusal: &RefusalText, setting: &Setting<'_>) -> Option<Action> {
         (None, Some(bound)) if refusal.states_range() => number(bound).map(Action::AtLeast),
         _ => None,
     }
-}
-
-pub(super) fn effort_rank(level: &str) -> Option<usize> {
-    EFFORTS.iter().position(|known| known.eq_ignore_ascii_case(level))
 }
 
 /// Picks another effort level to try. `None` if the model accepts no level at all.

@@ -1,5 +1,7 @@
 //! Which fields of a request's body are settings that a repair may touch.
 
+use waypost_config::EFFORTS;
+
 use crate::request::provider_state;
 use crate::wire::{ids::stable_hash, json::Json};
 
@@ -92,7 +94,7 @@ impl Setting<'_> {
             _ => match self.kind {
                 Kind::OutputLimit => self.value.u64().is_some_and(|tokens| tokens > 0),
                 Kind::Stop => self.value.one_or_many().all(|stop| stop.some_text().is_some()),
-                Kind::Effort => super::propose::effort_rank(self.value.tag()).is_some(),
+                Kind::Effort => effort_rank(self.value.tag()).is_some(),
                 _ => true,
             },
         }
@@ -197,4 +199,8 @@ pub(super) fn public_name(path: &str) -> String {
         name.push(letter.to_ascii_lowercase());
     }
     name
+}
+
+pub(super) fn effort_rank(level: &str) -> Option<usize> {
+    EFFORTS.iter().position(|known| known.eq_ignore_ascii_case(level))
 }

@@ -247,3 +247,14 @@ fn a_legacy_function_call_is_a_tool_call_in_other_dialects() {
         assert_eq!(seen.stop, by_client(client, ["", "completed", "tool_use"]));
     }
 }
+
+#[test]
+fn a_tool_loops_stream_keeps_unknown_fields_and_holds_back_calls() {
+    let delta = json!({"content": "Hi", "novel": 1, "refusal": null, "tool_calls": [{"id": "a"}]});
+    let round = format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": delta}], "usage": {}}));
+    let (mut writer, mut out) = (crate::ChatStreamWriter::new(false), Vec::new());
+    crate::ChatDelta::read_all(round.as_bytes()).into_iter().for_each(|delta| writer.write(delta, &mut out));
+    let chunk: Value = serde_json::from_slice(out.strip_prefix(b"data: ").unwrap()).unwrap();
+    assert_eq!(chunk["choices"][0]["delta"], json!({"content": "Hi", "novel": 1, "role": "assistant"}));
+    assert!(chunk["usage"].is_null());
+}

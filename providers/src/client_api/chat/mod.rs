@@ -67,10 +67,13 @@ impl ClientApi for ChatApi {
         request.add_temperature_and_limit(if uses_newer_name { "max_completion_tokens" } else { "max_tokens" });
     }
 
-    /// A provider that speaks Responses has the same embeddings endpoint.
     fn can_forward(&self, _: Json<'_>, target: &Target<'_>) -> bool {
-        let api_mode = target.dialect.name();
-        api_mode == NAME || (api_mode == responses::NAME && self.0 == Operation::Embeddings)
+        match self.0 {
+            Operation::Media => false,
+            // A provider that speaks Responses has the same embeddings endpoint.
+            Operation::Embeddings => [NAME, responses::NAME].contains(&target.dialect.name()),
+            _ => target.dialect.name() == NAME,
+        }
     }
 
     fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {

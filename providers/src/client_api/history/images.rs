@@ -1,7 +1,6 @@
 //! Finds the images in a request, so that each can be replaced with a text description.
 
 use super::Layout;
-use crate::client_api::messages;
 use crate::model::Source;
 use crate::wire::json::{Edits, Json, object};
 
@@ -28,7 +27,7 @@ fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
     let parts = messages.flat_map(|message| message.get("content").or(message.get("output")).items());
     parts.flat_map(|part| [part].into_iter().chain(part.get("content").items())).filter_map(|part| {
         let source = match part.get("type").tag() {
-            "image" => messages::request::read_source(part.get("source"))?,
+            "image" => Source::read(part.get("source"))?,
             "image_url" | "input_image" => {
                 Source::Url(part.get("image_url").get("url").or(part.get("image_url")).some_text()?)
             }

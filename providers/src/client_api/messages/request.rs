@@ -114,7 +114,7 @@ fn read_part<'a>(part: Json<'a>, role: Role, changes: &mut Changes) -> Part<'a> 
     }
     let passages = |content: Json<'a>| content.one_or_many().map(|passage| passage.get("text").or(passage).text());
     let is_text = |content: Json<'a>| content.one_or_many().all(|passage| passage.get("text").or(passage).is_string());
-    match (part.get("type").tag(), read_source(source)) {
+    match (part.get("type").tag(), Source::read(source)) {
         _ if part.is_string() => Part::Text(part.text()),
         ("text", _) => Part::Text(part.get("text").text()),
         ("image", Some(source)) => Part::Media(Media::new(MediaKind::Image, source)),
@@ -138,15 +138,5 @@ fn read_part<'a>(part: Json<'a>, role: Role, changes: &mut Changes) -> Part<'a> 
             let essential = role == Role::User || kind == "compaction";
             Part::Opaque(Opaque { dialect: NAME, json: part, essential })
         }
-    }
-}
-
-pub(crate) fn read_source(source: Json<'_>) -> Option<Source<'_>> {
-    match source.get("type").tag() {
-        "base64" => {
-            Some(Source::Data { media_type: source.get("media_type").str()?, base64: source.get("data").text() })
-        }
-        "url" => Some(Source::from_url(source.get("url").tag())),
-        _ => None,
     }
 }
