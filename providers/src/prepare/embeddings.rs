@@ -72,8 +72,9 @@ pub(crate) fn read_request<'a>(
     let known = ["model", "models", "input", "dimensions", "encoding_format"];
     let unknown = root.fields().filter(|(key, value)| !value.is_null() && !known.contains(&key.tag()));
     unknown.for_each(|(key, _)| changes.dropped(key.tag()));
-    let shape = VectorFormat { translated: Some((target.model.into(), inputs.len())), ..VectorFormat::forwarded(root) };
-    Ok((Embeddings { inputs, dimensions: root.get("dimensions").u64() }, shape))
+    let format =
+        VectorFormat { translated: Some((target.model.into(), inputs.len())), ..VectorFormat::forwarded(root) };
+    Ok((Embeddings { inputs, dimensions: root.get("dimensions").u64() }, format))
 }
 
 /// Splits a request with more inputs than the target accepts into batches. Empty if no split is needed.
@@ -148,17 +149,17 @@ impl VectorFormat {
 
     /// Passes the reply on unchanged, unless the server ignored `encoding_format`.
     fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
-        let outline = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|outline| !outline.data.is_empty());
-        let mut outline = outline.ok_or_else(|| classify::no_answer(body))?;
-        let usage = outline.usage.and_then(|usage| fields::read_usage(Index::default().read(usage.get()).ok()?));
+        let list = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|list| !list.data.is_empty());
+        let mut list = list.ok_or_else(|| classify::no_answer(body))?;
+        let usage = list.usage.and_then(|usage| fields::read_usage(Index::default().read(usage.get()).ok()?));
         let (wrong, mut is_recoded) = (if self.base64 { '[' } else { '"' }, false);
-        for item in outline.data.iter_mut().filter(|item| item.embedding.get().starts_with(wrong)) {
+        for item in list.data.iter_mut().filter(|item| item.embedding.get().starts_with(wrong)) {
             let recoded =
                 self.recode(item.embedding.get()).ok_or_else(|| unreadable("an embedding is not a vector"))?;
             (item.embedding, is_recoded) = (Cow::Owned(recoded), true);
         }
         match is_recoded {
-            true => outline.write(out)?,
+            true => list.write(out)?,
             false => out.extend_from_slice(body.as_bytes()),
         }
         Ok(usage)

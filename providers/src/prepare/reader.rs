@@ -78,16 +78,13 @@ impl Reader {
             ReplyKind::Forwarded { wants_usage } => {
                 api.client().relay(ReplyOptions { issuer, streams, wants_usage, hides_usage: optional.usage_option })
             }
-            ReplyKind::Translated(context) => CheckedRelay::boxed(Translated::new(
-                dialect.decoder(headers),
-                api.client().writer(),
-                *context,
-                issuer,
-                streams,
-            )),
-            ReplyKind::Vectors(shape) => {
-                let shape = shape.with_headers(&*dialect, headers);
-                CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| shape.write(&*dialect, body, out)))
+            ReplyKind::Translated(context) => {
+                let (decoder, writer) = (dialect.decoder(headers), api.client().writer());
+                CheckedRelay::boxed(Translated::new(decoder, writer, *context, issuer, streams))
+            }
+            ReplyKind::Vectors(format) => {
+                let format = format.with_headers(&*dialect, headers);
+                CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| format.write(&*dialect, body, out)))
             }
             ReplyKind::Media(expected) => expected.relay(headers),
             ReplyKind::Count { translated } => CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| {

@@ -9,24 +9,22 @@ use crate::dialect::{Encoded, Target};
 use crate::error::{Failure, Result};
 use crate::model::Changes;
 use crate::request::Inbound;
-use crate::translate::{
-    fit::{self, Fitter},
-    reply::Context,
-};
+use crate::translate::fit::{self, Fitter};
+use crate::translate::reply::Context;
 use crate::wire::json::{Out, Text};
 
 pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Changes) -> Result<Prepared> {
     let (api, root, dialect) = (inbound.api(), inbound.root(), target.dialect);
-    let (client, info) = (api.client(), api.client().info());
+    let (client, info) = (inbound.client(), inbound.client().info());
     let mut request = match info.operation {
         Operation::Conversation | Operation::CountTokens => client.read_request(root, target, &mut changes)?,
         Operation::Completion | Operation::Media => {
             return Err(Failure::unsupported(format!("{} does not serve the {} API", target.provider, api.name())));
         }
         Operation::Embeddings => {
-            let (request, shape) = embeddings::read_request(root, target, &mut changes)?;
+            let (request, format) = embeddings::read_request(root, target, &mut changes)?;
             let encoded = dialect.encode_embeddings(&request, target, &mut changes)?;
-            return Ok(finish(inbound, target, encoded, changes, ReplyKind::Vectors(shape)));
+            return Ok(finish(inbound, target, encoded, changes, ReplyKind::Vectors(format)));
         }
     };
     inbound.reject_provider_state()?;
@@ -35,7 +33,6 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     let (issuer, rules, same_dialect) = (target.issuer(), dialect.rules(target), dialect.name() == api.api_mode());
     let (names, position) =
         Fitter { target, rules, issuer: &issuer, same_dialect, changes: &mut changes }.fit(&mut request)?;
-
     if rules.cache_markers && !info.has_cache_markers {
         fit::place_cache_markers(&mut request, target, inbound.estimate_tokens(), &mut changes);
     }
@@ -54,7 +51,6 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
         names,
         position,
         wants_usage: client.wants_usage(root),
-
         estimated_input: if info.requires_usage { inbound.estimate_tokens() } else { 0 },
     };
     Ok(finish(inbound, target, encoded, changes, ReplyKind::Translated(Box::new(context))))

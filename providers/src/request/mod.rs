@@ -12,9 +12,9 @@ use bytestring::ByteString;
 use http::{HeaderMap, StatusCode};
 
 use self::media::MediaParts;
-use crate::client_api::{
-    Api, ClientApi, FORWARDED_HEADERS, Operation, ReplyOptions, fields::optional, history::segments::Passage,
-};
+use crate::client_api::fields::optional;
+use crate::client_api::history::segments::Passage;
+use crate::client_api::{Api, ClientApi, FORWARDED_HEADERS, Operation, ReplyOptions};
 use crate::error::ApiError;
 use crate::media::Media;
 use crate::memory::Issuer;

@@ -44,7 +44,7 @@ pub(super) struct ChunkFixes<'a> {
 }
 
 impl Choices {
-    pub(crate) fn new(is_chat: bool, issuer: Issuer) -> Self {
+    pub(super) fn new(is_chat: bool, issuer: Issuer) -> Self {
         Self { is_chat, issuer, ..Self::default() }
     }
 

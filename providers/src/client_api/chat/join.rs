@@ -10,7 +10,7 @@ const HEAD: [&str; 3] = ["id", "created", "model"];
 const REASONING: [&str; 4] = ["reasoning", "reasoning_content", "reasoning_text", "reasoning_details"];
 
 #[derive(Default)]
-pub(crate) struct Joiner {
+pub(super) struct Joiner {
     head: Option<[Out<'static>; 3]>,
 }
 

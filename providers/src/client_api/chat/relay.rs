@@ -1,11 +1,8 @@
 //! Passes a chat or completions reply through to a client of the same dialect.
 
-use super::{
-    CHUNK, DONE,
-    choices::Choices,
-    reshape::{self, Aggregator},
-    write_error,
-};
+use super::choices::Choices;
+use super::reshape::{self, Aggregator};
+use super::{CHUNK, DONE, write_error};
 use crate::classify;
 use crate::client_api::ReplyOptions;
 use crate::error::{ApiError, Result};

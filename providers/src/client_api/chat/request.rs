@@ -22,7 +22,7 @@ const HANDLED: [&str; 8] = [
 ];
 
 /// Names a feature of the request that no other dialect supports, if it uses one.
-pub(crate) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'static str> {
+pub(super) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'static str> {
     let features = [
         (root.get("n").u64().is_some_and(|n| n > 1), "`n` above 1"),
         (
@@ -34,7 +34,7 @@ pub(crate) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'sta
     features.into_iter().find(|(is_asked, _)| *is_asked).map(|(_, what)| what)
 }
 
-pub(crate) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
+pub(super) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
     if let Some(what) = untranslatable(root, target.family().makes_images) {
         return Err(Failure::unsupported(format!("{what} needs a provider that speaks chat completions")));
     }
@@ -65,12 +65,12 @@ pub(crate) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mu
     Ok(request)
 }
 
-pub(crate) fn wants_usage(root: Json<'_>) -> bool {
+pub(super) fn wants_usage(root: Json<'_>) -> bool {
     root.get("stream_options").get("include_usage").bool() == Some(true)
 }
 
 /// Accepts every provider's way of requesting reasoning, because clients use that of their usual provider.
-pub(crate) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
+pub(super) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
     let (reasoning, thinking) = (root.get("reasoning"), root.get("thinking"));
     let effort = root.get("reasoning_effort").or(reasoning.get("effort")).tag();
     if reasoning.get("enabled").bool() == Some(false)

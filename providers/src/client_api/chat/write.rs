@@ -8,7 +8,7 @@ use crate::wire::json::{Out, Text, object};
 use crate::wire::sse::{self, Template};
 
 #[derive(Default)]
-pub(crate) struct Write {
+pub(super) struct Write {
     delta: Template,
     calls: usize,
     images: usize,

@@ -10,7 +10,7 @@ use crate::wire::json::{Edits, Json, Text, object};
 use crate::wire::sse;
 
 #[derive(Default)]
-pub(crate) struct Joiner {
+pub(super) struct Joiner {
     blocks: u64,
     /// By index, the blocks that the client has seen start but not stop.
     open: BTreeMap<u64, Open>,

@@ -2,11 +2,9 @@
 
 use std::mem;
 
-use super::{
-    errors::write_error,
-    reshape::{self, Aggregator},
-    write_event,
-};
+use super::errors::write_error;
+use super::reshape::{self, Aggregator};
+use super::write_event;
 use crate::classify;
 use crate::dialect::chat::arguments::is_json;
 use crate::dialect::messages::decode::{is_content, update_usage};
@@ -31,7 +29,7 @@ pub(super) struct ForwardedReply {
 }
 
 impl ForwardedReply {
-    pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
+    pub(super) fn new(issuer: Issuer, streams: bool) -> Self {
         Self { issuer, aggregator: (!streams).then(Box::default), ..Self::default() }
     }
 

@@ -11,7 +11,7 @@ use crate::wire::json::{Json, Text};
 const HANDLED: [&str; 7] =
     ["system", "messages", "max_tokens", "thinking", "output_config", "output_format", "metadata"];
 
-pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Request<'a> {
+pub(super) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Request<'a> {
     let (config, choice) = (root.get("output_config"), root.get("tool_choice"));
     report_unhandled(config, "output_config", &["effort", "format"], changes);
     let mut request = Request {
@@ -51,7 +51,7 @@ pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Request
     request
 }
 
-pub(crate) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
+pub(super) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
     let (thinking, effort) = (root.get("thinking"), root.get("output_config").get("effort").tag());
     match thinking.get("budget_tokens").u64() {
         _ if matches!(thinking.get("type").tag(), "disabled" | "between_tools") => Some(Thinking::Off),

@@ -33,32 +33,31 @@ impl StopFilter for Filter {
         let mut write = |event: Value| {
             sse::forward(event["type"].as_str().unwrap_or_default(), event.to_string().as_bytes(), out);
         };
-        let delta = |index: &Value, text: String| json!({"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": text}});
         let text = &mut self.text;
         let kind = event["type"].as_str().unwrap_or_default().to_owned();
-        // The JSON pointer to the event's text, or "" if it has none.
-        let field = match &*kind {
+        let text_pointer = match &*kind {
             _ if kind.starts_with("content_block") && text.stopped_by.is_some() => return Ok(()),
             "content_block_start" if event["content_block"]["type"] == "text" => {
                 self.open_block = Some(event["index"].clone());
-                "/content_block/text"
+                Some("/content_block/text")
             }
-            "content_block_delta" => "/delta/text",
+            "content_block_delta" => Some("/delta/text"),
             "content_block_stop" | "message_delta" => {
                 if let Some(index) = self.open_block.take().filter(|_| !text.held.is_empty()) {
-                    write(delta(&index, mem::take(&mut text.held)));
+                    let delta = json!({"type": "text_delta", "text": mem::take(&mut text.held)});
+                    write(json!({"type": "content_block_delta", "index": index, "delta": delta}));
                 }
                 event.get_mut("delta").into_iter().for_each(|delta| set_stop_reason(delta, text));
-                ""
+                None
             }
-            _ => "",
+            _ => None,
         };
-        if let Some(Value::String(piece)) = event.pointer_mut(field) {
+        if let Some(Value::String(piece)) = text_pointer.and_then(|pointer| event.pointer_mut(pointer)) {
             *piece = self.matcher.pass(text, piece, false);
         }
         let index = event["index"].clone();
         write(event);
-        if !field.is_empty() && text.stopped_by.is_some() {
+        if text_pointer.is_some() && text.stopped_by.is_some() {
             write(json!({"type": "content_block_stop", "index": index}));
         }
         Ok(())

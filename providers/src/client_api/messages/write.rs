@@ -9,7 +9,7 @@ use crate::wire::json::{Out, Text, object};
 use crate::wire::sse::Template;
 
 #[derive(Default)]
-pub(crate) struct Write {
+pub(super) struct Write {
     delta: Template,
 }
 

@@ -12,7 +12,7 @@ use crate::wire::json::{Json, object};
 const MAX_ID_BYTES: usize = 64;
 
 /// Whether the request has non-function tools or calls, which only a translation can turn into functions.
-pub(crate) fn has_special_tools(root: Json<'_>) -> bool {
+pub(super) fn has_special_tools(root: Json<'_>) -> bool {
     let is_special = |entry: Json<'_>| {
         let kind = entry.get("type").tag();
         matches!(kind, "custom" | "namespace" | "tool_search" | "additional_tools" | "custom_tool_call")

@@ -12,7 +12,7 @@ use crate::stream::{SendWhen, StreamJoiner};
 use crate::wire::json::{Edits, Json, Out, Text, object};
 use crate::wire::{ids, sse};
 
-pub(crate) struct Joiner {
+pub(super) struct Joiner {
     /// A joined response is stored at no provider. Its id is recorded under this issuer so that all refuse it.
     issuer: Issuer,
     head: Head<'static>,
@@ -131,7 +131,7 @@ impl StreamJoiner for Joiner {
 }
 
 impl Joiner {
-    pub(crate) fn new(issuer: Issuer) -> Self {
+    pub(super) fn new(issuer: Issuer) -> Self {
         let (head, sequence) = (Head::fresh(), Sequence::default());
         Self { issuer, head, sequence, output: Vec::new(), new_indexes: BTreeMap::new() }
     }

@@ -32,7 +32,7 @@ pub(super) struct ForwardedReply {
 }
 
 impl ForwardedReply {
-    pub(crate) fn new(issuer: Issuer, streams: bool) -> Self {
+    pub(super) fn new(issuer: Issuer, streams: bool) -> Self {
         Self { issuer, streams, head: Head::fresh(), is_stored: true, ..Self::default() }
     }
 

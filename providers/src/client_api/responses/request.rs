@@ -12,7 +12,7 @@ use crate::wire::json::{Json, Text};
 const HANDLED: [&str; 6] = ["input", "instructions", "max_output_tokens", "reasoning", "text", "include"];
 const SEARCH_TOOL: &str = "tool_search";
 
-pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>> {
+pub(super) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>> {
     let is_used = |field: &&str| !root.get(field).is_empty() && root.get(field).bool() != Some(false);
     if let Some(field) = ["previous_response_id", "conversation", "prompt", "background"].into_iter().find(is_used) {
         return Err(super::missing_state(field));
@@ -45,7 +45,7 @@ pub(crate) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<
     Ok(request)
 }
 
-pub(crate) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
+pub(super) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
     Some(root.get("reasoning").get("effort").tag()).filter(|effort| !effort.is_empty()).map(Thinking::Effort)
 }
 
