@@ -1,7 +1,7 @@
 //! The user's own Claude Code CLI as a provider.
 //!
-//! It is a transport that speaks Anthropic's dialect. Each `request` starts one `process`, whose output is read into
-//! one streamed `answer`. `conversations` keeps where each session has got to.
+//! It is a transport that speaks the Messages dialect. Each `request` starts one `process`, whose output is converted
+//! to one streamed `answer`. `conversations` stores where to resume each session.
 
 mod answer;
 mod conversations;
@@ -19,17 +19,17 @@ use waypost_registry::{Host, Plugin, Registries, embedded_provider};
 
 use crate::{conversations::Conversations, settings::Settings, transport::Cli};
 
-/// Each takes some hundreds of megabytes.
+/// Each CLI process uses several hundred megabytes of memory.
 const MAX_PROCESSES: usize = 8;
 
 pub struct ClaudeCli {
     conversations: Arc<Conversations>,
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 impl Default for ClaudeCli {
     fn default() -> Self {
-        Self { conversations: Arc::default(), places: Arc::new(Semaphore::new(MAX_PROCESSES)) }
+        Self { conversations: Arc::default(), slots: Arc::new(Semaphore::new(MAX_PROCESSES)) }
     }
 }
 
@@ -44,7 +44,7 @@ impl Plugin for ClaudeCli {
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let settings = Arc::new(Settings::read(config, registries)?);
-        let cli = Cli { settings, conversations: self.conversations.clone(), places: self.places.clone() };
+        let cli = Cli { settings, conversations: self.conversations.clone(), slots: self.slots.clone() };
         registries.transport_builders.add("claude-cli", Arc::new(cli));
         registries.providers.add("claude-cli", embedded_provider(include_str!("../claude-cli.yaml"))?);
         Ok(())

@@ -1,4 +1,4 @@
-//! A Messages request, as the one user message that the CLI takes.
+//! Converts a Messages request to the single user message that the CLI accepts.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,19 +35,19 @@ impl Request {
     }
 
     pub(crate) fn system(&self) -> String {
-        words(&self.system)
+        text_of(&self.system)
     }
 
     pub(crate) fn effort(&self) -> Option<&str> {
         self.output_config["effort"].as_str()
     }
 
-    /// Whether this follows the answer with that fingerprint. A client may send its history, or only what is new.
+    /// Whether the request continues the answer with this fingerprint. One that sends no history is assumed to.
     pub(crate) fn follows(&self, answer: u64) -> bool {
-        self.split().0.last().is_none_or(|last| fingerprint(&words(&last["content"])) == answer)
+        self.split().0.last().is_none_or(|last| fingerprint(&text_of(&last["content"])) == answer)
     }
 
-    /// The line for its input. It takes no assistant's message, so a history that it has not seen goes as a transcript.
+    /// The line for stdin. The CLI accepts no assistant messages, so history that is new to it goes as a transcript.
     pub(crate) fn line(&self, is_resumed: bool) -> String {
         let ((history, new), mut content) = (self.split(), Vec::new());
         if !is_resumed && !history.is_empty() {
@@ -69,12 +69,12 @@ impl Request {
     }
 }
 
-/// Clients trim and join what they are sent, so white space does not count.
+/// Hashes an answer without its white space, because clients trim and join the text that they send back.
 pub(crate) fn fingerprint(answer: &str) -> u64 {
     stable_hash(&[&answer.split_whitespace().collect::<String>()])
 }
 
-fn words(content: &Value) -> String {
+fn text_of(content: &Value) -> String {
     let blocks = content.as_array().into_iter().flatten().map(|block| &block["text"]);
     [content].into_iter().chain(blocks).filter_map(Value::as_str).collect::<Vec<_>>().join("\n\n")
 }
@@ -95,10 +95,10 @@ fn parts(content: &Value) -> Vec<Value> {
     }
 }
 
-/// The CLI takes a leading slash for a command, even when it has none.
+/// The CLI reads a leading slash as a command even with commands disabled, so a zero-width space goes before it.
 fn text(words: &str) -> Value {
-    let shield = if words.trim_start().starts_with('/') { "\u{200b}" } else { "" };
-    json!({"type": "text", "text": format!("{shield}{words}")})
+    let guard = if words.trim_start().starts_with('/') { "\u{200b}" } else { "" };
+    json!({"type": "text", "text": format!("{guard}{words}")})
 }
 
 #[cfg(test)]
@@ -116,7 +116,7 @@ mod tests {
         let turns = [("user", json!("Look")), ("assistant", call), ("user", result)];
         let request = read(turns.iter().map(|(role, it)| json!({"role": role, "content": it})).collect()).unwrap();
         let sent =
-            |resumed| words(&serde_json::from_str::<Value>(&request.line(resumed)).unwrap()["message"]["content"]);
+            |resumed| text_of(&serde_json::from_str::<Value>(&request.line(resumed)).unwrap()["message"]["content"]);
         assert_eq!(sent(true), "[the tool's result]\n\n\u{200b}/etc");
         assert!(sent(false).contains("Look\n\n[assistant]\n\nLet me see.\n\n[called \"ls\" with {}]\n\n[user]"));
         assert!(request.follows(fingerprint(" Let me\nsee.")) && !request.follows(fingerprint("Other")));

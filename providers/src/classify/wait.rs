@@ -1,23 +1,23 @@
-//! How long a provider asks us to wait.
+//! Works out how long to wait before a retry, from a provider's headers and error body.
 
 use std::time::Duration;
 
 use http::HeaderMap;
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
-use super::complaint::Complaint;
+use super::error_body::ErrorBody;
 
-/// Longer than any quota's period, and short enough to add to a clock.
+/// The cap on a wait: longer than any quota period, and small enough not to overflow a timestamp.
 const MAX_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);
-/// A number of seconds above this is a date.
+/// A number of seconds above this is a Unix timestamp and not a duration.
 const EPOCH_FLOOR: f64 = 1e9;
 
-/// A wait that is asked for in so many words.
-pub(super) fn stated(headers: &HeaderMap, complaint: &Complaint, now: Timestamp) -> Option<Duration> {
+/// The wait that the provider asks for explicitly, in a header, a body field or the message.
+pub(super) fn stated(headers: &HeaderMap, error_body: &ErrorBody, now: Timestamp) -> Option<Duration> {
     let millis = header(headers, "retry-after-ms").and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1000.0));
     let in_message = || {
         let leads = ["try again in ", "retry in ", "retry after ", "try again after "];
-        let (_, rest) = leads.into_iter().find_map(|lead| complaint.words.split_once(lead))?;
+        let (_, rest) = leads.into_iter().find_map(|lead| error_body.words.split_once(lead))?;
         let words: Vec<_> =
             rest.split_whitespace().take(2).map(|word| word.trim_end_matches(['.', ',', ')'])).collect();
         parse(&words.join(" "), now).or_else(|| parse(words.first()?, now))
@@ -25,11 +25,11 @@ pub(super) fn stated(headers: &HeaderMap, complaint: &Complaint, now: Timestamp)
     millis
         .filter(|wait| !wait.is_zero())
         .or_else(|| parse(header(headers, "retry-after")?, now))
-        .or_else(|| parse(complaint.wait.as_ref()?, now))
+        .or_else(|| parse(error_body.wait.as_ref()?, now))
         .or_else(in_message)
 }
 
-/// The time until every exhausted limit is restored. Providers also report the limits that have room left.
+/// The time until every exhausted rate limit resets. Limits that still have capacity are reported too, and ignored.
 pub(super) fn until_reset(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let resets =
         headers.keys().map(|name| name.as_str()).filter(|name| name.contains("ratelimit") && name.contains("reset"));

@@ -1,9 +1,8 @@
-use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use http::HeaderMap;
 
-use crate::{
-    Changes, ChatCompletions, Dialect, Encoded, Failure, Target,
-    model::{Decoder, Request, Rules},
-};
+use crate::dialect::{Dialect, Encoded, Target, chat::ChatCompletions};
+use crate::error::{Failure, Result};
+use crate::model::{Changes, Decoder, Request, Rules};
 
 /// The dialect of a provider that cannot chat. It serves what the media registries hold under its id.
 pub struct MediaOnly;
@@ -13,19 +12,11 @@ impl Dialect for MediaOnly {
         "media"
     }
 
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
-    }
-
     fn rules(&self, target: &Target<'_>) -> Rules {
         ChatCompletions.rules(target)
     }
 
-    fn encode<'a>(&self, _: &'a Request<'a>, target: &Target<'a>, _: &mut Changes) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, _: &'a Request<'a>, target: &Target<'a>, _: &mut Changes) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} serves media, not chat", target.provider)))
     }
 

@@ -1,10 +1,10 @@
 //! Embeddings, for a provider that has its own API for them.
 
-use crate::json::{Json, Text};
+use crate::wire::json::{Json, Text};
 
 #[derive(Clone, Debug)]
 pub struct Embeddings<'a> {
-    /// At least one.
+    /// Never empty.
     pub inputs: Vec<Text<'a>>,
     pub dimensions: Option<u64>,
 }

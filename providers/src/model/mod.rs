@@ -1,19 +1,25 @@
-//! The one model that every translation passes through.
+//! The dialect-neutral model that every translation passes through.
 //!
-//! A client's request is read into a [`Request`], fitted to the target's [`Rules`], and encoded by the target's
-//! [`Dialect`](crate::Dialect). The reply comes back as [`Event`]s. Long strings stay slices of the JSON they came in.
+//! A client's request is read into a [`Request`], *fitted* (adapted to the target's [`Rules`]), and encoded by the
+//! target's dialect. The reply comes back as [`Event`]s. Long strings stay borrowed from the original JSON.
 
 mod build;
+mod changes;
+pub(crate) mod charges;
 mod content;
 mod embeddings;
+pub(crate) mod estimate;
 mod event;
 mod media;
 mod request;
 mod rules;
 mod settings;
 mod thinking;
+mod usage;
 
-pub(crate) use build::drop_others;
+pub(crate) use build::report_unhandled;
+pub use changes::Changes;
+pub use charges::Charges;
 pub use content::{Block, Cache, Call, Opaque, Part, Reasoning, Role, Signature, ToolResult, Turn};
 pub use embeddings::{Embeddings, Vectors};
 pub use event::{Citation, Decoder, Event, Sink, Span, Stop};
@@ -22,3 +28,4 @@ pub use request::{Format, Request, Tool, ToolChoice, ToolKind};
 pub use rules::{Replay, Rules, SchemaSubset};
 pub use settings::Settings;
 pub use thinking::{SignedThinking, Thinking, ThinkingDisplay};
+pub use usage::Usage;

@@ -1,12 +1,15 @@
 //! Which fields of a request's body are settings that a repair may touch.
 
-use crate::{held_state, ids::stable_hash, json::Json};
+use waypost_config::EFFORTS;
+
+use crate::request::provider_state;
+use crate::wire::{ids::stable_hash, json::Json};
 
 const MAX_DEPTH: usize = 4;
 const MAX_SETTINGS: usize = 512;
 const MAX_KEY_BYTES: usize = 48;
 
-/// Without these the answer would be to another question, in another shape, or outside the operator's rules.
+/// Never repaired: dropping one would change the question or the answer's format, or bypass the operator's rules.
 #[rustfmt::skip]
 const ESSENTIAL: &[&str] = &[
     "model", "messages", "input", "inputtext", "texts", "contents", "content", "requests", "instances", "prompt",
@@ -15,7 +18,7 @@ const ESSENTIAL: &[&str] = &[
     "modalities", "responsemodalities", "audio", "dimensions", "outputdimensionality", "responsemimetype",
     "provider", "inferencegeo", "safetysettings", "moderation",
 ];
-/// The same, for any key that contains one of these.
+/// Any key that contains one of these is essential too.
 const ESSENTIAL_PARTS: &[&str] = &["schema", "grammar", "guided", "structured", "regex", "guardrail"];
 /// Hints on messages, blocks and tools, which change neither the prompt nor a tool's definition.
 #[rustfmt::skip]
@@ -23,7 +26,7 @@ pub(super) const HINTS: &[&str] = &[
     "cache_control", "strict", "eager_input_streaming", "defer_loading", "input_examples", "detail", "phase",
     "reasoning_content", "provider_specific_fields", "annotations",
 ];
-/// The keys that lead from the body to its messages, blocks and tools, and never into a schema or a call's arguments.
+/// The keys that lead to messages, blocks and tools. They never lead into a schema or a call's arguments.
 const HINT_HOLDERS: &[&str] =
     &["messages", "system", "content", "image_url", "tools", "function", "toolConfig", "toolSpec"];
 
@@ -74,7 +77,7 @@ impl Setting<'_> {
         is_opaque(self.key) || !self.value.descendants().flat_map(Json::fields).any(is_needed)
     }
 
-    /// Whether the value is one that some model takes. A refusal of any other says nothing of this model.
+    /// Whether some model accepts this value. The refusal of an implausible value says nothing about this model.
     pub(super) fn is_plausible(&self) -> bool {
         let within = |low, high| self.value.f64().is_some_and(|number| (low..=high).contains(&number));
         match &*normalized(self.key) {
@@ -91,14 +94,14 @@ impl Setting<'_> {
             _ => match self.kind {
                 Kind::OutputLimit => self.value.u64().is_some_and(|tokens| tokens > 0),
                 Kind::Stop => self.value.one_or_many().all(|stop| stop.some_text().is_some()),
-                Kind::Effort => super::propose::effort_rank(self.value.tag()).is_some(),
+                Kind::Effort => effort_rank(self.value.tag()).is_some(),
                 _ => true,
             },
         }
     }
 }
 
-/// Every setting in a body, each object before what it holds.
+/// Every setting in a body. An object comes before the settings inside it.
 pub(super) fn settings(root: Json<'_>) -> Vec<Setting<'_>> {
     let mut found = Vec::new();
     collect(root, "", 1, &mut found);
@@ -125,7 +128,7 @@ fn collect<'a>(holder: Json<'a>, prefix: &str, depth: usize, found: &mut Vec<Set
     }
 }
 
-/// Its keys are the caller's own words, and not settings.
+/// Whether this object's keys are the caller's own data, and not settings.
 fn is_opaque(key: &str) -> bool {
     matches!(key, "metadata" | "logit_bias" | "labels" | "prediction" | "context_management")
 }
@@ -133,7 +136,7 @@ fn is_opaque(key: &str) -> bool {
 fn is_essential(key: &str, value: Json<'_>) -> bool {
     let name = normalized(key);
     match &*name {
-        // At their defaults these ask for nothing.
+        // These are essential only if they differ from their defaults.
         "n" | "bestof" | "candidatecount" => value.u64() != Some(1) && !value.is_null(),
         "toolchoice" => !value.is("auto") && !value.is_null(),
         "tools" => !value.is_empty(),
@@ -143,7 +146,7 @@ fn is_essential(key: &str, value: Json<'_>) -> bool {
         name => {
             ESSENTIAL.contains(&name)
                 || ESSENTIAL_PARTS.iter().any(|part| name.contains(part))
-                || held_state::is_state(key, value)
+                || provider_state::is_state(key, value)
         }
     }
 }
@@ -163,7 +166,7 @@ pub(super) fn with_hint<'a>(root: Json<'a>, hint: &str, each: &mut impl FnMut(Js
     visit(root.get("input"), hint, each);
 }
 
-/// Stands for the caller, the fields that the request has, how it reasons, and the value at `path`.
+/// Hashes the caller, the request's field names, its reasoning settings, and the value at `path`.
 pub(super) fn fingerprint(root: Json<'_>, path: &str, caller: u64) -> u64 {
     let (settings, caller) = (settings(root), caller.to_string());
     let decisive = settings.iter().filter(|setting| setting.path == path || setting.kind.is_reasoning());
@@ -196,4 +199,8 @@ pub(super) fn public_name(path: &str) -> String {
         name.push(letter.to_ascii_lowercase());
     }
     name
+}
+
+pub(super) fn effort_rank(level: &str) -> Option<usize> {
+    EFFORTS.iter().position(|known| known.eq_ignore_ascii_case(level))
 }

@@ -1,28 +1,13 @@
-//! Refusals as vendors word them, against bodies of each dialect.
-
-use std::sync::Arc;
+//! Tests repairs with vendors' refusal messages and request bodies of each dialect.
 
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{ChatCompletions, Dialect, Memory, Quirks, Relay, Target, classify};
+use crate::{Api, Relay, classify, tests::Provider};
 
 fn prepare(inbound: &Inbound) -> Prepared {
-    let dialect: Arc<dyn Dialect> = Arc::new(ChatCompletions);
-    let target = Target {
-        provider: "p",
-        credential: "",
-        model: "m",
-        info: &Default::default(),
-        dialect: &dialect,
-        quirks: &Quirks::default(),
-        extra_body: &Default::default(),
-        cautious: false,
-        memory: &Memory::default(),
-        output_cap: None,
-    };
-    inbound.prepare(&target).unwrap()
+    Provider { info: Default::default(), ..Provider::speaking(Api::Chat) }.prepare_parsed(inbound).unwrap()
 }
 
 struct Repaired {
@@ -31,7 +16,7 @@ struct Repaired {
     scope: Scope,
 }
 
-/// What becomes of a body, of whatever dialect, after these refusals in turn.
+/// Repairs a body of any dialect after each of these refusals in turn.
 fn repaired(body: &Value, errors: &[Value], keeps_limit: bool) -> Option<Repaired> {
     let inbound = Inbound::parse(Api::Chat, r#"{"messages": []}"#.into(), &HeaderMap::new()).unwrap();
     let context = RepairContext { inbound: &inbound, caller: 0, keeps_limit };

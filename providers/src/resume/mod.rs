@@ -1,9 +1,8 @@
-//! One stream for the client out of several attempts, each of which may break off.
+//! Resumes a broken stream: joins several attempts, each of which may break off, into one stream for the client.
 //!
-//! It works on events in the client's dialect, so it needs to know nothing of providers. Until an attempt breaks,
-//! events pass unchanged. They are only held back where the client could not be left with half of something.
+//! It works on events in the client's dialect, so it is independent of providers. Until an attempt breaks, events pass
+//! unchanged. They are held back only where half of something, such as a tool call, would be unusable.
 
-mod ask;
 mod overlap;
 
 use std::mem;
@@ -11,44 +10,20 @@ use std::mem;
 use overlap::Overlap;
 use waypost_config::ModelInfo;
 
-use crate::{
-    Api, ApiError, Failure, Inbound, Memory, chat,
-    framing::{check_size, event_type},
-    json::{Index, Json, Text},
-    memory::Issuer,
-    messages, responses, sse,
-};
-
-/// What a dialect knows of joining two of its streams.
-pub(crate) trait Seam: Send + Sync {
-    /// When an event may be sent, and the piece of the answer's text in it, if any.
-    fn read<'a>(&self, kind: &str, event: Json<'a>) -> (Pace, Json<'a>);
-
-    /// Notes an event of the attempt that the client saw begin, which is sent as it is.
-    fn pass(&mut self, kind: &str, event: Json<'_>);
-
-    /// Sends what the client needs of a later attempt's event. `text` is what is left of its text.
-    fn graft(&mut self, kind: &str, event: Json<'_>, text: Text<'_>, out: &mut Vec<u8>);
-
-    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>);
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    /// It only opens or closes something, and waits for the next content.
-    WithNext,
-    Now,
-    /// It and all that follows wait for the attempt to end well.
-    AtEnd,
-    /// It goes now, and no other model could go on from it.
-    Final,
-}
+use crate::client_api::history::continuation;
+use crate::error::{ApiError, Failure, Result};
+use crate::memory::Memory;
+use crate::request::Inbound;
+use crate::stream::framing::{check_size, event_type};
+use crate::stream::{SendWhen, StreamJoiner};
+use crate::wire::json::{Index, Text};
+use crate::wire::sse;
 
 pub struct Splice {
-    seam: Box<dyn Seam>,
+    joiner: Box<dyn StreamJoiner>,
     is_structured: bool,
-    /// All the text that the client has.
-    said: Text<'static>,
+    /// All answer text that the client has been sent.
+    sent_text: Text<'static>,
     has_sent: bool,
     is_final: bool,
     attempt: Attempt,
@@ -59,7 +34,7 @@ pub struct Splice {
 struct Attempt {
     held: Vec<u8>,
     holds_all: bool,
-    /// `None` while the client has seen no other attempt.
+    /// `None` if the client has been sent nothing from an earlier attempt.
     overlap: Option<Overlap>,
 }
 
@@ -71,18 +46,13 @@ impl Splice {
         if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
             return None;
         }
-        let seam: Box<dyn Seam> = match inbound.api() {
-            Api::Chat => Box::<chat::Join>::default(),
-            Api::Messages => Box::<messages::Join>::default(),
-            Api::Responses => Box::new(responses::Join::new(Issuer::new(memory, &["joined"]))),
-            _ => return None,
-        };
+        let joiner = inbound.api().client().joiner(memory).filter(|_| inbound.api().is_conversation())?;
         let format = root.get("response_format").or(root.get("text").get("format"));
         let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
         Some(Self {
-            seam,
+            joiner,
             is_structured: !format.is_empty() && !format.get("type").is("text"),
-            said: Text::default(),
+            sent_text: Text::default(),
             has_sent: false,
             is_final: false,
             attempt: Attempt::default(),
@@ -91,24 +61,24 @@ impl Splice {
     }
 
     /// Takes whole events from the current attempt. It fails if they can't be joined to what the client has.
-    pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+    pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<()> {
         sse::Parser::default().push(events, |event| {
             let data = self.index.read(event.data).unwrap_or_default();
-            let (pace, text) = self.seam.read(event_type(event.name, data), data);
+            let (when, text) = self.joiner.read(event_type(event.name, data), data);
             let Attempt { held, holds_all, overlap } = &mut self.attempt;
             sse::forward(event.name, event.data.as_bytes(), held);
-            check_size(held.len() + self.said.as_escaped().len())?;
-            *holds_all |= pace == Pace::AtEnd || (self.is_structured && !text.is_empty());
+            check_size(held.len() + self.sent_text.as_escaped().len())?;
+            *holds_all |= when == SendWhen::AtEnd || (self.is_structured && !text.is_empty());
             let is_new = match overlap {
-                Some(overlap) => overlap.hear(&text.text().into_plain())?,
+                Some(overlap) => overlap.push(&text.text().into_plain())?,
                 None => true,
             };
-            if *holds_all || pace == Pace::WithNext || !is_new { Ok(()) } else { self.release(out) }
+            if *holds_all || when == SendWhen::WithNext || !is_new { Ok(()) } else { self.release(out) }
         })
     }
 
-    /// The current attempt has ended well.
-    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    /// Releases the held events, once the current attempt has completed successfully.
+    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if let Some(overlap) = &mut self.attempt.overlap {
             overlap.finish()?;
         }
@@ -120,39 +90,40 @@ impl Splice {
     }
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
-    pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>, Failure> {
-        let body = || ask::for_the_rest(inbound, &self.said.to_plain(), ask::prefills(inbound, model));
-        let asked = (!self.said.is_blank()).then(|| inbound.with_body(body().into())).transpose();
+    pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
+        let (root, client) = (inbound.root(), inbound.api().client());
+        let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
+        let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
-    /// Forgets what the broken attempt left unsent. The next events answer [`ask`](Self::ask) for this model.
+    /// Starts a new attempt, which answers [`ask`](Self::ask), and discards what the broken one left unsent.
     pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
-        let overlap = || Overlap::new(&self.said.to_plain(), ask::prefills(inbound, model));
+        let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
     }
 
     /// Ends the stream with the client dialect's error event.
     pub fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
-        self.seam.fail(error, out);
+        self.joiner.fail(error, out);
     }
 
-    fn release(&mut self, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn release(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.has_sent = true;
         sse::Parser::default().push(&mem::take(&mut self.attempt.held), |event| {
             let data = self.index.read(event.data).unwrap_or_default();
             let kind = event_type(event.name, data);
-            let (pace, text) = self.seam.read(kind, data);
-            self.is_final |= pace == Pace::Final;
+            let (when, text) = self.joiner.read(kind, data);
+            self.is_final |= when == SendWhen::Final;
             match self.attempt.overlap.as_mut().filter(|_| data.exists()) {
                 Some(overlap) => {
                     let text = overlap.trim(text.text());
-                    self.said.push(&text);
-                    self.seam.graft(kind, data, text, out);
+                    self.sent_text.push(&text);
+                    self.joiner.append(kind, data, text, out);
                 }
                 None => {
-                    self.said.push(&text.text());
-                    self.seam.pass(kind, data);
+                    self.sent_text.push(&text.text());
+                    self.joiner.observe(kind, data);
                     sse::forward(event.name, event.data.as_bytes(), out);
                 }
             }

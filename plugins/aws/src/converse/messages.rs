@@ -1,7 +1,7 @@
-//! The conversation, as `messages`.
+//! Encodes the conversation as Converse's `messages`.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Failure, Result, Target,
     json::{Out, Text},
     model::{Block, Cache, Media, MediaKind, Part, Reasoning, Role, Source, ToolResult, Turn},
     object,
@@ -9,10 +9,10 @@ use waypost_providers::{
 
 use super::{Family, family};
 
-// Bedrock refuses blank text, and these stand where it demands some.
+// Placeholders for the places where Bedrock requires text, because it refuses blank text.
 const NO_OUTPUT: &str = "(no output)";
 const ATTACHED: &str = "(document attached)";
-const BRIDGE: &str = "(continuing)";
+const FILLER: &str = "(continuing)";
 
 const MAX_NAME_BYTES: usize = 100;
 
@@ -33,22 +33,22 @@ impl<'c> Writer<'c> {
         }
     }
 
-    pub(super) fn messages<'a>(&mut self, turns: &'a [Turn<'a>]) -> Result<Out<'a>, Failure> {
+    pub(super) fn messages<'a>(&mut self, turns: &'a [Turn<'a>]) -> Result<Out<'a>> {
         let mut messages = Vec::with_capacity(turns.len());
         for turn in turns {
             let (role, other) =
                 if turn.role == Role::Assistant { ("assistant", "user") } else { ("user", "assistant") };
             let (tools, rest): (Vec<_>, Vec<_>) =
                 turn.blocks.iter().partition(|block| matches!(block.part, Part::Call(_) | Part::Result(_)));
-            if self.family != Family::Unmixed || tools.is_empty() || rest.is_empty() {
+            if self.family != Family::SeparateToolBlocks || tools.is_empty() || rest.is_empty() {
                 messages.push(message(role, self.blocks(&turn.blocks)?));
                 continue;
             }
-            // Calls come last and results first, so that they stay neighbours.
+            // Calls go last and results go first, so that each call stays next to its result.
             let (first, second) = if turn.role == Role::Assistant { (rest, tools) } else { (tools, rest) };
             self.changes.rewrote("turns");
             messages.push(message(role, self.blocks(first)?));
-            messages.push(message(other, vec![text(BRIDGE)]));
+            messages.push(message(other, vec![text(FILLER)]));
             messages.push(message(role, self.blocks(second)?));
         }
         Ok(messages.into())
@@ -57,7 +57,7 @@ impl<'c> Writer<'c> {
     pub(super) fn blocks<'a>(
         &mut self,
         blocks: impl IntoIterator<Item = &'a Block<'a>> + Clone,
-    ) -> Result<Vec<Out<'a>>, Failure> {
+    ) -> Result<Vec<Out<'a>>> {
         let has_text = blocks.clone().into_iter().any(|block| matches!(block.part, Part::Text(_)));
         let mut content = Vec::new();
         for block in blocks {
@@ -91,7 +91,7 @@ impl<'c> Writer<'c> {
         object! { "cachePoint": object! { "type": "default", "ttl": ttl } }
     }
 
-    fn part<'a>(&mut self, part: &'a Part<'a>) -> Result<Out<'a>, Failure> {
+    fn part<'a>(&mut self, part: &'a Part<'a>) -> Result<Out<'a>> {
         Ok(match part {
             Part::Text(words) => text(words),
             Part::Media(file) => self.media(file)?,
@@ -105,7 +105,7 @@ impl<'c> Writer<'c> {
         })
     }
 
-    fn result<'a>(&mut self, result: &'a ToolResult<'a>) -> Result<Out<'a>, Failure> {
+    fn result<'a>(&mut self, result: &'a ToolResult<'a>) -> Result<Out<'a>> {
         let mut content = result.content.iter().map(|part| self.part(part)).collect::<Result<Vec<_>, _>>()?;
         if content.is_empty() {
             self.changes.rewrote("empty_tool_result");
@@ -114,8 +114,8 @@ impl<'c> Writer<'c> {
         Ok(object! { "toolUseId": &result.id, "content": content, "status": result.is_error.then_some("error") })
     }
 
-    /// Bedrock fetches only from S3, and would do so with the operator's rights for any caller.
-    fn media<'a>(&mut self, file: &'a Media<'a>) -> Result<Out<'a>, Failure> {
+    /// URLs are refused: Bedrock fetches only from S3, and would use the operator's permissions for any caller.
+    fn media<'a>(&mut self, file: &'a Media<'a>) -> Result<Out<'a>> {
         let Source::Data { media_type, base64 } = &file.source else {
             return Err(Failure::unsupported("Bedrock takes a file only inline, not by its URL"));
         };
@@ -164,7 +164,7 @@ fn format(media_type: &str) -> Option<&'static str> {
     })
 }
 
-/// A name must be unique in the request, and has few characters to choose from: not even a dot.
+/// Bedrock needs document names to be unique in a request, and allows few characters in them, not even a dot.
 fn document_name(name: &Text<'_>, number: usize) -> String {
     let name = name.to_plain();
     let words = name[..name.floor_char_boundary(MAX_NAME_BYTES)].split(|mark: char| !mark.is_ascii_alphanumeric());

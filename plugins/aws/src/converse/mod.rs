@@ -1,4 +1,4 @@
-//! Bedrock's Converse API: one shape of request for every vendor's models, of which each takes a part.
+//! Bedrock's Converse API. It has one request format for all vendors' models, and each model supports a subset.
 
 mod embeddings;
 mod event_stream;
@@ -12,10 +12,10 @@ mod request;
 #[cfg(test)]
 mod request_tests;
 
-use http::{HeaderMap, HeaderName, StatusCode, header::AUTHORIZATION};
+use http::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, Target,
+    Changes, Dialect, Encoded, Failure, FailureKind, Result, Target,
     json::Json,
     model::{Decoder, Embeddings, Replay, Request, Rules, Vectors},
 };
@@ -29,18 +29,10 @@ pub(crate) struct Converse {
     pub guardrail: Option<Guardrail>,
 }
 
+/// This dialect lists no models, because the list belongs to another AWS service on another host.
 impl Dialect for Converse {
     fn name(&self) -> &'static str {
         "bedrock_converse"
-    }
-
-    fn key_header(&self) -> HeaderName {
-        AUTHORIZATION
-    }
-
-    /// The list is another service's, on another host.
-    fn models_request(&self) -> Option<(&'static str, HeaderMap)> {
-        None
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
@@ -52,19 +44,14 @@ impl Dialect for Converse {
             error_results: takes_extras,
             strict_tools: true,
             calls_need_tools: true,
-            // Reasoning is Bedrock's own whichever model wrote it, and most of the others refuse Claude's.
+            // All Bedrock models share one issuer id, but most refuse Claude's reasoning, so only Claude gets any.
             replay: if family == Family::Claude { Replay::Signed } else { Replay::Nothing },
             max_temperature: Some(1.0),
             ..Rules::default()
         }
     }
 
-    fn encode<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         let guardrail = self.guardrail.as_ref().map(|guardrail| request::guardrail(guardrail, request.stream));
         let body = request::body(request, target, changes)?.with("guardrailConfig", guardrail);
         Ok(Encoded::new(path(target.model, if request.stream { "converse-stream" } else { "converse" })?, body))
@@ -79,7 +66,7 @@ impl Dialect for Converse {
         request: &'a Embeddings<'a>,
         target: &Target<'a>,
         _: &mut Changes,
-    ) -> Result<Encoded<'a>, Failure> {
+    ) -> Result<Encoded<'a>> {
         Ok(Encoded::new(path(target.model, "invoke")?, embeddings::body(request, target.model)?))
     }
 
@@ -95,7 +82,7 @@ impl Dialect for Converse {
         embeddings::read(reply)
     }
 
-    /// Bedrock names an error's class in a header, and a few classes have a status that misleads.
+    /// Bedrock names an error's class in a header. For a few classes, the HTTP status alone is misleading.
     fn failure_kind(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> Option<FailureKind> {
         let class = headers.get("x-amzn-errortype").and_then(|class| class.to_str().ok()).unwrap_or_default();
         match class.split(':').next() {
@@ -109,8 +96,8 @@ impl Dialect for Converse {
     }
 }
 
-/// The caller names the model, so the name must not be able to lead to another action.
-fn path(model: &str, action: &str) -> Result<String, Failure> {
+/// The caller chooses the model's name, so it is escaped and checked: it must not select another API action.
+fn path(model: &str, action: &str) -> Result<String> {
     if model.trim_matches('.').is_empty() {
         return Err(Failure::new(FailureKind::UnknownModel, format!("`{model}` is not a model's name")));
     }

@@ -1,7 +1,7 @@
-//! The fields of a request.
+//! Encodes the body of a Converse request.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Result, Target,
     json::Out,
     model::{Format, Request, ToolChoice},
     object,
@@ -10,16 +10,13 @@ use waypost_providers::{
 use super::{Family, messages::Writer, reasoning};
 use crate::settings::Guardrail;
 
-pub(super) fn body<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
-    let reasoning::Asked { mut fields, max_tokens, fixes_sampling } = reasoning::ask(request, target, changes);
+pub(super) fn body<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Out<'a>> {
+    let reasoning::ReasoningFields { mut fields, max_tokens, forbids_sampling } =
+        reasoning::encode(request, target, changes);
     let (settings, is_claude) = (&request.settings, Family::of(target) == Family::Claude);
-    let sampling = |name| if fixes_sampling { Out::Absent } else { settings.take(name) };
+    let sampling = |name| if forbids_sampling { Out::Absent } else { settings.take(name) };
     let temperature = sampling("temperature");
-    // Claude refuses the two together.
+    // Claude refuses a request that has both `temperature` and `top_p`.
     let top_p = if is_claude && !temperature.is_absent() { Out::Absent } else { sampling("top_p") };
     if is_claude {
         fields = fields.with("top_k", sampling("top_k"));
@@ -64,7 +61,7 @@ fn tool_config<'a>(request: &'a Request<'a>, writer: &mut Writer<'_>) -> Out<'a>
 fn output_config<'a>(format: &'a Format<'a>) -> Out<'a> {
     let Format::Schema { schema, name, description, .. } = format else { return Out::Absent };
     let definition = object! {
-        // The schema travels as a string.
+        // Converse takes the schema as a JSON string, not as an object.
         "schema": schema.as_ref(),
         "name": name.some(),
         "description": description.some(),

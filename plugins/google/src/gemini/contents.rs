@@ -1,9 +1,9 @@
-//! The conversation, as `contents`.
+//! Encodes the conversation as Gemini's `contents`.
 
 use std::collections::VecDeque;
 
 use waypost_providers::{
-    Changes, Failure,
+    Changes, Failure, Result,
     json::{Out, Text},
     model::{Media, MediaKind, Part, Role, Source, ToolResult, Turn},
     object,
@@ -11,9 +11,9 @@ use waypost_providers::{
 
 use super::{Family, Gemini};
 
-/// Labels a signature that came on a call. Some clients send it back ahead of the text that it followed.
+/// Marks a signature that came on a tool call. Some clients replay it before the text that preceded the call.
 pub(super) const ON_A_CALL: &str = "call";
-/// What Google prescribes for a call that its model did not make.
+/// The placeholder signature that Google prescribes for a tool call that Gemini did not make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) fn encode<'a>(
@@ -21,12 +21,12 @@ pub(super) fn encode<'a>(
     family: Family,
     turns: &'a [Turn<'a>],
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     let mut contents = Vec::with_capacity(turns.len());
     for turn in turns {
         let role = if turn.role == Role::Assistant { "model" } else { "user" };
         let mut parts = parts(dialect, family, turn, changes)?;
-        // Newer models take a content that mixes results with other parts for their own, and refuse it.
+        // Gemini 3 mistakes a content that mixes tool results with other parts for a model turn, and refuses it.
         let results = turn.parts().take_while(|part| matches!(part, Part::Result(_))).count();
         let rest = if family == Family::Three { parts.split_off(results) } else { Vec::new() };
         let filled = [parts, rest].into_iter().filter(|parts| !parts.is_empty());
@@ -35,12 +35,7 @@ pub(super) fn encode<'a>(
     Ok(contents.into())
 }
 
-fn parts<'a>(
-    dialect: Gemini,
-    family: Family,
-    turn: &'a Turn<'a>,
-    changes: &mut Changes,
-) -> Result<Vec<Out<'a>>, Failure> {
+fn parts<'a>(dialect: Gemini, family: Family, turn: &'a Turn<'a>, changes: &mut Changes) -> Result<Vec<Out<'a>>> {
     let id = |id: &'a Text<'a>| (dialect == Gemini::Api).then_some(id);
     // A signature goes back on the part that it came with, which is the one after its reasoning.
     let (mut for_next_part, mut for_calls) = (None, VecDeque::new());
@@ -64,7 +59,7 @@ fn parts<'a>(
             }
             Part::Call(call) => {
                 let mut signature = Out::from(for_calls.pop_front().or_else(|| for_next_part.take()));
-                // Of parallel calls, only the first is signed.
+                // Gemini signs only the first of several parallel calls, so only that one needs a placeholder.
                 if std::mem::take(&mut needs_signature) && signature.is_absent() {
                     changes.rewrote("thought_signature");
                     signature = NO_SIGNATURE.into();
@@ -81,14 +76,14 @@ fn parts<'a>(
     Ok(parts)
 }
 
-fn response<'a>(result: &'a ToolResult<'a>) -> Result<Out<'a>, Failure> {
+fn response<'a>(result: &'a ToolResult<'a>) -> Result<Out<'a>> {
     let files = result.content.iter().filter_map(|part| if let Part::Media(file) = part { Some(file) } else { None });
     let files = files.map(media).collect::<Result<Out<'_>, _>>()?;
     let outcome = object! {}.with(if result.is_error { "error" } else { "output" }, result.text());
     Ok(object! { "name": &result.name, "response": outcome, "parts": files.unless_empty() })
 }
 
-fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>, Failure> {
+fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>> {
     match &file.source {
         Source::Data { media_type, base64 } => {
             Ok(object! { "inlineData": object! { "mimeType": media_type.as_ref(), "data": base64 } })
@@ -96,7 +91,7 @@ fn media<'a>(file: &'a Media<'a>) -> Result<Out<'a>, Failure> {
         Source::Url(url) if url.as_escaped().starts_with("http") => {
             Ok(object! { "fileData": object! { "mimeType": guess_type(file.kind, url), "fileUri": url } })
         }
-        // Google would read a bucket with the operator's rights, for any caller.
+        // Google would read a bucket URL with the operator's permissions, on behalf of any caller.
         Source::Url(_) => Err(Failure::unsupported("a file for Gemini must be inline, or at an HTTP URL")),
     }
 }

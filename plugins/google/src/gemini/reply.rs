@@ -1,49 +1,37 @@
-//! Reads a reply. A whole one has the shape of a stream's chunk.
+//! Decodes a Gemini reply. A non-streamed reply has the same shape as one chunk of a stream.
 
 use std::mem;
 
 use waypost_providers::{
-    Charges, Failure, FailureKind, Usage, classify,
-    framing::{Frame, Framer},
+    Charges, Failure, FailureKind, Result, Usage, classify,
+    framing::{Frame, FrameDecoder, FramedDecoder},
     json::{Json, Text},
-    model::{Citation, Decoder, Event, Signature, Sink, Span, Stop},
+    model::{Citation, Event, Signature, Sink, Span, Stop},
 };
 
 use super::contents::ON_A_CALL;
 
-#[derive(Default)]
-pub(super) struct Reply {
-    framer: Framer,
-    chunks: Chunks,
-}
-
-impl Decoder for Reply {
-    fn push(&mut self, chunk: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
-        self.framer.push(chunk, |frame| self.chunks.frame(frame, sink))
-    }
-
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<(), Failure> {
-        self.framer.finish(|frame| self.chunks.frame(frame, sink))
-    }
-}
+pub(super) type Reply = FramedDecoder<Chunks>;
 
 #[derive(Default)]
-struct Chunks {
+pub(super) struct Chunks {
     calls: u64,
     after_thought: bool,
 }
 
-impl Chunks {
-    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+impl FrameDecoder for Chunks {
+    fn frame(&mut self, frame: Frame<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match frame {
-            // A stream, from a gateway that lost `alt=sse`.
+            // A stream arrives as a JSON array of chunks if a gateway dropped `alt=sse` from the URL.
             Frame::Whole(chunks) if chunks.is_array() => chunks.items().try_for_each(|chunk| self.chunk(chunk, sink)),
             Frame::Whole(chunk) | Frame::Event { data: chunk, .. } => self.chunk(chunk, sink),
             Frame::Done | Frame::End => Ok(()),
         }
     }
+}
 
-    fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+impl Chunks {
+    fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if !chunk.get("error").is_empty() {
             return Err(classify::inside_success(chunk.raw()));
         }
@@ -58,7 +46,7 @@ impl Chunks {
         stop.map_or(Ok(()), |stop| sink(Event::Stop(stop)))
     }
 
-    fn part(&mut self, part: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    fn part(&mut self, part: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let signature = part.get("thoughtSignature").some_text().map(Signature::new);
         if let Some(call) = part.get("functionCall").some() {
             if let Some(signature) = signature {
@@ -71,7 +59,7 @@ impl Chunks {
             return sink(Event::Arguments { index, text: Text::plain(arguments) });
         }
         let (text, file) = (part.get("text"), part.get("inlineData"));
-        // A model may draw drafts while it thinks.
+        // Images that are marked as thoughts are drafts, and are skipped.
         if file.get("mimeType").tag().starts_with("image/") && part.get("thought").bool() != Some(true) {
             self.after_thought = false;
             return sink(Event::Image { media_type: file.get("mimeType").text(), base64: file.get("data").text() });
@@ -84,15 +72,15 @@ impl Chunks {
         if text.is_empty() && signature.is_none() {
             return if text.exists() || part.is_empty() { Ok(()) } else { sink(Event::Skipped) };
         }
-        // Only a call's signature is demanded back. Any other is kept if it signs a thought: alone it would be an
-        // empty block of reasoning, just where clients look for the answer.
+        // Gemini needs only tool calls' signatures back. Another signature is kept only if it follows a thought. By
+        // itself it would become an empty reasoning block, at the position where clients expect the answer.
         let after_thought = mem::take(&mut self.after_thought);
         signature.filter(|_| after_thought).map_or(Ok(()), |signature| sink(Event::Signature(signature)))?;
         sink(if text.is_string() { Event::Text(text.text()) } else { Event::Skipped })
     }
 }
 
-fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
+fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let cite = |source: Json<'_>, segment: Json<'_>, sink: &mut Sink<'_>| {
         let start = segment.get("startIndex").u64().unwrap_or(0) as usize;
         let span = segment.get("endIndex").u64().map_or(Span::All, |end| Span::Bytes(start, end as usize));
@@ -110,7 +98,7 @@ fn citations(candidate: Json<'_>, sink: &mut Sink<'_>) -> Result<(), Failure> {
     recited.get("citationSources").or(recited.get("citations")).items().try_for_each(|it| cite(it, it, sink))
 }
 
-fn stop(candidate: Json<'_>) -> Result<Option<Stop>, Failure> {
+fn stop(candidate: Json<'_>) -> Result<Option<Stop>> {
     Ok(Some(match candidate.get("finishReason").tag() {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "STOP" => Stop::Finished,
@@ -130,12 +118,12 @@ fn stop(candidate: Json<'_>) -> Result<Option<Stop>, Failure> {
             let message = "Google has limited or disabled this account under its Prohibited Use Policy";
             return Err(Failure::new(FailureKind::Forbidden, message));
         }
-        // A reason that is new to us must not pass for an answer.
+        // An unknown finish reason must not be treated as a complete answer.
         reason => return Err(Failure::transient(format!("the model broke off with {reason:.64}"))),
     }))
 }
 
-/// The prompt's count includes the cached tokens, but the answer's leaves out the thoughts.
+/// Gemini's prompt count includes cached tokens, but its output count excludes reasoning tokens.
 fn usage(chunk: Json<'_>) -> Option<Usage> {
     let counts = chunk.get("usageMetadata");
     let count = |name| counts.get(name).u64().unwrap_or(0);
@@ -148,8 +136,8 @@ fn usage(chunk: Json<'_>) -> Option<Usage> {
 
 fn charges(counts: Json<'_>, grounding: Json<'_>) -> Charges {
     let tokens = |details, modalities: &[&str]| {
-        let dear = counts.get(details).items().filter(|it| modalities.contains(&it.get("modality").tag()));
-        let tokens = dear.filter_map(|it| it.get("tokenCount").u64()).fold(0, u64::saturating_add);
+        let expensive = counts.get(details).items().filter(|it| modalities.contains(&it.get("modality").tag()));
+        let tokens = expensive.filter_map(|it| it.get("tokenCount").u64()).fold(0, u64::saturating_add);
         tokens.try_into().unwrap_or(u32::MAX)
     };
     let media_tokens =

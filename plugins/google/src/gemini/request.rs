@@ -1,7 +1,7 @@
-//! The fields of a request.
+//! Encodes the body of a Gemini request.
 
 use waypost_providers::{
-    Changes, Failure, Target,
+    Changes, Failure, Result, Target,
     json::Out,
     model::{Format, Request, Tool, ToolChoice},
     object,
@@ -9,13 +9,13 @@ use waypost_providers::{
 
 use super::{Family, Gemini, contents, thinking};
 
-/// The fields that take up context.
+/// Encodes the fields that count as prompt tokens. Generation and token counting share them.
 pub(super) fn prompt<'a>(
     dialect: Gemini,
     request: &'a Request<'a>,
     target: &Target<'a>,
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     let system: Out<'_> = request.system.iter().map(|block| object! { "text": block.part.text() }).collect();
     let functions: Out<'_> = request.tools.iter().map(declaration).collect();
     let tools = object! { "functionDeclarations": functions.unless_empty() }.unless_empty();
@@ -26,7 +26,7 @@ pub(super) fn prompt<'a>(
     })
 }
 
-/// `parametersJsonSchema` takes a schema as it was written, where `parameters` takes only a subset.
+/// `parametersJsonSchema` accepts any JSON Schema, whereas `parameters` accepts only a subset.
 fn declaration<'a>(tool: &'a Tool<'a>) -> Out<'a> {
     object! {
         "name": &tool.name,
@@ -45,12 +45,12 @@ pub(super) fn tool_config<'a>(request: &'a Request<'a>) -> Out<'a> {
     object! { "functionCallingConfig": calling }
 }
 
-/// Penalties are not taken: the API has the fields, but most of its models refuse them.
+/// Penalties are dropped: the API has the fields, but most of its models refuse them.
 pub(super) fn generation_config<'a>(
     request: &'a Request<'a>,
     target: &Target<'a>,
     changes: &mut Changes,
-) -> Result<Out<'a>, Failure> {
+) -> Result<Out<'a>> {
     if request.format.is_some() && !request.tools.is_empty() && Family::of(target) == Family::Two {
         return Err(Failure::unsupported(format!("{} does not take tools and a JSON format together", target.model)));
     }

@@ -1,0 +1,107 @@
+//! Reads the reply to one attempt.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+
+use super::{buffered::BufferedRelay, embeddings};
+use crate::classify::{self, OptionalParts};
+use crate::client_api::{Api, Operation, ReplyOptions};
+use crate::dialect::{Dialect, Target};
+use crate::error::{Failure, FailureKind, RefusalCause, Result};
+use crate::media::{Media, reply::ExpectedReply};
+use crate::memory::Issuer;
+use crate::model::Usage;
+use crate::request::Inbound;
+use crate::stream::{CheckedRelay, Relay};
+use crate::translate::reply::{Context, Translated};
+use crate::wire::json::{Index, Json, object};
+
+const MAX_ERROR_BYTES: usize = 1 << 20;
+
+/// Everything about a request that is needed to read its reply. It does not keep the request's body alive.
+pub struct Reader {
+    pub(crate) api: Api,
+    pub(crate) streams: bool,
+    pub(crate) dialect: Arc<dyn Dialect>,
+    pub(crate) issuer: Issuer,
+    pub(crate) optional: OptionalParts,
+    /// Whether the request was translated, or its meaning changed.
+    pub(crate) altered: bool,
+    pub(crate) reply_kind: ReplyKind,
+}
+
+pub(crate) enum ReplyKind {
+    Forwarded { wants_usage: bool },
+    Translated(Box<Context>),
+    Vectors(embeddings::VectorFormat),
+    Count { translated: bool },
+    Media(Box<ExpectedReply>),
+}
+
+impl Reader {
+    pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
+        let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
+        let (issuer, optional) = (target.issuer(), OptionalParts::default());
+        Self { api, streams, dialect, issuer, optional, altered: false, reply_kind }
+    }
+
+    /// Classifies any reply that is not a 2xx.
+    pub fn failure(&self, status: StatusCode, headers: &HeaderMap, body: Bytes) -> Failure {
+        let text = String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_BYTES)]);
+        let mut failure = classify::refusal_of(self.optional, status, headers, &text);
+        failure.kind = self.dialect.failure_kind(status, headers, &text).unwrap_or(failure.kind);
+        if failure.kind == FailureKind::Invalid && self.altered {
+            failure.kind = FailureKind::Mistranslated;
+        }
+        // A server that has no counting or media endpoint is still healthy, and does not lack the model.
+        let lacks_route = matches!(status.as_u16(), 404 | 405 | 501) && !failure.message.contains("model");
+        match self.api.operation() {
+            // The job is gone or not ready, which says nothing about the model's health.
+            _ if self.api.media().is_some_and(Media::is_follow_up) && status == StatusCode::NOT_FOUND => {
+                failure.kind = FailureKind::Invalid;
+                failure.refusal.get_or_insert_default().cause = RefusalCause::MissingState;
+            }
+            Operation::CountTokens | Operation::Media if lacks_route => failure.kind = FailureKind::Unsupported,
+            _ => {}
+        }
+        let is_native = |body: Json<'_>| self.api.client().is_native_error(self.dialect.name(), body);
+        failure.native_body = Index::default().read(&text).is_ok_and(is_native).then(|| body.clone());
+        failure
+    }
+
+    /// Creates the relay for a 2xx reply. The relay detects from the body whether it is a stream.
+    pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
+        let Self { api, streams, dialect, issuer, optional, reply_kind, .. } = self;
+        match reply_kind {
+            ReplyKind::Forwarded { wants_usage } => {
+                api.client().relay(ReplyOptions { issuer, streams, wants_usage, hides_usage: optional.usage_option })
+            }
+            ReplyKind::Translated(context) => {
+                let (decoder, writer) = (dialect.decoder(headers), api.client().writer());
+                CheckedRelay::boxed(Translated::new(decoder, writer, *context, issuer, streams))
+            }
+            ReplyKind::Vectors(format) => {
+                let format = format.with_headers(&*dialect, headers);
+                CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| format.write(&*dialect, body, out)))
+            }
+            ReplyKind::Media(expected) => expected.relay(headers),
+            ReplyKind::Count { translated } => CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| {
+                write_count(translated.then_some(&*dialect), body, out)
+            })),
+        }
+    }
+}
+
+/// Writes a token count reply. Counting is free, so it reports no usage.
+fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
+    let mut index = Index::default();
+    let reply = index.read(body).unwrap_or_default();
+    match foreign.map(|dialect| dialect.read_count(reply)) {
+        Some(Some(tokens)) => object! { "input_tokens": tokens }.write(out),
+        None if reply.get("input_tokens").u64().is_some() => out.extend_from_slice(body.as_bytes()),
+        _ => return Err(classify::no_answer(body)),
+    }
+    Ok(None)
+}
