@@ -28,7 +28,7 @@ pub(crate) async fn doctor(context: &Context, format: Format) -> Result<(), Comm
     targets.retain(|(target, chains)| !is_for_media(target, chains));
     let failover = Failover::default();
     let probe = async |(target, chains): &(Target, Vec<String>)| {
-        let attempts = failover.probe(&snapshot.policy, target, &probe_request(target)?, PROBE_TIMEOUT).await;
+        let attempts = failover.probe(&snapshot.policy, target, probe_request(target)?, PROBE_TIMEOUT).await;
         Ok::<_, ApiError>(attempts.into_iter().map(|attempt| (attempt, chains.clone())).collect::<Vec<_>>())
     };
     let probed: Vec<_> = stream::iter(&targets).map(probe).buffered(MAX_CONCURRENT_PROBES).collect().await;

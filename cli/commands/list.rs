@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
-use waypost_proxy::{ModelEntry, list_models};
 use waypost_registry::{CommandError, Registries};
-use waypost_routing::Provider;
+use waypost_routing::{ModelEntry, Provider};
 
 use super::credentials;
 use crate::{
@@ -57,7 +56,7 @@ pub(crate) async fn models(context: &Context, provider: Option<&str>, format: Fo
     if let Some(Err(failure)) = only.map(|provider| &provider.client) {
         return Err(failure.clone().into());
     }
-    let mut models = list_models(&snapshot).await;
+    let mut models = snapshot.list_models().await;
     models.retain(|model| only.is_none_or(|provider| model.owned_by == *provider.id));
     if format.json {
         return Ok(output::json(&models.iter().map(ModelEntry::to_json).collect())?);

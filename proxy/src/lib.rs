@@ -1,7 +1,7 @@
-//! The HTTP surface, and everything that happens around a walk.
+//! The HTTP server, and the pipeline that every model call goes through.
 //!
-//! [`server`] accepts a request and [`admit`] lets it in. A [`turn`] resolves it, passes the [`gate`] of the caller's
-//! key, and walks it. However it ends, its [`record`] becomes a log line, a few metrics and a ledger entry.
+//! [`server`] accepts a connection, and one of the [`endpoints`] turns HTTP into a call to the [`pipeline`]. Plugins and
+//! the tool loop enter the same pipeline through [`agent`]. State that requests share is in the [`gateway`].
 
 mod accounting;
 mod agent;
@@ -10,6 +10,7 @@ mod cluster;
 mod endpoints;
 mod gateway;
 mod hooks;
+mod lifecycle;
 mod pipeline;
 mod server;
 #[cfg(test)]
@@ -17,10 +18,8 @@ mod simulation;
 mod telemetry;
 
 pub use cluster::Stores;
-pub use endpoints::{
-    admin::{AdminError, keys, usage},
-    models::{ModelEntry, list_models},
-    registry::describe,
-};
-pub use gateway::{Gateway, LostEntries, runtime::Runtime};
+pub use endpoints::admin::{AdminError, keys, usage};
+pub use endpoints::registry::describe;
+pub use gateway::{Gateway, runtime::Runtime};
+pub use lifecycle::LostEntries;
 pub use server::{bind, serve};

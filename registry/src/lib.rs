@@ -90,52 +90,74 @@ pub trait Plugin: Send + Sync {
     }
 }
 
-#[derive(Default)]
-pub struct Registries {
+/// Declares [`Registries`] and the methods that must cover all of its fields, so that each registry is listed once.
+macro_rules! registries {
+    ($($(#[$doc:meta])* $name:ident: $entry:ty,)*) => {
+        #[derive(Default)]
+        pub struct Registries {
+            $($(#[$doc])* pub $name: Registry<$entry>,)*
+            /// Problems that the plugins found, and that don't stop the server.
+            pub warnings: Vec<Problem>,
+        }
+
+        impl Registries {
+            /// Records `plugin` as the source of the entries that are added next.
+            pub fn credit_to(&mut self, plugin: &str) {
+                let plugin: Arc<str> = plugin.into();
+                $(self.$name.registering = plugin.clone();)*
+            }
+
+            /// Each registry's name, with the name and the plugin of each of its entries.
+            pub fn list(&self) -> Vec<(&'static str, Vec<(&str, &str)>)> {
+                vec![$((stringify!($name), self.$name.sources().collect()),)*]
+            }
+        }
+    };
+}
+
+registries! {
     /// By provider id.
-    pub providers: Registry<ProviderSpec>,
+    providers: ProviderSpec,
     /// By `api_mode`.
-    pub dialects: Registry<Arc<dyn Dialect>>,
+    dialects: Arc<dyn Dialect>,
     /// By URL scheme.
-    pub transport_builders: Registry<Arc<dyn TransportBuilder>>,
+    transport_builders: Arc<dyn TransportBuilder>,
     /// By `auth_mode`.
-    pub auth_providers: Registry<Arc<dyn Identity>>,
+    auth_providers: Arc<dyn Identity>,
     /// By source, in the order in which their credentials join a pool.
-    pub credential_pools: Registry<Arc<dyn CredentialSource>>,
+    credential_pools: Arc<dyn CredentialSource>,
     /// By source. Each overrules the providers' own files, and the sources before it.
-    pub model_metadata: Registry<ModelMetadata>,
-    pub tts: MediaRegistry,
-    pub transcription: MediaRegistry,
-    pub image_gen: MediaRegistry,
-    pub video_gen: MediaRegistry,
+    model_metadata: ModelMetadata,
+    tts: Arc<dyn MediaCodec>,
+    transcription: Arc<dyn MediaCodec>,
+    image_gen: Arc<dyn MediaCodec>,
+    video_gen: Arc<dyn MediaCodec>,
     /// By the name that a route gives as its `context_engine`.
-    pub context_engines: Registry<Arc<dyn ContextEngine>>,
-    pub auxiliary_tasks: Registry<AuxiliaryTask>,
+    context_engines: Arc<dyn ContextEngine>,
+    auxiliary_tasks: AuxiliaryTask,
     /// By URL scheme. With no URL set, the home's own database is opened as `file:PATH`.
-    pub databases: Registry<store::Opener<dyn store::Database>>,
+    databases: store::Opener<dyn store::Database>,
     /// By URL scheme.
-    pub coordinators: Registry<store::Opener<dyn store::Coordinator>>,
-    pub tool_providers: Registry<Arc<dyn ToolProvider>>,
+    coordinators: store::Opener<dyn store::Coordinator>,
+    tool_providers: Arc<dyn ToolProvider>,
     /// By protocol.
-    pub tool_connectors: Registry<Arc<dyn ToolConnector>>,
+    tool_connectors: Arc<dyn ToolConnector>,
     /// In the order in which they run.
-    pub hooks: Registry<HookEntry>,
+    hooks: HookEntry,
     /// Slash commands, by name without the slash.
-    pub commands: Registry<Arc<dyn SlashCommand>>,
+    commands: Arc<dyn SlashCommand>,
     /// Subcommands of `waypost`, looked for when no other has the name.
-    pub cli_commands: Registry<Arc<dyn LateCommand>>,
+    cli_commands: Arc<dyn LateCommand>,
     /// By `plugin:name`.
-    pub skills: Registry<Skill>,
+    skills: Skill,
     /// By path, such as `/mcp`.
-    pub routes: Registry<Arc<dyn Route>>,
+    routes: Arc<dyn Route>,
     /// By the name that the operator gave the destination.
-    pub platform_adapters: Registry<Arc<dyn PlatformAdapter>>,
-    pub alert_listeners: Registry<Arc<dyn AlertListener>>,
+    platform_adapters: Arc<dyn PlatformAdapter>,
+    alert_listeners: Arc<dyn AlertListener>,
     /// By the name that `memory.provider` gives.
-    pub memory: Registry<Arc<dyn Memory>>,
-    pub services: Registry<Arc<dyn Service>>,
-    /// What the plugins found wrong, though not so wrong that nothing can be served.
-    pub warnings: Vec<Problem>,
+    memory: Arc<dyn Memory>,
+    services: Arc<dyn Service>,
 }
 
 impl Registries {
@@ -162,38 +184,10 @@ impl Registries {
         }
     }
 
-    /// Entries from here on are this plugin's. One that hosts others names each in turn.
-    pub fn credit_to(&mut self, plugin: &str) {
-        let plugin: Arc<str> = plugin.into();
-        for registering in [
-            &mut self.providers.registering,
-            &mut self.dialects.registering,
-            &mut self.transport_builders.registering,
-            &mut self.auth_providers.registering,
-            &mut self.credential_pools.registering,
-            &mut self.model_metadata.registering,
-            &mut self.tts.registering,
-            &mut self.transcription.registering,
-            &mut self.image_gen.registering,
-            &mut self.video_gen.registering,
-            &mut self.context_engines.registering,
-            &mut self.auxiliary_tasks.registering,
-            &mut self.databases.registering,
-            &mut self.coordinators.registering,
-            &mut self.tool_providers.registering,
-            &mut self.tool_connectors.registering,
-            &mut self.hooks.registering,
-            &mut self.commands.registering,
-            &mut self.cli_commands.registering,
-            &mut self.skills.registering,
-            &mut self.routes.registering,
-            &mut self.platform_adapters.registering,
-            &mut self.alert_listeners.registering,
-            &mut self.memory.registering,
-            &mut self.services.registering,
-        ] {
-            *registering = plugin.clone();
-        }
+    /// The plugin's route that serves a path, which may be below the route's own.
+    pub fn route_for(&self, path: &str) -> Option<&Arc<dyn Route>> {
+        let covers = |root: &str| path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.routes.iter().find(|(root, _)| covers(root)).map(|(_, route)| route)
     }
 }
 

@@ -31,6 +31,10 @@ impl<T> Registry<T> {
         self.entries.iter().map(|(name, (_, entry))| (name.as_str(), entry))
     }
 
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.iter().map(|(name, (plugin, _))| (name.as_str(), &**plugin))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

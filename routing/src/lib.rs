@@ -1,8 +1,8 @@
-//! From a request to an answer.
+//! Chooses the targets for a request, and calls them until one answers.
 //!
-//! A config [compiles](Snapshot::compile) to an immutable [`Snapshot`]. The snapshot [resolves](Snapshot::plan) what
-//! a request asks for into a [`Plan`], an ordered list of targets. A [`Failover`] goes down the plan until a target
-//! answers, and keeps what it learns of each in [`Health`].
+//! A config [compiles](Snapshot::compile) to an immutable [`Snapshot`]. The snapshot [resolves](Snapshot::plan) a
+//! request to a [`Plan`], which is an ordered list of targets. [`Failover`] tries them in order, and records their
+//! failures in [`Health`].
 
 mod compile;
 mod cost;
@@ -10,29 +10,18 @@ mod failover;
 mod health;
 mod plan;
 mod resolve;
+mod select;
 mod upstream;
 
 pub use cost::size::{RequestSize, ordinary_cost};
-pub use failover::{
-    Answer, Body, Described, Failover, FailoverInput,
-    exhausted::Exhausted,
-    log::{Attempt, AttemptLog},
-    response_stream::ResponseStream,
-    usage::AttemptCost,
-};
-pub use health::{
-    Health, HealthStatus, Subject,
-    notice::Notice,
-    repairs::{Learned, StoredRepair},
-};
+pub use failover::callbacks::{BudgetShare, FailoverCallbacks, Rewritten};
+pub use failover::log::{Attempt, AttemptLog};
+pub use failover::{Answer, Body, Failover, FailoverInput};
+pub use failover::{exhausted::Exhausted, response_stream::ResponseStream, usage::AttemptCost};
+pub use health::{Health, HealthStatus, Subject, notice::Notice, repairs::Learned};
 pub use plan::{Plan, Source, Target, listing::Listing, provider::Provider};
-pub use resolve::{
-    RouteQuery,
-    error::ResolveError,
-    levels::LevelResult,
-    snapshot::{Chain, Snapshot},
-};
-pub use upstream::{
-    client::UpstreamClient,
-    memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded},
-};
+pub use resolve::snapshot::{Chain, Snapshot};
+pub use resolve::{RouteQuery, error::ResolveError, levels::LevelResult, model_list::ModelEntry};
+pub use select::affinity::{Conversation, Pins};
+pub use upstream::client::UpstreamClient;
+pub use upstream::memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded};

@@ -1,16 +1,16 @@
 //! What a request used and cost, over all of its attempts.
 
-use waypost_providers::{Api, Usage};
+use waypost_providers::{Operation, Usage};
 use waypost_registry::store::Money;
 use waypost_routing::{Attempt, AttemptCost};
 
-use crate::accounting::record::{CacheUse, Record};
+use super::record::{CacheResult, Record};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bill {
     pub(crate) usage: Usage,
     pub(crate) estimated: bool,
-    /// What is known of it. `None` where tokens were used, and all at unknown prices.
+    /// The sum of the known costs. `None` if tokens were used and none of their prices is known.
     pub(crate) cost: Option<Money>,
     /// How much more it would have cost with no cache.
     pub(crate) saved: Money,
@@ -23,13 +23,14 @@ impl Default for Bill {
 }
 
 impl Bill {
+    /// The attempt log must be closed first.
     pub(crate) fn of(record: &Record) -> Self {
         let mut bill = Self::default();
-        if let CacheUse::Hit(kept) = &record.cache {
-            bill.saved = kept.cost;
+        if let CacheResult::Hit(entry) = &record.cache {
+            bill.saved = entry.cost;
         }
-        for attempt in record.trail.attempts() {
-            if let Some(used) = record.used_by(attempt) {
+        for attempt in record.log.attempts() {
+            if let Some(used) = record.cost_of(attempt) {
                 bill.add(attempt, used);
             }
         }
@@ -51,7 +52,8 @@ impl Bill {
 }
 
 impl Record {
-    pub(crate) fn used_by(&self, attempt: &Attempt) -> Option<AttemptCost> {
-        attempt.used(&self.trail.size).filter(|_| self.api != Api::CountTokens)
+    /// Counting tokens is free.
+    pub(crate) fn cost_of(&self, attempt: &Attempt) -> Option<AttemptCost> {
+        attempt.cost.filter(|_| self.api.operation() != Operation::CountTokens)
     }
 }

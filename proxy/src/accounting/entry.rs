@@ -1,124 +1,71 @@
-//! A finished record, as metrics, a log line and a ledger entry.
+//! Turns a finished record into a ledger entry.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde_json::Value;
-use waypost_providers::{Api, FailureKind};
+use waypost_providers::FailureKind;
 use waypost_registry::store::{Entry, unix_millis};
-use waypost_routing::{Attempt, Source, Target};
+use waypost_routing::{Attempt, Snapshot, Target};
 
-use crate::{
-    accounting::{
-        ledger::Ledger,
-        record::{Outcome, Record},
-    },
-    telemetry::alerts,
-};
+use super::ledger::Ledger;
+use super::record::{Outcome, Record, millis};
 
 const MAX_PROMPT_BYTES: usize = 1 << 20;
 
-impl Record {
-    pub(crate) fn write(&self) {
-        let gateway = &self.admitted.gateway;
-        gateway.telemetry.metrics.count(self);
-        if let Some(span) = &self.span {
-            gateway.telemetry.traces.finish(span, self);
+impl Ledger {
+    /// Leaves the surface, plugin and purpose for the caller to fill in.
+    pub(crate) fn entry(&self, record: &Record, snapshot: &Snapshot) -> Entry {
+        let (target, attempts) = (record.target(), record.log.attempts());
+        let is_plain = attempts.is_empty()
+            || (attempts.len() == 1 && record.outcome == Outcome::Answered && record.provider_request_id().is_none());
+        let attempts_json = || attempts.iter().map(|it| attempt_json(record, it)).collect::<Value>().to_string();
+        let prompt = record.prompt.as_ref().map(|body| &body[..body.len().min(MAX_PROMPT_BYTES)]);
+        Entry {
+            request_id: record.id.to_str().unwrap_or_default().to_owned(),
+            unix_millis: unix_millis(),
+            key: record.caller.name().into(),
+            task: record.task.clone().unwrap_or_default(),
+            api: record.api.name().into(),
+            provider: target.map(|target| target.provider.id.clone()).unwrap_or_default(),
+            model: target.map(|target| self.model_name(record, target, snapshot)).unwrap_or_default(),
+            outcome: record.outcome.name().into(),
+            status: record.status.map(|status| status.as_u16()),
+            attempts: record.log.calls() as u32,
+            trail: (!is_plain).then(attempts_json),
+            usage: record.bill.usage,
+            estimated: record.bill.estimated,
+            cost: record.bill.cost,
+            duration_ms: millis(record.started.elapsed()),
+            first_token_ms: record.first_token.map(millis),
+            prompt: prompt.map(|prompt| String::from_utf8_lossy(prompt).into()),
+            ..Entry::default()
         }
-        self.log();
-        alerts::after_request(self);
-        if let Some(ledger) = gateway.ledger.as_ref().filter(|_| self.api != Api::CountTokens)
-            && !ledger.add(self.entry(ledger))
-        {
-            gateway.telemetry.metrics.ledger_lost.add(1);
-        }
     }
 
-    fn log(&self) {
-        let usage = Some(self.bill.usage).filter(|usage| usage.total() > 0);
-        tracing::info!(
-            id = self.admitted.id.to_str().ok(),
-            api = self.api.name(),
-            caller = self.admitted.caller.name(),
-            outcome = self.outcome.name(),
-            status = self.status.map(|status| status.as_u16()),
-            stream = self.streams,
-            task = self.task.as_deref(),
-            source = self.source.map(Source::name),
-            ms = millis(self.started.elapsed()),
-            input_tokens = usage.map(|usage| usage.prompt()),
-            output_tokens = usage.map(|usage| usage.output),
-            estimated = self.bill.estimated.then_some(true),
-            cost_usd = self.bill.cost.filter(|cost| cost.0 > 0).map(|cost| cost.usd()),
-            provider_request_id = self.provider_request_id(),
-            changed = self.changed(),
-            error = self.error_code.or(self.refusal),
-            attempts = if self.keeps_prompts() { self.trail.to_string() } else { format!("{:#}", self.trail) },
-            "request"
-        );
-    }
-
-    /// A provider's error may quote the prompt, so its words are kept only where prompts are.
-    fn keeps_prompts(&self) -> bool {
-        self.admitted.runtime.settings.ledger.prompts
-    }
-
-    /// Callers can spell any name, and daily totals are kept for good, so only so many of theirs are kept.
-    fn model_name(&self, Target { provider, model, .. }: &Target, ledger: &Ledger) -> Arc<str> {
+    /// Callers can send any model name, and daily totals are kept forever. So only a limited number of the names that
+    /// the config and the catalog don't know are stored, and the rest become `other`.
+    fn model_name(&self, record: &Record, Target { provider, model, .. }: &Target, snapshot: &Snapshot) -> Arc<str> {
         if provider.knows(model) {
             return model.clone();
         }
-        let is_answered = self.status.is_some_and(|status| status.is_success());
-        let failure = self.last_asked().and_then(|attempt| attempt.failure.as_ref());
+        let is_answered = record.status.is_some_and(|status| status.is_success());
+        let failure = record.log.outcome().and_then(|attempt| attempt.failure.as_ref());
         let may_exist = failure.is_none_or(|failure| failure.kind != FailureKind::UnknownModel);
-        match ledger.models.get(model) {
+        match self.models.get(model) {
             Some(known) => known,
-            None if self.admitted.runtime.snapshot.names_model(model) => ledger.models.keep(model),
-            None if is_answered => ledger.models.label(model, true),
-            None => ledger.failed_models.label(model, may_exist),
+            None if snapshot.names_model(model) => self.models.insert(model),
+            None if is_answered => self.models.label(model, true),
+            None => self.failed_models.label(model, may_exist),
         }
-    }
-
-    fn entry(&self, ledger: &Ledger) -> Entry {
-        let (target, attempts) = (self.target(), self.trail.attempts());
-        let model = target.map(|target| self.model_name(target, ledger));
-        let is_plain = attempts.is_empty()
-            || (attempts.len() == 1 && self.outcome == Outcome::Answered && self.provider_request_id().is_none());
-        let prompt =
-            self.prompt.as_ref().map(|body| String::from_utf8_lossy(&body[..body.len().min(MAX_PROMPT_BYTES)]));
-        Entry {
-            request_id: self.admitted.id.to_str().unwrap_or_default().to_owned(),
-            unix_millis: unix_millis(),
-            key: self.admitted.caller.name().into(),
-            surface: self.surface.as_ref().map(|name| ledger.surfaces.label(name, true)).unwrap_or_default(),
-            task: self.task.clone().unwrap_or_default(),
-            plugin: self.plugin.clone().unwrap_or_default(),
-            purpose: format!("{:.200}", self.purpose),
-            api: self.api.name().into(),
-            provider: target.map(|target| target.provider.id.clone()).unwrap_or_default(),
-            model: model.unwrap_or_default(),
-            outcome: self.outcome.name().into(),
-            status: self.status.map(|status| status.as_u16()),
-            attempts: self.trail.calls() as u32,
-            trail: (!is_plain).then(|| attempts.iter().map(|it| self.attempt_json(it)).collect::<Value>().to_string()),
-            usage: self.bill.usage,
-            estimated: self.bill.estimated,
-            cost: self.bill.cost,
-            duration_ms: millis(self.started.elapsed()),
-            first_token_ms: self.first_token.map(millis),
-            prompt: prompt.map(Into::into),
-        }
-    }
-
-    fn attempt_json(&self, attempt: &Attempt) -> Value {
-        let mut json = attempt.to_json();
-        json["start_ms"] = millis(attempt.started - self.started).into();
-        if let Some(failure) = attempt.failure.as_ref().filter(|_| !self.keeps_prompts()) {
-            json["message"] = failure.redacted().into();
-        }
-        json
     }
 }
 
-fn millis(duration: Duration) -> u32 {
-    duration.as_millis().try_into().unwrap_or(u32::MAX)
+fn attempt_json(record: &Record, attempt: &Attempt) -> Value {
+    let mut json = attempt.to_json();
+    json["start_ms"] = millis(attempt.started - record.started).into();
+    // A provider's error may quote the prompt, so it is stored only if the prompt is.
+    if let Some(failure) = attempt.failure.as_ref().filter(|_| record.prompt.is_none()) {
+        json["message"] = failure.redacted().into();
+    }
+    json
 }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 
 static OTHER: LazyLock<Arc<str>> = LazyLock::new(|| "other".into());
 
-/// The values that a label may take: the first `MAX` that earn a place. All others are `other`.
+/// A bounded set of label values. The first `MAX` are kept, and any later one is reported as `other`.
 #[derive(Default)]
 pub(crate) struct LabelSet<const MAX: usize>(ArcSwap<HashSet<Arc<str>>>);
 
@@ -16,19 +16,19 @@ impl<const MAX: usize> LabelSet<MAX> {
         self.0.load().get(value).cloned()
     }
 
-    pub(crate) fn label(&self, value: &str, earns_a_place: bool) -> Arc<str> {
+    pub(crate) fn label(&self, value: &str, may_add: bool) -> Arc<str> {
         let known = self.0.load();
         if let Some(label) = known.get(value) {
             return label.clone();
         }
-        if !earns_a_place || known.len() >= MAX {
+        if !may_add || known.len() >= MAX {
             return OTHER.clone();
         }
-        self.keep(value)
+        self.insert(value)
     }
 
-    /// Gives a place whatever the cap. For a value that callers can't choose.
-    pub(crate) fn keep(&self, value: &str) -> Arc<str> {
+    /// Adds a value even if the set is full. Use it only for values that callers can't choose.
+    pub(crate) fn insert(&self, value: &str) -> Arc<str> {
         let label = Arc::<str>::from(value);
         self.0.rcu(|known| known.iter().chain([&label]).cloned().collect::<HashSet<_>>());
         label

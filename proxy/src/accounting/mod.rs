@@ -1,8 +1,7 @@
 //! The record of each request, its bill, and the ledger that stores it.
 
 pub(crate) mod bill;
-pub(crate) mod entry;
-pub(crate) mod headers;
+mod entry;
 pub(crate) mod labels;
 pub(crate) mod ledger;
 pub(crate) mod record;

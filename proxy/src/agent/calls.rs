@@ -50,8 +50,8 @@ impl Agent {
                 allowed.await.unwrap_or(false)
             }
         };
-        let (origin, id) = (self.options.origin(&self.admitted.caller), call["id"].as_str().unwrap_or_default());
-        let output = tools::call(&self.admitted.gateway, offer, id, arguments, &origin, permit).await;
+        let (origin, id) = (self.context.origin(), call["id"].as_str().unwrap_or_default());
+        let output = tools::call(&self.context.gateway, offer, id, arguments, &origin, permit).await;
         output.unwrap_or_else(|error| ToolOutput::error(json!({"error": error.message}).to_string()))
     }
 }

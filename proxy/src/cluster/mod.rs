@@ -1,5 +1,6 @@
 //! The stores, and the tasks that keep a process and its stores in step.
 
+mod notices;
 pub(crate) mod stored_ids;
 pub(crate) mod sync;
 

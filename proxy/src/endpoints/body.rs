@@ -11,10 +11,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::{HeaderMap, StatusCode, header};
 use tokio::time::{Instant, timeout, timeout_at};
-use waypost_providers::{ApiError, ids::stable_hash};
-use waypost_routing::{MemoryPermit, MemoryShare};
+use waypost_providers::ApiError;
+use waypost_routing::MemoryPermit;
 
-use crate::pipeline::authenticate::RequestContext;
+use crate::pipeline::context::RequestContext;
 
 /// How long a client may go quiet in the middle of its body, and how far it may fall behind the slowest pace.
 const STALL: Duration = Duration::from_secs(60);
@@ -25,41 +25,34 @@ const EARNEST: usize = 8;
 /// HTTP's own limit, from RFC 9659.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-impl RequestContext {
-    pub(crate) fn memory(&self) -> MemoryShare {
-        let (budget, capacity) = (self.gateway.memory.clone(), self.runtime.settings.server.max_buffered_bytes);
-        MemoryShare { budget, capacity, key: self.caller.key().map(|_| stable_hash(&[self.caller.owner()])) }
-    }
-}
-
 pub(crate) async fn read(
-    admitted: &RequestContext,
+    context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
     limit: usize,
 ) -> Result<Bytes, ApiError> {
-    Ok(read_with_permit(admitted, headers, body, limit).await?.0)
+    Ok(read_with_permit(context, headers, body, limit).await?.0)
 }
 
 /// For a caller that will keep more than the bytes, and grows their permit by that much.
 pub(crate) async fn read_with_permit(
-    admitted: &RequestContext,
+    context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
     limit: usize,
 ) -> Result<(Bytes, Arc<MemoryPermit>), ApiError> {
-    let quota = Quota { permit: admitted.memory().permit(), limit };
+    let reader = BodyReader { permit: context.memory().permit(), limit };
     let claimed = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut chunks = body.into_data_stream();
-    let sent = quota.receive(&mut chunks, claimed).await.inspect_err(|_| discard(headers, chunks))?;
+    let sent = reader.receive(&mut chunks, claimed).await.inspect_err(|_| discard(headers, chunks))?;
     let plain = match decoder(headers, &sent)? {
         None => sent,
         Some(decoder) => {
-            let quota = quota.clone();
-            tokio::task::spawn_blocking(move || quota.decode(decoder)).await.map_err(|error| unreadable(&error))??
+            let reader = reader.clone();
+            tokio::task::spawn_blocking(move || reader.decode(decoder)).await.map_err(|error| unreadable(&error))??
         }
     };
-    Ok((quota.permit.attach_to(plain), quota.permit))
+    Ok((reader.permit.attach_to(plain), reader.permit))
 }
 
 /// Many clients send the whole body before they read. Closing on them would turn a clear refusal into a broken pipe.
@@ -70,12 +63,12 @@ pub(crate) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
 }
 
 #[derive(Clone)]
-struct Quota {
+struct BodyReader {
     permit: Arc<MemoryPermit>,
     limit: usize,
 }
 
-impl Quota {
+impl BodyReader {
     async fn receive(&self, chunks: &mut BodyDataStream, claimed: usize) -> Result<Bytes, ApiError> {
         self.check_size(claimed)?;
         self.permit.check(claimed)?;
@@ -160,6 +153,7 @@ fn unreadable(error: &dyn std::error::Error) -> ApiError {
 #[cfg(test)]
 mod tests {
     use futures_util::stream;
+    use waypost_routing::MemoryShare;
 
     use super::*;
 
@@ -171,8 +165,8 @@ mod tests {
                 Ok::<_, io::Error>(vec![0; piece])
             });
             let permit = MemoryShare { budget: Default::default(), capacity: 1 << 30, key: None }.permit();
-            let (began, quota) = (Instant::now(), Quota { permit, limit: 1 << 30 });
-            let read = quota.receive(&mut Body::from_stream(pieces).into_data_stream(), 0).await;
+            let (began, reader) = (Instant::now(), BodyReader { permit, limit: 1 << 30 });
+            let read = reader.receive(&mut Body::from_stream(pieces).into_data_stream(), 0).await;
             assert_eq!((read.is_ok(), began.elapsed().as_secs()), (is_read, seconds));
         }
     }

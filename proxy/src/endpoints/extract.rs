@@ -1,11 +1,23 @@
-//! The one parameter in a route's path.
+//! The arguments that handlers can take.
 
 use std::convert::Infallible;
 
 use axum::extract::{FromRequestParts, Path};
-use http::request::Parts;
+use http::{StatusCode, request::Parts};
 
-/// Empty if it is not UTF-8, so that the handler refuses it in the client's dialect, as it does any unknown name.
+use crate::pipeline::context::RequestContext;
+
+/// The server puts the context in the request after it has authenticated the caller.
+impl FromRequestParts<()> for RequestContext {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self, StatusCode> {
+        head.extensions.remove().ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}
+
+/// The one parameter in a route's path. It is empty if it is not UTF-8, so that the handler treats it as an unknown name
+/// and answers in the client's dialect.
 pub(crate) struct PathName(pub String);
 
 impl FromRequestParts<()> for PathName {

@@ -1,58 +1,44 @@
-//! The routes that ask a model: from a client's bytes to a [`Turn`], and from its outcome to a response.
+//! The routes that call a model with a JSON request: chat, Responses, Messages, completions and embeddings.
+
+use std::sync::Arc;
 
 use axum::{extract::Request, response::Response};
 use futures_util::FutureExt;
 use http::request::Parts;
 use tokio::time::timeout;
 use waypost_providers::{Api, ApiError, Inbound};
-use waypost_routing::Body;
 
-use crate::{
-    accounting::record::Record,
-    endpoints::{body, respond, stream},
-    pipeline::{Turn, Walked, authenticate::RequestContext, options::RequestOptions},
-};
+use super::{body, respond, stream, tool_loop};
+use crate::pipeline::{self, call::ModelCall, context::RequestContext};
 
-pub(crate) async fn run(api: Api, admitted: RequestContext, request: Request) -> Response {
-    let mut record = Record::new(api, admitted.clone());
-    let (inbound, mut options) = match read(api, &admitted, request).await {
-        Ok(read) => read,
-        Err(error) => return respond::error(api, &record.refused(error)),
+pub(super) async fn handle(api: Api, context: RequestContext, request: Request) -> Response {
+    let mut call = ModelCall::new(api, Arc::new(context));
+    let inbound = match read(api, &mut call, request).await {
+        Ok(inbound) => inbound,
+        Err(error) => return respond::error(api, call.refuse(error)),
     };
-    if let Some(tools) = options.tools.take() {
-        record.discard();
-        return crate::endpoints::tool_loop::respond(admitted, inbound, options, &tools).boxed().await;
+    if call.context.options.tools.is_some() {
+        return tool_loop::handle(call.discard(), inbound).boxed().await;
     }
-    let (streams, mut walking) = (inbound.streams(), Turn::run(record, inbound, options).boxed());
-    let walked = admitted.gateway.unless_cut_off(&mut walking);
-    // Headers wait for the first content, so that they can tell the route and a failure can have its own status.
-    let walked =
-        if streams { timeout(admitted.runtime.snapshot.policy.keep_alive, walked).await } else { Ok(walked.await) };
-    match walked {
-        Ok(Ok(Ok(walked))) => answer(api, walked),
-        Ok(Ok(Err(refused))) => respond::refused(api, &refused),
-        Ok(Err(cut_off)) => respond::error(api, &cut_off),
-        Err(_) => respond::events(stream::while_walking(api, &admitted, walking)),
+    let (context, streams) = (call.context.clone(), inbound.streams());
+    let mut running = pipeline::run(call, inbound).boxed();
+    let finished = context.gateway.unless_cut_off(&mut running);
+    // A stream's headers wait for its first content, so that they can name the route, and a failure can have its own
+    // status. They can't wait longer than `keep_alive`, or the client would time out.
+    let finished =
+        if streams { timeout(context.runtime.snapshot.policy.keep_alive, finished).await } else { Ok(finished.await) };
+    match finished {
+        Ok(outcome) => respond::outcome(api, outcome.unwrap_or_else(|cut_off| Err(cut_off.into()))),
+        Err(_) => respond::events(stream::body(api, &context, stream::events_of_pending(api, running))),
     }
 }
 
-async fn read(api: Api, admitted: &RequestContext, request: Request) -> Result<(Inbound, RequestOptions), ApiError> {
+async fn read(api: Api, call: &mut ModelCall, request: Request) -> Result<Inbound, ApiError> {
     let (Parts { headers, .. }, body) = request.into_parts();
-    let (body, permit) =
-        body::read_with_permit(admitted, &headers, body, admitted.runtime.settings.server.max_body_bytes).await?;
+    let limit = call.context.runtime.settings.server.max_body_bytes;
+    let (body, permit) = body::read_with_permit(&call.context, &headers, body, limit).await?;
     let inbound = Inbound::parse(api, body, &headers)?;
     permit.grow(inbound.index_bytes())?;
-    Ok((inbound, RequestOptions::read(&headers)?))
-}
-
-fn answer(api: Api, (record, outcome): Walked) -> Response {
-    let route = record.headers();
-    let mut response = match outcome.map(|answer| answer.body) {
-        Ok(Body::Whole(bytes)) if record.streams => respond::events(bytes.into()),
-        Ok(Body::Whole(bytes)) => respond::json_bytes(bytes),
-        Ok(Body::Stream(live)) => respond::events(stream::committed(record, live)),
-        Err(exhausted) => respond::exhausted(api, exhausted),
-    };
-    response.headers_mut().extend(route);
-    response
+    call.read_options(&headers)?;
+    Ok(inbound)
 }

@@ -1,19 +1,19 @@
-//! Every route, and the small handlers.
+//! The HTTP routes. A handler only reads the request and writes the response. Policy belongs in the pipeline.
 
 pub(crate) mod admin;
-pub(crate) mod body;
-pub(crate) mod extract;
-pub(crate) mod inference;
-pub(crate) mod media;
-pub(crate) mod models;
-pub(crate) mod readiness;
+mod body;
+mod extract;
+mod inference;
+mod media;
+mod models;
+mod readiness;
 pub(crate) mod registry;
-pub(crate) mod respond;
-pub(crate) mod stream;
-pub(crate) mod tool_loop;
+mod respond;
+mod stream;
+mod tool_loop;
 
 use axum::{
-    Extension, Router,
+    Router,
     extract::Request,
     response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
@@ -22,8 +22,9 @@ use http::{HeaderMap, StatusCode, header};
 use serde_json::json;
 use waypost_providers::{Api, ApiError};
 
-use crate::pipeline::authenticate::RequestContext;
+use crate::pipeline::context::RequestContext;
 
+/// To serve a new client API, add its path here.
 const MODEL_ROUTES: [(&str, Api); 6] = [
     ("/v1/chat/completions", Api::Chat),
     ("/v1/responses", Api::Responses),
@@ -34,8 +35,7 @@ const MODEL_ROUTES: [(&str, Api); 6] = [
 ];
 
 pub(crate) fn router() -> Router {
-    let for_models =
-        |api| -> MethodRouter { post(move |Extension(admitted), request| inference::run(api, admitted, request)) };
+    let for_models = |api| -> MethodRouter { post(move |context, request| inference::handle(api, context, request)) };
     let alive = || async { respond::json(&json!({"status": "ok"})) };
     MODEL_ROUTES
         .into_iter()
@@ -57,32 +57,25 @@ pub(crate) fn router() -> Router {
         .with_state(())
 }
 
-/// The dialect that a caller expects. On a path that dialects share, only a header tells.
-pub(crate) fn dialect_of(path: &str, headers: &HeaderMap) -> Api {
+/// The dialect that a caller expects. On a path that several dialects share, only a header shows which it is.
+fn dialect_of(path: &str, headers: &HeaderMap) -> Api {
     let by_header = if headers.contains_key("anthropic-version") { Api::Messages } else { Api::Chat };
-    model_api(path).unwrap_or(by_header)
+    MODEL_ROUTES.into_iter().find(|(route, _)| *route == path).map_or(by_header, |(_, api)| api)
 }
 
-pub(crate) fn model_api(path: &str) -> Option<Api> {
-    MODEL_ROUTES.into_iter().find(|(route, _)| *route == path).map(|(_, api)| api)
-}
-
-async fn metrics(
-    Extension(RequestContext { gateway, runtime, .. }): Extension<RequestContext>,
-    headers: HeaderMap,
-) -> Response {
-    match gateway.telemetry.render(runtime.keys.metrics_access(gateway.issued.load().as_deref(), &headers)) {
+async fn metrics(RequestContext { gateway, runtime, .. }: RequestContext, headers: HeaderMap) -> Response {
+    match gateway.telemetry.render(runtime.keys.metrics_access(gateway.cluster.issued.load().as_deref(), &headers)) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => {
-            respond::error(Api::Chat, &ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics", error.to_string()))
+            respond::error(Api::Chat, ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "metrics", error.to_string()))
         }
     }
 }
 
-async fn not_found(Extension(admitted): Extension<RequestContext>, request: Request) -> Response {
+async fn not_found(context: RequestContext, request: Request) -> Response {
     let path = request.uri().path();
-    if let Some(route) = registry::route_of(&admitted.runtime.registries, path) {
-        return registry::hand_over(&*route, &admitted, request).await;
+    if let Some(route) = context.runtime.registries.route_for(path) {
+        return registry::call_plugin_route(&**route, &context, request).await;
     }
     let ending =
         |route: &&str| route.strip_prefix("/v1").is_some_and(|tail| path.trim_end_matches('/').ends_with(tail));
@@ -91,20 +84,21 @@ async fn not_found(Extension(admitted): Extension<RequestContext>, request: Requ
         format!("Did you mean {route}? Check the client's base URL.")
     });
     let error = ApiError::new(StatusCode::NOT_FOUND, "unknown_route", format!("Waypost has no route {path}. {cure}"));
-    refuse(request, &error)
+    refuse(request, error)
 }
 
 async fn wrong_method(request: Request) -> Response {
-    // On this status, and no other, clients that try a WebSocket first go on to plain HTTP at once.
+    // Clients that try a WebSocket first fall back to plain HTTP at once on a 426, and retry on any other status.
     if request.headers().get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         let message = "Waypost does not speak WebSocket. POST the request, with `stream: true`.";
-        return refuse(request, &ApiError::new(StatusCode::UPGRADE_REQUIRED, "websocket_unsupported", message));
+        return refuse(request, ApiError::new(StatusCode::UPGRADE_REQUIRED, "websocket_unsupported", message));
     }
     let message = format!("{} does not take {}; see the Allow header.", request.uri().path(), request.method());
-    refuse(request, &ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message))
+    refuse(request, ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message))
 }
 
-fn refuse(request: Request, error: &ApiError) -> Response {
+/// Answers with an error, without reading the body.
+pub(crate) fn refuse(request: Request, error: ApiError) -> Response {
     let (head, unread) = request.into_parts();
     body::discard(&head.headers, unread.into_data_stream());
     respond::error(dialect_of(head.uri.path(), &head.headers), error)

@@ -1,22 +1,19 @@
 //! `/readyz`: whether this process should get traffic.
 
-use axum::{
-    Extension,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::{endpoints::respond, gateway::ShutdownStage, pipeline::authenticate::RequestContext};
+use crate::{endpoints::respond, gateway::ShutdownStage, pipeline::context::RequestContext};
 
-pub(crate) async fn check(Extension(admitted): Extension<RequestContext>) -> Response {
-    let RequestContext { gateway, runtime, .. } = &admitted;
+pub(crate) async fn check(context: RequestContext) -> Response {
+    let RequestContext { gateway, runtime, .. } = &context;
     if gateway.has_reached(ShutdownStage::Unready) {
         return (StatusCode::SERVICE_UNAVAILABLE, respond::json(&json!({"status": "stopping"}))).into_response();
     }
     let Some(fault) = gateway.ledger_fault() else { return respond::json(&json!({"status": "ok"})) };
 
-    let (store, issued) = (&runtime.settings.store, gateway.issued.load());
+    let (store, issued) = (&runtime.settings.store, gateway.cluster.issued.load());
     let mut keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
     let refuses_keys =
         gateway.stores.coordinator.is_none() && !store.budgets_fail_open && keys.any(|key| key.grant.budget.is_some());

@@ -1,119 +1,68 @@
 //! The body of a streamed response.
 
-use std::{
-    convert::Infallible,
-    sync::Arc,
-    task::{Poll, ready},
-    time::Duration,
-};
+use std::task::{Poll, ready};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use axum::body::Body;
 use bytes::Bytes;
-use futures_util::{
-    FutureExt, Stream, StreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
-};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture};
 use http::{HeaderName, HeaderValue};
-use scopeguard::ScopeGuard;
-use tokio::{
-    runtime::Handle,
-    time::{Instant, sleep},
-};
-use waypost_auth::Reservation;
+use tokio::time::{Instant, sleep};
 use waypost_providers::{Api, ApiError, sse};
-use waypost_routing::{Body, ResponseStream};
 
-use crate::{
-    accounting::record::Record,
-    gateway::{Gateway, ShutdownStage},
-    pipeline::{Refused, Walked, authenticate::RequestContext},
-};
+use crate::gateway::Gateway;
+use crate::pipeline::{context::RequestContext, error::CallError, reply::Reply};
 
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
-/// For a stream whose target is known, and told in the headers.
-pub(crate) fn committed(record: Box<Record>, live: Box<ResponseStream>) -> axum::body::Body {
-    body(record.api, &record.admitted.clone(), relayed(record, live))
+pub(super) fn events_of(reply: Reply) -> BoxStream<'static, Bytes> {
+    stream::unfold(reply, |mut reply| async { Some((reply.next().await?, reply)) }).boxed()
 }
 
-/// For a stream whose headers could wait no longer. The route comes in a comment, and a failure as an error event.
-pub(crate) fn while_walking(
+/// For a call that was still running when its headers had to be sent. Its route comes as a comment, and a failure as
+/// an error event.
+pub(super) fn events_of_pending(
     api: Api,
-    admitted: &RequestContext,
-    walking: BoxFuture<'static, Result<Walked, Refused>>,
-) -> axum::body::Body {
-    let events = walking.map(move |walked| {
+    call: BoxFuture<'static, Result<Reply, CallError>>,
+) -> BoxStream<'static, Bytes> {
+    let events = call.map(move |outcome| {
         let mut opening = Vec::new();
-        let (record, outcome) = match walked {
-            Ok(walked) => walked,
-            Err(refused) => {
-                api.error_event(&refused.error, &mut opening);
-                return stream::iter([opening.into()]).chain(stream::empty().boxed());
+        let rest = match outcome {
+            Ok(reply) => {
+                route_comment(&reply.headers(), &mut opening);
+                events_of(reply)
             }
-        };
-        route_comment(record.route_headers().into_iter(), &mut opening);
-        let rest = match outcome.map(|answer| answer.body) {
-            Ok(Body::Stream(live)) => relayed(record, live),
-            Ok(Body::Whole(bytes)) => stream::iter([bytes]).boxed(),
-            Err(exhausted) => {
-                api.error_event(&exhausted.error, &mut opening);
+            Err(failure) => {
+                route_comment(&failure.headers, &mut opening);
+                api.error_event(&failure.error, &mut opening);
                 stream::empty().boxed()
             }
         };
         stream::iter([opening.into()]).chain(rest)
     });
-    body(api, admitted, stream::iter([KEEP_ALIVE]).chain(events.flatten_stream()).boxed())
+    stream::iter([KEEP_ALIVE]).chain(events.flatten_stream()).boxed()
 }
 
-pub(crate) fn route_comment(headers: impl Iterator<Item = (HeaderName, HeaderValue)>, out: &mut Vec<u8>) {
-    let route = headers.map(|(name, value)| format!("{name}={}", String::from_utf8_lossy(value.as_bytes())));
-    sse::comment(&route.collect::<Vec<_>>().join(" "), out);
+/// Writes the `x-waypost-` headers, if there are any, as one comment.
+pub(super) fn route_comment(headers: &[(HeaderName, HeaderValue)], out: &mut Vec<u8>) {
+    let ours = headers.iter().filter(|(name, _)| name.as_str().starts_with("x-waypost-"));
+    let route: Vec<_> =
+        ours.map(|(name, value)| format!("{name}={}", String::from_utf8_lossy(value.as_bytes()))).collect();
+    if !route.is_empty() {
+        sse::comment(&route.join(" "), out);
+    }
 }
 
-fn relayed(record: Box<Record>, live: Box<ResponseStream>) -> BoxStream<'static, Bytes> {
-    let next = |mut streaming: Streaming| async {
-        let (record, live) = &mut *streaming;
-        Some((record.next_events(live).await?, streaming))
-    };
-    stream::unfold(streaming(record, live), next).boxed()
+/// If the file breaks off, the body ends with an error, so that the client can't mistake a part for the whole.
+pub(super) fn file(reply: Reply) -> Body {
+    Body::from_stream(stream::try_unfold(reply, |mut reply| async {
+        let Some(bytes) = reply.next().await else { return reply.check().map(|()| None) };
+        Ok::<_, ApiError>(Some((bytes, reply)))
+    }))
 }
 
-/// A file that breaks off ends the body with an error, so that the client can't take a part for the whole.
-pub(crate) fn file(record: Box<Record>, live: Box<ResponseStream>) -> axum::body::Body {
-    let next = |(mut record, mut live): (Box<Record>, Box<ResponseStream>)| async {
-        match record.next_events(&mut live).await {
-            Some(bytes) => Ok(Some((bytes, (record, live)))),
-            None => live.ending().unwrap_or(Ok(())).map(|()| None).map_err(ApiError::clone),
-        }
-    };
-    axum::body::Body::from_stream(stream::try_unfold((record, live), next))
-}
-
-pub(crate) type Streaming = ScopeGuard<(Box<Record>, Box<ResponseStream>), fn((Box<Record>, Box<ResponseStream>))>;
-
-/// If this is dropped before the stream's end, the stream is read on briefly, so that the record has its real cost.
-pub(crate) fn streaming(record: Box<Record>, live: Box<ResponseStream>) -> Streaming {
-    scopeguard::guard((record, live), |(mut record, mut live)| {
-        let gateway = &record.admitted.gateway;
-        if live.awaits_usage()
-            && !gateway.has_reached(ShutdownStage::CutOff)
-            && let Ok(runtime) = Handle::try_current()
-            && let Ok(permit) = gateway.orphans.clone().try_acquire_owned()
-        {
-            let mut closing = gateway.closing.subscribe();
-            record.trail.reservation.iter_mut().for_each(Reservation::free_slot);
-            runtime.spawn(async move {
-                tokio::select! {
-                    () = live.read_usage(&mut record.trail) => {}
-                    _ = closing.wait_for(|is_closing| *is_closing) => {}
-                }
-                drop((record, permit));
-            });
-        }
-    })
-}
-
-/// Fills every silence of `gap` with a comment. Each item must be whole events.
+/// Sends a comment whenever `events` is silent for `gap`. Each item of `events` must be whole events.
 fn kept_alive(mut events: BoxStream<'static, Bytes>, gap: Duration) -> impl Stream<Item = Bytes> + Unpin {
     let mut silence = Box::pin(sleep(gap));
     stream::poll_fn(move |context| {
@@ -126,9 +75,9 @@ fn kept_alive(mut events: BoxStream<'static, Bytes>, gap: Duration) -> impl Stre
     })
 }
 
-/// Kept alive through silences, and ended with an error event if the server stops first.
-pub(crate) fn body(api: Api, admitted: &RequestContext, events: BoxStream<'static, Bytes>) -> axum::body::Body {
-    let events = kept_alive(events, admitted.runtime.snapshot.policy.keep_alive);
+/// Adds keep-alive comments, and ends with an error event if the server shuts down first.
+pub(super) fn body(api: Api, context: &RequestContext, events: BoxStream<'static, Bytes>) -> Body {
+    let events = kept_alive(events, context.runtime.snapshot.policy.keep_alive);
     let next = move |state: Option<(Arc<Gateway>, _)>| async move {
         let (gateway, mut events) = state?;
         match gateway.unless_cut_off(StreamExt::next(&mut events)).await {
@@ -140,9 +89,7 @@ pub(crate) fn body(api: Api, admitted: &RequestContext, events: BoxStream<'stati
             }
         }
     };
-    axum::body::Body::from_stream(
-        stream::unfold(Some((admitted.gateway.clone(), events)), next).map(Ok::<_, Infallible>),
-    )
+    Body::from_stream(stream::unfold(Some((context.gateway.clone(), events)), next).map(Ok::<_, Infallible>))
 }
 
 #[cfg(test)]

@@ -1,145 +1,70 @@
-//! What all requests share, and what outlives a reload.
+//! The state that all requests share. It outlives a config reload, which replaces only the [`Runtime`].
 
-pub(crate) mod gauges;
 pub(crate) mod runtime;
 
-use std::{
-    future::poll_fn,
-    sync::{
-        Arc,
-        atomic::{AtomicU8, Ordering},
-    },
-    task::Poll,
-    time::Duration,
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::{future::poll_fn, task::Poll, time::Duration};
 
-use arc_swap::{ArcSwap, ArcSwapOption};
+use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode};
-use tokio::{
-    sync::{Notify, Semaphore, mpsc, watch},
-    time::timeout,
-};
-use waypost_auth::{IssuedKeys, Quotas};
+use tokio::sync::{Notify, Semaphore, watch};
+use waypost_auth::Quotas;
 use waypost_config::ConfigError;
 use waypost_providers::ApiError;
 use waypost_registry::{Host, store::StoreError};
-use waypost_routing::{Failover, Health, MemoryBudget};
+use waypost_routing::{Failover, MemoryBudget, Pins};
 
-use crate::{
-    accounting::ledger::Ledger,
-    agent::host::GatewayHost,
-    caches::{affinity::Pins, tool_rounds::HiddenRounds},
-    cluster::{self, Stores, stored_ids::StoredIds},
-    gateway::runtime::Runtime,
-    hooks::sessions::Sessions,
-    pipeline::vision::Descriptions,
-    telemetry::{Telemetry, alerts},
-};
+use self::runtime::Runtime;
+use crate::cluster::{Stores, stored_ids::StoredIds, sync::ClusterSync};
+use crate::{accounting::ledger::Ledger, caches::tool_rounds::HiddenRounds};
+use crate::{hooks::sessions::Sessions, telemetry::Telemetry};
 
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
-/// For the stores' part in a start, and for each step of a stop beside the ledger's.
-const STORE_TIMEOUT: Duration = Duration::from_secs(3);
-const MAX_ORPHANS: u32 = 4096;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0} ledger entries could not be written, and are lost. Check the database, and the disk that it is on")]
-pub struct LostEntries(u64);
-
-/// How far a server has come in stopping.
 #[derive(Clone, Copy)]
 pub(crate) enum ShutdownStage {
+    /// `/readyz` fails, and requests are still accepted.
     Unready = 1,
+    /// No connection is accepted, and requests in flight may finish.
     Draining,
+    /// Requests in flight are ended with an error.
     CutOff,
 }
 
 pub struct Gateway {
-    stage: AtomicU8,
-    pub(crate) hidden_rounds: HiddenRounds,
-    runtime: ArcSwap<Runtime>,
+    pub(crate) runtime: ArcSwap<Runtime>,
     pub(crate) failover: Failover,
-    /// Counts tokens. Many servers cannot, which must not count against their models.
-    pub(crate) counter: Failover,
-    pub(crate) stores: Stores,
-    /// `None` until the database has been read.
-    pub(crate) issued: ArcSwapOption<IssuedKeys>,
-    pub(crate) loading_keys: tokio::sync::Mutex<()>,
-    pub(crate) quotas: Arc<Quotas>,
-    pub(crate) ledger: Option<Ledger>,
-    pub(crate) memory: MemoryBudget,
-    pub(crate) stored_ids: Arc<StoredIds>,
-    /// A permit for each stream that is read on for its usage after its client left.
-    pub(crate) orphans: Arc<Semaphore>,
-    /// Set when those streams must end, so that they reach the ledger.
-    pub(crate) closing: watch::Sender<bool>,
+    /// Has its own health records, because a server that can't count tokens may still answer chat requests.
+    pub(crate) token_counter: Failover,
     pub(crate) pins: Pins,
-    pub(crate) descriptions: Descriptions,
-    pub(crate) sessions: Sessions,
-    /// A plugin wants the registries filled again.
-    pub reload_wanted: Notify,
+    pub(crate) memory: MemoryBudget,
+    pub(crate) quotas: Arc<Quotas>,
+    pub(crate) stores: Stores,
+    pub(crate) cluster: Arc<ClusterSync>,
+    pub(crate) stored_ids: Arc<StoredIds>,
+    pub(crate) ledger: Option<Ledger>,
     pub(crate) telemetry: Telemetry,
-    /// This process's mark on the calls it makes. A request that bears it has come round in a loop.
+    pub(crate) sessions: Sessions,
+    pub(crate) hidden_rounds: HiddenRounds,
+    /// By a hash of the caller and the image.
+    pub(crate) image_descriptions: moka::future::Cache<[u8; 32], String>,
+    /// A permit for each stream that is still read for its usage after its client left.
+    pub(crate) abandoned_streams: Arc<Semaphore>,
+    /// Becomes `true` when those streams must end, so that they reach the ledger before it closes.
+    pub(crate) closing: watch::Sender<bool>,
+    pub(crate) shutdown_stage: AtomicU8,
+    /// Notified when a plugin asks for the registries to be filled again.
+    pub reload_wanted: Notify,
+    /// The `Via` header of this process's calls. A request that arrives with it has looped back.
     pub(crate) via: HeaderValue,
+    /// Set at startup, because the host calls the pipeline, and this module must not depend on that.
+    pub(crate) make_host: fn(Arc<Self>) -> Arc<dyn Host>,
 }
 
 impl Gateway {
-    /// Starts the tasks that write the ledger and keep up with other processes. A store that is down does not stop it.
-    pub async fn start(runtime: Runtime) -> Result<Arc<Self>, Box<dyn std::error::Error + Send + Sync>> {
-        let (stores, settings) = (runtime.stores.clone(), runtime.settings.ledger.clone());
-        let (notices, outbox) = mpsc::channel(256);
-        let instance = format!("waypost-{:016x}", stores.writer);
-        let counter = Failover::default();
-        let ledger_database = stores.database.clone().filter(|_| settings.enabled);
-        let (quotas, reporting) = Quotas::new(stores.writer, ledger_database.clone(), stores.coordinator.clone());
-        tokio::spawn(reporting);
-        let gateway = Arc::new(Self {
-            stage: AtomicU8::new(0),
-            hidden_rounds: HiddenRounds::default(),
-            runtime: ArcSwap::from_pointee(runtime),
-            failover: counter.with_health(Health::with_listener(notices)),
-            counter,
-            issued: ArcSwapOption::empty(),
-            loading_keys: Default::default(),
-            quotas,
-            ledger: ledger_database.map(|database| Ledger::start(database, stores.writer, settings.keep)),
-            memory: MemoryBudget::default(),
-            stored_ids: StoredIds::start(stores.database.clone()),
-            orphans: Arc::new(Semaphore::new(MAX_ORPHANS as usize)),
-            closing: watch::Sender::new(false),
-            pins: Pins::new(stores.coordinator.clone()),
-            descriptions: Descriptions::default(),
-            sessions: Sessions::default(),
-            reload_wanted: Notify::new(),
-            telemetry: Telemetry::new(&instance)?,
-            via: format!("1.1 {instance}").try_into()?,
-            stores,
-        });
-        _ = tokio::join!(
-            cluster::sync::keep_up(gateway.clone(), outbox),
-            timeout(STORE_TIMEOUT, gateway.quotas.recover())
-        );
-        tokio::spawn(gateway.clone().end_idle_sessions());
-        tokio::spawn(alerts::watch_budgets(gateway.clone()));
-        tokio::spawn(gauges::watch(gateway.clone()));
-        Ok(gateway)
-    }
-
+    /// The interface through which plugins call the gateway.
     pub fn host(self: &Arc<Self>) -> Arc<dyn Host> {
-        Arc::new(GatewayHost(self.clone()))
-    }
-
-    async fn end_idle_sessions(self: Arc<Self>) {
-        loop {
-            let idle = self.runtime().settings.server.session_idle;
-            tokio::time::sleep((idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(15))).await;
-            self.sessions.end_idle(&self.runtime().registries, idle, "idle");
-        }
-    }
-
-    /// Tells the hooks, which must come before their plugins stop.
-    pub fn end_sessions(&self) {
-        self.sessions.end_idle(&self.runtime().registries, Duration::ZERO, "shutdown");
+        (self.make_host)(self.clone())
     }
 
     pub fn runtime(&self) -> Arc<Runtime> {
@@ -147,14 +72,15 @@ impl Gateway {
     }
 
     pub(crate) fn enter(&self, stage: ShutdownStage) {
-        self.stage.store(stage as u8, Ordering::Release);
+        self.shutdown_stage.store(stage as u8, Ordering::Release);
     }
 
     pub(crate) fn has_reached(&self, stage: ShutdownStage) -> bool {
-        self.stage.load(Ordering::Acquire) >= stage as u8
+        self.shutdown_stage.load(Ordering::Acquire) >= stage as u8
     }
 
-    /// Nothing here wakes the caller: the server wakes every connection when it cuts them off.
+    /// Runs `work` until it ends or the server cuts requests off. It registers no waker of its own, because the server
+    /// wakes every connection at that moment.
     pub(crate) async fn unless_cut_off<T>(&self, mut work: impl Future<Output = T> + Unpin) -> Result<T, ApiError> {
         let finished = poll_fn(|context| match self.has_reached(ShutdownStage::CutOff) {
             true => Poll::Ready(None),
@@ -171,15 +97,16 @@ impl Gateway {
     }
 
     pub fn needs_key(&self) -> bool {
-        self.runtime().keys.closes_server() || self.issued.load().as_ref().is_some_and(|issued| issued.closes_server())
+        let has_issued_keys = || self.cluster.issued.load().as_ref().is_some_and(|issued| issued.closes_server());
+        self.runtime.load().keys.closes_server() || has_issued_keys()
     }
 
-    /// Why spending cannot be recorded now, if it can't.
+    /// Why the ledger can't be written now, if it can't.
     pub(crate) fn ledger_fault(&self) -> Option<Arc<StoreError>> {
         self.ledger.as_ref()?.fault()
     }
 
-    /// Requests in flight finish on the old runtime. A failed reload leaves it serving.
+    /// Requests in flight finish on the old runtime. If the reload fails, the old runtime stays in use.
     pub fn reload(&self, runtime: Result<Runtime, ConfigError>) {
         let runtime = runtime.and_then(|next| next.replacing(&self.runtime(), self.needs_key()));
         self.telemetry.metrics.reloaded(runtime.is_ok());
@@ -197,24 +124,6 @@ impl Gateway {
                     tracing::error!("config not reloaded, the old one serves on: {problem}");
                 }
             }
-        }
-    }
-
-    /// Writes out what is still held. Each part has its own deadline, so one that hangs costs the others nothing.
-    pub async fn close(&self) -> Result<(), LostEntries> {
-        timeout(STORE_TIMEOUT * 2, self.orphans.acquire_many(MAX_ORPHANS)).await.ok();
-        self.closing.send_replace(true);
-        timeout(STORE_TIMEOUT, self.orphans.acquire_many(MAX_ORPHANS)).await.ok();
-        let spending = async {
-            if let Some(ledger) = &self.ledger {
-                timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();
-            }
-            timeout(STORE_TIMEOUT, self.quotas.close()).await.ok();
-        };
-        _ = tokio::join!(spending, timeout(FLUSH_TIMEOUT, self.stored_ids.flush()), self.telemetry.flush());
-        match self.ledger.as_ref().map_or(0, |ledger| ledger.unwritten() + ledger.dropped()) {
-            0 => Ok(()),
-            lost => Err(LostEntries(lost)),
         }
     }
 }

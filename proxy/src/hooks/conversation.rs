@@ -3,19 +3,19 @@ use serde_json::{Value, value::RawValue};
 
 /// The conversation in OpenAI chat's form, whatever the client speaks.
 #[derive(Serialize)]
-pub(super) struct ChatHistory {
-    pub(super) turn_id: String,
+pub(crate) struct ChatHistory {
+    pub(crate) turn_id: String,
     user_message: String,
     conversation_history: Box<RawValue>,
     message_count: usize,
     tool_count: usize,
     is_first_turn: bool,
     #[serde(skip)]
-    pub(super) opens_turn: bool,
+    pub(crate) opens_turn: bool,
 }
 
 impl ChatHistory {
-    pub(super) fn read(chat: &[u8], turn_id: &str) -> serde_json::Result<Self> {
+    pub(crate) fn read(chat: &[u8], turn_id: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Request<'a> {
             #[serde(borrow)]

@@ -1,173 +1,72 @@
-//! The hooks around one call to a model.
+//! Fires the hooks that observe one model call: its attempts, its fallbacks and its answer.
 
-use std::{borrow::Cow, mem, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
-use waypost_providers::{Api, ApiError, Inbound, Usage, answer_as_chat};
+use waypost_providers::{Api, Inbound, Usage, answer_as_chat};
 use waypost_registry::{HookPoint, Origin, Registries, store::unix_millis};
 use waypost_routing::Attempt;
 
-use crate::{
-    hooks::{Hooks, conversation::ChatHistory},
-    pipeline::{authenticate::RequestContext, options::RequestOptions},
-};
+use super::{Hooks, conversation::ChatHistory};
 
-/// Arguments whose large parts stay as the text that they came as.
+/// A hook's arguments. The history and the request stay as raw JSON, so that they are not parsed for each hook.
 #[derive(Serialize)]
-struct Beside<'a> {
+pub(crate) struct CallArguments<'a> {
     #[serde(flatten)]
-    talk: Option<&'a ChatHistory>,
+    pub(crate) history: &'a ChatHistory,
     #[serde(skip_serializing_if = "Option::is_none")]
-    request: Option<&'a RawValue>,
+    pub(crate) request: Option<&'a RawValue>,
     #[serde(flatten)]
-    more: Value,
-}
-
-fn raw(body: &[u8]) -> Option<&RawValue> {
-    serde_json::from_slice(body).ok()
+    pub(crate) more: Value,
 }
 
 pub(crate) struct CallObserver {
     registries: Arc<Registries>,
     origin: Origin,
     api: Api,
-    talk: ChatHistory,
+    history: ChatHistory,
     request: Bytes,
     approx_input_tokens: u64,
     max_tokens: Option<u64>,
 }
 
-/// Whether a request goes through [`before_walk`].
-pub(crate) fn apply_to(admitted: &RequestContext, options: &RequestOptions, api: Api) -> bool {
-    let hooks = &admitted.runtime.registries.hooks;
-    // A side call holds only text that the hooks saw in the request that it serves.
-    if (hooks.is_empty() && !admitted.gateway.sessions.may_hold_messages()) || options.is_side_call {
-        return false;
-    }
-    let has_request_hook = || hooks.iter().any(|(_, hook)| hook.point == HookPoint::LlmRequest);
-    (options.is_callers_own() && is_conversation(api)) || (!options.in_request_hook && has_request_hook())
-}
-
-fn is_conversation(api: Api) -> bool {
-    matches!(api, Api::Chat | Api::Responses | Api::Messages)
-}
-
-/// Gives the request as the `llm_request` hooks leave it.
-async fn screen(
-    admitted: &RequestContext,
-    hooks: Hooks<'_>,
-    inbound: Inbound,
-    model: &str,
-) -> Result<Inbound, ApiError> {
-    #[derive(Serialize)]
-    struct Arguments<'a> {
-        request: Cow<'a, RawValue>,
-        model: &'a str,
-        api: &'a str,
-        api_mode: &'a str,
-    }
-    if !hooks.has(HookPoint::LlmRequest) {
-        return Ok(inbound);
-    }
-    let original: &RawValue = serde_json::from_slice(inbound.bytes()).map_err(|error| {
-        ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", format!("The request body can't be read: {error}."))
-    })?;
-    let arguments = |replacement: Option<&Value>| {
-        let replacement = replacement.and_then(|request| serde_json::value::to_raw_value(request).ok());
-        let request = replacement.map_or(Cow::Borrowed(original), Cow::Owned);
-        Arguments { request, model, api: inbound.api().name(), api_mode: inbound.api().api_mode() }
-    };
-    match hooks.ask(&admitted.gateway.telemetry, HookPoint::LlmRequest, arguments).await?.replacement {
-        Some(request) => inbound.rewritten(request.to_string().into()),
-        None => Ok(inbound),
-    }
-}
-
-/// Asks the hooks that a request waits for. It gives the request that they leave, and what tells them the rest.
-pub(crate) async fn before_walk(
-    admitted: &RequestContext,
-    origin: Origin,
-    mut inbound: Inbound,
-    model: Arc<str>,
-) -> Result<(Inbound, Option<Arc<CallObserver>>), ApiError> {
-    let (RequestContext { gateway, runtime, .. }, api) = (admitted, inbound.api());
-    let hooks = Hooks { registries: &runtime.registries, origin: &origin };
-    inbound = screen(admitted, hooks, inbound, &model).await?;
-    if origin.plugin.is_some() || !is_conversation(api) {
-        return Ok((inbound, None));
-    }
-    let Some(chat) = inbound.as_chat(gateway.failover.memory()) else { return Ok((inbound, None)) };
-    // A provider might take what the hooks cannot be shown.
-    let talk = ChatHistory::read(&chat, &String::from_utf8_lossy(admitted.id.as_bytes())).map_err(|error| {
-        ApiError::new(StatusCode::BAD_REQUEST, "invalid_type", format!("The conversation cannot be read: {error}."))
-    })?;
-
-    let (sessions, hint) = (&gateway.sessions, inbound.conversation_hint());
-    let (is_new, mut context) = sessions.update(&origin, hint, |session| {
-        let context = if talk.opens_turn { mem::take(&mut session.waiting) } else { session.context.clone() };
-        (session.model.replace(model.clone()).is_none(), context)
-    });
-    if is_new && origin.session.is_some() {
-        hooks.tell(HookPoint::OnSessionStart, || json!({"model": model}));
-    }
-    if talk.opens_turn {
-        let decision = hooks
-            .ask(&gateway.telemetry, HookPoint::PreLlmCall, |_| Beside {
-                talk: Some(&talk),
-                request: None,
-                more: json!({"model": model}),
-            })
-            .await?;
-        context.extend(decision.context.iter().flat_map(|text| [text, "\n\n"]));
-        sessions.update(&origin, hint, |session| session.context.clone_from(&context));
-    }
-    if !context.is_empty() {
-        inbound = inbound.with_context(context.trim_end())?;
-    }
-
-    let (request, approx_input_tokens, max_tokens) =
-        (inbound.bytes().clone(), inbound.estimate_tokens(), inbound.max_output());
-    let registries = runtime.registries.clone();
-    Ok((
-        inbound,
-        Some(Arc::new(CallObserver { registries, origin, api, talk, request, approx_input_tokens, max_tokens })),
-    ))
-}
-
 impl CallObserver {
-    /// Called as the last of the attempts begins, ends or is skipped.
-    pub(crate) fn attempted(&self, attempts: &[Attempt]) {
-        let Some((attempt, earlier)) = attempts.split_last() else { return };
-        let is_new = attempt.elapsed.is_none();
-        if let Some(left) = earlier.last().filter(|left| is_new && !left.target.is_same(&attempt.target)) {
+    pub(crate) fn new(registries: Arc<Registries>, origin: Origin, history: ChatHistory, inbound: &Inbound) -> Self {
+        let (api, request) = (inbound.api(), inbound.bytes().clone());
+        let (approx_input_tokens, max_tokens) = (inbound.estimate_tokens(), inbound.max_output());
+        Self { registries, origin, api, history, request, approx_input_tokens, max_tokens }
+    }
+
+    /// An attempt is about to be sent, or its target was skipped.
+    pub(crate) fn began(&self, attempt: &Attempt, earlier: &[Attempt]) {
+        if let Some(previous) = earlier.last().filter(|previous| !previous.target.is_same(&attempt.target)) {
             self.hooks().tell(HookPoint::OnFallback, || {
-                let (from, to) = (&left.target, &attempt.target);
+                let (from, to) = (&previous.target, &attempt.target);
                 json!({
-                    "turn_id": self.talk.turn_id, "reason": left.outcome(),
+                    "turn_id": self.history.turn_id, "reason": previous.outcome(),
                     "from_provider": from.provider.id, "from_model": from.model,
                     "to_provider": to.provider.id, "to_model": to.model,
                 })
             });
         }
-        match &attempt.failure {
-            _ if !attempt.was_called() => {}
-            None if is_new => self.tell(HookPoint::PreApiRequest, attempts, || {
+        if attempt.was_called() {
+            self.tell(HookPoint::PreApiRequest, attempt, earlier, || {
                 let (tokens, length) = (self.approx_input_tokens, self.request.len());
                 json!({"approx_input_tokens": tokens, "request_char_count": length, "max_tokens": self.max_tokens})
-            }),
-            None => {}
-            Some(failure) => self.tell(HookPoint::ApiRequestError, attempts, || {
-                let retries = earlier.iter().filter(|other| other.target.is_same(&attempt.target)).count();
-                let (status, error) = (
-                    failure.status.map(|it| it.as_u16()),
-                    json!({"type": attempt.outcome(), "message": failure.message}),
-                );
-                json!({"status_code": status, "retry_count": retries, "reason": attempt.outcome(), "error": error})
-            }),
+            });
         }
+    }
+
+    pub(crate) fn finished(&self, attempt: &Attempt, earlier: &[Attempt]) {
+        let Some(failure) = attempt.failure.as_ref().filter(|_| attempt.was_called()) else { return };
+        self.tell(HookPoint::ApiRequestError, attempt, earlier, || {
+            let retries = earlier.iter().filter(|other| other.target.is_same(&attempt.target)).count();
+            let status = failure.status.map(|status| status.as_u16());
+            let error = json!({"type": attempt.outcome(), "message": failure.message});
+            json!({"status_code": status, "retry_count": retries, "reason": attempt.outcome(), "error": error})
+        });
     }
 
     pub(crate) fn wants_answer(&self) -> bool {
@@ -180,7 +79,7 @@ impl CallObserver {
         let (choice, message) = (&response["choices"][0], &response["choices"][0]["message"]);
         let (text, calls) =
             (message["content"].as_str().unwrap_or_default(), message["tool_calls"].as_array().map_or(0, Vec::len));
-        self.tell(HookPoint::PostApiRequest, attempts, || {
+        let about_answer = || {
             let usage = json!({
                 "input_tokens": usage.input, "output_tokens": usage.output, "total_tokens": usage.total(),
                 "cache_read_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write,
@@ -191,37 +90,34 @@ impl CallObserver {
                 "usage": usage, "assistant_message": message, "assistant_content_chars": text.chars().count(),
                 "assistant_tool_call_count": calls,
             })
-        });
-        // A turn goes on for as long as the model calls tools.
+        };
+        if let Some((attempt, earlier)) = attempts.split_last() {
+            self.tell(HookPoint::PostApiRequest, attempt, earlier, about_answer);
+        }
+        // `post_llm_call` marks the end of the agent's turn, which goes on for as long as the model calls tools.
         if calls == 0 {
             let more = json!({"model": model, "assistant_response": text});
-            self.hooks().tell(HookPoint::PostLlmCall, || Beside { talk: Some(&self.talk), request: None, more });
+            self.hooks().tell(HookPoint::PostLlmCall, || CallArguments { history: &self.history, request: None, more });
         }
     }
 
-    /// One of the three hooks that tell of a call to a provider.
-    fn tell(&self, point: HookPoint, attempts: &[Attempt], own: impl FnOnce() -> Value) {
-        let Some(Attempt { target, started, .. }) = attempts.last() else { return };
+    /// Fires one of the three hooks about a call to a provider, with the arguments that they share and its `own`.
+    fn tell(&self, point: HookPoint, attempt: &Attempt, earlier: &[Attempt], own: impl FnOnce() -> Value) {
         self.hooks().tell(point, || {
-            let (now, seconds) = (unix_millis() as f64 / 1000.0, started.elapsed().as_secs_f64());
-            let (client, count) = (target.client().ok(), attempts.iter().filter(|attempt| attempt.was_called()).count());
-            let call = json!({
-                "api_request_id": format!("{}:{count}", self.talk.turn_id), "api_call_count": count,
-                "provider": target.provider.id, "model": target.model, "base_url": client.map(|client| client.base_url()),
-                "api_mode": client.map(|client| client.api_mode(self.api, &target.model)),
+            let (now, seconds) = (unix_millis() as f64 / 1000.0, attempt.started.elapsed().as_secs_f64());
+            let (target, client) = (&attempt.target, attempt.target.client().ok());
+            let count = earlier.iter().chain([attempt]).filter(|attempt| attempt.was_called()).count();
+            let mut more = json!({
+                "api_request_id": format!("{}:{count}", self.history.turn_id), "api_call_count": count,
+                "provider": target.provider.id, "model": target.model, "base_url": client.map(|it| it.base_url()),
+                "api_mode": client.map(|it| it.api_mode(self.api, &target.model)),
                 "started_at": now - seconds, "ended_at": now, "api_duration": seconds,
             });
-            let more = [call, own()]
-                .iter()
-                .filter_map(Value::as_object)
-                .flatten()
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect();
-            Beside {
-                talk: Some(&self.talk),
-                request: raw(&self.request).filter(|_| point != HookPoint::PostApiRequest),
-                more,
+            if let (Value::Object(more), Value::Object(own)) = (&mut more, own()) {
+                more.extend(own);
             }
+            let request = (point != HookPoint::PostApiRequest).then(|| serde_json::from_slice(&self.request).ok());
+            CallArguments { history: &self.history, request: request.flatten(), more }
         });
     }
 

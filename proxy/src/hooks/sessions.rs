@@ -27,14 +27,14 @@ pub(crate) struct Sessions {
     was_injected: AtomicBool,
 }
 
-pub(super) struct Session {
+pub(crate) struct Session {
     origin: Origin,
     seen_at: Instant,
     /// Set by its first request.
-    pub(super) model: Option<Arc<str>>,
+    pub(crate) model: Option<Arc<str>>,
     /// What was added to the user's last message, which each round of tool calls must get again.
-    pub(super) context: String,
-    pub(super) waiting: String,
+    pub(crate) context: String,
+    pub(crate) waiting: String,
 }
 
 impl Default for Sessions {
@@ -66,7 +66,7 @@ impl Sessions {
     }
 
     /// A conversation with no id of its own goes by `hint`.
-    pub(super) fn update<T>(&self, origin: &Origin, hint: u64, change: impl FnOnce(&mut Session) -> T) -> T {
+    pub(crate) fn update<T>(&self, origin: &Origin, hint: u64, change: impl FnOnce(&mut Session) -> T) -> T {
         let id = origin.session.as_deref().map_or(hint, |id| stable_hash(&[id]));
         let key = (origin.caller.owner().to_owned(), id);
         let session = self.known.get_with_by_ref(&key, || {

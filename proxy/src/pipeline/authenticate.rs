@@ -1,12 +1,9 @@
-//! Who may come in.
+//! Identifies the caller of an HTTP request. The server runs this stage for every route, before it reads the body.
 //!
-//! With no key set, being on this machine is the only credential. A web page must not borrow it: hence the checks of
-//! `Origin`, against cross-site requests, and of `Host`, against DNS rebinding.
+//! While no key exists, a connection from loopback is the operator. A web page in the operator's browser also connects
+//! from loopback, so `Origin` is checked against cross-site requests, and `Host` against DNS rebinding.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::Request;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
@@ -15,23 +12,14 @@ use waypost_config::ServerSettings;
 use waypost_providers::ApiError;
 use waypost_registry::Caller;
 
-use crate::{
-    endpoints::{registry::route_of, respond::REQUEST_ID},
-    gateway::{Gateway, runtime::Runtime},
-};
+use crate::gateway::{Gateway, runtime::Runtime};
 
-const MAX_REQUEST_ID_BYTES: usize = 128;
-
-/// What every handler is given.
-#[derive(Clone)]
-pub(crate) struct RequestContext {
-    pub(crate) gateway: Arc<Gateway>,
-    pub(crate) runtime: Arc<Runtime>,
-    pub(crate) caller: Caller,
-    pub(crate) id: HeaderValue,
-}
-
-pub(crate) fn admit(gateway: &Gateway, runtime: &Runtime, peer: IpAddr, request: &Request) -> Result<Caller, ApiError> {
+pub(crate) fn authenticate(
+    gateway: &Gateway,
+    runtime: &Runtime,
+    peer: IpAddr,
+    request: &Request,
+) -> Result<Caller, ApiError> {
     let (headers, path) = (request.headers(), request.uri().path());
     // Probes come from an orchestrator, under whatever name it has for us.
     if is_probe(request) {
@@ -48,7 +36,7 @@ pub(crate) fn admit(gateway: &Gateway, runtime: &Runtime, peer: IpAddr, request:
 
     let unauthorized = |message: String| ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message);
     if path == "/metrics" {
-        return match runtime.keys.metrics_access(gateway.issued.load().as_deref(), headers) {
+        return match runtime.keys.metrics_access(gateway.cluster.issued.load().as_deref(), headers) {
             MetricsAccess::Refused => Err(unauthorized("/metrics needs server.metrics_token or the admin key.".into())),
             MetricsAccess::Full | MetricsAccess::Public => Ok(Caller::Anonymous),
         };
@@ -56,12 +44,12 @@ pub(crate) fn admit(gateway: &Gateway, runtime: &Runtime, peer: IpAddr, request:
     if is_preflight(request) && cors_origin(&runtime.settings.server, headers).is_some() {
         return Ok(Caller::Anonymous);
     }
-    let is_greeted = || {
-        request.method() == Method::GET && route_of(&runtime.registries, path).is_some_and(|it| it.greets_strangers())
+    let allows_anonymous = || {
+        request.method() == Method::GET && runtime.registries.route_for(path).is_some_and(|it| it.greets_strangers())
     };
-    let caller = match runtime.keys.identify(gateway.issued.load().as_deref(), headers, peer) {
+    let caller = match runtime.keys.identify(gateway.cluster.issued.load().as_deref(), headers, peer) {
         Ok(caller) => caller,
-        Err(_) if is_greeted() => Caller::Anonymous,
+        Err(_) if allows_anonymous() => Caller::Anonymous,
         Err(refusal @ Refusal::Unchecked) => {
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable", refusal.to_string()));
         }
@@ -124,15 +112,4 @@ pub(crate) fn is_preflight(request: &Request) -> bool {
 fn has_passed_through(headers: &HeaderMap, ours: &HeaderValue) -> bool {
     let mut hops = headers.get_all(header::VIA).iter().flat_map(|via| via.as_bytes().split(|&byte| byte == b','));
     hops.any(|hop| hop.trim_ascii() == ours.as_bytes())
-}
-
-/// The caller's own id is kept if it is fit for a log line.
-pub(crate) fn request_id(headers: &HeaderMap) -> HeaderValue {
-    let is_fit = |id: &&HeaderValue| {
-        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
-    };
-    headers.get(REQUEST_ID).filter(is_fit).cloned().unwrap_or_else(|| {
-        let id = format!("req_{:016x}{:08x}", fastrand::u64(..), fastrand::u32(..));
-        id.try_into().unwrap_or(HeaderValue::from_static("req"))
-    })
 }

@@ -1,34 +1,27 @@
-//! What a caller's key lets a request do: which targets it may reach, and the most that it can cost.
+//! Checks what the caller's key may reach: models, prices, and things that are stored at a provider.
+//!
+//! If the key may not use the plan's first target, the request is refused. A fallback that it may not use is skipped.
 
 use std::borrow::Cow;
 
+use futures_util::FutureExt;
 use http::StatusCode;
-use waypost_auth::QuotaRequest;
-use waypost_config::Cost;
-use waypost_providers::{Api, ApiError, Inbound, Usage};
-use waypost_registry::{Key, store::Money};
-use waypost_routing::{Plan, RequestSize, RouteQuery, Target, ordinary_cost};
+use waypost_providers::{Api, ApiError, Inbound, Operation};
+use waypost_registry::Key;
+use waypost_routing::{Plan, RouteQuery, Snapshot, Target};
 
-use crate::{
-    gateway::runtime::Runtime,
-    pipeline::{Refused, authenticate::RequestContext, vision},
-};
+use super::context::RequestContext;
 
-/// For what a provider adds to a prompt, such as its instructions for tools.
-const HIDDEN_PROMPT_TOKENS: u64 = 512;
 const MAX_INNER_MODELS: usize = 64;
-/// For searches, other tools that the provider runs, and input that it fetches. Nothing in the request bounds them.
-const HOSTED_WORK_USD: f64 = 1.0;
 
-/// A fallback that the key may not use is passed over. If it is the target that was asked for, the request is refused.
-pub(crate) async fn bar_forbidden(
-    runtime: &Runtime,
-    key: &Key,
+/// Applies the key's `models` list, which is `names`.
+pub(super) async fn check_models(
+    snapshot: &Snapshot,
+    names: &[String],
     query: &RouteQuery<'_>,
     plan: &mut Plan,
 ) -> Result<(), ApiError> {
-    let Some(names) = &key.grant.models else { return Ok(()) };
-    let allowed = runtime.snapshot.allows(names, query, &plan.targets).await;
+    let allowed = snapshot.allows(names, query, &plan.targets).await;
     for (at, (target, _)) in plan.targets.iter_mut().zip(allowed).enumerate().filter(|(_, (_, allowed))| !allowed) {
         if at == 0 {
             let granted = if names.is_empty() { "no model".to_owned() } else { names.join(", ") };
@@ -40,9 +33,25 @@ pub(crate) async fn bar_forbidden(
     Ok(())
 }
 
-/// Holds the models that a request names inside, such as an advisor, to the key's list and budget, and notes their prices.
-pub(crate) async fn check_inner_models(
-    admitted: &RequestContext,
+/// The checks that depend on the whole body, and not only on the model that it names.
+pub(super) async fn check_body(context: &RequestContext, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
+    if let Some(key) = context.caller.key() {
+        check_prices(key, inbound, plan)?;
+    }
+    let inner = inbound.inner_models();
+    if inner.is_empty() { Ok(()) } else { check_inner_models(context, inbound.api(), &inner, plan).boxed().await }
+}
+
+/// A key may name only what its own requests stored at a provider, and what it was granted. The operator may name all.
+pub(super) async fn check_stored_ids(context: &RequestContext, inbound: &Inbound) -> Result<(), ApiError> {
+    let named = context.caller.key().map(|_| inbound.stored_ids()).unwrap_or_default();
+    if named.is_empty() { Ok(()) } else { context.gateway.stored_ids.check(&context.caller, named).boxed().await }
+}
+
+/// A request can name other models for the provider to call, such as an advisor. This applies the key's `models` list
+/// and budget to them, and records their prices in the plan.
+async fn check_inner_models(
+    context: &RequestContext,
     api: Api,
     names: &[Cow<'_, str>],
     plan: &mut Plan,
@@ -51,10 +60,10 @@ pub(crate) async fn check_inner_models(
         let message = format!("The request names over {MAX_INNER_MODELS} other models.");
         return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_model", message));
     }
-    let grant = admitted.caller.key().map(|key| &key.grant);
+    let grant = context.caller.key().map(|key| &key.grant);
     for (at, target) in plan.targets.iter_mut().enumerate() {
-        // A translation into another dialect leaves such fields out.
-        let is_conversation = matches!(api, Api::Chat | Api::Responses | Api::Messages | Api::CountTokens);
+        // Only a forwarded request can reach an inner model, because translation drops those fields.
+        let is_conversation = matches!(api.operation(), Operation::Conversation | Operation::CountTokens);
         if !target
             .client()
             .is_ok_and(|client| !is_conversation || client.api_mode(api, &target.model) == api.api_mode())
@@ -64,7 +73,7 @@ pub(crate) async fn check_inner_models(
         let inner: Vec<_> = names.iter().map(|name| Target::new(&target.provider, name)).collect();
         target.inner_prices = inner.iter().filter_map(|it| it.prices().map(Cow::into_owned)).collect();
         let allowed = match grant.and_then(|grant| grant.models.as_deref()) {
-            Some(granted) => admitted.runtime.snapshot.allows(granted, &RouteQuery::default(), &inner).await,
+            Some(granted) => context.runtime.snapshot.allows(granted, &RouteQuery::default(), &inner).await,
             None => Vec::new(),
         };
         let forbidden = inner.iter().zip(allowed).find(|(_, is_allowed)| !is_allowed);
@@ -84,7 +93,8 @@ pub(crate) async fn check_inner_models(
     Ok(())
 }
 
-pub(crate) fn bar_unpriced(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
+/// A key with a budget may use only targets whose price for this request is known.
+fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
     let is_checked = |target: &Target| key.grant.budget.is_some() && target.client().is_ok();
     for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
         let Some(cure) = unpriced(inbound, target) else { continue };
@@ -97,7 +107,7 @@ pub(crate) fn bar_unpriced(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Res
     Ok(())
 }
 
-/// Where this request's price at a target is unknown, the end of a sentence that says so.
+/// If this request's price at the target is unknown, returns the end of the error message, which names the cure.
 fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
     let setting = || format!("providers.{}.models.{}.cost", target.provider.id, target.model);
     let Some(prices) = target.prices() else {
@@ -106,7 +116,7 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
     let is_free = prices.input == 0.0 && prices.output == 0.0 && prices.unit.is_none_or(|usd| usd == 0.0);
     match inbound.api() {
         _ if is_free => None,
-        // Few media replies count tokens, so a price for tokens alone would make them all but free.
+        // Few media replies report tokens, so with token prices alone most calls would be booked as free.
         Api::Media(_) => prices.unit.is_none().then(|| {
             format!(
                 " for media. The operator can set {}.unit; for a model that charges by the token, to 0 beside `input` \
@@ -119,64 +129,4 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
         }
         _ => inbound.unpriced_option().map(|field| format!(" with `{field}` set so. Leave that field out")),
     }
-}
-
-/// For a request that costs nothing.
-pub(crate) fn no_need(admitted: &RequestContext) -> QuotaRequest {
-    QuotaRequest {
-        max_wait: admitted.runtime.snapshot.policy.first_token_timeout,
-        fail_open: admitted.runtime.settings.store.budgets_fail_open,
-        ledger_is_failing: admitted.gateway.ledger_fault().is_some(),
-        ..QuotaRequest::default()
-    }
-}
-
-pub(crate) fn need(
-    admitted: &RequestContext,
-    key: &Key,
-    inbound: &Inbound,
-    plan: &Plan,
-    size: &RequestSize,
-) -> QuotaRequest {
-    let mut need = QuotaRequest { tokens: size.prompt_tokens, ..no_need(admitted) };
-    if key.grant.budget.is_none() {
-        return need;
-    }
-    let is_described = vision::may_be_needed(&admitted.runtime.snapshot, plan);
-    let added = HIDDEN_PROMPT_TOKENS + if is_described { vision::most_tokens(inbound) } else { 0 };
-    // A token is at least a byte.
-    let most_prompt = size.prompt_tokens.max(inbound.bytes().len() as u64) + added;
-    let mut least_ordinary: Option<Money> = None;
-    for target in plan.targets.iter().filter(|target| target.client().is_ok()) {
-        let Some(prices) = target.highest_prices() else { continue };
-        let own = max_cost(inbound, most_prompt, size.most_output(target), target, &prices);
-        need.max_cost =
-            need.max_cost.max(own + size.units_cost(size.most_units, &prices) + size.added_cost(target, &prices));
-        need.likely_cost = need.likely_cost.max(size.crash_cost(target, &prices));
-        let ordinary = Some(ordinary_cost(&prices) + Money::of_units(size.ordinary_units(), &prices));
-        least_ordinary = ordinary.filter(|cost| cost.0 > 0).into_iter().chain(least_ordinary).min();
-    }
-    if need.max_cost > Money(0) && size.hosted_uses > 0 {
-        need.max_cost += Money::from_usd(HOSTED_WORK_USD);
-    }
-    QuotaRequest { ordinary_cost: least_ordinary.unwrap_or_default(), ..need }
-}
-
-/// The dearest way to take a prompt is to keep it in a cache for an hour.
-fn max_cost(inbound: &Inbound, mut prompt: u64, output: u64, target: &Target, prices: &Cost) -> Money {
-    if !matches!(inbound.api(), Api::Embeddings | Api::Completions) {
-        prompt = prompt.min(target.info.context_length.unwrap_or(u64::MAX));
-    }
-    let usage = match prices.cache_write {
-        Some(_) => Usage { cache_write: prompt, cache_write_1h: prompt, output, ..Usage::default() },
-        None => Usage { input: prompt, output, ..Usage::default() },
-    };
-    Money::of(&usage, prices)
-}
-
-/// For a call to a tool, a command or a plugin's route. It counts as a request, and holds nothing while it runs.
-pub(crate) async fn count_request(admitted: &RequestContext) -> Result<(), Refused> {
-    let Some(key) = admitted.caller.key() else { return Ok(()) };
-    admitted.gateway.quotas.reserve(key, no_need(admitted)).await?;
-    Ok(())
 }

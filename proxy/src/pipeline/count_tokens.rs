@@ -1,38 +1,33 @@
-//! Counting a prompt's tokens. Clients ask often and must not be kept waiting, so an estimate beats a fallback.
+//! Counts a prompt's tokens. Clients ask often and wait for the result, so only the first usable target is asked, once.
+//! If it can't count, Waypost answers with its own estimate.
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use serde_json::json;
-use waypost_config::RoutingSettings;
-use waypost_providers::{FailureKind, Inbound};
-use waypost_routing::{Answer, AttemptLog, Body, Exhausted, FailoverInput, Plan};
-
-use crate::pipeline::authenticate::RequestContext;
+use waypost_providers::FailureKind;
+use waypost_routing::{Answer, AttemptLog, Body, Exhausted, Failover, FailoverInput};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn count(
-    admitted: &RequestContext,
-    mut plan: Plan,
-    inbound: &Inbound,
-    headers: &HeaderMap,
-    trail: &mut AttemptLog,
+pub(super) async fn send(
+    failover: &Failover,
+    mut input: FailoverInput,
+    log: &mut AttemptLog,
 ) -> Result<Answer, Exhausted> {
-    let has_fallbacks = plan.targets.len() > 1;
-    let first_usable = plan.targets.iter().position(|target| target.client().is_ok());
-    plan.targets.truncate(first_usable.unwrap_or_default() + 1);
-    plan.timeout = Some(TIMEOUT);
-    let policy = &RoutingSettings { retries: 0, ..admitted.runtime.snapshot.policy.clone() };
-    let input = FailoverInput { policy, plan: &plan, inbound, headers, pins: &[], described: None };
-    let mut exhausted = match admitted.gateway.counter.walk(input, trail).await {
+    let has_fallbacks = input.plan.targets.len() > 1;
+    let first_usable = input.plan.targets.iter().position(|target| target.client().is_ok());
+    input.plan.targets.truncate(first_usable.unwrap_or_default() + 1);
+    (input.plan.timeout, input.policy.retries) = (Some(TIMEOUT), 0);
+    input.pins.clear();
+    let mut exhausted = match failover.run(&input, log).await {
         Ok(answer) => return Ok(answer),
         Err(exhausted) => exhausted,
     };
 
-    match trail.attempts().last().and_then(|attempt| Some((attempt.failure.as_ref()?, &attempt.target.model))) {
+    match log.attempts().last().and_then(|attempt| Some((attempt.failure.as_ref()?, &attempt.target.model))) {
         Some((failure, _)) if failure.kind == FailureKind::Invalid => Err(exhausted),
-        // Any other 404 is about the route, which many servers lack.
+        // A 404 that does not name the model means that the server has no such route, which is common.
         Some((failure, model))
             if failure.status == Some(StatusCode::NOT_FOUND)
                 && failure.message.contains(&**model)
@@ -42,7 +37,7 @@ pub(crate) async fn count(
             Err(exhausted)
         }
         _ => {
-            let bytes = json!({"input_tokens": inbound.estimate_tokens()}).to_string().into();
+            let bytes = json!({"input_tokens": input.inbound.estimate_tokens()}).to_string().into();
             Ok(Answer { changes: vec!["estimated:input_tokens".into()], body: Body::Whole(bytes) })
         }
     }

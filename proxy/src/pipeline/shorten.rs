@@ -1,89 +1,75 @@
-//! A conversation that fits no target: the route's context engine shortens it, before the walk or for another.
+//! Shortens a conversation that fits none of its targets, with the route's context engine.
 
 use http::StatusCode;
 use tokio::time::timeout;
-use waypost_providers::{Api, ApiError, FailureKind, Inbound};
+use waypost_providers::{ApiError, FailureKind, Inbound};
 use waypost_registry::{Origin, Summary};
-use waypost_routing::{Answer, Attempt, AttemptLog, Exhausted, FailoverInput, Plan};
+use waypost_routing::{Answer, Attempt, Exhausted, FailoverInput};
 
-use crate::{
-    accounting::record::Record,
-    pipeline::{authenticate::RequestContext, options::RequestOptions, vision},
-};
+use super::{call::ModelCall, context::RequestContext};
 
-/// Sizes are estimates, so the first cut may not be deep enough.
-const TRIES: u32 = 2;
+/// Token counts are estimates, so the first summary may not be short enough.
+const MAX_TRIES: u32 = 2;
 
-/// An engine's own calls are side calls, which are never shortened, so it cannot recurse.
-pub(crate) fn may_help(plan: &Plan, options: &RequestOptions, api: Api) -> bool {
-    plan.route.context_engine.is_some()
-        && !options.is_side_call
-        && matches!(api, Api::Chat | Api::Responses | Api::Messages)
+/// An engine's own calls are side calls. Those are never shortened, so an engine can't recurse.
+pub(super) fn applies(context: &RequestContext, input: &FailoverInput) -> bool {
+    input.plan.route.context_engine.is_some() && !context.options.is_side_call && input.inbound.api().is_conversation()
 }
 
-/// Some servers cut a long prompt in silence, so where every window is known, no refusal is waited for. Gives the
-/// change that was made. The size is an estimate, so a prompt that can't be shortened is still tried.
-pub(crate) async fn anticipate(
-    admitted: &RequestContext,
-    plan: &Plan,
-    options: &RequestOptions,
-    inbound: &mut Inbound,
-    trail: &mut AttemptLog,
-) -> Option<String> {
-    let usable = plan.targets.iter().filter(|target| target.client().is_ok());
-    let windows: Option<Vec<_>> = usable.map(|target| target.info.context_length).collect();
-    let window = windows?.into_iter().max().filter(|window| inbound.estimate_tokens() > *window)?;
-    let engine = plan.route.context_engine.as_deref()?;
-    trail.release_budget();
-    let shortened = shorten(admitted, options, engine, inbound, for_prompt(window, inbound)).await;
-    // The reason may be a provider's error, which may quote the prompt.
-    let keeps_prompts = admitted.runtime.settings.ledger.prompts;
-    let warn = |why: &String| {
-        let why = keeps_prompts.then_some(why);
-        tracing::warn!(engine, why, "a prompt that seems to fit no target could not be shortened, and is sent whole");
+/// Runs the failover. The prompt is shortened first if it is known to be too long, and again after an overflow.
+pub(super) async fn send(call: &mut ModelCall, mut input: FailoverInput) -> Result<Answer, Exhausted> {
+    let change = shorten_in_advance(call, &mut input).await;
+    let mut answer = match call.context.gateway.failover.run(&input, &mut call.record.log).await {
+        Err(exhausted) if exhausted.error.is_overflow() => retry(call, input, exhausted).await?,
+        outcome => outcome?,
     };
-    let (shorter, change) = shortened.inspect_err(warn).ok()?;
-    *inbound = shorter;
+    answer.changes.extend(change.map(Into::into));
+    Ok(answer)
+}
+
+/// Some servers silently truncate a long prompt, so when every target's context size is known, we don't wait for an
+/// error. The prompt's size is only an estimate, so one that can't be shortened is still sent.
+async fn shorten_in_advance(call: &mut ModelCall, input: &mut FailoverInput) -> Option<String> {
+    let usable = input.plan.targets.iter().filter(|target| target.client().is_ok());
+    let windows: Option<Vec<_>> = usable.map(|target| target.info.context_length).collect();
+    let window = windows?.into_iter().max().filter(|window| input.inbound.estimate_tokens() > *window)?;
+    let shorter = summarise(call, input, for_prompt(window, &input.inbound)).await.inspect_err(|why| {
+        // The reason may be a provider's error, which may quote the prompt.
+        let (engine, why) = (engine_name(input), call.record.prompt.is_some().then_some(why));
+        tracing::warn!(engine, why, "a prompt that seems to fit no target could not be shortened, and is sent whole");
+    });
+    let (inbound, change) = shorter.ok()?;
+    input.inbound = inbound;
     Some(change)
 }
 
-/// After an answer, `inbound` is the request that got it.
-pub(crate) async fn retry(
-    record: &mut Record,
-    (plan, options, pins): (&Plan, &RequestOptions, &[u64]),
-    inbound: &mut Inbound,
-    mut exhausted: Exhausted,
-) -> Result<Answer, Exhausted> {
-    let Record { admitted, trail, .. } = record;
-    let (snapshot, engine) = (&admitted.runtime.snapshot, plan.route.context_engine.as_deref().unwrap_or_default());
-    let mut fits = tokens_that_fit(inbound, trail.attempts());
-    for _ in 0..TRIES {
-        let (before, policy) = (trail.attempts().len(), &snapshot.policy);
-        if trail.calls() >= policy.max_attempts as usize {
+async fn retry(call: &mut ModelCall, input: FailoverInput, mut exhausted: Exhausted) -> Result<Answer, Exhausted> {
+    let mut max_tokens = tokens_that_fit(&input.inbound, call.record.log.attempts());
+    for _ in 0..MAX_TRIES {
+        let before = call.record.log.attempts().len();
+        if call.record.log.calls() >= input.policy.max_attempts as usize {
             break;
         }
-        trail.release_budget();
-        let (shorter, change) = match shorten(admitted, options, engine, inbound, fits).await {
-            Ok(shortened) => shortened,
+        let (inbound, change) = match summarise(call, &input, max_tokens).await {
+            Ok(shorter) => shorter,
             Err(why) => {
+                let engine = engine_name(&input);
                 exhausted.error.message += &format!(" The context engine `{engine}` could not shorten it: {why}");
                 break;
             }
         };
-        let described = vision::may_be_needed(snapshot, plan).then(|| vision::described(admitted, options, &shorter));
-        let input = FailoverInput { policy, plan, inbound: &shorter, headers: &options.hops, pins, described };
-        match admitted.gateway.failover.walk(input, trail).await {
+        let (shorter, log) = (FailoverInput { inbound, ..input.clone() }, &mut call.record.log);
+        match call.context.gateway.failover.run(&shorter, log).await {
             Ok(mut answer) => {
                 answer.changes.push(change.into());
-                *inbound = shorter;
                 return Ok(answer);
             }
-            Err(again) if trail.attempts()[before..].iter().any(overflowed) => {
-                (exhausted, fits) = (again, shorter.estimate_tokens() * 2 / 3);
+            Err(again) if log.attempts()[before..].iter().any(overflowed) => {
+                (exhausted, max_tokens) = (again, shorter.inbound.estimate_tokens() * 2 / 3);
             }
-            // The trail still holds the first overflow, but that is no longer why there is no answer.
+            // The log still has the first overflow, but the shortened request failed for another reason.
             Err(again) if again.error.is_overflow() => {
-                let message = format!("No target answered the shortened request: {trail}");
+                let message = format!("No target answered the shortened request: {log}");
                 let error = ApiError::new(StatusCode::BAD_GATEWAY, "all_targets_failed", message);
                 let error = ApiError { attempts: again.error.attempts, ..error };
                 return Err(Exhausted { error, native_body: None, worth_retrying: true });
@@ -98,7 +84,7 @@ fn overflowed(attempt: &Attempt) -> bool {
     attempt.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Overflow)
 }
 
-/// How large a prompt the roomiest target should take, as our estimate counts it.
+/// The largest prompt that any of the overflowed targets should take, scaled from its token count to our estimate.
 fn tokens_that_fit(inbound: &Inbound, attempts: &[Attempt]) -> u64 {
     let estimate = inbound.estimate_tokens();
     let at = |attempt: &Attempt| {
@@ -111,33 +97,37 @@ fn tokens_that_fit(inbound: &Inbound, attempts: &[Attempt]) -> u64 {
     fits.unwrap_or(estimate / 2).min(estimate - estimate / 10)
 }
 
+/// The part of a context window that is left for the prompt, after room for the answer.
 fn for_prompt(window: u64, inbound: &Inbound) -> u64 {
     window - inbound.max_output().unwrap_or(window / 8).min(window / 2)
 }
 
-/// The shorter request, and the change as the client is told of it.
-async fn shorten(
-    admitted: &RequestContext,
-    options: &RequestOptions,
-    name: &str,
-    inbound: &Inbound,
-    fits: u64,
-) -> Result<(Inbound, String), String> {
-    let engines = &admitted.runtime.registries.context_engines;
+fn engine_name(input: &FailoverInput) -> &str {
+    input.plan.route.context_engine.as_deref().unwrap_or_default()
+}
+
+/// Returns the request with its oldest turns summarised, and the change to report to the client.
+async fn summarise(call: &mut ModelCall, input: &FailoverInput, max_tokens: u64) -> Result<(Inbound, String), String> {
+    if let Some(callbacks) = &call.callbacks {
+        callbacks.budget.release();
+        callbacks.described.lock().await.take();
+    }
+    let (context, inbound, name) = (&call.context, &input.inbound, engine_name(input));
+    let engines = &context.runtime.registries.context_engines;
     let engine = engines.get(name).ok_or("no plugin that is running has an engine of that name")?;
     let passages = inbound.passages();
     let fixed = inbound.estimate_tokens().saturating_sub(passages.iter().map(|passage| passage.tokens).sum());
-    let room = fits.saturating_sub(fixed);
+    let room = max_tokens.saturating_sub(fixed);
     if !matches!(passages.as_slice(), [_, .., last] if last.tokens < room) {
         return Err("the instructions, the tools and the last turn leave no room".to_owned());
     }
-    let plugin = engines.plugin_of(name).cloned();
-    let origin = Origin { plugin, is_side_call: true, ..options.origin(&admitted.caller) };
-    let (host, deadline) = (admitted.gateway.host(), admitted.runtime.snapshot.policy.deadline);
-    let summary = timeout(deadline, engine.summarise(&passages, room, &origin, &*host)).await;
+    let origin = Origin { plugin: engines.plugin_of(name).cloned(), is_side_call: true, ..context.origin() };
+    let host = context.gateway.host();
+    let summary = timeout(input.policy.deadline, engine.summarise(&passages, room, &origin, &*host)).await;
     let Summary { replaces, text } = summary.map_err(|_| "it ran out of time")??;
     let shorter =
         inbound.with_summary(replaces, &text).ok_or("its summary must replace some turns, and not the last")?;
     let (shorter, messages) = shorter.map_err(|error| error.message)?;
+    call.measure(&shorter);
     Ok((shorter, format!("summarised:{messages}_messages")))
 }

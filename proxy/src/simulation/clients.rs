@@ -17,7 +17,7 @@ use super::{
 
 use crate::{
     gateway::Gateway,
-    server::{Peer, handle},
+    server::handler::{Peer, handle},
 };
 
 #[derive(Default)]

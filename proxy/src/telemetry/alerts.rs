@@ -1,43 +1,33 @@
 //! Notices trouble that needs the operator. With no listener, a request pays for one emptiness check.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
+use waypost_auth::Quotas;
 use waypost_providers::FailureKind::*;
 use waypost_registry::{
     Alert, Registries,
-    store::{Day, Money, Period, unix_millis},
+    store::{Database, Day, Money, Period, unix_millis},
 };
 use waypost_routing::Attempt;
 
-use crate::{
-    accounting::record::{Outcome, Record},
-    gateway::Gateway,
-};
+use crate::accounting::record::{Outcome, Record};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-const READ_BUDGETS_EVERY: Duration = Duration::from_secs(5);
 
-pub(crate) fn after_request(record: &Record) {
-    let (registries, attempts) = (&record.admitted.runtime.registries, record.trail.attempts());
+pub(crate) fn after_request(record: &Record, registries: &Registries) {
     if !registries.alert_listeners.is_empty() {
+        let attempts = record.log.attempts();
         let exhausted = (record.outcome == Outcome::Failed).then(|| exhausted(attempts)).flatten();
         dead_credentials(attempts).chain(exhausted).for_each(|alert| raise(registries, &alert));
     }
 }
 
-/// Never ends.
-pub(crate) async fn watch_budgets(gateway: Arc<Gateway>) {
-    loop {
-        tokio::time::sleep(READ_BUDGETS_EVERY).await;
-        let registries = gateway.runtime().registries.clone();
-        let listened_to = gateway.stores.database.as_ref().filter(|_| !registries.alert_listeners.is_empty());
-        let Some(database) = listened_to else { continue };
-        for (key, budget, period) in gateway.quotas.budgets() {
-            let Ok(spent) = database.spending(&key, period.first).await else { break };
-            let spent = spent.into_iter().map(|(_, spent)| spent).sum();
-            nearly_spent(&key, spent, budget, period).inspect(|alert| raise(&registries, alert));
-        }
+pub(crate) async fn check_budgets(quotas: &Quotas, database: &dyn Database, registries: &Registries) {
+    for (key, budget, period) in quotas.budgets() {
+        let Ok(spent) = database.spending(&key, period.first).await else { break };
+        let spent = spent.into_iter().map(|(_, spent)| spent).sum();
+        nearly_spent(&key, spent, budget, period).inspect(|alert| raise(registries, alert));
     }
 }
 

@@ -10,7 +10,7 @@ use opentelemetry::{
     KeyValue,
     metrics::{BoundCounter, BoundHistogram, BoundUpDownCounter, Counter, Histogram, Meter},
 };
-use waypost_routing::Target;
+use waypost_routing::{Snapshot, Target};
 
 use crate::{
     accounting::{
@@ -127,26 +127,26 @@ impl Metrics {
             .record(took.as_secs_f64(), &[KeyValue::new("kind", kind), name, KeyValue::new("outcome", outcome)]);
     }
 
-    pub(crate) fn count(&self, record: &Record) {
+    pub(crate) fn count(&self, record: &Record, snapshot: &Snapshot) {
         let is_answered = matches!(record.outcome, Outcome::Answered | Outcome::Cached);
         let [provider, model] =
-            record.target().map(|target| self.names(record, target, is_answered)).unwrap_or_default();
-        let key = self.keys.label(record.admitted.caller.name(), true);
+            record.target().map(|target| self.names(snapshot, target, is_answered)).unwrap_or_default();
+        let key = self.keys.label(record.caller.name(), true);
         let names = ([provider, model, key, record.task.clone().unwrap_or_default()], record.api.name());
         let series = self.series(&names);
         let labels = |count: usize, more: &[(&'static str, &'static str)]| labels(&names.0[..count], more);
 
         let requests = || self.requests.bind(&labels(4, &[("api", names.1), ("outcome", record.outcome.name())]));
         series.requests[record.outcome as usize].get_or_init(requests).add(1);
-        self.count_troubles(record);
-        if let Some(code) = record.refusal {
+        self.count_failures(record, snapshot);
+        if let Some(code) = record.error_code.filter(|_| record.outcome == Outcome::Refused) {
             self.refusals.add(1, &[KeyValue::new("key", names.0[2].clone()), KeyValue::new("reason", code)]);
         }
-        if let Some(result) = record.cache_result() {
+        if let Some(result) = record.cache.name() {
             self.cache_lookups.add(1, &[KeyValue::new("result", result)]);
         }
 
-        if record.trail.attempts().last().is_some_and(|attempt| attempt.outcome() == "ok") {
+        if record.log.attempts().last().is_some_and(|attempt| attempt.outcome() == "ok") {
             series.good_attempts.get_or_init(|| self.attempts.bind(&labels(2, &[("outcome", "ok")]))).add(1);
         }
         let of_operation = || labels(2, &[("gen_ai.operation.name", operation(record.api))]);
@@ -159,7 +159,7 @@ impl Metrics {
         if let Some(first_token) = record.first_token {
             series.first_token.get_or_init(|| self.first_token.bind(&of_operation())).record(first_token.as_secs_f64());
         }
-        if let Some(first) = record.trail.attempts().first() {
+        if let Some(first) = record.log.attempts().first() {
             self.overhead.record((first.started - record.read_at).as_secs_f64());
         }
 
@@ -181,10 +181,10 @@ impl Metrics {
         }
     }
 
-    fn count_troubles(&self, record: &Record) {
-        let attempts = record.trail.attempts();
+    fn count_failures(&self, record: &Record, snapshot: &Snapshot) {
+        let attempts = record.log.attempts();
         for (at, attempt) in attempts.iter().enumerate().filter(|(_, attempt)| attempt.outcome() != "ok") {
-            let names = self.names(record, &attempt.target, false);
+            let names = self.names(snapshot, &attempt.target, false);
             if attempts.get(at + 1).is_some_and(|next| !next.target.is_same(&attempt.target)) {
                 self.fallbacks.add(1, &labels(&names, &[("reason", attempt.outcome())]));
             }
@@ -192,11 +192,12 @@ impl Metrics {
                 self.attempts.add(1, &labels(&names, &[("outcome", attempt.outcome())]));
             }
         }
-        for attempt in record.trail.resumes() {
-            self.resumes.add(1, &labels(&self.names(record, &attempt.target, true), &[("outcome", attempt.outcome())]));
+        for attempt in record.log.resumes() {
+            self.resumes
+                .add(1, &labels(&self.names(snapshot, &attempt.target, true), &[("outcome", attempt.outcome())]));
         }
         if let ([_, .., last], Outcome::Answered) = (attempts, record.outcome) {
-            self.rescued.add(1, &labels(&self.names(record, &last.target, true), &[]));
+            self.rescued.add(1, &labels(&self.names(snapshot, &last.target, true), &[]));
         }
     }
 
@@ -212,11 +213,11 @@ impl Metrics {
     }
 
     /// A model that only a caller has spelled becomes a label once a provider has answered to it.
-    fn names(&self, record: &Record, target: &Target, answered: bool) -> [Arc<str>; 2] {
+    fn names(&self, snapshot: &Snapshot, target: &Target, answered: bool) -> [Arc<str>; 2] {
         let Target { provider, model, .. } = target;
         let known = provider.knows(model).then(|| model.clone()).or_else(|| self.models.get(model));
-        let label = known.unwrap_or_else(|| match record.admitted.runtime.snapshot.names_model(model) {
-            true => self.models.keep(model),
+        let label = known.unwrap_or_else(|| match snapshot.names_model(model) {
+            true => self.models.insert(model),
             false => self.models.label(model, answered),
         });
         [provider.id.clone(), label]

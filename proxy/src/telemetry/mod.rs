@@ -3,6 +3,7 @@
 pub(crate) mod alerts;
 pub(crate) mod metrics;
 pub(crate) mod public;
+pub(crate) mod request_log;
 pub(crate) mod traces;
 
 use std::{env, error::Error, time::Duration};

@@ -9,7 +9,7 @@ use opentelemetry::{
 };
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tokio::time::Instant;
-use waypost_providers::Api;
+use waypost_providers::{Api, Operation};
 
 use crate::accounting::record::{Outcome, Record};
 
@@ -46,7 +46,7 @@ impl Traces {
         let Some(tracer) = self.0.as_ref().filter(|_| context.span().is_recording()) else { return };
         let operation = operation(record.api);
         let count = |name, tokens: u64| KeyValue::new(name, i64::try_from(tokens).unwrap_or(i64::MAX));
-        for attempt in record.trail.attempts() {
+        for attempt in record.log.attempts() {
             let target = &attempt.target;
             if !attempt.was_called() {
                 let why = vec![
@@ -66,7 +66,7 @@ impl Traces {
             ]);
             let request_id = attempt.request_id.as_deref().map(str::to_owned);
             call.0.span().set_attributes(request_id.map(|id| KeyValue::new("waypost.provider_request_id", id)));
-            if let Some(usage) = record.used_by(attempt).map(|used| used.usage) {
+            if let Some(usage) = record.cost_of(attempt).map(|used| used.usage) {
                 call.0.span().set_attributes([
                     count("gen_ai.usage.input_tokens", usage.prompt()),
                     count("gen_ai.usage.output_tokens", usage.output),
@@ -83,15 +83,15 @@ impl Traces {
         }
 
         let span = context.span();
-        for attempt in record.trail.resumes() {
+        for attempt in record.log.resumes() {
             let by = vec![KeyValue::new("waypost.target", attempt.target.to_string())];
             span.add_event_with_timestamp("waypost.resumed", clock_time(attempt.started), by);
         }
         span.set_attributes([
             KeyValue::new("waypost.outcome", record.outcome.name()),
-            KeyValue::new("waypost.key", record.admitted.caller.name().to_owned()),
-            KeyValue::new("waypost.request_id", record.admitted.id.to_str().unwrap_or_default().to_owned()),
-            count("waypost.attempts", record.trail.calls() as u64),
+            KeyValue::new("waypost.key", record.caller.name().to_owned()),
+            KeyValue::new("waypost.request_id", record.id.to_str().unwrap_or_default().to_owned()),
+            count("waypost.attempts", record.log.calls() as u64),
         ]);
         span.set_attributes(record.target().map(|target| KeyValue::new("waypost.target", target.to_string())));
         span.set_attributes(record.task.clone().map(|task| KeyValue::new("waypost.task", task)));
@@ -113,10 +113,10 @@ impl Span {
 }
 
 pub(crate) fn operation(api: Api) -> &'static str {
-    match api {
-        Api::Chat | Api::Responses | Api::Messages => "chat",
-        Api::Completions => "text_completion",
-        Api::Embeddings | Api::CountTokens | Api::Media(_) => api.name(),
+    match api.operation() {
+        Operation::Conversation => "chat",
+        Operation::Completion => "text_completion",
+        Operation::Embeddings | Operation::CountTokens | Operation::Media => api.name(),
     }
 }
 

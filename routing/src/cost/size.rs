@@ -60,7 +60,7 @@ impl RequestSize {
             units: inbound.units(),
             most_units: inbound.units().saturating_mul(if is_recording { MAX_COMPRESSION } else { 1 }),
             variant: Variant::of(inbound),
-            ordinary_units: if let Api::Media(media) = inbound.api() { Some(media.ordinary_units()) } else { None },
+            ordinary_units: inbound.api().media().map(Media::ordinary_units),
             max_output: inbound.max_output(),
             choices: inbound.choices(),
             streams: inbound.streams(),

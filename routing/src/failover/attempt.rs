@@ -1,105 +1,143 @@
-//! One attempt: build it from the original request, send it, and read until it is known to be an answer.
+//! One call to one target: build it from the original request, send it, and read until it is known to be an answer.
 
 use std::time::Duration;
 
-use http::{HeaderMap, header};
-use tokio::time::{Instant, timeout, timeout_at};
+use http::StatusCode;
+use tokio::time::{Instant, timeout_at};
 use waypost_auth::Credential;
-use waypost_providers::{Failure, FailureKind, Prepared, Progress, RepairContext, Repairs, StopSequences};
+use waypost_providers::{ApiError, Failure, FailureKind, Prepared, RepairContext, Repairs, StopSequences};
 
-use crate::{
-    failover::{Answer, Body, Run, log::AttemptLog, response_stream::ResponseStream},
-    health::Subject,
-    plan::Target,
-    upstream::{
-        buffer::ReplyBuffer,
-        client::{Endpoint, UpstreamClient, read_up_to},
-        request_id,
-        stream::{Limits, Upstream, UpstreamStream, timed_out},
-    },
-};
+use super::callbacks::{BudgetShare, Rewritten};
+use super::log::{Attempt, AttemptLog, InFlight, Permits};
+use super::{Answer, Body, Run, response_stream::ResponseStream};
+use crate::health::{Permit, Subject};
+use crate::plan::Target;
+use crate::upstream::client::{Endpoint, UpstreamClient};
+use crate::upstream::stream::{OnEnd, Timeouts, UpstreamReply, UpstreamStream};
+use crate::upstream::{buffer::ReplyBuffer, request_id};
 
-const MAX_ERROR_BYTES: usize = 256 << 10;
-/// The status already says most of it, so an error's body is not worth a long wait.
-const ERROR_PATIENCE: Duration = Duration::from_secs(5);
+/// The calls that one request makes to one target.
+#[derive(Clone, Copy)]
+pub(super) struct TargetCall<'a> {
+    pub(super) run: Run<'a>,
+    pub(super) target: &'a Target,
+    pub(super) client: &'a UpstreamClient,
+    /// What this target gets in place of the request.
+    pub(super) rewritten: Option<&'a Rewritten>,
+}
 
-/// How an attempt differs from the request as it would first be sent.
+/// How a retry differs from the first attempt.
 #[derive(Default)]
 pub(super) struct Adjustments {
-    /// Without replayed reasoning and system turns.
+    /// Leaves out replayed reasoning, and system messages inside the conversation.
     pub(super) cautious: bool,
     pub(super) repairs: Repairs,
 }
 
-impl Run<'_> {
-    pub(super) async fn call(
-        &mut self,
-        target: &Target,
-        client: &UpstreamClient,
-        credential: &Credential,
+/// A call that is ready to send.
+pub(super) struct Outgoing<'a> {
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) credential: &'a Credential,
+    pub(super) request: Prepared,
+    /// Stop sequences that Waypost applies itself, because the target refuses them.
+    stops: Option<Box<StopSequences>>,
+}
+
+impl<'a> TargetCall<'a> {
+    pub(super) async fn attempt(
+        self,
+        credential: &'a Credential,
         adjustments: &Adjustments,
+        breakers: [Permit; 3],
+        log: &mut AttemptLog,
     ) -> Result<Answer, Failure> {
-        let endpoint = client.endpoint_for(self.inbound, target);
-        self.describe_images_for(target).await;
-        let prepared = (self.log.afford_call(self.deadline).await)
-            .and_then(|()| self.log.output_cap(self.inbound, target))
-            .and_then(|cap| Ok((self.prepare(target, client, credential, adjustments.cautious, cap)?, cap)));
-        let (mut prepared, output_cap) = prepared.inspect_err(|failure| self.log.skip(target, failure.clone()))?;
-        let stops = match adjustments.repairs.is_empty() {
-            true => None,
-            false => adjustments.repairs.apply(self.repair_context(output_cap), &mut prepared).map(Box::new),
-        };
-
-        let is_silent = self.inbound.streams()
-            && self.inbound.may_reason_in_silence(&target.model, &target.info, &*endpoint.dialect);
-        let idle = match is_silent && client.idle_timeout == self.policy.idle_timeout {
-            true => self.policy.reasoning_idle_timeout,
-            false => client.idle_timeout,
-        };
-        let (patience, awaited) = match self.inbound.streams() {
-            true if is_silent => (self.policy.reasoning_first_token_timeout, "first token"),
-            true => (self.policy.first_token_timeout, "first token"),
-            false => (client.request_timeout, "answer"),
-        };
-        let patience = self.timeout.unwrap_or(patience);
-        let limit = self.deadline.min(Instant::now() + patience);
-
-        client.rotation.used(&client.credentials, credential);
-        self.log.begin(target, credential, output_cap);
-        let exchanged =
-            timeout_at(limit, self.exchange(target, client, endpoint, credential, prepared, stops, idle)).await;
-        let mut outcome = exchanged.unwrap_or_else(|_| Err(timed_out(awaited, patience, self.deadline, self.policy)));
-        if let Ok(Answer { body: Body::Stream(live), .. }) = &mut outcome
-            && let Err(failure) = live.leg.await_content(limit, patience, self.log).await
-        {
-            outcome = Err(failure);
+        let (inbound, Target { model, info, .. }) = (&self.run.input.inbound, self.target);
+        loop {
+            let (mut entry, outgoing) = self.start(credential, adjustments, breakers.clone(), log).await?;
+            let endpoint = outgoing.endpoint;
+            let mut outcome = self.send(&mut entry.0, outgoing).await;
+            let at = log.add(entry);
+            match &mut outcome {
+                Ok(Answer { body: Body::Stream(stream), .. }) => stream.attempt = at,
+                _ => log.finish(at),
+            }
+            match outcome {
+                Err(failure) if self.client.should_switch_endpoint(endpoint, inbound, (model, info), &failure) => {
+                    log.mark_last_as_repaired();
+                }
+                outcome => return outcome,
+            }
         }
-        self.log.end(outcome.as_ref().err());
-        if outcome.as_ref().is_err_and(|failure| client.should_switch_endpoint(endpoint, self.inbound, target, failure))
-        {
-            self.log.repairing();
-            return Box::pin(self.call(target, client, credential, adjustments)).await;
-        }
-        outcome
     }
 
-    /// Finds what to change so that the target may take a request that it refused, and says whether there is anything.
+    /// Reserves budget and builds the call. If either fails, the target is logged as skipped.
+    pub(super) async fn start(
+        self,
+        credential: &'a Credential,
+        adjustments: &Adjustments,
+        breakers: [Permit; 3],
+        log: &mut AttemptLog,
+    ) -> Result<(InFlight, Outgoing<'a>), Failure> {
+        let budget = self.acquire_budget(log).await.inspect_err(|failure| log.skip(self.target, failure.clone()))?;
+        let built = (self.output_cap(budget.as_ref(), log))
+            .and_then(|cap| Ok((self.build(credential, adjustments.cautious, cap)?, cap)));
+        let permits = Permits { budget, _breakers: breakers };
+        let (mut request, output_cap) = match built {
+            Ok(built) => built,
+            Err(failure) => {
+                log.skip_holding(self.target, failure.clone(), permits);
+                return Err(failure);
+            }
+        };
+        let stops = match adjustments.repairs.is_empty() {
+            true => None,
+            false => adjustments.repairs.apply(self.repair_context(output_cap), &mut request).map(Box::new),
+        };
+        self.client.rotation.used(&self.client.credentials, credential);
+        let entry = Attempt { output_cap, permits: Some(permits), ..Attempt::new(self.target, Some(credential)) };
+        Ok((log.begin(entry), Outgoing { endpoint: self.endpoint(), credential, request, stops }))
+    }
+
+    async fn acquire_budget(self, log: &mut AttemptLog) -> Result<Option<BudgetShare>, Failure> {
+        let Some(callbacks) = &log.callbacks else { return Ok(None) };
+        match timeout_at(self.run.deadline, callbacks.acquire()).await {
+            Ok(Ok(budget)) => Ok(budget),
+            Ok(Err(error)) => Err(Failure::unsupported(&log.quota_error.insert(Box::new(error)).message)),
+            Err(_) => Err(Failure::new(FailureKind::Timeout, "the deadline passed in the wait for the key's budget")),
+        }
+    }
+
+    /// The output limit that keeps this call within the key's budget. An error skips only this target, since a cheaper
+    /// one may follow.
+    fn output_cap(self, budget: Option<&BudgetShare>, log: &mut AttemptLog) -> Result<Option<u64>, Failure> {
+        let Some(left) = budget.and_then(|it| it.reservation.budget_left_if_short()) else { return Ok(None) };
+        log.size.output_cap(self.target, left).map_err(|most| {
+            let (most, left, target) = (most.usd(), left.usd(), self.target);
+            let message = format!(
+                "This request could cost ${most:.2} at {target}, and this key has ${left:.2} of its budget left. Send a \
+                 shorter prompt, ask for fewer or shorter answers, or ask the operator to raise the budget."
+            );
+            let error = ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message);
+            log.over_budget.get_or_insert(Box::new(error));
+            Failure::unsupported(format!("it could cost ${most:.2}, and ${left:.2} of the budget is left"))
+        })
+    }
+
+    /// Looks for a change that may get a refused request accepted, and returns whether it found one.
     pub(super) fn adjust(
-        &self,
-        target: &Target,
-        client: &UpstreamClient,
+        self,
         credential: &Credential,
         failure: &Failure,
+        output_cap: Option<u64>,
         adjustments: &mut Adjustments,
     ) -> bool {
-        let output_cap = self.log.attempts().last().and_then(|attempt| attempt.output_cap);
-        let prepare = |cautious| self.prepare(target, client, credential, cautious, output_cap);
-        let Ok(sent) = prepare(adjustments.cautious) else { return false };
+        let build = |cautious| self.build(credential, cautious, output_cap);
+        let Ok(sent) = build(adjustments.cautious) else { return false };
         let can_amend = failure.kind == FailureKind::Amendable
             && !adjustments.cautious
-            && prepare(true).is_ok_and(|cautious| cautious.body != sent.body);
+            && build(true).is_ok_and(|cautious| cautious.body != sent.body);
         match adjustments.repairs.extended(self.repair_context(output_cap), sent, failure) {
-            // A refused signature is spoken of as thinking, but thinking itself is not at fault.
+            // An error about a bad thinking signature mentions thinking. Drop the signature, and leave thinking on.
             Some(repairs) if !(can_amend && repairs.last_changes_reasoning()) => adjustments.repairs = repairs,
             _ if can_amend => adjustments.cautious = true,
             _ => return false,
@@ -107,127 +145,118 @@ impl Run<'_> {
         true
     }
 
-    /// Whether the request can be put in a form that the target takes.
-    pub(super) fn can_be_sent_to(&self, target: &Target) -> bool {
-        let can_prepare = |client: &UpstreamClient| {
-            client.credentials.iter().any(|credential| self.prepare(target, client, credential, false, None).is_ok())
-        };
-        target.client().is_ok_and(can_prepare)
-    }
-
-    fn repair_context(&self, output_cap: Option<u64>) -> RepairContext<'_> {
-        let key = self.log.origin.as_ref().and_then(|origin| origin.caller.key());
+    fn repair_context(self, output_cap: Option<u64>) -> RepairContext<'a> {
+        let input = self.run.input;
+        let key = input.origin.as_ref().and_then(|origin| origin.caller.key());
         let keeps_limit = output_cap.is_some() || key.is_some_and(|key| key.grant.budget.is_some());
-        RepairContext { inbound: self.inbound, caller: self.log.caller, keeps_limit }
+        RepairContext { inbound: &input.inbound, caller: input.caller, keeps_limit }
     }
 
-    fn prepare(
-        &self,
-        target: &Target,
-        client: &UpstreamClient,
-        credential: &Credential,
-        cautious: bool,
-        output_cap: Option<u64>,
-    ) -> Result<Prepared, Failure> {
-        let wired = waypost_providers::Target {
+    fn endpoint(self) -> &'a Endpoint {
+        self.client.endpoint_for(&self.run.input.inbound, (&self.target.model, &self.target.info))
+    }
+
+    pub(super) fn build(self, credential: &Credential, cautious: bool, cap: Option<u64>) -> Result<Prepared, Failure> {
+        let Self { run, target, client, rewritten } = self;
+        let for_codec = waypost_providers::Target {
             provider: &target.provider.id,
             credential: &credential.label,
             model: &target.model,
             info: &target.info,
-            dialect: &client.endpoint_for(self.inbound, target).dialect,
+            dialect: &self.endpoint().dialect,
             quirks: &client.quirks,
             extra_body: &client.extra_body,
             cautious,
-            memory: &self.memory(),
-            output_cap,
+            memory: &run.memory(),
+            output_cap: cap,
         };
-        let described = self.described_for(target)?;
-        let inbound = described.unwrap_or(self.inbound);
-        let rest = self.splice.map(|splice| splice.ask(inbound, &target.info)).transpose()?.flatten();
-        let mut prepared = rest.as_ref().unwrap_or(inbound).prepare(&wired)?;
-        prepared.changes.extend(described.map(|_| "described:images".into()));
+        let inbound = rewritten.map_or(&run.input.inbound, |it| &it.request);
+        let continuation = run.splice.map(|splice| splice.ask(inbound, &target.info)).transpose()?.flatten();
+        let mut prepared = continuation.as_ref().unwrap_or(inbound).prepare(&for_codec)?;
+        prepared.changes.extend(rewritten.map(|it| it.change.into()));
         Ok(prepared)
     }
 
-    /// A stream comes back before its first content.
-    #[expect(clippy::too_many_arguments, reason = "they have nothing in common but this call")]
-    async fn exchange(
-        &mut self,
-        target: &Target,
-        client: &UpstreamClient,
-        endpoint: &Endpoint,
-        credential: &Credential,
-        prepared: Prepared,
-        stops: Option<Box<StopSequences>>,
-        idle: Duration,
-    ) -> Result<Answer, Failure> {
-        if !prepared.batches.is_empty() {
-            return Box::pin(self.exchange_batches(client, endpoint, credential, prepared)).await;
+    /// Sends the call, and waits for the whole answer or for a stream's first content.
+    pub(super) async fn send(self, entry: &mut Attempt, outgoing: Outgoing<'a>) -> Result<Answer, Failure> {
+        let timeouts = self.timeouts(outgoing.endpoint);
+        let limit = timeouts.deadline.min(Instant::now() + timeouts.first_content);
+        let awaited = if self.run.input.inbound.streams() { "first token" } else { "answer" };
+        let exchanged = timeout_at(limit, self.exchange(entry, outgoing, timeouts)).await;
+        let mut outcome = exchanged.unwrap_or_else(|_| Err(timeouts.failure(awaited)));
+        if let Ok(Answer { body: Body::Stream(stream), .. }) = &mut outcome
+            && let Err(failure) = stream.upstream.await_content(limit, &mut entry.progress).await
+        {
+            outcome = Err(failure);
         }
-        let Prepared { method, path, mut headers, body, changes, reader, .. } = prepared;
-        for (name, value) in self.headers {
+        (entry.elapsed, entry.failure) = (Some(entry.started.elapsed()), outcome.as_ref().err().cloned());
+        outcome
+    }
+
+    fn timeouts(self, endpoint: &Endpoint) -> Timeouts {
+        let Self { run: Run { input, deadline, .. }, target, client, .. } = self;
+        let (policy, streams) = (&input.policy, input.inbound.streams());
+        let is_silent = streams && input.inbound.may_reason_in_silence(&target.model, &target.info, &*endpoint.dialect);
+        let has_default_idle = client.idle_timeout == policy.idle_timeout;
+        let first_content: Duration = match streams {
+            true if is_silent => policy.reasoning_first_token_timeout,
+            true => policy.first_token_timeout,
+            false => client.request_timeout,
+        };
+        Timeouts {
+            first_content: input.plan.timeout.unwrap_or(first_content),
+            idle: if is_silent && has_default_idle { policy.reasoning_idle_timeout } else { client.idle_timeout },
+            total: policy.deadline,
+            deadline,
+        }
+    }
+
+    /// Returns a stream as soon as its headers arrive.
+    async fn exchange(self, entry: &mut Attempt, call: Outgoing<'a>, timeouts: Timeouts) -> Result<Answer, Failure> {
+        if !call.request.batches.is_empty() {
+            return Box::pin(self.exchange_batches(entry, call)).await;
+        }
+        let (input, Outgoing { endpoint, credential, request, stops }) = (self.run.input, call);
+        let Prepared { method, path, mut headers, body, changes, reader, .. } = request;
+        for (name, value) in &input.headers {
             headers.append(name, value.clone());
         }
         let (mut reply, secrets) =
-            client.send(endpoint, credential, (method, &path), headers, body, self.log.origin.as_ref()).await?;
-        self.log.identified(request_id::read(&reply.headers, &secrets));
+            self.client.send(endpoint, credential, (method, &path), headers, body, input.origin.as_ref()).await?;
+        entry.request_id = request_id::read(&reply.headers, &secrets);
         if !reply.status.is_success() {
-            let mut body = Vec::new();
-            timeout(ERROR_PATIENCE, read_up_to(&mut reply, MAX_ERROR_BYTES, &mut body)).await.ok();
-            let body = secrets.mask_text(&String::from_utf8_lossy(&body));
-            return Err(secrets.mask(reader.failure(reply.status, &reply.headers, body.into())));
+            return Err(Box::pin(secrets.read_failure(&mut reply, &reader)).await);
         }
 
-        let buffer = ReplyBuffer::new(self.log.memory.clone(), !self.inbound.streams());
         let relay = match stops {
             Some(stops) => stops.apply_to(reader.relay(&reply.headers)),
             None => reader.relay(&reply.headers),
         };
-        let mut upstream = Upstream { relay, chunks: Some(reply.body), buffer };
-        let mut out = Vec::new();
-        if !self.inbound.streams() {
-            let read = read_whole(&mut upstream, json_length(&reply.headers), &mut out, self.log).await;
+        let buffer = ReplyBuffer::new(input.memory.clone(), !input.inbound.streams());
+        let (mut upstream, mut out) = (UpstreamReply { relay, chunks: Some(reply.body), buffer }, Vec::new());
+        if !input.inbound.streams() {
+            let read = upstream.read_whole(&reply.headers, &mut out, &mut entry.progress).await;
             read.map_err(|failure| secrets.mask(failure))?;
-            if upstream.relay.progress().done {
+            if entry.progress.done {
                 return Ok(Answer { changes, body: Body::Whole(upstream.buffer.into_body(out)) });
             }
         }
-        let limits = Limits { idle, deadline: self.deadline, policy: self.policy.clone() };
-        let subject = Subject::of_model(client, &target.model, self.inbound.api());
-        let health = (self.failover.health.clone(), subject, self.log.caller);
-        let leg = UpstreamStream::new(upstream, out, secrets, limits, health);
-        Ok(Answer { changes, body: Body::Stream(ResponseStream::new(leg)) })
+        let stream = UpstreamStream::new(upstream, out, secrets, timeouts, self.report_health());
+        Ok(Answer { changes, body: Body::Stream(ResponseStream::new(stream)) })
     }
-}
 
-/// The length of a reply that must be held whole. A file may be streamed through instead.
-fn json_length(headers: &HeaderMap) -> Option<usize> {
-    let is_json = headers.get(header::CONTENT_TYPE)?.as_bytes().starts_with(b"application/json");
-    headers.get(header::CONTENT_LENGTH).filter(|_| is_json)?.to_str().ok()?.parse().ok()
-}
-
-/// Reads to the end, or until the relay begins to pass a large file on.
-async fn read_whole(
-    upstream: &mut Upstream,
-    length: Option<usize>,
-    out: &mut Vec<u8>,
-    log: &mut AttemptLog,
-) -> Result<(), Failure> {
-    if let Some(length) = length {
-        upstream.buffer.reserve(length).await?;
+    /// Records in the target's health how its stream ended.
+    fn report_health(self) -> OnEnd {
+        let Run { failover, input, deadline, .. } = self.run;
+        let subject = Subject::of_model(self.client, &self.target.model, input.inbound.api());
+        let (health, caller, policy) = (failover.health.clone(), input.caller, input.policy.clone());
+        let is_outage = |failure: &Failure| matches!(failure.kind, FailureKind::Transient | FailureKind::Timeout);
+        Box::new(move |ending| match ending {
+            Ok(()) => health.succeeded(&subject, Instant::now()),
+            Err(failure) if is_outage(failure) && Instant::now() < deadline => {
+                health.failed(subject, failure, caller, policy.breaker_failures, &policy);
+            }
+            Err(_) => {}
+        })
     }
-    while let Some(chunk) = upstream.read().await {
-        let pushed = upstream.push(&chunk?, out);
-        let progress = upstream.relay.progress();
-        // What has come must be paid for whatever follows, though the client has none of it yet.
-        log.progressed(Progress { committed: false, ..progress });
-        pushed?;
-        if progress.is_file() {
-            log.progressed(progress);
-            return Ok(());
-        }
-    }
-    upstream.relay.finish(out)?;
-    log.progressed(upstream.relay.progress());
-    Ok(())
 }

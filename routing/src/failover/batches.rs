@@ -1,93 +1,69 @@
-//! An embeddings request that is too large for one call, sent as several. They count as one attempt.
+//! Sends an embeddings request that is too large for one call as several batches. They count as one attempt.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
-use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
-use http::HeaderMap;
 use tokio::time::sleep;
 use waypost_auth::Credential;
 use waypost_providers::{Failure, FailureKind, Prepared, Progress, Usage, join_embeddings};
-use waypost_registry::Origin;
 
-use crate::{
-    failover::{Answer, Body, Run},
-    upstream::{
-        buffer::ReplyBuffer,
-        client::{Endpoint, UpstreamClient, read_up_to},
-    },
-};
+use super::attempt::{Outgoing, TargetCall};
+use super::{Answer, Body, log::Attempt};
+use crate::upstream::{buffer::ReplyBuffer, client::Endpoint};
 
-const AT_ONCE: usize = 4;
-/// A throttled batch is sent again this often, since failing would waste the batches that are paid for.
+const MAX_CONCURRENT: usize = 4;
+/// A rate-limited batch is retried this often, since failing over would waste the batches that are already paid for.
 const THROTTLE_RETRIES: u32 = 3;
 const THROTTLE_WAIT: Duration = Duration::from_millis(500);
 const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(10);
-const MAX_ERROR_BYTES: usize = 256 << 10;
 
-/// Where the batches go.
-#[derive(Clone, Copy)]
-struct BatchSender<'a> {
-    client: &'a UpstreamClient,
-    endpoint: &'a Endpoint,
-    credential: &'a Credential,
-    headers: &'a HeaderMap,
-    origin: Option<&'a Origin>,
-}
+impl<'a> TargetCall<'a> {
+    pub(super) async fn exchange_batches(self, entry: &mut Attempt, call: Outgoing<'a>) -> Result<Answer, Failure> {
+        let Outgoing { endpoint, credential, request: mut first, .. } = call;
+        let (changes, others) = (mem::take(&mut first.changes), mem::take(&mut first.batches));
+        let send = |batch, retries| self.send_batch(endpoint, credential, batch, retries).boxed();
+        // The first batch goes alone, so that a target that is down costs one call and fails over at once.
+        let others: Vec<BoxFuture<'_, _>> = others.into_iter().map(|batch| send(batch, THROTTLE_RETRIES)).collect();
+        let mut replies = stream::once(send(first, 0)).chain(stream::iter(others).buffered(MAX_CONCURRENT));
 
-impl Run<'_> {
-    pub(super) async fn exchange_batches(
-        &mut self,
-        client: &UpstreamClient,
-        endpoint: &Endpoint,
-        credential: &Credential,
-        mut first: Prepared,
-    ) -> Result<Answer, Failure> {
-        let (changes, others) = (std::mem::take(&mut first.changes), std::mem::take(&mut first.batches));
-        let origin = self.log.origin.clone();
-        let sender = BatchSender { client, endpoint, credential, headers: self.headers, origin: origin.as_ref() };
-        // The first goes alone, so that a target that is down or refuses costs one call and fails over at once.
-        let others: Vec<BoxFuture<'_, _>> =
-            others.into_iter().map(|it| sender.send(it, THROTTLE_RETRIES).boxed()).collect();
-        let mut replies = stream::once(sender.send(first, 0).boxed()).chain(stream::iter(others).buffered(AT_ONCE));
-
-        let mut buffer = ReplyBuffer::new(self.log.memory.clone(), true);
-        let (mut answers, mut bytes, mut spent, mut is_counted) = (Vec::new(), 0, Usage::default(), true);
+        let mut buffer = ReplyBuffer::new(self.run.input.memory.clone(), true);
+        let (mut answers, mut bytes, mut total) = (Vec::new(), 0, Some(Usage::default()));
         while let Some(reply) = replies.next().await {
             let (answer, usage) = reply?;
-            spent.add(&usage.unwrap_or_default());
-            is_counted &= usage.is_some();
-            // What has come must be paid for whatever follows.
-            self.log.progressed(Progress { usage: is_counted.then_some(spent), ..Progress::default() });
+            total = total.zip(usage).map(|(mut total, usage)| {
+                total.add(&usage);
+                total
+            });
+            // The batches so far must be billed even if a later one fails.
+            entry.progress.usage = total;
             bytes += answer.len();
             buffer.reserve(bytes).await?;
             answers.push(answer);
         }
-        let usage = is_counted.then_some(spent);
-        let body = join_embeddings(&answers, usage)?;
-        self.log.progressed(Progress { committed: true, events: 1, done: true, usage, ..Progress::default() });
+        let body = join_embeddings(&answers, total)?;
+        entry.progress = Progress { committed: true, events: 1, done: true, ..entry.progress };
         Ok(Answer { changes, body: Body::Whole(buffer.into_body(body)) })
     }
-}
 
-impl BatchSender<'_> {
-    /// One batch's answer in the client's dialect.
-    async fn send(self, batch: Prepared, retries: u32) -> Result<(Vec<u8>, Option<Usage>), Failure> {
+    /// Returns one batch's answer in the client's dialect.
+    async fn send_batch(
+        self,
+        endpoint: &Endpoint,
+        credential: &Credential,
+        batch: Prepared,
+        retries: u32,
+    ) -> Result<(Vec<u8>, Option<Usage>), Failure> {
         let Prepared { method, path, mut headers, body, reader, .. } = batch;
-        headers.extend(self.headers.clone());
-        let mut retried = 0;
+        headers.extend(self.run.input.headers.clone());
+        let (origin, mut retried) = (self.run.input.origin.as_ref(), 0);
         let (mut reply, secrets) = loop {
-            let call = (method.clone(), path.as_str());
-            let sent =
-                self.client.send(self.endpoint, self.credential, call, headers.clone(), body.clone(), self.origin);
-            let (mut reply, secrets) = sent.await?;
+            let line = (method.clone(), path.as_str());
+            let (mut reply, secrets) =
+                self.client.send(endpoint, credential, line, headers.clone(), body.clone(), origin).await?;
             if reply.status.is_success() {
                 break (reply, secrets);
             }
-            let mut error = Vec::new();
-            read_up_to(&mut reply, MAX_ERROR_BYTES, &mut error).await;
-            let error = Bytes::from(secrets.mask_text(&String::from_utf8_lossy(&error)));
-            let failure = secrets.mask(reader.failure(reply.status, &reply.headers, error));
+            let failure = secrets.read_failure(&mut reply, &reader).await;
             let wait = failure.retry_after.unwrap_or(THROTTLE_WAIT * (1 << retried));
             if failure.kind != FailureKind::RateLimited || retried == retries || wait > MAX_THROTTLE_WAIT {
                 return Err(failure);

@@ -40,9 +40,9 @@ impl Exhausted {
         let mut worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
 
         let (mut native_body, mut returned) = (None, None);
-        let mut error = if let Some(denial) = log.denial.as_deref() {
-            worth_retrying = denial.status != StatusCode::PAYMENT_REQUIRED;
-            denial.clone()
+        let mut error = if let Some(error) = log.quota_error.as_deref() {
+            worth_retrying = error.status != StatusCode::PAYMENT_REQUIRED;
+            error.clone()
         } else if let Some(over_budget) = log.over_budget.as_deref().filter(|_| only(&[Unsupported]).is_some()) {
             over_budget.clone()
         } else if let Some((at, refusal)) = refusal_to_return(log, worth_retrying) {

@@ -1,64 +1,79 @@
-//! The record of a walk: every target that it called or passed over.
+//! The attempt log: every target that a request called or skipped, and why.
+//!
+//! A call in flight owns its entry, as an [`InFlight`], and needs no access to the log. So several can run at once.
+//! The entry joins the log when the call fails or its answer begins, and keeps its permits until the answer ends.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, mem, time::Duration};
 
+use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use waypost_auth::{Credential, Reservation};
-use waypost_providers::{ApiError, Failure, FailureKind, OnStored, Progress};
+use waypost_auth::Credential;
+use waypost_providers::{ApiError, Failure, FailureKind, Progress};
 
-use crate::{cost::size::RequestSize, health::Unavailable, plan::Target, upstream::memory::MemoryShare};
+use super::callbacks::{BudgetShare, FailoverCallbacks};
+use super::usage::AttemptCost;
+use crate::health::{Permit, Unavailable};
+use crate::{cost::size::RequestSize, plan::Target};
 
 #[derive(Default)]
 pub struct AttemptLog {
-    pub(super) attempts: Vec<Attempt>,
-    /// Is shown the attempts whenever the last of them begins, ends or is skipped.
-    pub watcher: Option<Watcher>,
     pub size: RequestSize,
-    /// Whom the calls are made for.
-    pub origin: Option<waypost_registry::Origin>,
-    /// A hash of the caller's owner. What is remembered of the request, and of its failures, is kept under it.
-    pub caller: u64,
-    pub on_stored: Option<OnStored>,
-    /// Where replies are counted.
-    pub memory: Option<MemoryShare>,
-    /// What the caller's key has set aside for the next call.
-    pub reservation: Option<Reservation>,
-    /// Why the key may make no further call.
-    pub(super) denial: Option<Box<ApiError>>,
-    /// Why the first target that the key could not pay for was skipped.
+    pub callbacks: Option<Arc<dyn FailoverCallbacks>>,
+    pub(super) attempts: Vec<Attempt>,
+    /// The entries of calls that were dropped in flight. `close` moves them into `attempts`.
+    cancelled: Cancelled,
+    /// Why the caller's key may make no further call.
+    pub(super) quota_error: Option<Box<ApiError>>,
+    /// The error for the first target that was skipped because the key could not pay for it.
     pub(super) over_budget: Option<Box<ApiError>>,
-    /// The place of the attempt whose refusal the client gets.
+    /// The index of the attempt whose refusal the client gets.
     pub(super) returned: Option<usize>,
 }
 
-type Watcher = Box<dyn Fn(&[Attempt]) + Send + Sync>;
+type Cancelled = Arc<Mutex<Vec<Attempt>>>;
 
 pub struct Attempt {
     pub target: Target,
-    /// The credential's label. `None` where no call was made.
+    /// The credential's label. `None` if the target was skipped.
     pub credential: Option<Arc<str>>,
     pub credential_id: Option<u64>,
     pub started: Instant,
-    /// `None` while the call is in flight, and for one that was cancelled.
+    /// The time until it failed, or until its answer began. `None` if it was skipped or cancelled before that.
     pub elapsed: Option<Duration>,
     pub failure: Option<Failure>,
-    /// How far its answer came.
+    /// How much of its answer has been read.
     pub progress: Progress,
     /// The provider's own id for the call.
     pub request_id: Option<Box<str>>,
-    /// Whether its refusal was answered by another, changed call to the same target.
+    /// Set when the attempt finishes, if the provider may bill for it.
+    pub cost: Option<AttemptCost>,
+    /// Whether the target refused it, and was then sent a repaired request.
     pub(super) was_repaired: bool,
-    /// The output limit that the key's budget set.
+    /// The output limit that the key's budget imposed.
     pub(super) output_cap: Option<u64>,
+    /// `None` once the attempt has finished.
+    pub(super) permits: Option<Permits>,
 }
+
+/// What an attempt holds until its answer ends.
+#[derive(Default)]
+pub(super) struct Permits {
+    pub(super) budget: Option<BudgetShare>,
+    /// For the breakers of the model, of the credential with that model, and of the credential.
+    pub(super) _breakers: [Permit; 3],
+}
+
+/// The entry of a call that is being sent. If the call is cancelled, dropping this hands the entry to the log.
+pub(super) type InFlight = ScopeGuard<(Attempt, Cancelled), fn((Attempt, Cancelled))>;
 
 impl AttemptLog {
     pub fn attempts(&self) -> &[Attempt] {
         &self.attempts
     }
 
-    /// The attempt whose answer or refusal the client gets, or else the last to be made.
+    /// The attempt whose answer or refusal the client gets, or else the last one.
     pub fn outcome(&self) -> Option<&Attempt> {
         let last = || self.attempts.iter().rfind(|attempt| attempt.was_called()).or(self.attempts.last());
         self.returned.and_then(|at| self.attempts.get(at)).or_else(last)
@@ -68,7 +83,7 @@ impl AttemptLog {
         self.attempts.iter().filter(|attempt| attempt.was_called()).count()
     }
 
-    /// The attempts that took up an answer where another had broken off.
+    /// The attempts that continued an answer after another attempt broke off.
     pub fn resumes(&self) -> impl Iterator<Item = &Attempt> {
         self.attempts.iter().filter(|attempt| attempt.progress.committed).skip(1)
     }
@@ -77,75 +92,81 @@ impl AttemptLog {
         self.attempts.iter().map(Attempt::to_json).collect()
     }
 
-    pub(super) fn begin(&mut self, target: &Target, credential: &Credential, output_cap: Option<u64>) {
-        self.push(target, Some(credential), None);
-        self.attempts.last_mut().into_iter().for_each(|attempt| attempt.output_cap = output_cap);
+    /// Finishes every attempt that is still open, such as a stream or a cancelled call. Call it before billing.
+    pub fn close(&mut self) {
+        self.attempts.append(&mut self.cancelled.lock().unwrap_or_else(PoisonError::into_inner));
+        (0..self.attempts.len()).for_each(|at| self.finish(at));
     }
 
-    pub(super) fn end(&mut self, failure: Option<&Failure>) {
-        if let Some(attempt) = self.attempts.last_mut() {
-            (attempt.elapsed, attempt.failure) = (Some(attempt.started.elapsed()), failure.cloned());
+    pub(super) fn begin(&self, attempt: Attempt) -> InFlight {
+        self.callbacks.iter().for_each(|callbacks| callbacks.begin(&attempt, &self.attempts));
+        scopeguard::guard((attempt, self.cancelled.clone()), |(attempt, cancelled)| {
+            cancelled.lock().unwrap_or_else(PoisonError::into_inner).push(attempt);
+        })
+    }
+
+    /// Adds a call that has failed or begun to answer, and returns its index. It stays open until it is finished.
+    pub(super) fn add(&mut self, call: InFlight) -> usize {
+        self.returned = None;
+        self.attempts.push(ScopeGuard::into_inner(call).0);
+        self.attempts.len() - 1
+    }
+
+    /// Works out an attempt's cost and releases its permits. A second call does nothing.
+    pub(super) fn finish(&mut self, at: usize) {
+        let Some((earlier, [attempt, ..])) = self.attempts.split_at_mut_checked(at) else { return };
+        let Some(Permits { mut budget, .. }) = attempt.permits.take() else { return };
+        attempt.cost = attempt.estimate_cost(&self.size);
+        if let Some(budget) = &mut budget {
+            budget.spent += attempt.cost.and_then(|it| it.cost).unwrap_or_default();
         }
-        self.show();
-    }
-
-    pub(super) fn identified(&mut self, request_id: Option<Box<str>>) {
-        if let Some(attempt) = self.attempts.last_mut() {
-            attempt.request_id = request_id;
-        }
-    }
-
-    pub(super) fn repairing(&mut self) {
-        self.attempts.last_mut().into_iter().for_each(|attempt| attempt.was_repaired = true);
-    }
-
-    pub(crate) fn progressed(&mut self, progress: Progress) {
-        if let Some(attempt) = self.attempts.last_mut() {
-            attempt.progress = progress;
-        }
+        self.callbacks.iter().for_each(|callbacks| callbacks.finish(attempt, earlier, mem::take(&mut budget)));
     }
 
     pub(super) fn skip(&mut self, target: &Target, failure: Failure) {
-        self.push(target, None, Some(failure));
+        self.skip_holding(target, failure, Permits::default());
     }
 
-    pub(super) fn rest(&mut self, target: &Target, resting: Unavailable) {
-        let seconds = resting.wait.as_secs_f64().ceil();
-        let message = match resting.is_cooldown {
+    pub(super) fn skip_holding(&mut self, target: &Target, failure: Failure, permits: Permits) {
+        let skipped =
+            self.begin(Attempt { failure: Some(failure), permits: Some(permits), ..Attempt::new(target, None) });
+        let at = self.add(skipped);
+        self.finish(at);
+    }
+
+    pub(super) fn skip_unavailable(&mut self, target: &Target, why: Unavailable) {
+        let seconds = why.wait.as_secs_f64().ceil();
+        let message = match why.is_cooldown {
             true => format!("rate-limited for another {seconds} s"),
-            false if resting.cause == FailureKind::BadCredential => "its key was refused".to_owned(),
+            false if why.cause == FailureKind::BadCredential => "its key was refused".to_owned(),
             false => format!("it has been failing, and is probed again in {seconds} s"),
         };
-        let mut failure = Failure::new(resting.cause, message);
-        failure.retry_after = Some(resting.wait);
-        self.skip(target, failure);
+        self.skip(target, Failure { retry_after: Some(why.wait), ..Failure::new(why.cause, message) });
     }
 
-    fn push(&mut self, target: &Target, credential: Option<&Credential>, failure: Option<Failure>) {
-        self.returned = None;
-        self.attempts.push(Attempt {
+    pub(super) fn mark_last_as_repaired(&mut self) {
+        self.attempts.last_mut().into_iter().for_each(|attempt| attempt.was_repaired = true);
+    }
+}
+
+impl Attempt {
+    pub(super) fn new(target: &Target, credential: Option<&Credential>) -> Self {
+        Self {
             target: target.clone(),
             credential: credential.map(|credential| credential.label.clone()),
             credential_id: credential.map(Credential::id),
             started: Instant::now(),
             elapsed: None,
-            failure,
+            failure: None,
             progress: Progress::default(),
             request_id: None,
+            cost: None,
             was_repaired: false,
             output_cap: None,
-        });
-        self.show();
-    }
-
-    fn show(&self) {
-        if let Some(watcher) = &self.watcher {
-            watcher(&self.attempts);
+            permits: Some(Permits::default()),
         }
     }
-}
 
-impl Attempt {
     pub fn was_called(&self) -> bool {
         self.credential.is_some()
     }
@@ -155,7 +176,7 @@ impl Attempt {
         self.failure.is_some() && self.progress.committed
     }
 
-    /// One of a fixed set of words.
+    /// One of a fixed set of words, so it is safe as a metric label.
     pub fn outcome(&self) -> &'static str {
         match (&self.failure, self.elapsed) {
             _ if self.broke() => "broken",
@@ -179,7 +200,7 @@ impl Attempt {
     }
 }
 
-/// The alternate form, `{:#}`, leaves out what may quote the prompt.
+/// The alternate form, `{:#}`, leaves out the provider's message, which may quote the prompt.
 impl fmt::Display for Attempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.target)?;

@@ -1,59 +1,74 @@
-//! Down a plan, until a target answers.
+//! Tries the targets of a plan in order, until one answers.
 //!
-//! This file picks the targets, [`visit`] decides what to do after each failure at one of them, and [`call`] makes a
-//! single attempt. Dropping the walk's future, or the stream that it returns, cancels the call in flight.
+//! A target is skipped while its circuit breaker is open. Otherwise it is called, and a failure leads to a retry, a
+//! repair, another credential or the next target. Failover ends at the first content of an answer. After that, a broken
+//! stream can only be [resumed](resume).
+//!
+//! This file picks the targets, [`retry`] decides what follows each kind of failure, and [`attempt`] makes one call.
+//! Dropping the future, or the stream that it returns, cancels the call in flight.
 
-pub(crate) mod attempt;
-pub(crate) mod batches;
+mod attempt;
+mod batches;
+pub(crate) mod callbacks;
 pub(crate) mod exhausted;
 pub(crate) mod log;
-pub(crate) mod refusals;
+mod refusals;
 pub(crate) mod response_stream;
-pub(crate) mod resume;
-pub(crate) mod retry;
-pub(crate) mod retry_budget;
+mod resume;
+mod retry;
+mod retry_budget;
 #[cfg(test)]
 mod tests;
 pub(crate) mod usage;
 #[cfg(test)]
 mod vendor_tests;
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
+use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, poll_immediate};
 use http::HeaderMap;
 use tokio::time::Instant;
 use waypost_config::RoutingSettings;
-use waypost_providers::{Failure, FailureKind, Inbound, Memory, Splice};
+use waypost_providers::{Failure, FailureKind, Inbound, Memory, OnStored, Splice};
+use waypost_registry::Origin;
 
-use crate::{
-    failover::{
-        attempt::Adjustments,
-        exhausted::Exhausted,
-        log::{Attempt, AttemptLog},
-        response_stream::ResponseStream,
-        resume::Resume,
-        retry::{BreakerMode, Outcome},
-        retry_budget::RetryBudget,
-    },
-    health::{Health, Unavailable},
-    plan::{Plan, Target},
-};
+use self::attempt::{Adjustments, TargetCall};
+use self::log::{Attempt, AttemptLog};
+use self::retry::{BreakerMode, Outcome};
+use self::{exhausted::Exhausted, response_stream::ResponseStream, resume::Resume, retry_budget::RetryBudget};
+use crate::health::{Health, Unavailable};
+use crate::plan::{Plan, Source, Target};
+use crate::upstream::memory::MemoryShare;
 
-/// A wait that a provider names is sat out, rather than walked past, if it is no longer than this.
+/// If a provider's `Retry-After` is no longer than this, we wait and retry. Otherwise we move to the next target.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
-/// What walks share, and what outlives a reload.
+/// The state that all requests share. It outlives a config reload.
 #[derive(Clone, Default)]
 pub struct Failover {
     pub health: Health,
     memory: Memory,
     retries: Arc<RetryBudget>,
+}
+
+#[derive(Clone)]
+pub struct FailoverInput {
+    pub policy: RoutingSettings,
+    pub plan: Plan,
+    pub inbound: Inbound,
+    /// Added to every call.
+    pub headers: HeaderMap,
+    /// The ids of the target and credentials that this conversation is pinned to.
+    pub pins: Vec<u64>,
+    /// A hash of the caller's owner. Remembered reasoning, repairs and failures are kept apart by it.
+    pub caller: u64,
+    /// Passed to transports that call back into the gateway.
+    pub origin: Option<Origin>,
+    /// Called with the id of each thing that the provider stores.
+    pub on_stored: Option<OnStored>,
+    /// The memory budget that replies count against.
+    pub memory: Option<MemoryShare>,
 }
 
 pub struct Answer {
@@ -67,68 +82,46 @@ pub enum Body {
     Stream(Box<ResponseStream>),
 }
 
-/// What a walk is given.
-pub struct FailoverInput<'a> {
-    pub policy: &'a RoutingSettings,
-    pub plan: &'a Plan,
-    pub inbound: &'a Inbound,
-    /// They go to every target.
-    pub headers: &'a HeaderMap,
-    /// The ids of the credentials that this conversation has been using.
-    pub pins: &'a [u64],
-    /// The request with its images described, or `None` if it has none. It is run only for a text-only target.
-    pub described: Option<BoxFuture<'a, Described>>,
-}
-
-pub type Described = Result<Option<Inbound>, Failure>;
-type Description = Result<Option<Box<Inbound>>, Box<Failure>>;
-
+/// One pass over a list of targets. It holds no mutable state, so concurrent attempts can share it.
+#[derive(Clone, Copy)]
 struct Run<'a> {
     failover: &'a Failover,
-    policy: &'a RoutingSettings,
-    /// A limit on each attempt that replaces the usual ones.
-    timeout: Option<Duration>,
-    content_policy_fallback: bool,
-    inbound: &'a Inbound,
-    headers: &'a HeaderMap,
-    pins: &'a [u64],
-    describe: Option<BoxFuture<'a, Described>>,
-    described: Option<Description>,
-    /// What the client has of the answer, when this walk is for the rest of it.
+    input: &'a FailoverInput,
+    /// The part of the answer that the client already has, when this pass resumes a stream.
     splice: Option<&'a Splice>,
-    log: &'a mut AttemptLog,
     deadline: Instant,
 }
 
+impl FailoverInput {
+    /// For a request that no caller made, such as a health probe.
+    fn new(policy: &RoutingSettings, plan: Plan, inbound: Inbound) -> Self {
+        let (policy, headers, pins) = (policy.clone(), HeaderMap::new(), Vec::new());
+        Self { policy, plan, inbound, headers, pins, caller: 0, origin: None, on_stored: None, memory: None }
+    }
+}
+
 impl Failover {
-    /// The `log` is true at every await, so a cancelled request can still be told.
-    pub async fn walk(&self, input: FailoverInput<'_>, log: &mut AttemptLog) -> Result<Answer, Exhausted> {
-        let FailoverInput { policy, plan, inbound, headers, pins, described } = input;
-        self.retries.deposit(policy.retry_percent);
-        let mut walk = Run {
-            timeout: plan.timeout,
-            content_policy_fallback: plan.route.content_policy_fallback,
-            pins,
-            describe: described,
-            ..Run::new(self, policy, inbound, headers, log)
+    /// `log` is cancellation-safe: if this future is dropped, the log still has every attempt once it is closed.
+    pub async fn run(&self, input: &FailoverInput, log: &mut AttemptLog) -> Result<Answer, Exhausted> {
+        self.retries.deposit(input.policy.retry_percent);
+        let run = Run::new(self, input);
+        let Some(mut answer) = run.try_targets(&input.plan.targets, log).await else {
+            return Err(Exhausted::new(input.inbound.api(), log));
         };
-        let Some(mut answer) = walk.run(&plan.targets).await else {
-            return Err(Exhausted::new(inbound.api(), walk.log));
-        };
-        if let Body::Stream(live) = &mut answer.body
-            && plan.route.resume.unwrap_or(policy.resume)
+        if let Body::Stream(stream) = &mut answer.body
+            && input.plan.route.resume.unwrap_or(input.policy.resume)
         {
-            live.resume_with(Resume::of(walk, &plan.targets));
-            // While all is held back the headers can wait too, and then name whoever really answers.
-            Box::pin(live.fill(log)).await;
-            if !live.changes().is_empty() {
-                answer.changes = live.changes().to_vec();
+            stream.resume_with(Resume::of(run));
+            // The first events may be held back. Wait for them, so that the headers name the target that really answers.
+            Box::pin(stream.fill(log)).await;
+            if !stream.changes().is_empty() {
+                answer.changes = stream.changes().to_vec();
             }
         }
         Ok(answer)
     }
 
-    /// The retries and resumes that the budget has refused.
+    /// How many retries and resumes the retry budget has refused.
     pub fn retries_refused(&self) -> u64 {
         self.retries.refused.load(Ordering::Relaxed)
     }
@@ -137,104 +130,94 @@ impl Failover {
         &self.memory
     }
 
-    /// Shares what is remembered of histories, but not of health.
+    /// Shares this one's memory of conversations, and has its own health records and retry budget.
     pub fn with_health(&self, health: Health) -> Self {
         Self { health, memory: self.memory.clone(), retries: Arc::default() }
     }
 
-    /// Calls a target once with each of its credentials, whatever its health.
+    /// Calls a target once with each of its credentials, whatever their health.
     pub async fn probe(
         &self,
         policy: &RoutingSettings,
         target: &Target,
-        inbound: &Inbound,
+        inbound: Inbound,
         timeout: Duration,
     ) -> Vec<Attempt> {
-        let (mut log, headers) = (AttemptLog::default(), HeaderMap::new());
-        let mut walk = Run { timeout: Some(timeout), ..Run::new(self, policy, inbound, &headers, &mut log) };
+        let (source, timeout, route) = (Source::Request, Some(timeout), Default::default());
+        let input = FailoverInput::new(
+            policy,
+            Plan { source, reason: "", targets: Vec::new(), task: None, timeout, route },
+            inbound,
+        );
+        let mut log = AttemptLog::default();
         match target.client() {
             Ok(client) => {
+                let call = TargetCall { run: Run::new(self, &input), target, client, rewritten: None };
                 for credential in &client.credentials {
-                    walk.call(target, client, credential, &Adjustments::default()).await.ok();
+                    call.attempt(credential, &Adjustments::default(), Default::default(), &mut log).await.ok();
                 }
             }
-            Err(failure) => walk.log.skip(target, failure.clone()),
+            Err(failure) => log.skip(target, failure.clone()),
         }
-        drop(walk);
         log.attempts
     }
 }
 
 impl<'a> Run<'a> {
-    fn new(
-        failover: &'a Failover,
-        policy: &'a RoutingSettings,
-        inbound: &'a Inbound,
-        headers: &'a HeaderMap,
-        log: &'a mut AttemptLog,
-    ) -> Self {
-        let deadline = Instant::now() + policy.deadline;
-        Self {
-            failover,
-            policy,
-            timeout: None,
-            content_policy_fallback: false,
-            inbound,
-            headers,
-            pins: &[],
-            describe: None,
-            described: None,
-            splice: None,
-            log,
-            deadline,
-        }
+    fn new(failover: &'a Failover, input: &'a FailoverInput) -> Self {
+        Self { failover, input, splice: None, deadline: Instant::now() + input.policy.deadline }
     }
 
-    async fn run(&mut self, targets: &[Target]) -> Option<Answer> {
-        let mut overflowed: Option<u64> = None;
+    async fn try_targets(self, targets: &[Target], log: &mut AttemptLog) -> Option<Answer> {
+        let mut largest_overflowed: Option<u64> = None;
         let mut skipped: Vec<(&Target, Unavailable)> = Vec::new();
 
         for (at, target) in targets.iter().enumerate() {
-            if !self.may_call(0) {
+            if !self.may_call(0, log) {
                 return None;
             }
-            if let Some(window) = target.info.context_length.filter(|&window| Some(window) <= overflowed) {
+            if let Some(window) = target.info.context_length.filter(|&window| Some(window) <= largest_overflowed) {
                 let message = format!("its context of {window} tokens is no larger than one that overflowed");
-                self.log.skip(target, Failure::new(FailureKind::Unsupported, message));
+                log.skip(target, Failure::new(FailureKind::Unsupported, message));
                 continue;
             }
-            // Neither can rule out a request's first target.
+            // These two checks can never rule out a request's first target.
             if at > 0 || self.splice.is_some() {
-                if self.is_refused_twice(target) {
+                if self.is_refused_twice(target, log) {
                     continue;
                 }
-                if let Err(failure) = self.check_held_state(target, targets) {
-                    self.log.skip(target, failure);
+                if let Err(failure) = self.check_provider_state(target, targets, log) {
+                    log.skip(target, failure);
                     continue;
                 }
             }
-            match self.visit(target, BreakerMode::Enforce { targets_after: targets.len() - at - 1 }).await {
+            match self.try_target(target, BreakerMode::Enforce { targets_after: targets.len() - at - 1 }, log).await {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
-                Outcome::Overflowed(window) => overflowed = overflowed.max(window.or(target.info.context_length)),
+                Outcome::Overflowed(window) => {
+                    largest_overflowed = largest_overflowed.max(window.or(target.info.context_length));
+                }
                 Outcome::Failed => {}
-                Outcome::Unavailable(resting) if resting.is_cooldown && resting.wait > SHORT_WAIT => {}
-                Outcome::Unavailable(resting) => skipped.push((target, resting)),
+                Outcome::Unavailable(why) if why.is_cooldown && why.wait > SHORT_WAIT => {}
+                Outcome::Unavailable(why) => skipped.push((target, why)),
             }
         }
+        self.try_skipped(skipped, log).await
+    }
 
-        // Ill health is only our guess, and a guess must not be why a request goes unanswered. So the likeliest is
-        // tried, and any other that has had its rest and was skipped only because another request is probing it.
-        skipped.sort_by_key(|(_, resting)| resting.wait);
-        skipped.truncate(skipped.partition_point(|(_, resting)| resting.wait.is_zero()).max(1));
-        for (target, resting) in skipped {
-            if self.is_refused_twice(target) {
+    /// An open breaker is only a guess that the target is down, so it must not be the reason that a request fails.
+    /// This tries the target whose breaker closes soonest, and any that was skipped only because it was being probed.
+    async fn try_skipped(self, mut skipped: Vec<(&Target, Unavailable)>, log: &mut AttemptLog) -> Option<Answer> {
+        skipped.sort_by_key(|(_, why)| why.wait);
+        skipped.truncate(skipped.partition_point(|(_, why)| why.wait.is_zero()).max(1));
+        for (target, why) in skipped {
+            if self.is_refused_twice(target, log) {
                 continue;
             }
-            if !self.may_call(0) || (resting.is_cooldown && !self.pause(resting.wait).await) {
+            if !self.may_call(0, log) || (why.is_cooldown && !self.pause(why.wait).await) {
                 return None;
             }
-            match self.visit(target, BreakerMode::Ignore).await {
+            match Box::pin(self.try_target(target, BreakerMode::Ignore, log)).await {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 _ => {}
@@ -243,41 +226,18 @@ impl<'a> Run<'a> {
         None
     }
 
-    /// What a text-only target gets in place of a request with images.
-    fn described_for(&self, target: &Target) -> Result<Option<&Inbound>, Failure> {
-        match self.described.as_ref().filter(|_| target.is_text_only()) {
-            Some(Ok(inbound)) => Ok(inbound.as_deref()),
-            Some(Err(failure)) => Err(Failure::clone(failure)),
-            None => Ok(None),
-        }
+    fn memory(self) -> Memory {
+        self.failover.memory.of_caller(self.input.caller, self.input.on_stored.clone())
     }
 
-    async fn describe_images_for(&mut self, target: &Target) {
-        if let Some(mut describe) = self.describe.take_if(|_| target.is_text_only()) {
-            // With no images, or only known ones, it makes no call and is ready at once.
-            let described = match poll_immediate(&mut describe).await {
-                Some(described) => described,
-                None => {
-                    self.log.release_budget();
-                    describe.await
-                }
-            };
-            self.described = Some(described.map(|inbound| inbound.map(Box::new)).map_err(Box::new));
-        }
+    /// Whether the request's limits allow another call, and `reserved` more after it.
+    fn may_call(self, reserved: usize, log: &AttemptLog) -> bool {
+        let has_calls = log.calls() + reserved < self.input.policy.max_attempts as usize;
+        has_calls && log.quota_error.is_none() && Instant::now() < self.deadline
     }
 
-    fn memory(&self) -> Memory {
-        self.failover.memory.of_caller(self.log.caller, self.log.on_stored.clone())
-    }
-
-    /// Whether the caps allow another call, with `reserved` more kept back.
-    fn may_call(&self, reserved: usize) -> bool {
-        let has_calls = self.log.calls() + reserved < self.policy.max_attempts as usize;
-        has_calls && self.log.denial.is_none() && Instant::now() < self.deadline
-    }
-
-    /// Sleeps, unless that would pass the deadline.
-    async fn pause(&mut self, wait: Duration) -> bool {
+    /// Sleeps and returns `true`, unless the sleep would pass the deadline.
+    async fn pause(self, wait: Duration) -> bool {
         let fits = Instant::now() + wait < self.deadline;
         if fits {
             tokio::time::sleep(wait).await;

@@ -1,111 +1,88 @@
-//! Walking again, for the rest of an answer that broke off.
+//! Resumes a stream that broke after its first content, by asking another target for the rest of the answer.
 
-use std::{borrow::Cow, time::Duration};
+use std::borrow::Cow;
 
-use http::HeaderMap;
 use tokio::time::Instant;
-use waypost_config::RoutingSettings;
-use waypost_providers::{Inbound, RefusalCause, Splice, sse};
+use waypost_providers::{RefusalCause, Splice, sse};
 
-use crate::{
-    failover::{Answer, Body, Description, Failover, Run, log::AttemptLog, response_stream::ResponseStream},
-    plan::Target,
-};
+use super::{Answer, Body, Failover, FailoverInput, Run, log::AttemptLog, response_stream::ResponseStream};
+use crate::plan::Target;
 
-/// A walk, put away. It keeps the request for as long as the stream lasts.
+/// What is needed to run the failover again. It keeps the request in memory for as long as the stream lasts.
 pub(super) struct Resume {
     pub(super) splice: Splice,
     pub(super) changes: Vec<Cow<'static, str>>,
     failover: Failover,
-    policy: RoutingSettings,
-    timeout: Option<Duration>,
-    content_policy_fallback: bool,
-    inbound: Inbound,
-    headers: HeaderMap,
-    pins: Vec<u64>,
-    described: Option<Description>,
+    input: FailoverInput,
     deadline: Instant,
-    targets: Vec<Target>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(super) enum ResumeError {
     #[error("another model can't go on from a refusal, audio or a tool that the provider ran")]
     Content,
     #[error("too many requests are being retried at once")]
-    Budget,
+    RetryBudget,
     #[error("the key may make no other call ({0})")]
-    Denied(String),
+    Quota(String),
     #[error("no target could finish it within the request's limits")]
     Exhausted,
 }
 
 impl Resume {
-    /// `None` for a request whose answers can't be joined.
-    pub(super) fn of(walk: Run<'_>, targets: &[Target]) -> Option<Box<Self>> {
+    /// Returns `None` for a request whose answers can't be joined, such as one with several choices.
+    pub(super) fn of(run: Run<'_>) -> Option<Box<Self>> {
+        let (splice, deadline) = (Splice::new(&run.input.inbound, &run.memory())?, run.deadline);
         Some(Box::new(Self {
-            splice: Splice::new(walk.inbound, &walk.memory())?,
+            splice,
             changes: Vec::new(),
-            failover: walk.failover.clone(),
-            policy: walk.policy.clone(),
-            timeout: walk.timeout,
-            content_policy_fallback: walk.content_policy_fallback,
-            inbound: walk.inbound.clone(),
-            headers: walk.headers.clone(),
-            pins: walk.pins.to_vec(),
-            described: walk.described,
-            deadline: walk.deadline,
-            targets: targets.to_vec(),
+            failover: run.failover.clone(),
+            input: run.input.clone(),
+            deadline,
         }))
     }
 
-    pub(super) async fn next_leg(
+    /// Returns the stream of the rest, and writes a comment that names its target to `out`.
+    pub(super) async fn run(
         &mut self,
         log: &mut AttemptLog,
         out: &mut Vec<u8>,
-    ) -> Result<Box<ResponseStream>, Obstacle> {
+    ) -> Result<Box<ResponseStream>, ResumeError> {
         let failure = log.attempts().last().and_then(|attempt| attempt.failure.as_ref());
         let is_blocked = failure.is_some_and(|failure| failure.cause() == RefusalCause::ContentPolicy);
-        if !self.splice.can_be_joined() || (is_blocked && !self.content_policy_fallback) {
-            return Err(Obstacle::Content);
+        if !self.splice.can_be_joined() || (is_blocked && !self.input.plan.route.content_policy_fallback) {
+            return Err(ResumeError::Content);
         }
-        let targets = self.order(log);
-        let mut walk = Run {
-            timeout: self.timeout,
-            content_policy_fallback: self.content_policy_fallback,
-            pins: &self.pins,
-            described: self.described.clone(),
-            deadline: self.deadline,
-            splice: Some(&self.splice),
-            ..Run::new(&self.failover, &self.policy, &self.inbound, &self.headers, log)
-        };
-        if targets.is_empty() || !walk.may_call(0) {
-            return Err(Obstacle::Exhausted);
+        let (targets, splice) = (self.order(log), Some(&self.splice));
+        let run = Run { failover: &self.failover, input: &self.input, splice, deadline: self.deadline };
+        if targets.is_empty() || !run.may_call(0, log) {
+            return Err(ResumeError::Exhausted);
         }
-        if !self.failover.retries.withdraw(walk.log.caller) {
-            return Err(Obstacle::Budget);
+        if !self.failover.retries.withdraw(self.input.caller) {
+            return Err(ResumeError::RetryBudget);
         }
-        let answer = walk.run(&targets).await;
-        drop(walk);
-        let Some((Answer { changes, body: Body::Stream(live) }, answered)) = answer.zip(log.attempts().last()) else {
-            return Err(log.denial.as_ref().map_or(Obstacle::Exhausted, |it| Obstacle::Denied(it.message.clone())));
+        let answer = run.try_targets(&targets, log).await;
+        let Some((Answer { changes, body: Body::Stream(rest) }, answered)) = answer.zip(log.attempts().last()) else {
+            let quota_error = log.quota_error.as_ref();
+            return Err(quota_error.map_or(ResumeError::Exhausted, |error| ResumeError::Quota(error.message.clone())));
         };
         let Target { provider, model, info, .. } = &answered.target;
-        self.splice.join(&self.inbound, info);
+        self.splice.join(&self.input.inbound, info);
         self.changes = changes.into_iter().chain(["resumed".into()]).collect();
         let (provider, calls) = (&provider.id, log.calls());
         let route = format!("x-waypost-provider={provider} x-waypost-model={model} x-waypost-attempts={calls}");
         sse::comment(&format!("resumed {route}"), out);
-        Ok(live)
+        Ok(rest)
     }
 
-    /// The targets after the one that broke come first, and it comes last, while it has retries left.
+    /// Starts after the target that broke, and wraps round to it. A target that has used up its retries is left out.
     fn order(&self, log: &AttemptLog) -> Vec<Target> {
+        let FailoverInput { plan, policy, .. } = &self.input;
         let broken = || log.attempts().iter().filter(|attempt| attempt.broke()).map(|attempt| &attempt.target);
-        let at = broken().next_back().and_then(|last| self.targets.iter().position(|target| target.is_same(last)));
-        let (before, after) = self.targets.split_at(at.map_or(0, |at| at + 1));
+        let at = broken().next_back().and_then(|last| plan.targets.iter().position(|target| target.is_same(last)));
+        let (before, after) = plan.targets.split_at(at.map_or(0, |at| at + 1));
         let has_retries =
-            |target: &&Target| broken().filter(|it| it.is_same(target)).count() <= self.policy.retries as usize;
+            |target: &&Target| broken().filter(|it| it.is_same(target)).count() <= policy.retries as usize;
         after.iter().chain(before).filter(has_retries).cloned().collect()
     }
 }

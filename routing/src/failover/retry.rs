@@ -1,4 +1,13 @@
-//! One target: which credential to show, and what to do after each kind of failure.
+//! The retry rules: what follows each kind of failure at one target.
+//!
+//! | Failure | What follows |
+//! |---|---|
+//! | the request is refused | a repaired request if a repair is known, and otherwise the next target |
+//! | the credential is refused or rate-limited | a refreshed token, the pool's next credential, or a short wait |
+//! | a server error, or a dropped connection | a retry with backoff, if the retry budget allows one |
+//! | anything else | the next target |
+//!
+//! To add a rule, extend the `match` in [`TargetCall::retry`]. `waypost_providers::classify` decides a failure's kind.
 
 use std::{mem, time::Duration};
 
@@ -7,91 +16,108 @@ use tokio::time::Instant;
 use waypost_auth::Credential;
 use waypost_providers::{Blame, Failure, FailureKind, RefusalCause, Repairs};
 
-use crate::{
-    failover::{Answer, Body, Run, SHORT_WAIT, attempt::Adjustments, log::Attempt},
-    health::{Permit, Subject, Unavailable},
-    plan::Target,
-    upstream::client::UpstreamClient,
-};
+use super::attempt::{Adjustments, TargetCall};
+use super::log::{Attempt, AttemptLog};
+use super::{Answer, Body, Run, SHORT_WAIT};
+use crate::health::{Permit, Subject, Unavailable};
+use crate::plan::Target;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(4);
-/// About the lowest limit on tokens a minute that providers set. A larger prompt can draw a 429 by itself.
+/// About the lowest limit on tokens a minute that providers set. A larger prompt can cause a 429 by itself.
 const LARGE_PROMPT_TOKENS: u64 = 20_000;
 
 #[derive(Clone, Copy)]
 pub(super) enum BreakerMode {
-    /// Heeds the target's health, and leaves one call for each target after it.
+    /// Skips the target if its breaker is open. Retries leave one call for each of the targets after it.
     Enforce { targets_after: usize },
-    /// Calls through an open breaker.
+    /// Calls the target even if its breaker is open. A cooldown that the provider asked for still holds.
     Ignore,
 }
 
 pub(super) enum Outcome {
     Answered(Answer),
-    /// Skipped without a call.
+    /// The target was skipped without a call.
     Unavailable(Unavailable),
     Failed,
-    /// With the size of the context, where the provider told it.
+    /// The prompt was too long. This holds the size of the model's context, if the provider reported it.
     Overflowed(Option<u64>),
+    /// No other target would take the request either.
     CallersFault,
 }
 
-impl Run<'_> {
-    pub(super) async fn visit(&mut self, target: &Target, manner: BreakerMode) -> Outcome {
-        let client = match target.client() {
-            Ok(client) => client,
-            Err(failure) => {
-                self.log.skip(target, failure.clone());
-                return Outcome::Failed;
-            }
-        };
-        let subject = Subject::of_model(client, &target.model, self.inbound.api());
-        let mut untried = client.rotation.order(&client.credentials, self.pins).into_iter();
-        let admitted = self.admit(&subject, manner).and_then(|probe| {
-            let (credential, permits) = self.next_credential(client, target, &mut untried, manner)?;
-            Ok((probe, credential, permits))
-        });
-        let (_probe, mut credential, mut _permits) = match admitted {
-            Ok(admitted) => admitted,
-            Err(resting) => {
-                self.log.rest(target, resting);
-                return Outcome::Unavailable(resting);
-            }
-        };
+/// A credential that may be used now, with the permits of its breakers and the model's.
+type Admission<'a> = (&'a Credential, [Permit; 3]);
 
-        let reserved = if let BreakerMode::Enforce { targets_after } = manner { targets_after } else { 0 };
-        let (mut retries, mut refreshed) = (0, false);
-        let known = self.failover.health.known_repairs(client, &target.model, self.inbound.api());
+impl Run<'_> {
+    pub(super) async fn try_target(self, target: &Target, mode: BreakerMode, log: &mut AttemptLog) -> Outcome {
+        let Ok(client) = target.client().inspect_err(|failure| log.skip(target, Failure::clone(failure))) else {
+            return Outcome::Failed;
+        };
+        let call = TargetCall { run: self, target, client, rewritten: None };
+        let mut untried = client.rotation.order(&client.credentials, &self.input.pins).into_iter();
+        let admission = call.admit(&call.subject(), mode).and_then(|it| call.next_credential(it, &mut untried, mode));
+        let admission = match admission {
+            Ok(admission) => admission,
+            Err(why) => {
+                log.skip_unavailable(target, why);
+                return Outcome::Unavailable(why);
+            }
+        };
+        let prepared = match &log.callbacks {
+            Some(callbacks) => callbacks.prepare(target, &self.input.inbound).await,
+            None => Ok(None),
+        };
+        let Ok(rewritten) = prepared.map_err(|failure| log.skip(target, failure)) else { return Outcome::Failed };
+        TargetCall { rewritten: rewritten.as_deref(), ..call }.retry(admission, untried, mode, log).await
+    }
+}
+
+impl<'a> TargetCall<'a> {
+    /// Makes attempts until one is answered, or the rules say to leave this target.
+    async fn retry(
+        self,
+        (mut credential, mut permits): Admission<'a>,
+        mut untried: impl Iterator<Item = &'a Credential>,
+        mode: BreakerMode,
+        log: &mut AttemptLog,
+    ) -> Outcome {
+        let (run, health) = (self.run, &self.run.failover.health);
+        let reserved = if let BreakerMode::Enforce { targets_after } = mode { targets_after } else { 0 };
+        let known = health.known_repairs(self.client, &self.target.model, run.input.inbound.api());
         let mut adjustments = Adjustments { cautious: false, repairs: Repairs::new(known) };
-        let mut unauthorized = Vec::new();
+        let (mut retries, mut has_refreshed, mut unauthorized) = (0, false, Vec::new());
         loop {
             let started = Instant::now();
-            let failure = match self.call(target, client, credential, &adjustments).await {
+            let failure = match self.attempt(credential, &adjustments, permits.clone(), log).await {
                 Ok(answer) => {
-                    unauthorized.into_iter().for_each(|refused| self.condemn(client, refused));
-                    self.note_answer(&answer, client, target, credential, started);
-                    self.failover.health.learn(subject, adjustments.repairs.into_lessons());
+                    unauthorized.into_iter().for_each(|refused| self.revoke(refused));
+                    self.record_success(&answer, credential, started, adjustments.repairs);
                     return Outcome::Answered(answer);
                 }
                 Err(failure) => failure,
             };
-            let may_call = self.may_call(reserved);
+            let may_call = run.may_call(reserved, log);
+            let short_backoff = || {
+                let wait = failure.retry_after.unwrap_or_default();
+                (wait <= SHORT_WAIT).then(|| wait.max(backoff(retries)))
+            };
             let wait = match failure.kind {
                 FailureKind::Invalid | FailureKind::Mistranslated | FailureKind::Amendable => {
                     let may_repair = may_call && failure.cause() != RefusalCause::ContentPolicy;
-                    if may_repair && self.adjust(target, client, credential, &failure, &mut adjustments) {
-                        self.log.repairing();
+                    let output_cap = log.attempts().last().and_then(|attempt| attempt.output_cap);
+                    if may_repair && self.adjust(credential, &failure, output_cap, &mut adjustments) {
+                        log.mark_last_as_repaired();
                         continue;
                     }
-                    return if self.is_final(&failure) { Outcome::CallersFault } else { Outcome::Failed };
+                    return if run.is_final(&failure) { Outcome::CallersFault } else { Outcome::Failed };
                 }
                 FailureKind::Overflow => return Outcome::Overflowed(failure.context_tokens.map(u64::from)),
                 FailureKind::Unsupported | FailureKind::Unconfigured | FailureKind::Overloaded => {
                     return Outcome::Failed;
                 }
                 FailureKind::BadCredential | FailureKind::Forbidden
-                    if may_call && !mem::replace(&mut refreshed, true) && credential.refresh() =>
+                    if may_call && !mem::replace(&mut has_refreshed, true) && credential.refresh() =>
                 {
                     continue;
                 }
@@ -99,123 +125,117 @@ impl Run<'_> {
                 | FailureKind::BadCredential
                 | FailureKind::NoCredit
                 | FailureKind::Forbidden => {
-                    self.set_aside(client, target, credential, &failure);
-                    if may_call && let Ok(next) = self.next_credential(client, target, &mut untried, manner) {
-                        if failure.kind == FailureKind::BadCredential
-                            && failure.status == Some(StatusCode::UNAUTHORIZED)
-                        {
-                            unauthorized.push(credential);
-                        }
-                        (credential, _permits) = next;
+                    self.record_credential_failure(credential, &failure, log.size.prompt_tokens);
+                    if may_call && let Ok(next) = self.next_credential(permits[0].clone(), &mut untried, mode) {
+                        let is_401 = failure.status == Some(StatusCode::UNAUTHORIZED);
+                        unauthorized
+                            .extend((is_401 && failure.kind == FailureKind::BadCredential).then_some(credential));
+                        (credential, permits) = next;
                         continue;
                     }
-                    let wait = failure.retry_after.unwrap_or_default();
-                    let may_pass = failure.kind == FailureKind::RateLimited && failure.blame != Blame::Request;
-                    (may_pass && wait <= SHORT_WAIT).then(|| wait.max(backoff(retries)))
+                    let is_temporary = failure.kind == FailureKind::RateLimited && failure.blame != Blame::Request;
+                    is_temporary.then(short_backoff).flatten()
                 }
-                FailureKind::Transient => {
-                    let wait = failure.retry_after.unwrap_or_default();
-                    (wait <= SHORT_WAIT).then(|| wait.max(backoff(retries)))
-                }
+                FailureKind::Transient => short_backoff(),
                 FailureKind::UnknownModel | FailureKind::Unreachable | FailureKind::Timeout => None,
             };
+            let may_retry = || retries < run.input.policy.retries && run.failover.retries.withdraw(run.input.caller);
             match wait {
-                Some(wait) if may_call && self.may_retry(retries) && self.pause(wait).await => retries += 1,
+                Some(wait) if may_call && may_retry() && run.pause(wait).await => retries += 1,
                 _ => {
-                    self.note_giving_up(subject, &failure);
+                    if log.attempts().last().is_some_and(Attempt::was_called) {
+                        self.record_target_failure(&failure);
+                    }
                     return Outcome::Failed;
                 }
             }
         }
     }
 
-    fn may_retry(&self, retries: u32) -> bool {
-        retries < self.policy.retries && self.failover.retries.withdraw(self.log.caller)
+    fn subject(self) -> Subject {
+        Subject::of_model(self.client, &self.target.model, self.run.input.inbound.api())
     }
 
-    fn admit(&self, subject: &Subject, manner: BreakerMode) -> Result<Option<Permit>, Unavailable> {
-        match (self.failover.health.admit(subject, self.log.caller), manner) {
-            (Err(resting), BreakerMode::Ignore) if !resting.is_cooldown => Ok(None),
-            (admitted, _) => admitted.map(Some),
+    fn admit(self, subject: &Subject, mode: BreakerMode) -> Result<Permit, Unavailable> {
+        match (self.run.failover.health.admit(subject, self.run.input.caller), mode) {
+            (Err(why), BreakerMode::Ignore) if !why.is_cooldown => Ok(Permit::default()),
+            (admitted, _) => admitted,
         }
     }
 
-    /// The next credential that may be shown, or the shortest rest among them.
-    fn next_credential<'l>(
-        &self,
-        client: &UpstreamClient,
-        target: &Target,
-        untried: &mut impl Iterator<Item = &'l Credential>,
-        manner: BreakerMode,
-    ) -> Result<(&'l Credential, [Option<Permit>; 2]), Unavailable> {
+    /// The next credential that may be used. If there is none, the error is that of the one that is free soonest.
+    fn next_credential(
+        self,
+        models_permit: Permit,
+        untried: &mut impl Iterator<Item = &'a Credential>,
+        mode: BreakerMode,
+    ) -> Result<Admission<'a>, Unavailable> {
         let mut soonest = Unavailable { cause: FailureKind::Unconfigured, wait: Duration::MAX, is_cooldown: true };
         for credential in untried {
-            let admit = |model| self.admit(&Subject::new(client, model, Some(credential)), manner);
-            match admit(Some(&target.model)).and_then(|for_model| Ok([for_model, admit(None)?])) {
-                Ok(permits) => return Ok((credential, permits)),
-                Err(resting) if resting.wait < soonest.wait => soonest = resting,
+            let admit = |model| self.admit(&Subject::new(self.client, model, Some(credential)), mode);
+            match admit(Some(&self.target.model)).and_then(|with_model| Ok((with_model, admit(None)?))) {
+                Ok((with_model, alone)) => return Ok((credential, [models_permit, with_model, alone])),
+                Err(why) if why.wait < soonest.wait => soonest = why,
                 Err(_) => {}
             }
         }
         Err(soonest)
     }
 
-    fn set_aside(&self, client: &UpstreamClient, target: &Target, credential: &Credential, failure: &Failure) {
+    fn record_credential_failure(self, credential: &Credential, failure: &Failure, prompt_tokens: u64) {
+        let (health, input) = (&self.run.failover.health, self.run.input);
         let for_every_model = matches!(failure.kind, FailureKind::BadCredential | FailureKind::NoCredit);
-        let subject = Subject::new(client, Some(&target.model).filter(|_| !for_every_model), Some(credential));
-        let (health, caller) = (&self.failover.health, self.log.caller);
+        let subject =
+            Subject::new(self.client, Some(&self.target.model).filter(|_| !for_every_model), Some(credential));
         let is_limited = failure.kind == FailureKind::RateLimited && failure.blame == Blame::Target;
-        let has_key = self.log.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
+        let has_key = input.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
         match failure.retry_after {
-            wait if is_limited && has_key && self.log.size.prompt_tokens > LARGE_PROMPT_TOKENS => {
-                health.limited(subject, caller, wait.unwrap_or(self.policy.breaker_cooldown));
+            wait if is_limited && has_key && prompt_tokens > LARGE_PROMPT_TOKENS => {
+                health.limited(subject, input.caller, wait.unwrap_or(input.policy.breaker_cooldown));
             }
             Some(wait) if is_limited => health.cool(subject, wait),
-            _ => health.failed(subject, failure, caller, 1, self.policy),
+            _ => health.failed(subject, failure, input.caller, 1, &input.policy),
         }
     }
 
-    /// For a credential that got a 401 on a request that another then answered, so the request was not the cause.
-    fn condemn(&self, client: &UpstreamClient, credential: &Credential) {
-        let subject = Subject::new(client, None, Some(credential));
+    /// For a credential that got a 401 on a request that another credential then answered. The request was therefore
+    /// not the cause. A credential that can renew itself only has its breaker opened.
+    fn revoke(self, credential: &Credential) {
+        let (health, input) = (&self.run.failover.health, self.run.input);
+        let subject = Subject::new(self.client, None, Some(credential));
         if credential.is_key() && !credential.renews() {
-            return self.failover.health.revoke(subject);
+            return health.revoke(subject);
         }
         let failure = Failure { blame: Blame::Target, ..Failure::new(FailureKind::BadCredential, "") };
-        self.failover.health.failed(subject, &failure, self.log.caller, 1, self.policy);
+        health.failed(subject, &failure, input.caller, 1, &input.policy);
     }
 
-    fn note_giving_up(&self, subject: Subject, failure: &Failure) {
-        let targets_fault = match failure.kind {
+    fn record_target_failure(self, failure: &Failure) {
+        let Run { failover, input, deadline, .. } = self.run;
+        let is_targets_fault = match failure.kind {
             FailureKind::Transient | FailureKind::UnknownModel | FailureKind::Unreachable => true,
-            // A side task's impatience, or a deadline spent elsewhere, says nothing of the target.
-            FailureKind::Timeout => self.timeout.is_none() && Instant::now() < self.deadline,
+            // A side task's own short timeout, or a deadline that other targets used up, does not show an outage.
+            FailureKind::Timeout => input.plan.timeout.is_none() && Instant::now() < deadline,
             _ => false,
         };
-        if targets_fault && self.log.attempts().last().is_some_and(Attempt::was_called) {
-            self.failover.health.failed(subject, failure, self.log.caller, self.policy.breaker_failures, self.policy);
+        if is_targets_fault {
+            failover.health.failed(self.subject(), failure, input.caller, input.policy.breaker_failures, &input.policy);
         }
     }
 
-    fn note_answer(
-        &self,
-        answer: &Answer,
-        client: &UpstreamClient,
-        target: &Target,
-        credential: &Credential,
-        started: Instant,
-    ) {
-        let (health, model) = (&self.failover.health, Some(&target.model));
-        health.succeeded(&Subject::new(client, model, Some(credential)), started);
-        health.succeeded(&Subject::new(client, None, Some(credential)), started);
+    fn record_success(self, answer: &Answer, credential: &Credential, started: Instant, repairs: Repairs) {
+        let (health, subject) = (&self.run.failover.health, self.subject());
+        health.succeeded(&Subject::new(self.client, Some(&self.target.model), Some(credential)), started);
+        health.succeeded(&Subject::new(self.client, None, Some(credential)), started);
         match answer.body {
-            Body::Whole(_) => health.succeeded(&Subject::of_model(client, &target.model, self.inbound.api()), started),
-            Body::Stream(_) => health.responding(&Subject::of_model(client, &target.model, self.inbound.api())),
+            Body::Whole(_) => health.succeeded(&subject, started),
+            Body::Stream(_) => health.responding(&subject),
         }
+        health.learn(subject, repairs.into_lessons());
     }
 }
 
-/// Doubles with each retry. The jitter keeps requests that failed together from returning together.
+/// Doubles with each retry. The jitter keeps requests that failed together from retrying together.
 fn backoff(retries: u32) -> Duration {
     let ceiling = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(retries)).min(MAX_BACKOFF);
     ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)

@@ -148,17 +148,8 @@ impl Rig {
         let inbound = Inbound::parse(Api::Chat, body.into(), &HeaderMap::new()).unwrap();
         let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
         let (started, mut log, mut text) = (Instant::now(), AttemptLog::default(), String::new());
-        log.caller = self.caller;
-        let (policy, headers) = (&self.snapshot.policy, &HeaderMap::new());
-        let input = crate::failover::FailoverInput {
-            policy,
-            plan: &plan,
-            inbound: &inbound,
-            headers,
-            pins: &[],
-            described: None,
-        };
-        let mut outcome = self.failover.walk(input, &mut log).await;
+        let input = FailoverInput { caller: self.caller, ..FailoverInput::new(&self.snapshot.policy, plan, inbound) };
+        let mut outcome = self.failover.run(&input, &mut log).await;
         if let Ok(Answer { body: Body::Stream(live), .. }) = &mut outcome {
             while let Some(events) = live.next(&mut log).await {
                 text += str::from_utf8(&events).unwrap();
@@ -429,4 +420,27 @@ async fn a_server_errors_wait_is_honoured_and_passed_on() {
     assert_eq!(rig.ask("m").await.calls, "b");
     pass(1).await;
     assert_eq!(rig.ask("m").await.calls, "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_attempts_run_at_once_and_the_cancelled_one_still_reaches_the_log() {
+    let rig = Rig::new("", "");
+    rig.script("a", [Script { delay: 10, ..good() }]);
+    rig.script("b", [Script { delay: 3, ..good() }]);
+    let inbound = Inbound::parse(Api::Chat, r#"{"stream": true, "messages": []}"#.into(), &HeaderMap::new()).unwrap();
+    let plan = rig.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
+    let (input, mut log) = (FailoverInput::new(&rig.snapshot.policy, plan, inbound), AttemptLog::default());
+    let (run, started, mut sending) = (Run::new(&rig.failover, &input), Instant::now(), Vec::new());
+    for target in &input.plan.targets {
+        let call = TargetCall { run, target, client: target.client().unwrap(), rewritten: None };
+        let ready =
+            call.start(&call.client.credentials[0], &Adjustments::default(), Default::default(), &mut log).await;
+        let (mut entry, outgoing) = ready.unwrap();
+        sending.push(async move { (call.send(&mut entry.0, outgoing).await, entry) }.boxed());
+    }
+    let ((_answer, winner), _, losers) = future::select_all(sending).await;
+    log.add(winner);
+    drop(losers);
+    log.close();
+    assert_eq!((log.to_string().as_str(), started.elapsed().as_secs()), ("b:m ok; a:m cancelled", 3));
 }

@@ -1,14 +1,12 @@
 //! What a walk's calls used and cost. Where a provider did work and did not report it, that is estimated.
 
-use http::StatusCode;
-use tokio::time::{Instant, timeout_at};
 use waypost_config::Cost;
-use waypost_providers::{ApiError, Charges, Failure, FailureKind, Inbound, Usage, estimate_tokens};
+use waypost_providers::{Charges, FailureKind, Usage, estimate_tokens};
 use waypost_registry::store::Money;
 
 use crate::{
     cost::size::{ORDINARY_TOKENS, RequestSize},
-    failover::log::{Attempt, AttemptLog},
+    failover::log::Attempt,
     plan::Target,
 };
 
@@ -28,7 +26,7 @@ pub struct AttemptCost {
 }
 
 impl Attempt {
-    pub fn used(&self, size: &RequestSize) -> Option<AttemptCost> {
+    pub(super) fn estimate_cost(&self, size: &RequestSize) -> Option<AttemptCost> {
         let progress = &self.progress;
         // A provider that failed with no content charges nothing.
         if !self.was_called() || !(progress.committed || progress.content_bytes > 0 || self.was_abandoned()) {
@@ -131,41 +129,4 @@ fn with_extras(listed: Money, charges: &Charges, prices: &Cost, target: &Target)
     let tokens = listed + for_inner + cost(charges.media_tokens, MEDIA_PRICE_FACTOR - 1, prices);
     Money(tokens.0.saturating_mul(charges.price_percent.unwrap_or(100).into()) / 100)
         + Money(i64::from(charges.fees) * 1000)
-}
-
-impl AttemptLog {
-    /// Comes before calls that the request pays for and other walks make.
-    pub fn release_budget(&mut self) {
-        let cost = self.cost_so_far();
-        self.reservation.iter_mut().for_each(|reservation| reservation.release_budget(cost));
-    }
-
-    /// Fails, and ends the walk, where the calls so far have left no money for another.
-    pub(super) async fn afford_call(&mut self, deadline: Instant) -> Result<(), Failure> {
-        let cost = self.cost_so_far();
-        let Some(reservation) = &mut self.reservation else { return Ok(()) };
-        match timeout_at(deadline, reservation.renew(cost)).await {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(denial)) => Err(Failure::unsupported(&self.denial.insert(Box::new(denial.error())).message)),
-            Err(_) => Err(Failure::new(FailureKind::Timeout, "the deadline passed in the wait for the key's budget")),
-        }
-    }
-
-    /// The output limit that the key's budget sets for this call, if it sets one. A cheaper target may follow an error.
-    pub(super) fn output_cap(&mut self, inbound: &Inbound, target: &Target) -> Result<Option<u64>, Failure> {
-        let Some(left) = self.reservation.as_ref().and_then(|it| it.budget_left_if_short()) else { return Ok(None) };
-        RequestSize::of(inbound).output_cap(target, left).map_err(|most| {
-            let (most, left) = (most.usd(), left.usd());
-            let message = format!(
-                "This request could cost ${most:.2} at {target}, and this key has ${left:.2} of its budget left. Send a \
-                 shorter prompt, ask for fewer or shorter answers, or ask the operator to raise the budget."
-            );
-            self.over_budget.get_or_insert(Box::new(ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message)));
-            Failure::unsupported(format!("it could cost ${most:.2}, and ${left:.2} of the budget is left"))
-        })
-    }
-
-    fn cost_so_far(&self) -> Money {
-        self.attempts.iter().filter_map(|attempt| attempt.used(&self.size)?.cost).sum()
-    }
 }

@@ -6,7 +6,11 @@ use std::{
 };
 
 use fastrand::Rng;
-use futures_util::{FutureExt, StreamExt, future, stream};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{self, BoxFuture},
+    stream,
+};
 use http::StatusCode;
 use serde_json::{Value, json};
 use waypost_config::{Config, EFFORTS, Env};
@@ -148,10 +152,9 @@ impl Rig {
     async fn ask(&self, api: Api, body: &Value, caller: u64) -> Option<Served> {
         let inbound = Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap();
         let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
-        let (policy, headers, mut log) = (&self.snapshot.policy, &HeaderMap::new(), AttemptLog::default());
-        log.caller = caller;
-        let input = FailoverInput { policy, plan: &plan, inbound: &inbound, headers, pins: &[], described: None };
-        let answer = self.failover.walk(input, &mut log).await.ok()?;
+        let (policy, mut log) = (&self.snapshot.policy, AttemptLog::default());
+        let input = FailoverInput { caller, ..FailoverInput::new(policy, plan, inbound) };
+        let answer = self.failover.run(&input, &mut log).await.ok()?;
         let mut text = Vec::new();
         match answer.body {
             Body::Whole(bytes) => text.extend(bytes),

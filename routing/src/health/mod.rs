@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, time::Instant};
 use waypost_auth::Credential;
 use waypost_config::RoutingSettings;
-use waypost_providers::{Api, Blame, Failure, FailureKind};
+use waypost_providers::{Api, Blame, Failure, FailureKind, Operation};
 
 use crate::{
     health::{
@@ -72,7 +72,8 @@ impl Subject {
     }
 
     pub(crate) fn of_model(client: &UpstreamClient, model: &Arc<str>, api: Api) -> Self {
-        let api = matches!(api, Api::Completions | Api::Embeddings | Api::Media(_)).then(|| api.name().into());
+        let api =
+            (!matches!(api.operation(), Operation::Conversation | Operation::CountTokens)).then(|| api.name().into());
         Self { api, ..Self::new(client, Some(model), None) }
     }
 
@@ -116,14 +117,18 @@ pub(crate) struct Unavailable {
     pub(crate) is_cooldown: bool,
 }
 
-/// Leave to call. While one is held as a probe, no other is given; it frees itself even if the request is cancelled.
-pub(crate) struct Permit(Option<(Arc<Record>, usize)>);
+/// A circuit breaker's permit to call. Its clones are shared by one request's retries.
+#[derive(Clone, Default)]
+pub(crate) struct Permit {
+    _probe: Option<Arc<Probe>>,
+}
 
-impl Drop for Permit {
+/// The single trial call that a half-open breaker allows. Dropping it allows another, even if the call was cancelled.
+struct Probe(Arc<Record>, usize);
+
+impl Drop for Probe {
     fn drop(&mut self) {
-        if let Some((record, probe)) = &self.0 {
-            record.state().probing[*probe] = false;
-        }
+        self.0.state().probing[self.1] = false;
     }
 }
 
@@ -190,7 +195,7 @@ impl Health {
     }
 
     pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
-        let Some(record) = self.records.get(subject) else { return Ok(Permit(None)) };
+        let Some(record) = self.records.get(subject) else { return Ok(Permit::default()) };
         let (mut state, now) = (record.state(), Instant::now());
         let cause = state.cause;
         if state.revoked {
@@ -208,13 +213,13 @@ impl Health {
         }
         let probe = usize::from(state.breaker.suspects(caller));
         match state.breaker.for_caller(caller).open_until {
-            None => Ok(Permit(None)),
+            None => Ok(Permit::default()),
             Some(until) if now < until || state.probing[probe] => {
                 Err(Unavailable { cause, wait: until - now, is_cooldown: false })
             }
             Some(_) => {
                 state.probing[probe] = true;
-                Ok(Permit(Some((record.clone(), probe))))
+                Ok(Permit { _probe: Some(Arc::new(Probe(record.clone(), probe))) })
             }
         }
     }
@@ -275,7 +280,9 @@ impl Health {
     /// A stream has begun. Others may call again, but the count stands until it ends well.
     pub(crate) fn responding(&self, subject: &Subject) {
         if let Some(record) = self.records.get(subject) {
-            record.state().breaker.close();
+            let mut state = record.state();
+            state.breaker.close();
+            state.probing = [false; 2];
         }
     }
 

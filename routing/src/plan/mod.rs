@@ -30,6 +30,7 @@ impl Source {
     }
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub source: Source,
     /// Why that level chose as it did.
@@ -40,25 +41,6 @@ pub struct Plan {
     /// The task's own limit on each attempt.
     pub timeout: Option<Duration>,
     pub route: RouteOptions,
-}
-
-impl Plan {
-    pub fn is_weighted(&self) -> bool {
-        self.targets.iter().any(|target| target.share.is_some())
-    }
-
-    /// Orders each tier by a weighted draw, which the same `seed` repeats on any replica. A pinned target leads.
-    ///
-    /// Each target draws alone (rendezvous hashing), so adding or losing one moves only the seeds that it wins.
-    pub fn shuffle(&mut self, seed: u64, pins: &[u64]) {
-        let rank = |target: &Target| {
-            let (stable_id, weight) = (target.stable_id(), target.share.map_or(0, |share| share.weight));
-            let draw = -fastrand::Rng::with_seed(seed ^ stable_id).f64().ln() / f64::from(weight);
-            // Floats that are not negative order as their bits do.
-            (target.client().is_err(), weight == 0 || !pins.contains(&stable_id), draw.to_bits())
-        };
-        self.targets.chunk_by_mut(Target::shares_with).for_each(|tier| tier.sort_by_cached_key(rank));
-    }
 }
 
 #[derive(Clone)]

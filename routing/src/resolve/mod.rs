@@ -6,14 +6,15 @@
 pub(crate) mod allow;
 pub(crate) mod error;
 pub(crate) mod levels;
-pub(crate) mod model;
+mod model;
+pub(crate) mod model_list;
 pub(crate) mod names;
 pub(crate) mod snapshot;
 
 use std::sync::Arc;
 
 use waypost_config::RouteOptions;
-use waypost_providers::{Api, Inbound};
+use waypost_providers::{Inbound, Operation};
 
 use crate::{
     plan::{Plan, Source, Target, listing::Listing, provider::Provider},
@@ -46,7 +47,7 @@ pub struct RouteQuery<'a> {
 impl<'a> RouteQuery<'a> {
     /// What the body asks for.
     pub fn of(inbound: &'a Inbound) -> Self {
-        let (embeddings, media) = (inbound.api() == Api::Embeddings, matches!(inbound.api(), Api::Media(_)));
+        let (embeddings, media) = (inbound.api().operation() == Operation::Embeddings, inbound.api().media().is_some());
         Self { model: inbound.model(), models: inbound.models(), embeddings, media, ..Self::default() }
     }
 

@@ -8,10 +8,11 @@ use std::{
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header::AUTHORIZATION};
+use tokio::time::timeout;
 use url::Url;
 use waypost_auth::{Credential, Rotation};
 use waypost_config::JsonObject;
-use waypost_providers::{Api, Dialect, Failure, Quirks};
+use waypost_providers::{Api, Dialect, Failure, Quirks, Reader};
 use waypost_registry::{CONVERSATION, Call, Origin, Reply, Transport};
 use wildmatch::WildMatch;
 
@@ -19,6 +20,9 @@ use crate::upstream::responses_endpoint::UnlistedResponses;
 
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
+const MAX_ERROR_BYTES: usize = 256 << 10;
+/// Short, because the status alone is usually enough to classify an error.
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct UpstreamClient {
     /// Never empty: a server that takes no key has an anonymous credential.
@@ -160,6 +164,14 @@ fn rename_bearer(headers: &mut HeaderMap, scheme: &str) {
 pub(crate) struct Secrets(Vec<HeaderValue>);
 
 impl Secrets {
+    /// Reads and classifies the body of a reply whose status is an error.
+    pub(crate) async fn read_failure(&self, reply: &mut Reply, reader: &Reader) -> Failure {
+        let mut body = Vec::new();
+        timeout(ERROR_BODY_TIMEOUT, read_up_to(reply, MAX_ERROR_BYTES, &mut body)).await.ok();
+        let body = self.mask_text(&String::from_utf8_lossy(&body));
+        self.mask(reader.failure(reply.status, &reply.headers, body.into()))
+    }
+
     pub(crate) fn mask(&self, mut failure: Failure) -> Failure {
         let message = self.mask_text(&failure.message);
         // The body may hold the secret in another spelling, which only reading it undid.
@@ -174,7 +186,7 @@ impl Secrets {
     }
 
     /// For a whole body, before a message is cut from it that might end inside a secret.
-    pub(crate) fn mask_text(&self, text: &str) -> String {
+    pub(super) fn mask_text(&self, text: &str) -> String {
         let values = self.0.iter().filter_map(|value| value.to_str().ok());
         let secrets = values.map(|value| value.strip_prefix("Bearer ").unwrap_or(value));
         let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);

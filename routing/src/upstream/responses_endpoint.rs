@@ -6,12 +6,13 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use waypost_config::ModelInfo;
 use waypost_providers::{Api, Failure, Inbound};
 
-use crate::{
-    plan::Target,
-    upstream::client::{Endpoint, UpstreamClient},
-};
+use super::client::{Endpoint, UpstreamClient};
+
+/// A model's name and metadata.
+type Model<'a> = (&'a str, &'a ModelInfo);
 
 const UNTRIED: u8 = 0;
 const DEMANDED: u8 = 1;
@@ -30,12 +31,12 @@ impl UnlistedResponses {
 }
 
 impl UpstreamClient {
-    pub(crate) fn endpoint_for(&self, inbound: &Inbound, target: &Target) -> &Endpoint {
-        let usual = self.endpoint(inbound.api(), &target.model);
+    pub(crate) fn endpoint_for(&self, inbound: &Inbound, model: Model<'_>) -> &Endpoint {
+        let usual = self.endpoint(inbound.api(), model.0);
         let listed = self.other_endpoints.iter().find(|endpoint| speaks(endpoint, Api::Responses));
         let unlisted = self.unlisted_responses.as_ref().filter(|it| it.state.load(Ordering::Relaxed) == DEMANDED);
         match listed.or(unlisted.map(|it| &it.endpoint)) {
-            Some(responses) if speaks(usual, Api::Chat) && self.needs_responses(inbound, target) => responses,
+            Some(responses) if speaks(usual, Api::Chat) && self.needs_responses(inbound, model) => responses,
             _ => usual,
         }
     }
@@ -45,7 +46,7 @@ impl UpstreamClient {
         &self,
         used: &Endpoint,
         inbound: &Inbound,
-        target: &Target,
+        model: Model<'_>,
         failure: &Failure,
     ) -> bool {
         let Some(UnlistedResponses { endpoint, state }) = &self.unlisted_responses else { return false };
@@ -53,16 +54,16 @@ impl UpstreamClient {
             Some(404 | 405 | 501) if std::ptr::eq(used, endpoint) && !failure.message.contains("model") => {
                 state.store(MISSING, Ordering::Relaxed);
             }
-            Some(400) if failure.message.contains("/responses") && self.needs_responses(inbound, target) => {
+            Some(400) if failure.message.contains("/responses") && self.needs_responses(inbound, model) => {
                 state.compare_exchange(UNTRIED, DEMANDED, Ordering::Relaxed, Ordering::Relaxed).ok();
             }
             _ => return false,
         }
-        !std::ptr::eq(used, self.endpoint_for(inbound, target))
+        !std::ptr::eq(used, self.endpoint_for(inbound, model))
     }
 
-    fn needs_responses(&self, inbound: &Inbound, target: &Target) -> bool {
-        inbound.needs_responses(&target.model, &target.info, &self.extra_body)
+    fn needs_responses(&self, inbound: &Inbound, model: Model<'_>) -> bool {
+        inbound.needs_responses(model.0, model.1, &self.extra_body)
     }
 }
 

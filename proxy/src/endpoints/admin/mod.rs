@@ -7,8 +7,8 @@ pub mod usage;
 use std::time::Duration;
 
 use axum::{
-    Extension, RequestPartsExt, Router,
-    extract::{FromRequest, Request},
+    Router,
+    extract::Request,
     response::{IntoResponse, Response},
     routing::{delete, get},
 };
@@ -20,9 +20,8 @@ use waypost_registry::store::StoreError;
 use waypost_routing::Notice;
 
 use crate::{
-    cluster::sync::load_keys,
     endpoints::{body, extract::PathName, respond},
-    pipeline::authenticate::RequestContext,
+    pipeline::context::RequestContext,
 };
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -34,6 +33,8 @@ pub enum AdminError {
     Invalid(String),
     #[error(transparent)]
     Key(#[from] KeyError),
+    #[error(transparent)]
+    Body(#[from] Box<ApiError>),
     #[error("the database failed: {0}")]
     Store(#[from] StoreError),
 }
@@ -41,6 +42,7 @@ pub enum AdminError {
 impl IntoResponse for AdminError {
     fn into_response(self) -> Response {
         let (status, code) = match self {
+            Self::Body(error) => return respond::error(Api::Chat, *error),
             Self::Invalid(_) | Self::Key(KeyError::BadName | KeyError::BadOwner) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
@@ -48,7 +50,7 @@ impl IntoResponse for AdminError {
             Self::Key(KeyError::Unknown(_)) => (StatusCode::NOT_FOUND, "key_not_found"),
             Self::Key(_) | Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         };
-        respond::error(Api::Chat, &ApiError::new(status, code, self.to_string()))
+        respond::error(Api::Chat, ApiError::new(status, code, self.to_string()))
     }
 }
 
@@ -68,85 +70,73 @@ fn parameters(uri: &Uri) -> url::form_urlencoded::Parse<'_> {
     url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
 }
 
-async fn health(Extension(admitted): Extension<RequestContext>) -> Response {
-    let health = &admitted.gateway.failover.health;
+async fn health(context: RequestContext) -> Response {
+    let health = &context.gateway.failover.health;
     respond::json(&json!({"troubles": health.statuses(), "learned": health.learned()}))
 }
 
-async fn reset_health(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
+async fn reset_health(context: RequestContext, uri: Uri) -> Handled {
     let named = parameters(&uri).find(|(name, _)| name == "provider");
-    let provider = named.map(|(_, name)| admitted.runtime.snapshot.provider(&name).map(|it| it.id.clone())).transpose();
+    let provider = named.map(|(_, name)| context.runtime.snapshot.provider(&name).map(|it| it.id.clone())).transpose();
     let reset = Notice::Reset { provider: provider.map_err(|error| AdminError::Invalid(error.to_string()))? };
-    admitted.gateway.failover.health.adopt(reset.clone());
-    admitted.gateway.stores.post(reset).await?;
+    context.gateway.failover.health.adopt(reset.clone());
+    context.gateway.stores.post(reset).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 /// So that a report holds every request that this process has answered.
-async fn flush_ledger(admitted: &RequestContext) {
-    if let Some(ledger) = &admitted.gateway.ledger {
+async fn flush_ledger(context: &RequestContext) {
+    if let Some(ledger) = &context.gateway.ledger {
         tokio::time::timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();
     }
 }
 
-async fn chains(Extension(admitted): Extension<RequestContext>) -> Response {
-    respond::json(&live::chains(&admitted.runtime.snapshot, &admitted.gateway.failover.health).await)
+async fn chains(context: RequestContext) -> Response {
+    respond::json(&live::chains(&context.runtime.snapshot, &context.gateway.failover.health).await)
 }
 
-async fn requests(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
+async fn requests(context: RequestContext, uri: Uri) -> Handled {
     let limit = parameters(&uri).find(|(name, _)| name == "limit").map_or(Some(100), |(_, limit)| limit.parse().ok());
     let limit = limit.filter(|limit| (1..=1000).contains(limit));
     let limit = limit.ok_or_else(|| AdminError::Invalid("limit: expected a number from 1 to 1000".to_owned()))?;
-    flush_ledger(&admitted).await;
-    let entries = admitted.gateway.stores.database()?.recent(limit).await?;
+    flush_ledger(&context).await;
+    let entries = context.gateway.stores.database()?.recent(limit).await?;
     Ok(respond::json(&json!({"requests": entries.iter().map(live::request).collect::<Value>()})))
 }
 
-async fn report_usage(Extension(admitted): Extension<RequestContext>, uri: Uri) -> Handled {
+async fn report_usage(context: RequestContext, uri: Uri) -> Handled {
     let query = usage::query(parameters(&uri))?;
-    flush_ledger(&admitted).await;
-    Ok(respond::json(&usage::report(&admitted.gateway.stores, &query).await?))
+    flush_ledger(&context).await;
+    Ok(respond::json(&usage::report(&context.gateway.stores, &query).await?))
 }
 
-async fn list_keys(Extension(admitted): Extension<RequestContext>) -> Handled {
-    flush_ledger(&admitted).await;
-    Ok(respond::json(&json!({"keys": keys::list(&admitted.runtime.settings, &admitted.gateway.stores).await?})))
+async fn list_keys(context: RequestContext) -> Handled {
+    flush_ledger(&context).await;
+    Ok(respond::json(&json!({"keys": keys::list(&context.runtime.settings, &context.gateway.stores).await?})))
 }
 
-/// A small JSON body.
-struct Fields(Value);
-
-impl FromRequest<()> for Fields {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, (): &()) -> Result<Self, Response> {
-        let (mut head, unread) = request.into_parts();
-        let Extension(admitted) =
-            head.extract::<Extension<RequestContext>>().await.map_err(IntoResponse::into_response)?;
-        let body = body::read(&admitted, &head.headers, unread, MAX_BODY_BYTES).await;
-        let fields = serde_json::from_slice(&body.map_err(|error| respond::error(Api::Chat, &error))?);
-        fields.map(Self).map_err(|error| AdminError::Invalid(format!("not JSON: {error}")).into_response())
-    }
+async fn read_fields(context: &RequestContext, request: Request) -> Result<Value, AdminError> {
+    let (head, unread) = request.into_parts();
+    let body = body::read(context, &head.headers, unread, MAX_BODY_BYTES).await.map_err(Box::new)?;
+    serde_json::from_slice(&body).map_err(|error| AdminError::Invalid(format!("not JSON: {error}")))
 }
 
-async fn create_key(Extension(admitted): Extension<RequestContext>, Fields(fields): Fields) -> Handled {
-    let created = keys::create(&admitted.runtime.settings, &admitted.gateway.stores, fields).await?;
-    load_keys(&admitted.gateway).await.ok();
+async fn create_key(context: RequestContext, request: Request) -> Handled {
+    let fields = read_fields(&context, request).await?;
+    let created = keys::create(&context.runtime.settings, &context.gateway.stores, fields).await?;
+    context.gateway.cluster.load_keys().await.ok();
     Ok((StatusCode::CREATED, respond::json(&created)).into_response())
 }
 
-async fn update_key(
-    Extension(admitted): Extension<RequestContext>,
-    PathName(name): PathName,
-    Fields(patch): Fields,
-) -> Handled {
-    let updated = keys::update(&admitted.runtime.settings, &admitted.gateway.stores, &name, &patch).await?;
-    load_keys(&admitted.gateway).await?;
+async fn update_key(context: RequestContext, PathName(name): PathName, request: Request) -> Handled {
+    let patch = read_fields(&context, request).await?;
+    let updated = keys::update(&context.runtime.settings, &context.gateway.stores, &name, &patch).await?;
+    context.gateway.cluster.load_keys().await?;
     Ok(respond::json(&updated))
 }
 
-async fn revoke_key(Extension(admitted): Extension<RequestContext>, PathName(name): PathName) -> Handled {
-    keys::revoke(&admitted.gateway.stores, &name, false).await?;
-    load_keys(&admitted.gateway).await?;
+async fn revoke_key(context: RequestContext, PathName(name): PathName) -> Handled {
+    keys::revoke(&context.gateway.stores, &name, false).await?;
+    context.gateway.cluster.load_keys().await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

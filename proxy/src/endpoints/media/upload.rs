@@ -14,13 +14,13 @@ use waypost_providers::{
 
 use waypost_routing::MemoryPermit;
 
-use crate::{endpoints::body, pipeline::authenticate::RequestContext};
+use crate::{endpoints::body, pipeline::context::RequestContext};
 
 const MAX_PARTS: usize = 256;
 
-pub(super) async fn read(admitted: &RequestContext, headers: &HeaderMap, body: Body) -> Result<Upload, ApiError> {
+pub(super) async fn read(context: &RequestContext, headers: &HeaderMap, body: Body) -> Result<Upload, ApiError> {
     let (body, permit) =
-        body::read_with_permit(admitted, headers, body, admitted.runtime.settings.server.max_body_bytes).await?;
+        body::read_with_permit(context, headers, body, context.runtime.settings.server.max_body_bytes).await?;
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     match multer::parse_boundary(content_type) {
         Ok(boundary) => parts(body, boundary, &permit).await.map(Upload::Form),

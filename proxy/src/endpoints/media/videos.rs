@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, extract::Request, response::Response};
+use axum::{extract::Request, response::Response};
+use futures_util::FutureExt;
 use http::{HeaderMap, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,14 +15,8 @@ use waypost_providers::{
 use waypost_registry::store::{Database, Document, StoreError, unix_millis};
 use waypost_routing::{Plan, RouteQuery, Target};
 
-use crate::{
-    accounting::record::Record,
-    endpoints::{
-        extract::PathName,
-        media::{Made, failed, unreadable},
-    },
-    pipeline::{Turn, authenticate::RequestContext, options::RequestOptions},
-};
+use crate::endpoints::{extract::PathName, respond};
+use crate::pipeline::{self, call::ModelCall, context::RequestContext, error::CallError, reply::Reply};
 
 const COLLECTION: &str = "video_jobs";
 const FORMAT: u32 = 1;
@@ -44,29 +39,28 @@ struct Job {
     id: String,
 }
 
-pub(super) async fn create(Extension(admitted): Extension<RequestContext>, request: Request) -> Response {
-    let mut record = Record::new(Api::Media(Media::Video), admitted.clone());
-    let read = crate::endpoints::media::read(Media::Video, &admitted, request).await;
-    let ((inbound, options), database) = match read.and_then(|read| Ok((read, database(&admitted)?))) {
-        Ok(ready) => ready,
-        Err(error) => return failed(&record.refused(error)),
+pub(super) async fn create(context: RequestContext, request: Request) -> Response {
+    let (api, gateway) = (Api::Media(Media::Video), context.gateway.clone());
+    let mut call = ModelCall::new(api, Arc::new(context));
+    let read = super::read(Media::Video, &mut call, request).await;
+    let inbound = match read.and_then(|inbound| database(&call.context).map(|_| inbound)) {
+        Ok(inbound) => inbound,
+        Err(error) => return respond::error(api, call.refuse(error)),
     };
     let asked = inbound.model().map(str::to_owned);
-    match Made::by(&admitted, Turn::run(record, inbound, options)).await {
-        Ok(made) => keep(made, asked, database).await.unwrap_or_else(|error| failed(&error)),
-        Err(response) => response,
-    }
+    let created = async { save_job(super::finish(&gateway, pipeline::run(call, inbound).boxed()).await?, asked).await };
+    respond::outcome(api, created.await)
 }
 
-async fn keep(mut made: Made, asked: Option<String>, database: &dyn Database) -> Result<Response, ApiError> {
-    let name = format!("video_{:032x}", fastrand::u128(..));
-    let id = rename(&mut made, &name)?.as_str().map(str::to_owned).ok_or_else(unreadable)?;
-    let attempt = made.record.last_asked().ok_or_else(unreadable)?;
+async fn save_job(mut reply: Reply, asked: Option<String>) -> Result<Reply, CallError> {
+    let (name, context) = (format!("video_{:032x}", fastrand::u128(..)), reply.context().clone());
+    let id = replace_id(&mut reply, &name)?.as_str().map(str::to_owned).ok_or_else(unreadable)?;
+    let attempt = reply.record().log.outcome().ok_or_else(unreadable)?;
     let job = Job {
         format: FORMAT,
-        caller: made.record.admitted.caller.owner().to_owned(),
+        caller: context.caller.owner().to_owned(),
         asked,
-        task: made.record.task.clone(),
+        task: reply.record().task.clone(),
         provider: attempt.target.provider.id.clone(),
         model: attempt.target.model.clone(),
         base_url: attempt.target.base_url().to_owned(),
@@ -76,56 +70,53 @@ async fn keep(mut made: Made, asked: Option<String>, database: &dyn Database) ->
     };
     let body = serde_json::to_string(&job).map_err(|_| unreadable())?;
     let document = Document { name, body, expires_unix_millis: Some(unix_millis() + KEEP_DAYS * 86_400_000) };
-    database.put(COLLECTION, &document).await.map_err(|error| {
+    database(&context)?.put(COLLECTION, &document).await.map_err(|error| {
         let what = format!("{} has begun the job {}, but it could not be noted", job.provider, job.id);
         store_failed(&what, &error)
     })?;
-    Ok(made.send())
+    Ok(reply)
 }
 
-pub(super) async fn status(
-    Extension(admitted): Extension<RequestContext>,
-    PathName(id): PathName,
-    headers: HeaderMap,
-) -> Response {
-    follow(Media::VideoStatus, &admitted, id, None, &headers).await
+pub(super) async fn status(context: RequestContext, PathName(id): PathName, headers: HeaderMap) -> Response {
+    follow(Media::VideoStatus, context, &id, None, &headers).await
 }
 
-pub(super) async fn content(
-    Extension(admitted): Extension<RequestContext>,
-    PathName(id): PathName,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Response {
+pub(super) async fn content(context: RequestContext, PathName(id): PathName, uri: Uri, headers: HeaderMap) -> Response {
     let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let variant = query.find(|(name, _)| name == "variant").map(|(_, variant)| variant.into_owned());
-    follow(Media::VideoContent, &admitted, id, variant, &headers).await
+    follow(Media::VideoContent, context, &id, variant, &headers).await
 }
 
 async fn follow(
     media: Media,
-    admitted: &RequestContext,
-    name: String,
+    context: RequestContext,
+    name: &str,
     variant: Option<String>,
     headers: &HeaderMap,
 ) -> Response {
-    let mut record = Record::new(Api::Media(media), admitted.clone());
-    let found = async { Ok((find(media, admitted, &name, variant).await?, RequestOptions::read(headers)?)) };
-    let ((inbound, plan, pin), options) = match found.await {
+    let (api, gateway) = (Api::Media(media), context.gateway.clone());
+    let mut call = ModelCall::new(api, Arc::new(context));
+    let found = find(media, &call.context, name, variant).await;
+    let (inbound, plan, credential) = match found.and_then(|found| call.read_options(headers).map(|_| found)) {
         Ok(found) => found,
-        Err(error) => return failed(&record.refused(error)),
+        Err(error) => return respond::error(api, call.refuse(error)),
     };
-    match Made::by(admitted, Turn::follow_up(record, inbound, options, plan, pin)).await {
-        Ok(made) if media == Media::VideoContent => made.send(),
-        Ok(mut made) => rename(&mut made, &name).map_or_else(|error| failed(&error), |_| made.send()),
-        Err(response) => response,
-    }
+    let outcome = super::finish(&gateway, pipeline::follow_up(call, inbound, plan, credential).boxed()).await;
+    respond::outcome(
+        api,
+        outcome.and_then(|mut reply| {
+            if media == Media::VideoStatus {
+                replace_id(&mut reply, name)?;
+            }
+            Ok(reply)
+        }),
+    )
 }
 
 /// The request to make, the one target to make it of, and the id of the credential to show.
 async fn find(
     media: Media,
-    admitted: &RequestContext,
+    context: &RequestContext,
     name: &str,
     variant: Option<String>,
 ) -> Result<(Inbound, Plan, u64), ApiError> {
@@ -133,36 +124,36 @@ async fn find(
         let message = "`variant` must be one word, such as video or thumbnail.";
         return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_value", message));
     }
-    let job = Job::load(admitted, name).await?;
+    let job = Job::load(context, name).await?;
     let gone = || {
         let message = format!("The config no longer has the endpoint or key of {} that made this video.", job.provider);
         ApiError::new(StatusCode::GONE, "provider_gone", message)
     };
-    let plan = job.plan(admitted).await.ok_or_else(gone)?;
+    let plan = job.plan(context).await.ok_or_else(gone)?;
     let credential = plan.targets.first().and_then(|target| job.credential_at(target)).ok_or_else(gone)?;
     let (pin, credential) = (credential.id(), credential.label.clone());
     let upload = Upload::FollowUp(media::Job { id: job.id, credential, variant });
-    Ok((crate::endpoints::media::inbound(media, admitted, upload)?, plan, pin))
+    Ok((super::parse(media, context, upload)?, plan, pin))
 }
 
 impl Job {
-    async fn load(admitted: &RequestContext, name: &str) -> Result<Self, ApiError> {
+    async fn load(context: &RequestContext, name: &str) -> Result<Self, ApiError> {
         let missing = || {
             let message = format!("This caller has no such video. Jobs are known for {KEEP_DAYS} days.");
             ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
         };
         let name = Some(name).filter(|name| media::is_path_segment(name)).ok_or_else(missing)?;
-        let document = database(admitted)?.document(COLLECTION, name).await;
+        let document = database(context)?.document(COLLECTION, name).await;
         let document = document.map_err(|error| store_failed("The job could not be looked up", &error))?;
         let job = document.and_then(|document| serde_json::from_str::<Self>(&document.body).ok());
-        job.filter(|job| job.format == FORMAT && job.caller == admitted.caller.owner()).ok_or_else(missing)
+        job.filter(|job| job.format == FORMAT && job.caller == context.caller.owner()).ok_or_else(missing)
     }
 
-    async fn plan(&self, admitted: &RequestContext) -> Option<Plan> {
+    async fn plan(&self, context: &RequestContext) -> Option<Plan> {
         let media = RouteQuery { media: true, ..RouteQuery::default() };
         let as_asked = RouteQuery { model: self.asked.as_deref(), task: self.task.as_deref(), ..media };
         for query in [as_asked, RouteQuery { provider: Some(&self.provider), model: Some(&self.model), ..media }] {
-            let Ok(plan) = admitted.runtime.snapshot.plan(&query).await else { continue };
+            let Ok(plan) = context.runtime.snapshot.plan(&query).await else { continue };
             let is_there = |target: &&Target| {
                 (&target.provider.id, &target.model, target.base_url()) == (&self.provider, &self.model, &self.base_url)
             };
@@ -184,17 +175,22 @@ impl Job {
     }
 }
 
-/// Puts our id in a video, and gives the provider's.
-fn rename(made: &mut Made, name: &str) -> Result<Value, ApiError> {
-    let mut video: serde_json::Map<_, _> = serde_json::from_slice(&made.bytes).map_err(|_| unreadable())?;
-    let theirs = video.insert("id".to_owned(), name.into());
-    made.bytes = Value::from(video).to_string().into();
-    Ok(theirs.unwrap_or_default())
+/// Puts Waypost's id in the reply, and returns the provider's.
+fn replace_id(reply: &mut Reply, name: &str) -> Result<Value, ApiError> {
+    let video = reply.whole().and_then(|bytes| serde_json::from_slice(bytes).ok());
+    let mut video: serde_json::Map<_, _> = video.ok_or_else(unreadable)?;
+    let providers_id = video.insert("id".to_owned(), name.into());
+    reply.replace_body(Value::from(video).to_string().into());
+    Ok(providers_id.unwrap_or_default())
 }
 
-fn database(admitted: &RequestContext) -> Result<&dyn Database, ApiError> {
+fn unreadable() -> ApiError {
+    ApiError::new(StatusCode::BAD_GATEWAY, "unreadable_reply", "The provider's reply cannot be read.")
+}
+
+fn database(context: &RequestContext) -> Result<&dyn Database, ApiError> {
     let message = "Video jobs need a database, and this build has none.";
-    let database = admitted.gateway.stores.database.as_deref();
+    let database = context.gateway.stores.database.as_deref();
     database.ok_or_else(|| ApiError::new(StatusCode::NOT_IMPLEMENTED, "no_database", message))
 }
 

@@ -29,7 +29,7 @@ use super::{USUAL_SEEDS, database::InMemory, on_a_paused_clock, seeds};
 
 use crate::{
     gateway::{Gateway, runtime::Runtime},
-    server::{Peer, handle},
+    server::handler::{Peer, handle},
 };
 
 #[derive(Clone)]

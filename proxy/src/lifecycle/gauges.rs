@@ -74,7 +74,7 @@ pub(crate) async fn watch(gateway: Arc<Gateway>) {
 }
 
 async fn read_budgets(gateway: &Gateway) -> Result<Vec<Budget>, StoreError> {
-    let (runtime, issued) = (gateway.runtime(), gateway.issued.load_full());
+    let (runtime, issued) = (gateway.runtime(), gateway.cluster.issued.load_full());
     let keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
     let budgeted = keys.filter_map(|key| Some((key.name.clone(), waypost_auth::limits_of(&key.grant).budget?)));
     let mut budgets = Vec::new();

@@ -1,13 +1,30 @@
+//! Who makes a request, with which options, and under which config.
+
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderMap, StatusCode};
-use waypost_providers::ApiError;
-use waypost_registry::{CONVERSATION, Caller, Origin};
-use waypost_routing::Plan;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use waypost_providers::{ApiError, ids::stable_hash};
+use waypost_registry::{Caller, Origin};
+use waypost_routing::MemoryShare;
 
+use crate::gateway::{Gateway, runtime::Runtime};
+
+pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_REQUEST_ID_BYTES: usize = 128;
 const MAX_SESSION_BYTES: usize = 256;
 
-/// What a caller asks for beyond the body.
+/// Every endpoint and stage gets this. There is no default, so no code path can run without a caller.
+#[derive(Clone)]
+pub(crate) struct RequestContext {
+    pub(crate) gateway: Arc<Gateway>,
+    /// The config at the time that the request arrived. A reload does not change it.
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) caller: Caller,
+    pub(crate) id: HeaderValue,
+    pub(crate) options: RequestOptions,
+}
+
+/// What a request asks for outside its body. They come from its headers, or from the plugin that makes it.
 #[derive(Clone, Default)]
 pub(crate) struct RequestOptions {
     pub(crate) provider: Option<Arc<str>>,
@@ -17,22 +34,48 @@ pub(crate) struct RequestOptions {
     /// The registry tools to run, by name or pattern.
     pub(crate) tools: Option<Arc<str>>,
     pub(crate) no_fallback: bool,
-    /// Whether a cached answer won't do, and whether this one must not be kept either.
+    /// Don't answer from the response cache.
     pub(crate) no_cache: bool,
+    /// Neither read nor write the response cache.
     pub(crate) no_store: bool,
-    /// The operator's config chose this call, for a request that was let in. The key pays, and only its budget applies.
+    /// Waypost makes this call to serve another request, such as to describe an image. The key's budget pays for it, but
+    /// the key's rates and model list don't apply.
     pub(crate) is_side_call: bool,
-    /// The plugin that makes this call, and why. The plugin's grants choose its models.
+    /// The plugin that makes this call. Its own grants decide which models it may use.
     pub(crate) plugin: Option<Arc<str>>,
+    /// The plugin's reason for the call, for the ledger.
     pub(crate) purpose: String,
-    /// An `llm_request` hook makes this call, so it fires no hooks.
+    /// An `llm_request` hook makes this call, so it must not fire hooks again.
     pub(crate) in_request_hook: bool,
-    /// For each attempt.
+    /// The timeout of each attempt.
     pub(crate) timeout: Option<Duration>,
-    /// A `traceparent`.
+    /// A `traceparent` header.
     pub(crate) trace: Option<Arc<str>>,
-    /// The proxies that the request has passed through, as `Via` headers, and perhaps its conversation.
-    pub(crate) hops: HeaderMap,
+    /// The `Via` headers of the proxies that the request has passed through.
+    pub(crate) via: Vec<HeaderValue>,
+}
+
+impl RequestContext {
+    /// The part of the context that is passed to plugins.
+    pub(crate) fn origin(&self) -> Origin {
+        let RequestOptions { session, surface, plugin, in_request_hook, trace, is_side_call, .. } = &self.options;
+        Origin {
+            caller: self.caller.clone(),
+            session: session.clone(),
+            surface: surface.clone(),
+            plugin: plugin.clone(),
+            in_request_hook: *in_request_hook,
+            trace: trace.clone(),
+            is_side_call: *is_side_call,
+            depth: 0,
+        }
+    }
+
+    /// The caller's share of the memory budget.
+    pub(crate) fn memory(&self) -> MemoryShare {
+        let (budget, capacity) = (self.gateway.memory.clone(), self.runtime.settings.server.max_buffered_bytes);
+        MemoryShare { budget, capacity, key: self.caller.key().map(|_| stable_hash(&[self.caller.owner()])) }
+    }
 }
 
 impl RequestOptions {
@@ -58,7 +101,7 @@ impl RequestOptions {
                 "x-waypost-session" => {
                     options.session = Some(session().ok_or_else(|| invalid("up to 256 ASCII characters"))?)
                 }
-                // Agents send these unasked.
+                // Coding agents send these by default.
                 "x-claude-code-session-id" | "session-id" | "session_id" | "x-session-id" => {
                     options.session = options.session.or_else(session);
                 }
@@ -67,7 +110,7 @@ impl RequestOptions {
                     options.no_store |= text().is_ok_and(|rules| rules.contains("no-store"));
                 }
                 "traceparent" => options.trace = text().ok().map(Arc::from),
-                "via" => _ = options.hops.append(name, value.clone()),
+                "via" => options.via.push(value.clone()),
                 _ => {}
             }
         }
@@ -79,24 +122,19 @@ impl RequestOptions {
         Self { session, surface, plugin, in_request_hook, trace, is_side_call, ..Self::default() }
     }
 
-    pub(crate) fn origin(&self, caller: &Caller) -> Origin {
-        let (session, surface, plugin) = (self.session.clone(), self.surface.clone(), self.plugin.clone());
-        let (trace, in_request_hook, is_side_call) = (self.trace.clone(), self.in_request_hook, self.is_side_call);
-        Origin { caller: caller.clone(), session, surface, plugin, in_request_hook, trace, is_side_call, depth: 0 }
-    }
-
-    /// For a target that remembers the session. A side task is no turn of it, and no cached answer can stand for one.
-    pub(crate) fn name_conversation(&mut self, caller: &Caller, plan: &Plan) {
-        let is_kept =
-            || plan.targets.iter().any(|target| target.client().is_ok_and(|client| client.keeps_conversations()));
-        let session = self.session.as_ref().filter(|_| self.is_callers_own() && plan.task.is_none() && is_kept());
-        if let Some(name) = session.and_then(|session| format!("{} {session}", caller.owner()).try_into().ok()) {
-            self.hops.insert(CONVERSATION, name);
-            self.no_store = true;
-        }
-    }
-
+    /// Whether the caller made this request, and not Waypost or a plugin on the caller's behalf.
     pub(crate) fn is_callers_own(&self) -> bool {
         !self.is_side_call && self.plugin.is_none()
     }
+}
+
+/// Keeps the caller's own id if it is safe to put in a log line, and otherwise makes a new one.
+pub(crate) fn request_id(headers: &HeaderMap) -> HeaderValue {
+    let is_safe = |id: &&HeaderValue| {
+        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
+    };
+    headers.get(REQUEST_ID).filter(is_safe).cloned().unwrap_or_else(|| {
+        let id = format!("req_{:016x}{:08x}", fastrand::u64(..), fastrand::u32(..));
+        id.try_into().unwrap_or(HeaderValue::from_static("req"))
+    })
 }

@@ -1,18 +1,11 @@
 //! The accept loop, and stopping. `axum::serve` would set neither `TCP_NODELAY` nor a limit on slow headers.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    io,
-    net::{IpAddr, SocketAddr},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+pub(crate) mod handler;
 
-use axum::{Router, body::Body, extract::Request, response::Response};
+use std::{collections::HashMap, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, body::Body, extract::Request};
 use futures_util::FutureExt;
-use http::{HeaderValue, Method, header};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
@@ -22,14 +15,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_io_timeout::TimeoutWriter;
-use tower_service::Service;
-use waypost_routing::overloaded;
 
-use crate::{
-    endpoints::{self, body, inference, respond},
-    gateway::{Gateway, ShutdownStage},
-    pipeline::authenticate,
-};
+use self::handler::{Peer, handle};
+use crate::endpoints;
+use crate::gateway::{Gateway, ShutdownStage};
 
 const BACKLOG: u32 = 4096;
 /// Also how long an idle connection is kept: longer than a load balancer's usual 60 s, so that it closes first.
@@ -79,13 +68,6 @@ struct Connections {
     tasks: JoinSet<()>,
     /// Each wakes one connection. With a shared signal, every poll of every connection would take its lock.
     shutdown_signals: HashMap<task::Id, Arc<Notify>>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Peer {
-    pub(crate) address: IpAddr,
-    /// It came when no more connections were allowed.
-    pub(crate) is_surplus: bool,
 }
 
 impl Connections {
@@ -164,45 +146,4 @@ impl Connections {
         self.shutdown_signals.values().for_each(|signal| signal.notify_one());
         timeout(time_limit, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok()
     }
-}
-
-pub(crate) async fn handle(
-    gateway: Arc<Gateway>,
-    mut router: Router,
-    Peer { address: peer, is_surplus }: Peer,
-    mut request: Request,
-) -> Result<Response, Infallible> {
-    let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(ShutdownStage::Unready));
-    let id = authenticate::request_id(request.headers());
-    let origin = authenticate::cors_origin(&runtime.settings.server, request.headers());
-
-    let admitted = match is_surplus && !authenticate::is_probe(&request) && request.uri().path() != "/metrics" {
-        true => Err(overloaded("Waypost has as many connections as it may", "max_connections")),
-        false => authenticate::admit(&gateway, &runtime, peer, &request),
-    };
-    let mut response = match admitted {
-        Ok(_) if origin.is_some() && authenticate::is_preflight(&request) => respond::preflight(request.headers()),
-        Ok(caller) => {
-            let admitted = authenticate::RequestContext { gateway, runtime, caller, id: id.clone() };
-            match endpoints::model_api(request.uri().path()).filter(|_| request.method() == Method::POST) {
-                // Nearly all traffic is this, and is spared the router's boxes and extensions.
-                Some(api) => inference::run(api, admitted, request).boxed().await,
-                None => {
-                    request.extensions_mut().insert(admitted);
-                    router.call(request).await?
-                }
-            }
-        }
-        Err(error) => {
-            let (head, unread) = request.into_parts();
-            tracing::info!(id = id.to_str().ok(), status = error.status.as_u16(), reason = error.code, %peer, "refused");
-            body::discard(&head.headers, unread.into_data_stream());
-            respond::error(endpoints::dialect_of(head.uri.path(), &head.headers), &error)
-        }
-    };
-    respond::stamp(response.headers_mut(), id, origin);
-    if is_stopping || is_surplus {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    Ok(response)
 }

@@ -1,0 +1,58 @@
+//! Answers from the response cache, and fills it on a miss.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use waypost_providers::{ApiError, Inbound, Operation};
+use waypost_routing::{Answer, Body, Plan};
+
+use super::filters::{AnswerCopy, ResponseFilter};
+use super::{call::ModelCall, dispatch};
+use crate::accounting::record::{CacheResult, Outcome, Record};
+use crate::caches::responses::{CacheEntry, CacheKey, ResponseCache, cache_key};
+
+pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> Option<Answer> {
+    let (context, cache) = (&call.context, call.context.runtime.cache.as_ref()?);
+    let is_cacheable = !matches!(inbound.api().operation(), Operation::CountTokens | Operation::Media);
+    // A target that remembers the session must see every turn of it.
+    if !is_cacheable || context.options.no_store || dispatch::conversation_header(context, plan).is_some() {
+        return None;
+    }
+    let key = cache_key(context.caller.owner(), inbound, plan);
+    let entry = cache.entries.get(&key).filter(|_| !context.options.no_cache);
+    let Some((bytes, entry)) = entry.and_then(|entry| Some((inbound.replay(&entry.bytes)?, entry))) else {
+        call.record.cache = CacheResult::Miss;
+        call.filters.add(CacheWriter {
+            cache: cache.clone(),
+            key,
+            copy: AnswerCopy::new(context, cache.max_answer_bytes),
+        });
+        return None;
+    };
+    let changes = entry.changes.clone();
+    call.record.cache = CacheResult::Hit(entry);
+    Some(Answer { changes, body: Body::Whole(bytes) })
+}
+
+struct CacheWriter {
+    cache: ResponseCache,
+    key: CacheKey,
+    copy: AnswerCopy,
+}
+
+impl ResponseFilter for CacheWriter {
+    fn filter(&mut self, bytes: Bytes, _: bool, _: &Record) -> Result<Bytes, ApiError> {
+        self.copy.push(&bytes);
+        Ok(bytes)
+    }
+
+    fn finish(self: Box<Self>, record: &Record) {
+        // A resumed answer is not cached, because it is the work of two models.
+        let is_clean = record.outcome == Outcome::Answered && record.log.resumes().next().is_none();
+        if let Some((bytes, target)) = self.copy.bytes.zip(record.target().cloned()).filter(|_| is_clean) {
+            let (changes, cost) = (record.changes.clone(), record.bill.cost.unwrap_or_default());
+            let entry = CacheEntry { target, changes, cost, bytes: bytes.into_boxed_slice().into() };
+            self.cache.entries.insert(self.key, Arc::new(entry));
+        }
+    }
+}

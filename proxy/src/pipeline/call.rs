@@ -1,0 +1,141 @@
+//! One model call, from its first byte to its ledger entry.
+//!
+//! Dropping a call settles its reservation and reports its record. So a cancelled request is accounted for like any
+//! other, and no code path can leak a reservation.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+use opentelemetry::trace::SpanKind;
+use tokio::time::Instant;
+use waypost_auth::RateLimits;
+use waypost_providers::{Api, ApiError, Inbound, Operation};
+use waypost_registry::store::Entry;
+use waypost_routing::{Plan, RequestSize};
+
+use super::context::{RequestContext, RequestOptions};
+use super::{callbacks::Callbacks, error::CallError, filters::Filters};
+use crate::accounting::bill::Bill;
+use crate::accounting::record::{Outcome, Record};
+use crate::telemetry::{alerts, request_log, traces::Span};
+
+pub(crate) struct ModelCall {
+    pub(crate) context: Arc<RequestContext>,
+    pub(super) record: Record,
+    pub(super) filters: Filters,
+    pub(super) callbacks: Option<Arc<Callbacks>>,
+    /// The key's rate limits, for the response's headers.
+    pub(super) rate_limits: Option<RateLimits>,
+    pub(super) is_settled: bool,
+    is_discarded: bool,
+    span: Option<Span>,
+}
+
+impl ModelCall {
+    /// Create it before reading the body, so that a refused or abandoned upload is recorded too.
+    pub(crate) fn new(api: Api, context: Arc<RequestContext>) -> Box<Self> {
+        context.gateway.telemetry.metrics.in_flight.add(1);
+        Box::new(Self {
+            record: Record::new(api, context.id.clone(), context.caller.clone()),
+            context,
+            filters: Filters::default(),
+            callbacks: None,
+            rate_limits: None,
+            is_settled: false,
+            is_discarded: false,
+            span: None,
+        })
+    }
+
+    pub(crate) fn read_options(&mut self, headers: &HeaderMap) -> Result<&mut RequestOptions, ApiError> {
+        let options = &mut Arc::make_mut(&mut self.context).options;
+        *options = RequestOptions::read(headers)?;
+        Ok(options)
+    }
+
+    /// Ends a call that is rejected before any target is tried.
+    pub(crate) fn refuse(mut self: Box<Self>, refusal: impl Into<CallError>) -> CallError {
+        let (record, refusal) = (&mut self.record, refusal.into());
+        (record.outcome, record.status) = (Outcome::Refused, Some(refusal.error.status));
+        record.error_code = Some(refusal.error.code);
+        refusal
+    }
+
+    /// Drops the call without a record, for a request that becomes several calls with a record each.
+    pub(crate) fn discard(mut self: Box<Self>) -> RequestContext {
+        self.is_discarded = true;
+        RequestContext::clone(&self.context)
+    }
+
+    /// Marks the body as read, and opens the span that hooks and side calls are traced under.
+    pub(super) fn start(&mut self) {
+        self.record.read_at = Instant::now();
+        let (mut trace, traces) = (self.context.options.trace.clone(), &self.context.gateway.telemetry.traces);
+        let describe = || (format!("waypost {}", self.record.api.name()), Vec::new());
+        self.span = traces.start(&mut trace, SpanKind::Server, self.record.started, describe);
+        if self.span.is_some() {
+            Arc::make_mut(&mut self.context).options.trace = trace;
+        }
+    }
+
+    pub(super) fn record_request(&mut self, inbound: &Inbound, plan: &Plan) {
+        let record = &mut self.record;
+        (record.streams, record.source, record.task) = (inbound.streams(), Some(plan.source), plan.task.clone());
+        record.prompt = self.context.runtime.settings.ledger.prompts.then(|| inbound.bytes().clone());
+    }
+
+    /// Sets the size from which the cost of an attempt is estimated.
+    pub(super) fn measure(&mut self, inbound: &Inbound) {
+        self.record.log.size = RequestSize::of(inbound);
+        self.record.log.size.is_budgeted = self.context.caller.key().is_some_and(|key| key.grant.budget.is_some());
+    }
+
+    pub(super) fn set_callbacks(&mut self, callbacks: Callbacks) {
+        self.record.log.callbacks = Some(self.callbacks.insert(Arc::new(callbacks)).clone());
+    }
+
+    /// Bills the call and releases its reservations.
+    ///
+    /// If it cost more than its budget lease covered, this returns the write that corrects the lease. Await that before
+    /// the client gets the end of the answer, so that a crash can't lose the cost.
+    pub(super) fn settle(&mut self, outcome: Outcome) -> Option<BoxFuture<'static, ()>> {
+        (self.record.outcome, self.is_settled) = (outcome, true);
+        self.record.log.close();
+        self.record.bill = Bill::of(&self.record);
+        let lease_write = self.callbacks.as_ref().and_then(|it| it.budget.settle(self.record.bill.usage.total()));
+        self.filters.finish(&self.record);
+        lease_write
+    }
+
+    fn report(&self) {
+        let (RequestContext { gateway, runtime, options, .. }, record) = (&*self.context, &self.record);
+        gateway.telemetry.metrics.count(record, &runtime.snapshot);
+        self.span.iter().for_each(|span| gateway.telemetry.traces.finish(span, record));
+        request_log::write(record);
+        alerts::after_request(record, &runtime.registries);
+        let is_free = record.api.operation() == Operation::CountTokens;
+        let Some(ledger) = gateway.ledger.as_ref().filter(|_| !is_free) else { return };
+        let entry = Entry {
+            surface: options.surface.as_ref().map(|name| ledger.surfaces.label(name, true)).unwrap_or_default(),
+            plugin: options.plugin.clone().unwrap_or_default(),
+            purpose: format!("{:.200}", options.purpose),
+            ..ledger.entry(record, &runtime.snapshot)
+        };
+        if !ledger.add(entry) {
+            gateway.telemetry.metrics.ledger_lost.add(1);
+        }
+    }
+}
+
+impl Drop for ModelCall {
+    fn drop(&mut self) {
+        self.context.gateway.telemetry.metrics.in_flight.add(-1);
+        if !self.is_settled {
+            self.settle(self.record.outcome);
+        }
+        if !self.is_discarded {
+            self.report();
+        }
+    }
+}

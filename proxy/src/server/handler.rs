@@ -1,0 +1,69 @@
+//! What the server does for every request: authenticate it, route it, and add the common response headers.
+
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
+
+use axum::response::{IntoResponse, Response};
+use axum::{Router, extract::Request};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use tower_service::Service;
+use waypost_routing::overloaded;
+
+use crate::endpoints;
+use crate::gateway::{Gateway, ShutdownStage};
+use crate::pipeline::authenticate::{authenticate, cors_origin, is_preflight, is_probe};
+use crate::pipeline::context::{REQUEST_ID, RequestContext, request_id};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub(crate) address: IpAddr,
+    /// The connection is over `server.max_connections`, and was accepted only so that it can get a 503.
+    pub(crate) is_surplus: bool,
+}
+
+pub(crate) async fn handle(
+    gateway: Arc<Gateway>,
+    mut router: Router,
+    Peer { address: peer, is_surplus }: Peer,
+    mut request: Request,
+) -> Result<Response, Infallible> {
+    let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(ShutdownStage::Unready));
+    let (id, origin) = (request_id(request.headers()), cors_origin(&runtime.settings.server, request.headers()));
+
+    let caller = match is_surplus && !is_probe(&request) && request.uri().path() != "/metrics" {
+        true => Err(overloaded("Waypost has as many connections as it may", "max_connections")),
+        false => authenticate(&gateway, &runtime, peer, &request),
+    };
+    let mut response = match caller {
+        Ok(_) if origin.is_some() && is_preflight(&request) => preflight(request.headers()),
+        Ok(caller) => {
+            let context = RequestContext { gateway, runtime, caller, id: id.clone(), options: Default::default() };
+            request.extensions_mut().insert(context);
+            router.call(request).await?
+        }
+        Err(error) => {
+            tracing::info!(id = id.to_str().ok(), status = error.status.as_u16(), reason = error.code, %peer, "refused");
+            endpoints::refuse(request, error)
+        }
+    };
+    let headers = response.headers_mut();
+    headers.insert(REQUEST_ID, id);
+    if let Some(origin) = origin {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
+        headers.insert(header::VARY, HeaderValue::from_static("origin"));
+    }
+    if is_stopping || is_surplus {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    Ok(response)
+}
+
+fn preflight(asked: &HeaderMap) -> Response {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, PUT, PATCH, DELETE"));
+    headers.insert(header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
+    if let Some(names) = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    (StatusCode::NO_CONTENT, headers).into_response()
+}
