@@ -12,7 +12,8 @@ use waypost_plugin_credentials::{
     oauth::{Client, Error, Person},
     pool_label,
 };
-use waypost_registry::{CommandError, Errands, Registries};
+use waypost_registry::{CommandError, Registries};
+use waypost_support::PluginIo;
 
 use super::health;
 use crate::{
@@ -133,7 +134,7 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
             "{id} uses the login from `{command}`, unless providers.{id}.oauth has a client_id"
         )));
     }
-    let client = Client::new(id, oauth, Errands::new(&config.env, &Registries::load(&context.plugins, &config)?));
+    let client = Client::new(id, oauth, PluginIo::new(&config.env, &Registries::load(&context.plugins, &config)?));
     let person = Person { tell: &|text| output::note(text), ask: &next_line };
     let saved = client.log_in(&person).await.map_err(|error| match error {
         Error::NoLogin(_) | Error::Setting { .. } => bad_usage(error.to_string()),

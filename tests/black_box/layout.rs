@@ -1,4 +1,4 @@
-//! The dependency rule.
+//! The dependency rules, between crates and inside them.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// Each may depend only on those after it.
 const LAYERS: [&str; 6] = ["proxy", "routing", "auth", "registry", "providers", "config"];
-const FOR_PLUGINS: [&str; 3] = ["registry", "providers", "config"];
+const FOR_PLUGINS: [&str; 4] = ["support", "registry", "providers", "config"];
 
 #[test]
 fn every_arrow_points_down() {
@@ -23,7 +23,7 @@ fn every_arrow_points_down() {
         let Some(name) = short(package) else { continue };
         let allowed = match LAYERS.iter().position(|layer| *layer == name) {
             Some(at) => &LAYERS[at + 1..],
-            None if name.starts_with("plugin-") => &FOR_PLUGINS,
+            None if name.starts_with("plugin-") || name == "support" => &FOR_PLUGINS,
             None => panic!("{name} has no place in the layout"),
         };
         for dependency in package["dependencies"].as_array().unwrap().iter().filter_map(short) {

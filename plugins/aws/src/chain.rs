@@ -31,17 +31,18 @@ use futures_util::FutureExt;
 use serde::Deserialize;
 use waypost_config::Env;
 use waypost_providers::{Failure, FailureKind};
-use waypost_registry::{Call, Errands};
+use waypost_registry::Call;
+use waypost_support::PluginIo;
 
 /// How long to cache keys that have no expiry. They are read again because their file may have changed.
 const REREAD_AFTER: Duration = Duration::from_secs(900);
 const REMEDY: &str = "set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE \
                     (after `aws sso login`, if the profile needs it)";
 
-pub(crate) async fn look_up(errands: Errands, region: String) -> Result<(Credentials, Duration), Failure> {
-    let credentials = match credential_process(&errands.env) {
-        Some(command) => run_process(&errands, &command).await,
-        None => run_chain(errands, region).await,
+pub(crate) async fn look_up(plugin_io: PluginIo, region: String) -> Result<(Credentials, Duration), Failure> {
+    let credentials = match credential_process(&plugin_io.env) {
+        Some(command) => run_process(&plugin_io, &command).await,
+        None => run_chain(plugin_io, region).await,
     };
     let credentials = credentials
         .map_err(|why| Failure::new(FailureKind::Unconfigured, format!("no AWS credentials ({why:.600}): {REMEDY}")))?;
@@ -65,9 +66,9 @@ fn variables(env: &Env) -> shim::Env {
     set.map(|(name, value)| (name.to_owned(), value.to_owned())).collect::<HashMap<_, _>>().into()
 }
 
-async fn run_chain(errands: Errands, region: String) -> Result<Credentials, String> {
-    let loader = aws_config::defaults(BehaviorVersion::latest()).env(variables(&errands.env));
-    let connector = SharedHttpConnector::new(Connector(errands));
+async fn run_chain(plugin_io: PluginIo, region: String) -> Result<Credentials, String> {
+    let loader = aws_config::defaults(BehaviorVersion::latest()).env(variables(&plugin_io.env));
+    let connector = SharedHttpConnector::new(Connector(plugin_io));
     let config = loader.region(Region::new(region)).http_client(http_client_fn(move |_, _| connector.clone()));
     let chain = config.load().await.credentials_provider().ok_or("no source is enabled")?;
     chain.provide_credentials().await.map_err(|error| match error {
@@ -86,7 +87,7 @@ fn credential_process(env: &Env) -> Option<String> {
     profiles.get("credential_process").filter(|_| !has_other_source).map(str::to_owned)
 }
 
-async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, String> {
+async fn run_process(plugin_io: &PluginIo, command: &str) -> Result<Credentials, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct ProcessOutput {
@@ -98,7 +99,7 @@ async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, St
 
     let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
     let settings = ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_PROFILE", "AWS_REGION", "AWS_VAULT_BACKEND"];
-    let output = errands.run(shell.as_ref(), &[flag.as_ref(), command.as_ref()], &settings).await;
+    let output = plugin_io.run(shell.as_ref(), &[flag.as_ref(), command.as_ref()], &settings).await;
     let output = output.map_err(|error| format!("credential_process did not start: {error}"))?;
     if !output.status.success() {
         return Err(format!("credential_process ended with {}", output.status));
@@ -112,7 +113,7 @@ async fn run_process(errands: &Errands, command: &str) -> Result<Credentials, St
 
 /// Lets the AWS library use Waypost's HTTP transport, so that no second HTTP client is needed.
 #[derive(Debug)]
-struct Connector(Errands);
+struct Connector(PluginIo);
 
 impl HttpConnector for Connector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
@@ -120,9 +121,9 @@ impl HttpConnector for Connector {
     }
 }
 
-async fn fetch(errands: Errands, request: HttpRequest) -> Result<HttpResponse, BoxError> {
+async fn fetch(plugin_io: PluginIo, request: HttpRequest) -> Result<HttpResponse, BoxError> {
     let (head, body) = request.try_into_http1x()?.into_parts();
     let body = Bytes::copy_from_slice(body.bytes().unwrap_or_default());
     let call = Call { method: head.method, url: head.uri.to_string().parse()?, headers: head.headers, body };
-    Ok(errands.fetch(call).await?.map(SdkBody::from).try_into()?)
+    Ok(plugin_io.fetch(call).await?.map(SdkBody::from).try_into()?)
 }

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use waypost_config::{Config, ConfigError};
 use waypost_providers::{Dialect, ProviderSpec};
-use waypost_registry::{Errands, Plugin, Registries, embedded_provider};
+use waypost_registry::{Plugin, Registries, embedded_provider};
+use waypost_support::PluginIo;
 
 use crate::{converse::Converse, settings::Settings, sigv4::SigV4};
 
@@ -26,7 +27,7 @@ impl Plugin for Aws {
         registries.providers.add(bedrock.id.clone(), ProviderSpec { base_url: Some(settings.base_url()), ..bedrock });
         let converse = Converse { guardrail: settings.guardrail };
         registries.dialects.add(converse.name(), Arc::new(converse));
-        let signer = SigV4::new(Errands::new(&config.env, registries), settings.region);
+        let signer = SigV4::new(PluginIo::new(&config.env, registries), settings.region);
         registries.auth_providers.add("aws", Arc::new(signer));
         Ok(())
     }

@@ -11,21 +11,22 @@ use aws_smithy_runtime_api::box_error::BoxError;
 use futures_util::future::BoxFuture;
 use http::{HeaderName, HeaderValue};
 use waypost_providers::{Failure, FailureKind};
-use waypost_registry::{Call, Errands, Identity, Lease};
+use waypost_registry::{Call, Identity};
+use waypost_support::{CredentialCache, PluginIo};
 
 use crate::chain;
 
 const SERVICE: &str = "bedrock";
 
 pub(crate) struct SigV4 {
-    errands: Errands,
+    plugin_io: PluginIo,
     region: String,
-    credentials: Lease<Credentials>,
+    credentials: CredentialCache<Credentials>,
 }
 
 impl SigV4 {
-    pub(crate) fn new(errands: Errands, region: String) -> Self {
-        Self { errands, region, credentials: Lease::default() }
+    pub(crate) fn new(plugin_io: PluginIo, region: String) -> Self {
+        Self { plugin_io, region, credentials: CredentialCache::default() }
     }
 }
 
@@ -33,7 +34,7 @@ impl Identity for SigV4 {
     fn authorize<'a>(&'a self, call: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async {
             let credentials =
-                self.credentials.get(|| chain::look_up(self.errands.clone(), self.region.clone())).await?;
+                self.credentials.get(|| chain::look_up(self.plugin_io.clone(), self.region.clone())).await?;
             add_signature(call, credentials, &self.region, SystemTime::now())
                 .map_err(|error| Failure::new(FailureKind::Unconfigured, format!("the call can't be signed: {error}")))
         })
@@ -116,7 +117,7 @@ mod tests {
         let mut registries = Registries::default();
         registries.transport_builders.add("https", Arc::new(Container));
         let mut call = call("https://gateway.example/");
-        SigV4::new(Errands::new(&env, &registries), "eu-west-1".into()).authorize(&mut call).await?;
+        SigV4::new(PluginIo::new(&env, &registries), "eu-west-1".into()).authorize(&mut call).await?;
         let signature = call.headers["authorization"].to_str().unwrap();
         assert!(signature.contains("/eu-west-1/bedrock/"), "{signature}");
         Ok(signature.split(['=', '/']).nth(1).unwrap().to_owned())

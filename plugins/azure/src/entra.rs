@@ -20,7 +20,8 @@ use futures_util::future::BoxFuture;
 use http::{HeaderValue, header::AUTHORIZATION};
 use tokio::time::timeout;
 use waypost_providers::{Failure, FailureKind};
-use waypost_registry::{Call, Errands, Identity, Lease};
+use waypost_registry::{Call, Identity};
+use waypost_support::{CredentialCache, PluginIo};
 
 use crate::sdk::SdkAdapter;
 
@@ -31,13 +32,13 @@ const CURE: &str = "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and 
 
 pub(crate) struct EntraId {
     sources: Arc<Sources>,
-    bearer: Lease<HeaderValue>,
+    bearer: CredentialCache<HeaderValue>,
 }
 
 impl EntraId {
-    pub(crate) fn new(errands: Errands, scope: String) -> Self {
-        let sources = Sources { errands: Arc::new(SdkAdapter(errands)), scope };
-        Self { sources: Arc::new(sources), bearer: Lease::default() }
+    pub(crate) fn new(plugin_io: PluginIo, scope: String) -> Self {
+        let sources = Sources { plugin_io: Arc::new(SdkAdapter(plugin_io)), scope };
+        Self { sources: Arc::new(sources), bearer: CredentialCache::default() }
     }
 }
 
@@ -55,7 +56,7 @@ impl Identity for EntraId {
 }
 
 struct Sources {
-    errands: Arc<SdkAdapter>,
+    plugin_io: Arc<SdkAdapter>,
     scope: String,
 }
 
@@ -125,7 +126,7 @@ impl Sources {
         let login = AzureCliCredential::new(Some(AzureCliCredentialOptions {
             subscription: None,
             tenant_id: self.variable("AZURE_TENANT_ID"),
-            executor: Some(self.errands.clone()),
+            executor: Some(self.plugin_io.clone()),
         }))?;
         login.get_token(&[&self.scope], None).await
     }
@@ -134,7 +135,7 @@ impl Sources {
         let mut cloud = CustomConfiguration::default();
         cloud.authority_host = self.variable("AZURE_AUTHORITY_HOST").unwrap_or_else(|| PUBLIC_AUTHORITY.to_owned());
         ClientOptions {
-            transport: Some(Transport::new(self.errands.clone())),
+            transport: Some(Transport::new(self.plugin_io.clone())),
             retry: RetryOptions::none(),
             cloud: Some(Arc::new(cloud.into())),
             ..ClientOptions::default()
@@ -142,7 +143,7 @@ impl Sources {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.errands.0.env.get(name).map(str::to_owned)
+        self.plugin_io.0.env.get(name).map(str::to_owned)
     }
 }
 

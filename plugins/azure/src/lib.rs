@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use waypost_config::{Config, ConfigError};
 use waypost_providers::ProviderSpec;
-use waypost_registry::{Errands, Plugin, Registries, embedded_provider};
+use waypost_registry::{Plugin, Registries, embedded_provider};
+use waypost_support::PluginIo;
 
 use crate::entra::EntraId;
 
@@ -50,7 +51,7 @@ impl Plugin for Azure {
         // Errors are ignored, because `model` may also be a plain string.
         let scope = config.section::<ModelSection>("model").ok().and_then(|model| model.entra.scope);
         let scope = scope.filter(|scope| !scope.is_empty()).unwrap_or_else(|| DEFAULT_SCOPE.to_owned());
-        let identity = EntraId::new(Errands::new(&config.env, registries), scope);
+        let identity = EntraId::new(PluginIo::new(&config.env, registries), scope);
         registries.auth_providers.add("entra_id", Arc::new(identity));
         Ok(())
     }

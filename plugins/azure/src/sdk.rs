@@ -10,10 +10,11 @@ use azure_core::{
 };
 use azure_identity::Executor;
 use http::{HeaderName, HeaderValue};
-use waypost_registry::{Call, Errands};
+use waypost_registry::Call;
+use waypost_support::PluginIo;
 
 #[derive(Debug)]
-pub(crate) struct SdkAdapter(pub Errands);
+pub(crate) struct SdkAdapter(pub PluginIo);
 
 #[async_trait]
 impl HttpClient for SdkAdapter {

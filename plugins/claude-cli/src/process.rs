@@ -10,7 +10,7 @@ use tokio::{
     task::{JoinHandle, spawn_blocking},
     time::timeout,
 };
-use waypost_registry::Lifeline;
+use waypost_support::ProcessGroup;
 
 use crate::{
     answer::{Answer, CliError},
@@ -37,7 +37,7 @@ pub(crate) struct Process {
     output: Take<BufReader<ChildStdout>>,
     stderr: JoinHandle<String>,
     _system_prompt: NamedTempFile,
-    _lifeline: Lifeline,
+    _process_group: ProcessGroup,
 }
 
 impl Process {
@@ -46,7 +46,7 @@ impl Process {
         let system_prompt = spawn_blocking(NamedTempFile::new).await??;
         fs::write(&system_prompt, request.system()).await?;
 
-        let (mut command, lifeline) = (settings.command(), Lifeline::new()?);
+        let (mut command, process_group) = (settings.command(), ProcessGroup::new()?);
         command.arg(format!("--model={}", request.model)).arg("--system-prompt-file").arg(system_prompt.path());
         command.args(request.effort().map(|effort| format!("--effort={effort}")));
         match session {
@@ -54,7 +54,11 @@ impl Process {
             Session::New => &mut command,
             Session::Resumed(at) => command.args(["--resume", &at.session, "--resume-session-at", &at.message]),
         };
-        command.process_group(lifeline.group()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .process_group(process_group.group())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let (Some(mut input), Some(output), Some(errors)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -72,7 +76,7 @@ impl Process {
             output: BufReader::new(output).take(MAX_OUTPUT_BYTES),
             stderr: tokio::spawn(read_stderr(errors)),
             _system_prompt: system_prompt,
-            _lifeline: lifeline,
+            _process_group: process_group,
         })
     }
 

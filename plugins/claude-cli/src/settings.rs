@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use tokio::process::Command;
 use waypost_config::{Config, ConfigError};
-use waypost_registry::{Errands, Registries};
+use waypost_registry::Registries;
+use waypost_support::PluginIo;
 
 /// The variables that the CLI inherits, for its login. Not `ANTHROPIC_API_KEY`, which would be billed instead of the
 /// login, and not `ANTHROPIC_BASE_URL`, which may point at Waypost.
@@ -53,7 +54,7 @@ pub(crate) struct Settings {
     pub(crate) folder: PathBuf,
     tools: Vec<String>,
     env: IndexMap<String, String>,
-    errands: Errands,
+    plugin_io: PluginIo,
 }
 
 impl Settings {
@@ -67,11 +68,11 @@ impl Settings {
         let command = command.as_deref().unwrap_or("claude");
         let program = if command.contains('/') { locate(command) } else { command.into() };
         let folder = locate(cwd.as_deref().unwrap_or("claude-cli"));
-        Ok(Self { program, folder, tools, env, errands: Errands::new(&config.env, registries) })
+        Ok(Self { program, folder, tools, env, plugin_io: PluginIo::new(&config.env, registries) })
     }
 
     pub(crate) fn command(&self) -> Command {
-        let mut command = self.errands.command(self.program.as_ref(), VARIABLES);
+        let mut command = self.plugin_io.command(self.program.as_ref(), VARIABLES);
         command.current_dir(&self.folder).envs(&self.env).envs(SWITCHES).args(FLAGS);
         // A rule such as `Bash(git log *)` enables the tool `Bash`, and allows only the matching uses.
         let names: Vec<_> = self.tools.iter().filter_map(|rule| rule.split('(').next()).collect();
@@ -82,7 +83,7 @@ impl Settings {
 
     /// Redacts secrets from the CLI's error text, which is passed on to callers and logs.
     pub(crate) fn scrub(&self, text: &str) -> String {
-        let given = self.env.values().map(String::as_str).chain(self.errands.env.get("CLAUDE_CODE_OAUTH_TOKEN"));
+        let given = self.env.values().map(String::as_str).chain(self.plugin_io.env.get("CLAUDE_CODE_OAUTH_TOKEN"));
         let secrets = given.filter(|value| value.len() >= SHORTEST_SECRET);
         secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }

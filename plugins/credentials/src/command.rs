@@ -14,7 +14,8 @@ use serde_json::Value;
 use tokio::{io::AsyncReadExt, process::Command, time::timeout};
 use waypost_config::{Config, ProviderSettings};
 use waypost_providers::{Failure, ProviderSpec};
-use waypost_registry::{CredentialSource, Errands, Found, KeySource, Lease, Lifeline, Pooled, PooledSecret};
+use waypost_registry::{CredentialSource, Found, KeySource, Pooled, PooledSecret};
+use waypost_support::{CredentialCache, PluginIo, ProcessGroup};
 
 use crate::{bearer::seconds, unusable};
 
@@ -24,11 +25,11 @@ const MIN_TTL: Duration = Duration::from_secs(2);
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
 /// The cached keys, by command. The old config keeps each alive while the new one is built, so a reload reruns nothing.
-pub(crate) type Leases = Arc<Mutex<HashMap<String, Weak<Lease<SecretString>>>>>;
+pub(crate) type CredentialCaches = Arc<Mutex<HashMap<String, Weak<CredentialCache<SecretString>>>>>;
 
 pub(crate) struct KeyCommands {
-    pub errands: Errands,
-    pub leases: Leases,
+    pub plugin_io: PluginIo,
+    pub caches: CredentialCaches,
 }
 
 impl CredentialSource for KeyCommands {
@@ -37,12 +38,12 @@ impl CredentialSource for KeyCommands {
         let variables = settings.endpoint.key_cmd_env.clone();
         let name = format!("key_cmd {} {variables:?} {}", spec.id, script.expose_secret());
 
-        let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
-        leases.retain(|_, lease| lease.strong_count() > 0);
-        let lease = leases.get(&name).and_then(Weak::upgrade).unwrap_or_default();
-        leases.insert(name.clone(), Arc::downgrade(&lease));
+        let mut caches = self.caches.lock().unwrap_or_else(PoisonError::into_inner);
+        caches.retain(|_, cache| cache.strong_count() > 0);
+        let cache = caches.get(&name).and_then(Weak::upgrade).unwrap_or_default();
+        caches.insert(name.clone(), Arc::downgrade(&cache));
 
-        let source = Arc::new(KeyCommand { script, variables, errands: self.errands.clone(), lease });
+        let source = Arc::new(KeyCommand { script, variables, plugin_io: self.plugin_io.clone(), cache });
         vec![Ok(Pooled { label: "key_cmd".to_owned(), secret: PooledSecret::Fetched { name, source } })]
     }
 }
@@ -50,26 +51,26 @@ impl CredentialSource for KeyCommands {
 struct KeyCommand {
     script: SecretString,
     variables: Vec<String>,
-    errands: Errands,
-    lease: Arc<Lease<SecretString>>,
+    plugin_io: PluginIo,
+    cache: Arc<CredentialCache<SecretString>>,
 }
 
 impl KeySource for KeyCommand {
     fn key(&self) -> BoxFuture<'_, Result<SecretString, Failure>> {
         let look_up = || {
             let variables: Vec<_> = self.variables.iter().map(String::as_str).collect();
-            let mut command = self.errands.command("/bin/sh".as_ref(), &variables);
+            let mut command = self.plugin_io.command("/bin/sh".as_ref(), &variables);
             command.args(["-c", self.script.expose_secret()]).stdout(Stdio::piped()).stderr(Stdio::null());
             async {
                 let printed = timeout(TIMEOUT, run(command)).await.unwrap_or(Err(Error::Timeout));
                 printed.and_then(|text| parse(&text)).map_err(|error| unusable(format!("key_cmd {error}")))
             }
         };
-        self.lease.get_detached(look_up).boxed()
+        self.cache.get_detached(look_up).boxed()
     }
 
     fn refresh(&self) -> bool {
-        self.lease.revoke()
+        self.cache.revoke()
     }
 }
 
@@ -88,8 +89,8 @@ enum Error {
 }
 
 async fn run(mut command: Command) -> Result<String, Error> {
-    let lifeline = Lifeline::new()?;
-    let (mut child, mut printed) = (command.process_group(lifeline.group()).spawn()?, Vec::new());
+    let process_group = ProcessGroup::new()?;
+    let (mut child, mut printed) = (command.process_group(process_group.group()).spawn()?, Vec::new());
     child.stdout.take().ok_or(Error::NoKey)?.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut printed).await?;
     if printed.len() == MAX_OUTPUT_BYTES {
         return Err(Error::NoKey);

@@ -13,11 +13,12 @@ use futures_util::{FutureExt, future::BoxFuture};
 pub use saved::pool_label;
 use waypost_config::{Config, ConfigError};
 use waypost_providers::{Failure, FailureKind};
-use waypost_registry::{Errands, Plugin, Registries};
+use waypost_registry::{Plugin, Registries};
+use waypost_support::PluginIo;
 
 #[derive(Default)]
 pub struct Credentials {
-    printed_keys: command::Leases,
+    printed_keys: command::CredentialCaches,
     is_stopping: saved::IsStopping,
     unsaved: unsaved::Unsaved,
 }
@@ -28,12 +29,12 @@ impl Plugin for Credentials {
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        let errands = Errands::new(&config.env, registries);
-        let (pools, leases) = (&mut registries.credential_pools, self.printed_keys.clone());
-        pools.add("key_cmd", Arc::new(command::KeyCommands { errands: errands.clone(), leases }));
+        let plugin_io = PluginIo::new(&config.env, registries);
+        let (pools, caches) = (&mut registries.credential_pools, self.printed_keys.clone());
+        pools.add("key_cmd", Arc::new(command::KeyCommands { plugin_io: plugin_io.clone(), caches }));
         pools.add("key_file", Arc::new(files::KeyFiles));
         let (is_stopping, unsaved) = (self.is_stopping.clone(), self.unsaved.clone());
-        pools.add("auth.json", Arc::new(saved::SavedCredentials { errands, is_stopping, unsaved }));
+        pools.add("auth.json", Arc::new(saved::SavedCredentials { plugin_io, is_stopping, unsaved }));
         pools.add("cli_login", Arc::new(files::CliLogins));
         Ok(())
     }

@@ -14,7 +14,8 @@ use http::HeaderMap;
 use tokio::{runtime::Handle, sync::RwLock};
 use waypost_config::{AuthFile, Config, Home, ProviderSettings, Saved, SavedLogin};
 use waypost_providers::{Failure, ProviderSpec};
-use waypost_registry::{Call, CredentialSource, Errands, Found, Identity, Lease, Pooled, PooledSecret};
+use waypost_registry::{Call, CredentialSource, Found, Identity, Pooled, PooledSecret};
+use waypost_support::{CredentialCache, PluginIo};
 
 use crate::{
     bearer::ClaimHeaders,
@@ -24,7 +25,7 @@ use crate::{
     unusable,
 };
 
-/// How long before expiry a token is refreshed. It exceeds `Lease`'s margin, so an early renewal gets a new token.
+/// How long before expiry a token is refreshed. It exceeds `CredentialCache`'s margin, so an early renewal gets a new token.
 const MARGIN_SECONDS: u64 = 300;
 
 /// A saved credential's label in its provider's pool.
@@ -33,7 +34,7 @@ pub fn pool_label(saved: &Saved) -> String {
 }
 
 pub(crate) struct SavedCredentials {
-    pub errands: Errands,
+    pub plugin_io: PluginIo,
     pub is_stopping: IsStopping,
     pub unsaved: Unsaved,
 }
@@ -47,13 +48,13 @@ impl CredentialSource for SavedCredentials {
             let store = Store {
                 home: config.home.clone(),
                 id: id.clone(),
-                client: Client::new(&spec.id, settings.oauth.clone().or(&spec.oauth), self.errands.clone()),
+                client: Client::new(&spec.id, settings.oauth.clone().or(&spec.oauth), self.plugin_io.clone()),
                 claim_headers: ClaimHeaders::of(spec),
                 refused: Mutex::default(),
                 is_stopping: self.is_stopping.clone(),
                 unsaved: self.unsaved.clone(),
             };
-            let identity = Arc::new(Login { store: Arc::new(store), lease: Arc::default() });
+            let identity = Arc::new(Login { store: Arc::new(store), cache: Arc::default() });
             PooledSecret::Login { name: id.clone(), identity }
         };
         let pooled = |saved: &Saved| {
@@ -70,7 +71,7 @@ impl CredentialSource for SavedCredentials {
 
 struct Login {
     store: Arc<Store>,
-    lease: Arc<Lease<Token>>,
+    cache: Arc<CredentialCache<Token>>,
 }
 
 #[derive(Clone)]
@@ -90,7 +91,7 @@ impl Identity for Login {
             }
         };
         async move {
-            call.headers.extend(self.lease.get_detached(look_up).await?.headers);
+            call.headers.extend(self.cache.get_detached(look_up).await?.headers);
             Ok(())
         }
         .boxed()
@@ -99,8 +100,8 @@ impl Identity for Login {
     fn refresh(&self) -> bool {
         // Lock before revoking, so that a look-up that the revocation triggers always sees the refused token.
         let mut refused = self.store.refused();
-        let (in_use, may_differ) = (self.lease.valid(), self.lease.revoke());
-        if let (Some(token), None) = (in_use, self.lease.valid()) {
+        let (in_use, may_differ) = (self.cache.valid(), self.cache.revoke());
+        if let (Some(token), None) = (in_use, self.cache.valid()) {
             *refused = Some(token.text);
         }
         may_differ

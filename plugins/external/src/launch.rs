@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, process::Stdio, t
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 use waypost_config::Config;
-use waypost_registry::{Errands, Lifeline, Registries};
+use waypost_registry::Registries;
+use waypost_support::{PluginIo, ProcessGroup};
 
 use crate::{
     config::{entry::Entry, secrets, settings::Settings},
@@ -59,8 +60,8 @@ impl Launch {
         };
         let is_python = arguments.iter().any(|argument| argument == python::RUN_HOST);
 
-        let errands = Errands::new(&config.env, &Registries::default());
-        let ordinary = errands.command(program.as_ref(), if is_python { python::VARIABLES } else { &[] });
+        let plugin_io = PluginIo::new(&config.env, &Registries::default());
+        let ordinary = plugin_io.command(program.as_ref(), if is_python { python::VARIABLES } else { &[] });
         let ordinary = ordinary.as_std().get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
         let mut env: BTreeMap<OsString, OsString> = ordinary.collect();
         let own = own_variables(found, entry, config, warnings);
@@ -103,16 +104,22 @@ impl Launch {
         })
     }
 
-    pub(crate) fn spawn(&self) -> Result<(Child, Lifeline), String> {
-        let lifeline = Lifeline::new().map_err(|error| format!("needs /bin/sh, which cannot be run: {error}"))?;
+    pub(crate) fn spawn(&self) -> Result<(Child, ProcessGroup), String> {
+        let process_group =
+            ProcessGroup::new().map_err(|error| format!("needs /bin/sh, which cannot be run: {error}"))?;
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).env_clear().envs(&self.env).process_group(lifeline.group()).kill_on_drop(true);
+        command
+            .args(&self.arguments)
+            .env_clear()
+            .envs(&self.env)
+            .process_group(process_group.group())
+            .kill_on_drop(true);
         if let Some(folder) = &self.working_folder {
             command.current_dir(folder);
         }
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let advice = "Install it, or correct `python` or `command`";
-        Ok((child.map_err(|error| format!("cannot run {}: {error}. {advice}", self.program.display()))?, lifeline))
+        Ok((child.map_err(|error| format!("cannot run {}: {error}. {advice}", self.program.display()))?, process_group))
     }
 
     /// Makes a plugin's text fit for a log or an error: masks secrets, replaces control characters, and truncates.

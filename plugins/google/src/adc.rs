@@ -17,7 +17,8 @@ use serde_json::Value;
 use tokio::time::timeout;
 use waypost_config::Env;
 use waypost_providers::{Failure, FailureKind};
-use waypost_registry::{Call, Identity, Lease};
+use waypost_registry::{Call, Identity};
+use waypost_support::CredentialCache;
 
 // The library does not expose a token's expiry, so assume the shortest lifetime that each source gives.
 const FILE_TOKEN_LIFE: Duration = Duration::from_secs(600);
@@ -27,12 +28,12 @@ const REMEDY: &str = "run `gcloud auth application-default login`, or set GOOGLE
 
 pub(crate) struct Adc {
     env: Env,
-    headers: Lease<HeaderMap>,
+    headers: CredentialCache<HeaderMap>,
 }
 
 impl Adc {
     pub(crate) fn new(env: &Env) -> Self {
-        Self { env: env.clone(), headers: Lease::default() }
+        Self { env: env.clone(), headers: CredentialCache::default() }
     }
 }
 

@@ -123,11 +123,9 @@ mod tests {
     use futures_util::{FutureExt, future::BoxFuture};
     use waypost_registry::{
         Undelivered,
-        store::{
-            Batch, Stored,
-            sql::{Access, Engine, Row, Sql},
-        },
+        store::{Batch, Stored},
     };
+    use waypost_support::sql::{Access, Engine, Row, Sql};
 
     use super::*;
 

@@ -7,7 +7,8 @@ use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
 };
-use waypost_registry::{Errands, PlatformAdapter, Undelivered, store::unix_millis};
+use waypost_registry::{PlatformAdapter, Undelivered, store::unix_millis};
+use waypost_support::PluginIo;
 
 use crate::{
     platform::{Address, Message, Platform, Verdict},
@@ -22,7 +23,7 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(180);
 pub(crate) struct Destination {
     platform: &'static Platform,
     address: Address,
-    errands: Errands,
+    plugin_io: PluginIo,
     /// Serializes sends, so that the parts of two messages don't interleave and a rate-limit wait delays both.
     sending: Mutex<()>,
 }
@@ -39,8 +40,8 @@ impl PlatformAdapter for Destination {
 }
 
 impl Destination {
-    pub(crate) fn new(platform: &'static Platform, address: Address, errands: Errands) -> Self {
-        Self { platform, address, errands, sending: Mutex::new(()) }
+    pub(crate) fn new(platform: &'static Platform, address: Address, plugin_io: PluginIo) -> Self {
+        Self { platform, address, plugin_io, sending: Mutex::new(()) }
     }
 
     async fn send_parts(&self, text: &str) -> Result<(), String> {
@@ -58,7 +59,7 @@ impl Destination {
 
     async fn attempt(&self, id: &str, text: &str) -> Verdict {
         let call = (self.platform.call)(&self.address, &Message { id, text, unix_millis: unix_millis() });
-        match timeout(CALL_TIMEOUT, self.errands.fetch(call)).await {
+        match timeout(CALL_TIMEOUT, self.plugin_io.fetch(call)).await {
             Ok(Ok(reply)) => self.platform.classify(reply.status(), reply.headers(), reply.body()),
             Ok(Err(failure)) => Verdict::Refused(failure.message),
             Err(_) => Verdict::Refused(format!("{} did not answer in {CALL_TIMEOUT:?}", self.platform.name)),

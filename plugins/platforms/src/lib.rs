@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, future::BoxFuture};
 use waypost_config::{Config, ConfigError, Place, Problem};
-use waypost_registry::{Errands, Host, Plugin, Registries};
+use waypost_registry::{Host, Plugin, Registries};
+use waypost_support::PluginIo;
 
 use crate::{
     alerts::{AlertDispatcher, Listener},
@@ -37,9 +38,9 @@ impl Plugin for Platforms {
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        let errands = Errands::new(&config.env, registries);
+        let plugin_io = PluginIo::new(&config.env, registries);
         for (name, platform, address) in settings::destinations(config)? {
-            registries.platform_adapters.add(name, Arc::new(Destination::new(platform, address, errands.clone())));
+            registries.platform_adapters.add(name, Arc::new(Destination::new(platform, address, plugin_io.clone())));
         }
         Ok(())
     }

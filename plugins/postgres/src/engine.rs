@@ -4,11 +4,8 @@ use std::borrow::Cow;
 
 use futures_util::FutureExt;
 use tokio_postgres::types::Type;
-use waypost_registry::store::{
-    Batch, Stored,
-    sql::{self, Access, Column, Engine, Row, Value},
-    unix_millis,
-};
+use waypost_registry::store::{Batch, Stored, unix_millis};
+use waypost_support::sql::{self, Access, Column, Engine, Row, Value};
 
 use crate::pool::{Parameter, Pool, failed};
 

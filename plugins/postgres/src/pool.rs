@@ -16,7 +16,8 @@ use tokio_postgres::{
     Client, Row,
     types::{ToSql, Type},
 };
-use waypost_registry::store::{StoreError, sql::pending};
+use waypost_registry::store::StoreError;
+use waypost_support::sql::pending;
 
 use crate::address::Address;
 

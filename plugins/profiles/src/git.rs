@@ -13,7 +13,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 use waypost_config::Env;
-use waypost_registry::{Errands, Registries};
+use waypost_registry::Registries;
+use waypost_support::PluginIo;
 
 use crate::{
     archive,
@@ -36,7 +37,7 @@ pub(crate) async fn fetch(url: &str, scratch: &Path, env: &Env) -> Result<Bundle
     let folder = tempfile::tempdir_in(scratch).map_err(Error::at(scratch))?;
     let (repository, tar) = (folder.path().join("repository"), folder.path().join("tar"));
     let git = || {
-        let mut git = Errands::new(env, &Registries::default()).command("git".as_ref(), VARIABLES);
+        let mut git = PluginIo::new(env, &Registries::default()).command("git".as_ref(), VARIABLES);
         git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file").stdout(Stdio::null()).stderr(Stdio::piped());
         git
     };

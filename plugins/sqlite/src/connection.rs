@@ -9,10 +9,8 @@ use std::{
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-use waypost_registry::store::{
-    StoreError,
-    sql::{Access, pending},
-};
+use waypost_registry::store::StoreError;
+use waypost_support::sql::{Access, pending};
 
 const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);

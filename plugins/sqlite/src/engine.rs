@@ -16,11 +16,8 @@ use tokio::{
     task,
     time::timeout,
 };
-use waypost_registry::store::{
-    Batch, StoreError, Stored, WriterId,
-    sql::{self, Access, Column, Engine, Row, Value},
-    unix_millis,
-};
+use waypost_registry::store::{Batch, StoreError, Stored, WriterId, unix_millis};
+use waypost_support::sql::{self, Access, Column, Engine, Row, Value};
 
 use crate::{
     connection::{self, Error},

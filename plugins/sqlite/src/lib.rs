@@ -9,8 +9,9 @@ use std::sync::Arc;
 use waypost_config::{Config, ConfigError};
 use waypost_registry::{
     Plugin, Registries,
-    store::{Database, StoreError, sql::Sql},
+    store::{Database, StoreError},
 };
+use waypost_support::sql::Sql;
 
 pub struct Sqlite;
 

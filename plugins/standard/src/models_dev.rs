@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use waypost_config::{Cost, Env, Home, ModelInfo, write_private};
 use waypost_providers::{Failure, ProviderSpec};
-use waypost_registry::{Call, Errands, ModelMetadata, Registries};
+use waypost_registry::{Call, ModelMetadata, Registries};
+use waypost_support::PluginIo;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_BYTES: usize = 64 << 20;
@@ -44,8 +45,8 @@ pub(crate) fn load(home: &Home) -> ModelMetadata {
 
 pub async fn update(home: &Home, registries: &Registries, url: Url) -> Result<ModelMetadata, UpdateError> {
     let call = Call { method: Method::GET, url, headers: Default::default(), body: Default::default() };
-    let errands = Errands::new(&Env::default(), registries);
-    let reply = tokio::time::timeout(PATIENCE, errands.fetch_up_to(MAX_BYTES, call)).await;
+    let plugin_io = PluginIo::new(&Env::default(), registries);
+    let reply = tokio::time::timeout(PATIENCE, plugin_io.fetch_up_to(MAX_BYTES, call)).await;
     let reply = reply.map_err(|_| Failure::transient(format!("no answer within {PATIENCE:?}")))??;
     if !reply.status().is_success() {
         return Err(Failure::transient(format!("the server answered {}", reply.status())).into());

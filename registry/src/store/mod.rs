@@ -8,7 +8,6 @@ mod database;
 mod lease;
 mod ledger;
 mod money;
-pub mod sql;
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde_json::Value;
 use waypost_config::{OAuth, Problem, Saved, SavedLogin};
-use waypost_registry::Errands;
+use waypost_support::PluginIo;
 
 use crate::{bearer, unix_seconds};
 
@@ -54,12 +54,12 @@ pub struct Person<'a> {
 pub struct Client {
     provider: String,
     oauth: OAuth,
-    errands: Errands,
+    plugin_io: PluginIo,
 }
 
 impl Client {
-    pub fn new(provider: &str, oauth: OAuth, errands: Errands) -> Self {
-        Self { provider: provider.to_owned(), oauth, errands }
+    pub fn new(provider: &str, oauth: OAuth, plugin_io: PluginIo) -> Self {
+        Self { provider: provider.to_owned(), oauth, plugin_io }
     }
 
     /// Runs the login flow. The caller must set the result's `label`.

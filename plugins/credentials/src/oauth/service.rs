@@ -50,7 +50,7 @@ impl Client {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         let call = Call { method: Method::POST, url, headers, body: body.into() };
-        let reply = timeout(TIMEOUT, self.errands.fetch(call)).await;
+        let reply = timeout(TIMEOUT, self.plugin_io.fetch(call)).await;
         let reply = reply.map_err(|_| Error::Unreachable(format!("no answer in {TIMEOUT:?}")))?;
         let reply = reply.map_err(|failure| Error::Unreachable(failure.message))?;
 

@@ -4,7 +4,8 @@ use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
 use url::Url;
 use waypost_config::write_private;
-use waypost_registry::{CommandError, Errands, Registries};
+use waypost_registry::{CommandError, Registries};
+use waypost_support::PluginIo;
 
 use super::context::{CliContext, is_plain_name, print_line};
 use crate::{
@@ -109,7 +110,7 @@ async fn record(ctx: &CliContext<'_>, folder: &Path, from: String) -> Result<Str
 }
 
 async fn git(ctx: &CliContext<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
-    let mut git = Errands::new(&ctx.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
+    let mut git = PluginIo::new(&ctx.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
     let output = git.current_dir(folder).args(arguments).output().await;
     let output = output.map_err(|error| format!("git cannot be run: {error}. Install it, or install from a folder"))?;
     if !output.status.success() {

@@ -11,7 +11,8 @@ use std::{
 };
 
 use waypost_config::{Config, Home};
-use waypost_registry::{Errands, Registries};
+use waypost_registry::Registries;
+use waypost_support::PluginIo;
 
 use self::{installed::Installed, manifest::Manifest};
 use crate::{config::settings::Settings, python};
@@ -109,7 +110,7 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
 /// Lists the entry points of installed Python packages. Returns none if Python cannot be run.
 async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let program = config.env.path(settings.python());
-    let mut command = Errands::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
+    let mut command = PluginIo::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
     let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();

@@ -75,7 +75,7 @@ impl Supervisor {
 
     /// Runs the process once. Returns `Ok` if it was asked to stop, and otherwise why it ended.
     async fn run_once(&self, last_output: &mut String) -> Result<(), String> {
-        let (mut child, _lifeline) = self.launch.spawn()?;
+        let (mut child, _process_group) = self.launch.spawn()?;
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err("it has no pipes".to_owned());

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_config::{Config, ProviderSettings};
 use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
-use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Lease, Pooled, PooledSecret};
+use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Pooled, PooledSecret};
+use waypost_support::CredentialCache;
 
 use super::registrar::Registrar;
 use crate::{
@@ -60,12 +61,12 @@ impl Identity for HeldByPlugin {
 struct CachedCredential<T> {
     process: Arc<Process>,
     name: String,
-    lease: Arc<Lease<T>>,
+    cache: Arc<CredentialCache<T>>,
 }
 
 impl<T: Clone + Send + 'static> CachedCredential<T> {
     fn new(process: &Arc<Process>, name: &str) -> Self {
-        Self { process: process.clone(), name: name.to_owned(), lease: Arc::default() }
+        Self { process: process.clone(), name: name.to_owned(), cache: Arc::default() }
     }
 
     async fn get(&self, method: &'static str, read: fn(&Value) -> Option<T>) -> Result<T, Failure> {
@@ -83,7 +84,7 @@ impl<T: Clone + Send + 'static> CachedCredential<T> {
                 Ok((credential, Duration::from_secs_f64(ttl)))
             }
         };
-        self.lease.get_detached(look_up).await
+        self.cache.get_detached(look_up).await
     }
 }
 
@@ -99,7 +100,7 @@ impl Identity for CachedCredential<HeaderMap> {
     }
 
     fn refresh(&self) -> bool {
-        self.lease.revoke()
+        self.cache.revoke()
     }
 }
 
@@ -109,7 +110,7 @@ impl KeySource for CachedCredential<SecretString> {
     }
 
     fn refresh(&self) -> bool {
-        self.lease.revoke()
+        self.cache.revoke()
     }
 }
 

@@ -6,12 +6,12 @@ const SCRIPT: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 1; 
 
 /// A shell that leads a process group, and ends all of it when its own input closes. That happens when this is dropped
 /// and however Waypost ends, so it holds for a hung child, for that child's children, and after a `SIGKILL`.
-pub struct Lifeline {
+pub struct ProcessGroup {
     _shell: Child,
     group: i32,
 }
 
-impl Lifeline {
+impl ProcessGroup {
     pub fn new() -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT]).env_clear().process_group(0);

@@ -21,7 +21,7 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(240);
 /// How long a failure or a revocation stands, so that a burst of requests causes one look-up.
 const PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Lease<T> {
+pub struct CredentialCache<T> {
     state: Mutex<State<T>>,
     turn: tokio::sync::Mutex<()>,
 }
@@ -37,13 +37,13 @@ struct Held<T> {
     expires_at: Instant,
 }
 
-impl<T> Default for Lease<T> {
+impl<T> Default for CredentialCache<T> {
     fn default() -> Self {
         Self { state: Mutex::new(State { held: None, revoked_at: None }), turn: tokio::sync::Mutex::default() }
     }
 }
 
-impl<T: Clone + Send + 'static> Lease<T> {
+impl<T: Clone + Send + 'static> CredentialCache<T> {
     /// `look_up` gives the credential and how long it lasts. Only one runs at a time.
     pub async fn get<F>(&self, look_up: impl FnOnce() -> F) -> Result<T, Failure>
     where
@@ -80,8 +80,8 @@ impl<T: Clone + Send + 'static> Lease<T> {
         if let Some(outcome) = self.current() {
             return outcome;
         }
-        let (lease, look_up) = (self.clone(), look_up());
-        let renewal = task::spawn(async move { lease.get(|| look_up).await });
+        let (cache, look_up) = (self.clone(), look_up());
+        let renewal = task::spawn(async move { cache.get(|| look_up).await });
         match self.valid() {
             Some(credential) => Ok(credential),
             None => renewal.await.unwrap_or_else(|_| Err(Failure::transient("the look-up of credentials broke off"))),
@@ -156,34 +156,34 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_shares_one_look_up_and_one_revocation() {
-        let lease = Lease::default();
-        let tokens = join_all((0..50).map(|value| lease.get(token(value)))).await;
+        let cache = CredentialCache::default();
+        let tokens = join_all((0..50).map(|value| cache.get(token(value)))).await;
         assert!(tokens.into_iter().all(|token| token.unwrap() == 0));
         for value in [1, 2] {
-            assert!(lease.revoke());
-            assert_eq!(lease.get(token(value)).await.unwrap(), 1);
+            assert!(cache.revoke());
+            assert_eq!(cache.get(token(value)).await.unwrap(), 1);
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn renews_early_and_rides_out_a_failed_renewal() {
-        let lease = Lease::default();
-        lease.get(token(1)).await.unwrap();
+        let cache = CredentialCache::default();
+        cache.get(token(1)).await.unwrap();
         advance(Duration::from_secs(400)).await;
-        assert_eq!(lease.get(outage).await.unwrap(), 1);
+        assert_eq!(cache.get(outage).await.unwrap(), 1);
         advance(Duration::from_secs(30)).await;
-        assert_eq!(lease.get(token(2)).await.unwrap(), 2);
+        assert_eq!(cache.get(token(2)).await.unwrap(), 2);
         advance(Duration::from_secs(600)).await;
-        assert_eq!(lease.get(outage).await.unwrap_err().message, "down");
+        assert_eq!(cache.get(outage).await.unwrap_err().message, "down");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_hung_look_up_fails_and_is_not_repeated_at_once() {
-        let lease = Lease::default();
-        let (hung, ()) = join!(lease.get(pending), advance(LOOKUP_TIMEOUT));
+        let cache = CredentialCache::default();
+        let (hung, ()) = join!(cache.get(pending), advance(LOOKUP_TIMEOUT));
         assert_eq!(hung.unwrap_err().kind, FailureKind::Unreachable);
-        assert!(lease.get(token(1)).await.is_err() && !lease.revoke());
+        assert!(cache.get(token(1)).await.is_err() && !cache.revoke());
         advance(PAUSE).await;
-        assert_eq!(lease.get(token(1)).await.unwrap(), 1);
+        assert_eq!(cache.get(token(1)).await.unwrap(), 1);
     }
 }

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 pub use rows::{Column, DAILY_COLUMNS, ENTRY_COLUMNS, Row, Value, daily_rows, entry_row, list};
 use rows::{Fields, MAX_TOTAL, NAMES, TOTALS};
 
-use super::{
+use waypost_registry::store::{
     Batch, BudgetLease, Database, Day, Dimension, Document, Entry, Money, StoreError, Stored, Totals, UsageQuery,
     WriterId, unix_millis,
 };

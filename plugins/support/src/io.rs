@@ -14,7 +14,7 @@ use tokio::process::Command;
 use waypost_config::Env;
 use waypost_providers::{Failure, FailureKind};
 
-use crate::{Call, Registries, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, Registries, TransportBuilder, TransportOptions};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// Plain HTTP is for a metadata service, which answers at once or is not there.
@@ -30,12 +30,12 @@ const ORDINARY_VARIABLES: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub struct Errands {
+pub struct PluginIo {
     pub env: Env,
     http: Option<Arc<dyn TransportBuilder>>,
 }
 
-impl Errands {
+impl PluginIo {
     /// Uses the HTTP transport that is registered so far, and with it the operator's proxies.
     pub fn new(env: &Env, registries: &Registries) -> Self {
         Self { env: env.clone(), http: registries.transport_builders.get("https").cloned() }
@@ -79,7 +79,7 @@ impl Errands {
     }
 }
 
-impl fmt::Debug for Errands {
+impl fmt::Debug for PluginIo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Errands").finish_non_exhaustive()
     }

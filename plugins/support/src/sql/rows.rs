@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap, vec};
 use Column::{Number, Text};
 use waypost_providers::Usage;
 
-use crate::store::{Batch, Day, Document, Entry, Money, Totals};
+use waypost_registry::store::{Batch, Day, Document, Entry, Money, Totals};
 
 /// Six names must fit in one of PostgreSQL's index entries.
 const MAX_NAME_BYTES: usize = 400;

@@ -1,0 +1,10 @@
+//! Helpers that several plugins share. This crate is not itself a plugin, and the core does not depend on it.
+
+mod credential_cache;
+mod io;
+mod process_group;
+pub mod sql;
+
+pub use credential_cache::CredentialCache;
+pub use io::PluginIo;
+pub use process_group::ProcessGroup;
