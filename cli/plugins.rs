@@ -4,7 +4,7 @@ use waypost_registry::Plugin;
 
 pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
     let plugins: Vec<Box<dyn Plugin>> = vec![
-        Box::new(waypost_plugin_standard::Standard),
+        Box::new(waypost_plugin_standard::Standard::default()),
         Box::new(waypost_plugin_credentials::Credentials::default()),
         #[cfg(feature = "aws")]
         Box::new(waypost_plugin_aws::Aws),

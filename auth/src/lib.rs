@@ -1,6 +1,7 @@
 //! Both kinds of secret: the credentials that Waypost shows providers, and the keys that callers show Waypost.
 
 mod credentials;
+mod fingerprint;
 mod keys;
 mod quota;
 
@@ -18,11 +19,3 @@ pub use quota::{
     limits::{QuotaError, RateLimits, limits_of},
     reservation::{QuotaRequest, Reservation},
 };
-use sha2::{Digest, Sha256};
-
-/// Stands for a secret wherever one must be compared or remembered.
-pub type Fingerprint = [u8; 32];
-
-fn fingerprint(secret: &[u8]) -> Fingerprint {
-    Sha256::digest(secret).into()
-}

@@ -49,6 +49,8 @@ pub struct TransportOptions {
     /// A PEM file of authorities to trust beside the system's.
     pub ca_file: Option<PathBuf>,
     pub verify_tls: bool,
+    /// Whether idle connections are kept for later calls.
+    pub keeps_connections: bool,
 }
 
 pub trait TransportBuilder: Send + Sync {

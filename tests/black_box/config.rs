@@ -157,3 +157,13 @@ async fn the_short_forms_name_the_main_model_and_keep_a_key_with_its_backend() {
         assert_eq!((&seen.json()["model"], seen.header("authorization")), (&model.into(), key), "{forms}");
     }
 }
+
+#[tokio::test]
+async fn a_reload_keeps_the_connections_to_providers() {
+    let waypost = Waypost::with(CHAIN).await;
+    waypost.chat("auto", false).await;
+    let before = waypost.mock.connections();
+    waypost.signal("HUP").await;
+    waypost.printed("config reloaded").await;
+    assert_eq!((waypost.chat("auto", false).await.status, waypost.mock.connections()), (200, before));
+}

@@ -208,3 +208,10 @@ async fn a_shell_hook_blocks_the_tools_that_it_would_have_guarded() {
         assert_eq!(statuses(&home.serve().await).await, [200, status], "{entry}");
     }
 }
+
+#[tokio::test]
+async fn a_hook_that_changes_the_model_reroutes_the_request() {
+    let waypost = home("", &["llm_request"], "swap a:ma b:mb").await.serve().await;
+    let answer = waypost.send(json!({"model": "a:ma", "messages": [{"role": "user", "content": "hi"}]}), &[]).await;
+    assert_eq!(answer.text(), "from b");
+}

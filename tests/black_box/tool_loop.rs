@@ -68,6 +68,10 @@ async fn the_clients_own_call_comes_back_and_the_model_keeps_what_ours_told_it()
     request["messages"].as_array_mut().unwrap().extend([message, result]);
     assert_eq!(waypost.send(&request, &WANTED).await.text(), "from a");
     assert_eq!(roles(&waypost.mock.seen("a")[1].json()), ["user", "assistant", "tool", "assistant", "tool"]);
+
+    let waypost = waypost.restart().await;
+    waypost.send(&request, &[("x-waypost-tools", "all")]).await;
+    assert_eq!(roles(&waypost.mock.seen("a")[2].json()), ["user", "assistant", "tool", "assistant", "tool"]);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Identity, KeySource, Pooled, PooledSecret};
 
-use crate::{Fingerprint, fingerprint};
+use crate::fingerprint::{Fingerprint, fingerprint};
 
 #[derive(Clone)]
 pub struct Credential {

@@ -9,7 +9,7 @@ use waypost_config::Settings;
 use waypost_registry::{Caller, Key};
 
 use crate::{
-    Fingerprint, fingerprint,
+    fingerprint::{Fingerprint, fingerprint},
     keys::{issued::IssuedKeys, owners::derived_owner},
 };
 

@@ -11,7 +11,7 @@ use waypost_registry::Caller;
 use waypost_registry::Key;
 
 use crate::{
-    Fingerprint, fingerprint,
+    fingerprint::{Fingerprint, fingerprint},
     keys::{
         callers::Refusal,
         owners::{OwnedByName, derived_owner},

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use waypost_config::{KeySettings, Settings};
 use waypost_registry::store::{Database, Document, StoreError};
 
-use crate::fingerprint;
+use crate::fingerprint::fingerprint;
 
 const COLLECTION: &str = "key-owners";
 const DOCUMENT: &str = "by-name";

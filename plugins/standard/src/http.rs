@@ -1,11 +1,12 @@
 //! The HTTP transport.
 //!
-//! It speaks HTTP/1.1 alone. Over HTTP/2 a client holds one connection to each origin, and calls past the origin's
-//! limit on streams would wait where no time-out or metric can see them.
+//! It uses HTTP/1.1 only. With HTTP/2 a client has one connection to each origin, and calls beyond the origin's stream
+//! limit would queue where no timeout or metric sees them.
 
 use std::{error::Error, io, iter, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture};
+use moka::sync::Cache;
 use reqwest::{Certificate, Client, NoProxy, Proxy, Request, redirect};
 use waypost_config::{Env, Place, Problem};
 use waypost_providers::{Failure, FailureKind};
@@ -13,17 +14,24 @@ use waypost_registry::{Call, Reply, Transport, TransportBuilder, TransportOption
 
 use crate::gather::gathered;
 
-/// A model server on this machine cannot be reached through a proxy elsewhere.
+/// Never sent through an HTTP proxy, which could not reach a model server on this machine.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 const EMFILE: i32 = 24;
 
+/// Everything that a client is built from: its options, the proxy variables, and the content of the CA file.
+type ClientKey = (TransportOptions, Vec<String>, Option<Vec<u8>>);
+/// Clients outlive a config reload, and so do their connection pools.
+pub(crate) type Clients = Cache<ClientKey, Arc<dyn Transport>>;
+
 pub(crate) struct HttpBuilder {
     proxies: Vec<Proxy>,
+    proxy_variables: Vec<String>,
+    clients: Clients,
 }
 
 impl HttpBuilder {
     /// Reads the proxy variables itself, because they may come from the home's `.env`.
-    pub(crate) fn new(env: &Env) -> Result<Self, Problem> {
+    pub(crate) fn new(env: &Env, clients: &Clients) -> Result<Self, Problem> {
         let variable = |name: &str| env.get(name).or_else(|| env.get(&name.to_ascii_lowercase()));
         let exempt = variable("NO_PROXY").unwrap_or_default();
         let proxy = |name: &str, make: fn(String) -> reqwest::Result<Proxy>, exempt: &str| {
@@ -38,26 +46,30 @@ impl HttpBuilder {
             proxy("HTTPS_PROXY", Proxy::https, exempt),
             proxy("HTTP_PROXY", Proxy::http, &format!("{LOOPBACK},{exempt}")),
         ];
-        Ok(Self { proxies: proxies.into_iter().flatten().collect::<Result<_, _>>()? })
+        let proxy_variables = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"].map(variable);
+        Ok(Self {
+            proxies: proxies.into_iter().flatten().collect::<Result<_, _>>()?,
+            proxy_variables: proxy_variables.map(|value| value.unwrap_or_default().to_owned()).into(),
+            clients: clients.clone(),
+        })
     }
-}
 
-impl TransportBuilder for HttpBuilder {
-    fn build(&self, options: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
+    fn new_client(&self, options: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
         let mut client = Client::builder()
             .user_agent(concat!("waypost/", env!("CARGO_PKG_VERSION")))
-            // A redirect would carry the key to wherever it points.
+            // Following a redirect would send the key to another host.
             .redirect(redirect::Policy::none())
             .retry(reqwest::retry::never())
             .http1_only()
             .connect_timeout(options.connect_timeout)
             .tls_danger_accept_invalid_certs(!options.verify_tls)
+            .pool_max_idle_per_host(if options.keeps_connections { usize::MAX } else { 0 })
             .no_proxy();
         for proxy in &self.proxies {
             client = client.proxy(proxy.clone());
         }
         if options.scheme == "http" && self.proxies.is_empty() {
-            // Loading the system's authorities is slow, and fails on a machine that has none.
+            // Plain HTTP needs no certificates. Loading the system's is slow, and fails on a machine that has none.
             client = client.tls_certs_only([]);
         } else if let Some(file) = &options.ca_file {
             let unusable = |why: &dyn Error| unconfigured(format!("ssl_ca_cert {}: {why}", file.display()));
@@ -70,6 +82,14 @@ impl TransportBuilder for HttpBuilder {
         }
         let client = client.build().map_err(|error| unconfigured(format!("TLS set-up failed: {}", cause(&error))))?;
         Ok(Arc::new(Http(client)))
+    }
+}
+
+impl TransportBuilder for HttpBuilder {
+    fn build(&self, options: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
+        let authorities = options.ca_file.as_ref().and_then(|file| std::fs::read(file).ok());
+        let key = (options.clone(), self.proxy_variables.clone(), authorities);
+        self.clients.try_get_with(key, || self.new_client(options)).map_err(|failure| Failure::clone(&failure))
     }
 }
 
@@ -92,7 +112,7 @@ impl Transport for Http {
 
 fn failure(error: reqwest::Error) -> Failure {
     let error = error.without_url();
-    // The fault is ours, and must not count against the target.
+    // Running out of descriptors is our own fault, so it must not open the target's circuit breaker.
     if cause(&error).downcast_ref().and_then(io::Error::raw_os_error) == Some(EMFILE) {
         return unconfigured(
             "Waypost is out of file descriptors; raise its limit, or lower server.max_connections".into(),

@@ -22,7 +22,17 @@ const TASKS: [(&str, &[&str], u64); 5] = [
     ("web_extract", &[], 360),
 ];
 
-pub struct Standard;
+const MAX_HTTP_CLIENTS: u64 = 256;
+
+pub struct Standard {
+    clients: http::Clients,
+}
+
+impl Default for Standard {
+    fn default() -> Self {
+        Self { clients: http::Clients::new(MAX_HTTP_CLIENTS) }
+    }
+}
 
 impl Plugin for Standard {
     fn name(&self) -> &'static str {
@@ -48,7 +58,7 @@ impl Plugin for Standard {
             registry.add(Responses.name(), Arc::new(Compatible));
         }
 
-        let http = Arc::new(http::HttpBuilder::new(&config.env)?);
+        let http = Arc::new(http::HttpBuilder::new(&config.env, &self.clients)?);
         registries.transport_builders.add("http", http.clone());
         registries.transport_builders.add("https", http);
 

@@ -41,7 +41,7 @@ impl PluginIo {
         Self { env: env.clone(), http: registries.transport_builders.get("https").cloned() }
     }
 
-    /// Makes one call and reads its whole reply. Calls are rare, so no connection is kept.
+    /// Makes one call and reads its whole reply.
     pub async fn fetch(&self, call: Call) -> Result<http::Response<Bytes>, Failure> {
         self.fetch_up_to(MAX_REPLY_BYTES, call).await
     }
@@ -50,8 +50,10 @@ impl PluginIo {
         let http = self.http.as_ref().ok_or_else(|| Failure::new(FailureKind::Unconfigured, "no HTTP transport"))?;
         let scheme = call.url.scheme().to_owned();
         let connect_timeout = if scheme == "http" { METADATA_CONNECT_TIMEOUT } else { CONNECT_TIMEOUT };
-        let transport = http.build(&TransportOptions { scheme, connect_timeout, ca_file: None, verify_tls: true })?;
-        let mut reply = transport.send(call).await?;
+        // The client is reused, but not its connections: a token refresh runs on a runtime that ends with it.
+        let options =
+            TransportOptions { scheme, connect_timeout, ca_file: None, verify_tls: true, keeps_connections: false };
+        let mut reply = http.build(&options)?.send(call).await?;
         let mut body = Vec::new();
         while let Some(chunk) = reply.body.try_next().await? {
             body.extend_from_slice(&chunk);

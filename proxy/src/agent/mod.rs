@@ -107,11 +107,18 @@ impl Agent {
     }
 
     async fn run(mut self, steps: &mpsc::Sender<Step>) -> Result<Completed, CallError> {
-        let (hidden, caller) = (self.context.gateway.hidden_rounds.clone(), self.context.caller.clone());
+        let (gateway, caller) = (self.context.gateway.clone(), self.context.caller.clone());
         let describe = || ("invoke_agent".to_owned(), vec![KeyValue::new("gen_ai.operation.name", "invoke_agent")]);
-        let traces = &self.context.gateway.telemetry.traces;
+        let traces = &gateway.telemetry.traces;
         let _span = traces.start(&mut self.context.options.trace, SpanKind::Server, Instant::now(), describe);
-        let history = hidden.restored(caller.owner(), self.request["messages"].take());
+        let mut history: Vec<Value> = serde_json::from_value(self.request["messages"].take()).unwrap_or_default();
+        if self.leaves_calls {
+            history = gateway.hidden_rounds.restore(caller.owner(), history).await.map_err(|_| {
+                let message = "Earlier tool results cannot be looked up, since the database failed. Try again shortly.";
+                let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
+                CallError { is_retryable: true, ..error.into() }
+            })?;
+        }
         let (mut added, mut so_far) = (Vec::new(), Completed { cost: Some(Money(0)), ..Completed::default() });
         let mut round = 0;
         loop {
@@ -145,7 +152,9 @@ impl Agent {
             } else if !ours.is_empty() {
                 choice["finish_reason"] = "length".into();
             }
-            hidden.keep(caller.owner(), &history, &theirs, added);
+            if let Some(call) = theirs.first().filter(|_| !added.is_empty()) {
+                gateway.hidden_rounds.save(caller.owner(), &history, call, added).await;
+            }
             choice["message"] = with_calls(choice["message"].take(), theirs);
             return Ok(Completed { body: completion, ..so_far });
         }

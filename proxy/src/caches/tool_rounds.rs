@@ -1,45 +1,75 @@
-//! The rounds that a client never saw. When it comes back with the result of a call of its own, they are put back in
-//! its history, so that the model does not lose what the registry's tools told it.
+//! The rounds of the tool loop that a client never saw.
+//!
+//! When the model calls one of the client's own tools, the loop ends, and the client comes back later with the result.
+//! The earlier rounds are then put back in its history, so that the model keeps what the registry's tools returned.
+//! They are stored in the database too, since that request may reach another replica or a restarted process.
 
 use std::sync::Arc;
 
 use moka::sync::Cache;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use waypost_registry::store::{Database, Day, Document, StoreError, unix_millis};
 
-const MAX_BYTES: u64 = 64 << 20;
+const COLLECTION: &str = "tool-rounds";
+const FORMAT: u32 = 1;
+const KEEP_MILLIS: i64 = 7 * Day::MILLIS;
+const MAX_CACHED_BYTES: u64 = 64 << 20;
+/// Each assistant message with tool calls can cost a database read, so only those this near the end are looked up.
+const MAX_MESSAGES_SEARCHED: usize = 2000;
 
-#[derive(Clone)]
-pub(crate) struct HiddenRounds(Cache<[u8; 32], Arc<str>>);
+pub(crate) struct HiddenRounds {
+    /// Document bodies, by name.
+    cached: Cache<String, Arc<str>>,
+    database: Option<Arc<dyn Database>>,
+}
 
-impl Default for HiddenRounds {
-    fn default() -> Self {
-        let weigh = |_: &_, messages: &Arc<str>| u32::try_from(messages.len() + 256).unwrap_or(u32::MAX);
-        Self(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build())
-    }
+#[derive(Deserialize, Serialize)]
+struct Stored {
+    format: u32,
+    messages: Vec<Value>,
 }
 
 impl HiddenRounds {
-    pub(crate) fn keep(&self, caller: &str, history: &[Value], clients_calls: &[Value], messages: Vec<Value>) {
-        if let Some(first) = clients_calls.first().filter(|_| !messages.is_empty()) {
-            self.0.insert(key(caller, history, first), Value::from(messages).to_string().into());
+    pub(crate) fn new(database: Option<Arc<dyn Database>>) -> Self {
+        let weigh = |_: &_, body: &Arc<str>| u32::try_from(body.len() + 256).unwrap_or(u32::MAX);
+        Self { cached: Cache::builder().max_capacity(MAX_CACHED_BYTES).weigher(weigh).build(), database }
+    }
+
+    /// Saves `messages`, which belong after `history` and before the message that makes the client's `call`.
+    pub(crate) async fn save(&self, owner: &str, history: &[Value], call: &Value, messages: Vec<Value>) {
+        let (name, body) = (name(owner, history, call), json!(Stored { format: FORMAT, messages }).to_string());
+        self.cached.insert(name.clone(), body.as_str().into());
+        let document = Document { name, body, expires_unix_millis: Some(unix_millis() + KEEP_MILLIS) };
+        if let Some(database) = &self.database
+            && let Err(error) = database.put(COLLECTION, &document).await
+        {
+            tracing::warn!("the rounds of a tool loop could not be stored, so only this process has them: {error}");
         }
     }
 
-    pub(crate) fn restored(&self, caller: &str, messages: Value) -> Vec<Value> {
-        let Value::Array(messages) = messages else { return Vec::new() };
-        let mut history = Vec::with_capacity(messages.len());
-        for message in messages {
-            let hidden = message["tool_calls"].get(0).and_then(|call| self.0.get(&key(caller, &history, call)));
-            history.extend(hidden.and_then(|json| serde_json::from_str::<Vec<Value>>(&json).ok()).unwrap_or_default());
+    pub(crate) async fn restore(&self, owner: &str, messages: Vec<Value>) -> Result<Vec<Value>, StoreError> {
+        let (mut history, search_from) = (Vec::new(), messages.len().saturating_sub(MAX_MESSAGES_SEARCHED));
+        for (at, message) in messages.into_iter().enumerate() {
+            if let Some(call) = message["tool_calls"].get(0) {
+                let name = name(owner, &history, call);
+                let body = match (self.cached.get(&name), self.database.as_ref().filter(|_| at >= search_from)) {
+                    (None, Some(database)) => database.document(COLLECTION, &name).await?.map(|it| it.body.into()),
+                    (cached, _) => cached,
+                };
+                let stored = body.and_then(|body| serde_json::from_str::<Stored>(&body).ok());
+                history.extend(stored.filter(|it| it.format == FORMAT).into_iter().flat_map(|it| it.messages));
+            }
             history.push(message);
         }
-        history
+        Ok(history)
     }
 }
 
-/// Some servers give every conversation the same call ids, so what came before the call counts too.
-fn key(caller: &str, before: &[Value], call: &Value) -> [u8; 32] {
-    let last_said = before.last().map(|message| &message["content"]);
-    Sha256::digest(serde_json::json!([caller, before.len(), last_said, call["id"]]).to_string()).into()
+/// Some servers use the same call ids in every conversation, so the name also depends on the history before the call.
+fn name(owner: &str, before: &[Value], call: &Value) -> String {
+    let last_content = before.last().map(|message| &message["content"]);
+    let hash = Sha256::digest(json!([owner, before.len(), last_content, call["id"]]).to_string());
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
 }

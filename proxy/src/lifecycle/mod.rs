@@ -50,7 +50,7 @@ impl Gateway {
             stored_ids: StoredIds::start(stores.database.clone()),
             telemetry: Telemetry::new(&instance)?,
             sessions: Default::default(),
-            hidden_rounds: HiddenRounds::default(),
+            hidden_rounds: HiddenRounds::new(stores.database.clone()),
             image_descriptions: Cache::builder().max_capacity(MAX_DESCRIPTION_BYTES).weigher(weigh).build(),
             abandoned_streams: Arc::new(Semaphore::new(MAX_ABANDONED_STREAMS as usize)),
             closing: watch::Sender::new(false),

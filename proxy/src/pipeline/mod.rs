@@ -19,6 +19,8 @@ pub(crate) mod reply;
 mod resolve;
 mod select;
 mod shorten;
+#[cfg(test)]
+mod tests;
 mod vision;
 
 use std::sync::Arc;

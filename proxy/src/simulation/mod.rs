@@ -15,7 +15,7 @@ mod promises;
 mod provider;
 mod scenario;
 mod tenants;
-mod upstream;
+pub(crate) mod upstream;
 
 use std::{env, ops::Range, panic, sync::Arc, time::Duration};
 

@@ -192,7 +192,7 @@ impl Plugin for Upstream {
 }
 
 /// Serves `sim://` URLs, in the three built-in dialects.
-pub(super) fn register_transport(builder: Arc<dyn TransportBuilder>, registries: &mut Registries) {
+pub(crate) fn register_transport(builder: Arc<dyn TransportBuilder>, registries: &mut Registries) {
     let dialects: [Arc<dyn Dialect>; 3] = [Arc::new(ChatCompletions), Arc::new(Responses), Arc::new(Messages)];
     dialects.into_iter().for_each(|dialect| registries.dialects.add(dialect.name(), dialect));
     registries.transport_builders.add("sim", builder);

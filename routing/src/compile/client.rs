@@ -182,6 +182,7 @@ impl Compiler<'_> {
             connect_timeout: self.config.settings.routing.connect_timeout,
             ca_file: settings.ssl_ca_cert.clone(),
             verify_tls: settings.ssl_verify.unwrap_or(true),
+            keeps_connections: true,
         };
         if !options.verify_tls {
             self.warn(

@@ -22,8 +22,8 @@ pub(super) struct TargetCall<'a> {
     pub(super) run: Run<'a>,
     pub(super) target: &'a Target,
     pub(super) client: &'a UpstreamClient,
-    /// What this target gets in place of the request.
-    pub(super) rewritten: Option<&'a Rewritten>,
+    /// What this target gets in place of the request, or why that could not be made.
+    pub(super) rewritten: Result<Option<&'a Rewritten>, &'a Failure>,
 }
 
 /// How a retry differs from the first attempt.
@@ -170,6 +170,7 @@ impl<'a> TargetCall<'a> {
             memory: &run.memory(),
             output_cap: cap,
         };
+        let rewritten = rewritten.map_err(Failure::clone)?;
         let inbound = rewritten.map_or(&run.input.inbound, |it| &it.request);
         let continuation = run.splice.map(|splice| splice.ask(inbound, &target.info)).transpose()?.flatten();
         let mut prepared = continuation.as_ref().unwrap_or(inbound).prepare(&for_codec)?;

@@ -152,7 +152,7 @@ impl Failover {
         let mut log = AttemptLog::default();
         match target.client() {
             Ok(client) => {
-                let call = TargetCall { run: Run::new(self, &input), target, client, rewritten: None };
+                let call = TargetCall { run: Run::new(self, &input), target, client, rewritten: Ok(None) };
                 for credential in &client.credentials {
                     call.attempt(credential, &Adjustments::default(), Default::default(), &mut log).await.ok();
                 }

@@ -50,7 +50,7 @@ impl Run<'_> {
         let Some(field) = self.input.inbound.held_state() else { return Ok(()) };
         let can_take = |target: &&Target| {
             let Ok(client) = target.client() else { return false };
-            let call = TargetCall { run: self, target, client, rewritten: None };
+            let call = TargetCall { run: self, target, client, rewritten: Ok(None) };
             log.attempts.iter().any(|attempt| attempt.was_called() && attempt.target.is_same(target))
                 || client.credentials.iter().any(|credential| call.build(credential, false, None).is_ok())
         };

@@ -54,7 +54,7 @@ impl Run<'_> {
         let Ok(client) = target.client().inspect_err(|failure| log.skip(target, Failure::clone(failure))) else {
             return Outcome::Failed;
         };
-        let call = TargetCall { run: self, target, client, rewritten: None };
+        let call = TargetCall { run: self, target, client, rewritten: Ok(None) };
         let mut untried = client.rotation.order(&client.credentials, &self.input.pins).into_iter();
         let admission = call.admit(&call.subject(), mode).and_then(|it| call.next_credential(it, &mut untried, mode));
         let admission = match admission {
@@ -68,8 +68,9 @@ impl Run<'_> {
             Some(callbacks) => callbacks.prepare(target, &self.input.inbound).await,
             None => Ok(None),
         };
-        let Ok(rewritten) = prepared.map_err(|failure| log.skip(target, failure)) else { return Outcome::Failed };
-        TargetCall { rewritten: rewritten.as_deref(), ..call }.retry(admission, untried, mode, log).await
+        TargetCall { rewritten: prepared.as_ref().map(Option::as_deref), ..call }
+            .retry(admission, untried, mode, log)
+            .await
     }
 }
 

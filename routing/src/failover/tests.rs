@@ -432,7 +432,7 @@ async fn two_attempts_run_at_once_and_the_cancelled_one_still_reaches_the_log() 
     let (input, mut log) = (FailoverInput::new(&rig.snapshot.policy, plan, inbound), AttemptLog::default());
     let (run, started, mut sending) = (Run::new(&rig.failover, &input), Instant::now(), Vec::new());
     for target in &input.plan.targets {
-        let call = TargetCall { run, target, client: target.client().unwrap(), rewritten: None };
+        let call = TargetCall { run, target, client: target.client().unwrap(), rewritten: Ok(None) };
         let ready =
             call.start(&call.client.credentials[0], &Adjustments::default(), Default::default(), &mut log).await;
         let (mut entry, outgoing) = ready.unwrap();

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, body::Body, extract::Request, response::Response};
+use axum::{Router, body::Body, extract::Request, response::Response, serve::ListenerExt};
 use bytes::Bytes;
 use futures_util::{StreamExt, future, stream};
 use http::HeaderMap;
@@ -141,6 +141,7 @@ struct State {
     scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
     seen: Mutex<Vec<Seen>>,
     open: AtomicUsize,
+    connections: AtomicUsize,
 }
 
 /// Counts a call as open for as long as it lives.
@@ -163,6 +164,8 @@ impl Mock {
         let (address, state) = (listener.local_addr().unwrap(), Arc::<State>::default());
         let shared = state.clone();
         let router = Router::new().fallback(move |request| answer(shared.clone(), request));
+        let counted = state.clone();
+        let listener = listener.tap_io(move |_| _ = counted.connections.fetch_add(1, Ordering::SeqCst));
         tokio::spawn(async { axum::serve(listener, router).await });
         Self { address, state }
     }
@@ -184,6 +187,11 @@ impl Mock {
     pub(crate) fn calls(&self) -> Vec<String> {
         let seen = self.state.seen.lock().unwrap();
         seen.iter().map(|seen| seen.provider.clone()).filter(|provider| !provider.ends_with("/models")).collect()
+    }
+
+    /// How many connections it has accepted.
+    pub(crate) fn connections(&self) -> usize {
+        self.state.connections.load(Ordering::SeqCst)
     }
 
     pub(crate) fn open_calls(&self) -> usize {
