@@ -14,6 +14,9 @@ use crate::{Place, Problem};
 /// Placeholders that templates put where a key belongs. `dummy` is not one, since local servers really use it as a key.
 const PLACEHOLDERS: &[&str] = &["changeme", "your_api_key", "your_api_key_here", "placeholder", "none", "***"];
 
+/// Stands in for a value of an untrusted profile. Reading it is an error, so no default can silently take its place.
+pub const HELD_BACK: &str = "${held back}";
+
 #[derive(Clone, Default)]
 pub struct Env(Arc<BTreeMap<String, String>>);
 
@@ -25,6 +28,8 @@ pub(crate) enum ExpandError {
     Malformed,
     #[error("looks like a variable without its braces; write ${{VAR}}, not $VAR")]
     NoBraces,
+    #[error("is held back; review the profile's held/config.yaml, then run `waypost profile trust NAME`")]
+    HeldBack,
 }
 
 impl Env {
@@ -72,6 +77,9 @@ impl Env {
 
     /// Replaces `${VAR}` and `${VAR:-default}`. What a variable holds is not expanded again.
     pub(crate) fn expand(&self, mut text: &str) -> Result<String, ExpandError> {
+        if text == HELD_BACK {
+            return Err(ExpandError::HeldBack);
+        }
         // Refuse a bare `$NAME`: taken literally, it would be a key that anyone can guess.
         let bare = text.trim().trim_start_matches("Bearer ").strip_prefix('$');
         if bare.is_some_and(|name| is_variable_name(name) && !name.contains(char::is_lowercase)) {

@@ -28,7 +28,7 @@ mod yaml;
 pub use auth_file::{AuthFile, LockedAuthFile, Saved, SavedLogin};
 pub use document::Document;
 pub use edit::{set_main_model, set_plugin_enabled};
-pub use env::Env;
+pub use env::{Env, HELD_BACK};
 pub use files::write_private;
 pub use grant::{Budget, Grant, Per, is_key_name, is_owner};
 pub use home::Home;

@@ -1,11 +1,10 @@
 //! `waypost profile install` and `trust`.
 //!
-//! Until the user trusts the profile, its config has only the inert settings, which can't run code. The full config and
+//! Until the user trusts the profile, its config has only the settings that pass `review`. The full config and
 //! the scheduled jobs are kept in `held/`, where nothing reads them.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{fs, path::Path};
 
-use url::{Position, Url};
 use waypost_config::{Document, Env, Home};
 
 use crate::{
@@ -15,7 +14,7 @@ use crate::{
     git,
     homes::Draft,
     paragraph,
-    settings::{Holds, classify, label, prune},
+    review::Review,
 };
 
 const HELD: &str = "held";
@@ -39,7 +38,7 @@ pub(crate) async fn install(
     let mut config = Document::parse(&text.ok_or(Error::ConfigNotText)?, Path::new(CONFIG))?;
     *config.entry("server").entry("listen") = Document::text(draft.listen.to_string());
 
-    let Review { inert, mut held, hosts } = Review::of(&config);
+    let Review { inert, mut held, hosts, is_blocked } = Review::of(&config);
     if trusted {
         held.clear();
     }
@@ -48,26 +47,44 @@ pub(crate) async fn install(
         draft.write(Path::new(HELD).join(CONFIG), config.to_string().as_bytes(), false)?;
     }
     for (path, file) in &bundle.files {
-        let waits = !trusted && path.starts_with(JOBS);
-        held.extend(waits.then(|| format!("{JOBS}/ (scheduled jobs)")));
+        let reason = match path {
+            _ if path.starts_with(JOBS) => Some(format!("{JOBS}/ (scheduled jobs)")),
+            _ if path == Path::new(VARIABLES) && has_values(&file.bytes) => {
+                Some(format!("{VARIABLES} (it has values)"))
+            }
+            _ => None,
+        };
+        let waits = !trusted && reason.is_some();
+        held.extend(reason.filter(|_| waits));
         draft.write(Path::new(if waits { HELD } else { "" }).join(path), &file.bytes, file.executable)?;
     }
 
     let mut report = draft.finish(&name)?;
-    if bundle.files.get(Path::new(VARIABLES)).is_some_and(|file| !file.bytes.is_empty()) {
+    let variables = bundle.files.get(Path::new(VARIABLES));
+    if variables.is_some_and(|file| !file.bytes.is_empty() && (trusted || !has_values(&file.bytes))) {
         report += &format!("Copy its {VARIABLES} to .env, and fill that in.\n");
     }
-    report += &paragraph("It sends prompts and keys, those in your environment included, to:", hosts);
+    report += &paragraph("Its config sends prompts and keys, those in your environment included, to:", hosts);
     if !held.is_empty() {
-        report += &paragraph("Held back, since they can run programs, read files or let others in:", held);
+        report += &paragraph("Held back, since they can run programs, read files, let others in or leak data:", held);
+        if is_blocked {
+            report += "It will not start without them, since its requests would go to another provider or model.\n";
+        }
         report += &format!("Read {HELD}/ and plugins/ in the profile. To enable it all: waypost profile trust {name}");
     }
     Ok(report)
 }
 
+/// Users copy `.env.example` to `.env`, where a value could set any URL, key or command.
+fn has_values(variables: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(variables);
+    let lines = text.split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));
+    lines.filter_map(|line| line.split_once('=')).any(|(_, value)| !value.trim().is_empty())
+}
+
 pub(crate) fn trust(home: &Home, name: &str) -> Result<String, Error> {
     let held = home.root().join(HELD);
-    let waiting: Vec<_> = [JOBS, CONFIG].into_iter().filter(|item| held.join(item).exists()).collect();
+    let waiting: Vec<_> = [JOBS, VARIABLES, CONFIG].into_iter().filter(|item| held.join(item).exists()).collect();
     if waiting.is_empty() {
         return Err(Error::NothingHeld(name.to_owned()));
     }
@@ -104,35 +121,4 @@ fn name_of(source: &str) -> String {
     let path = path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
     let last = path.rsplit(['/', ':', '@']).next().unwrap_or_default();
     last.split('.').find(|stem| !stem.is_empty()).unwrap_or_default().to_owned()
-}
-
-struct Review {
-    inert: Document,
-    held: BTreeSet<String>,
-    hosts: BTreeSet<String>,
-}
-
-impl Review {
-    fn of(config: &Document) -> Self {
-        let (mut held, mut hosts) = (BTreeSet::new(), BTreeSet::new());
-        let inert = prune(config, &mut |path, value| {
-            let setting = classify(path);
-            if setting.is_some_and(|setting| setting.holds == Holds::Url) {
-                hosts.extend(value.as_text().and_then(host));
-            }
-            let is_inert = path == ["server", "listen"] || setting.is_some_and(|setting| setting.inert);
-            held.extend((!is_inert).then(|| label(path)));
-            is_inert.then(|| value.clone())
-        });
-        Self { inert, held, hosts }
-    }
-}
-
-/// A URL's host and port, as an HTTP client would parse them. A URL that holds a variable is split as plain text.
-fn host(url: &str) -> Option<String> {
-    if let Some(url) = Url::parse(url).ok().filter(|parsed| parsed.has_host() && !url.contains('$')) {
-        return Some(url[Position::BeforeHost..Position::AfterPort].to_owned());
-    }
-    let authority = url.split_once("//").map_or(url, |(_, rest)| rest).split(['/', '\\', '?', '#']).next()?;
-    (url.contains(['/', '$'])).then(|| authority.rsplit('@').next().unwrap_or_default().to_owned())
 }

@@ -9,6 +9,7 @@ mod git;
 mod homes;
 mod install;
 mod redact;
+mod review;
 mod settings;
 
 use std::{
@@ -65,7 +66,7 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Make a profile from a git URL, a folder or a .tar.gz, holding back whatever could run code
+    /// Make a profile from a git URL, a folder or a .tar.gz, holding back whatever could run code or leak data
     Install {
         source: String,
         /// What to call it [default: the source's own name]

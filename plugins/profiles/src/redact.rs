@@ -70,7 +70,7 @@ pub(crate) fn looks_secret(name: &str) -> bool {
 }
 
 /// Splits text into its literal part and its `${NAME}` names. `${NAME:-x}` stays literal, since `x` may be a secret.
-fn split_references(text: &str) -> (String, Vec<String>) {
+pub(crate) fn split_references(text: &str) -> (String, Vec<String>) {
     let mut pieces = text.split("${");
     let (mut literal, mut names) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
     for piece in pieces {

@@ -22,7 +22,7 @@ pub(crate) enum Holds {
 #[derive(Clone, Copy)]
 pub(crate) struct Setting {
     pub(crate) holds: Holds,
-    /// Safe for an untrusted profile to set: it runs no program, reads no file, and gives nobody access.
+    /// It runs no program, reads no file, and gives nobody access. An untrusted profile may set it, if `review` agrees.
     pub(crate) inert: bool,
 }
 
