@@ -116,6 +116,28 @@ async fn an_export_works_once_its_variables_are_set() {
     assert_eq!(waypost.chat("auto", false).await.text(), "from a");
 }
 
+#[tokio::test]
+async fn an_export_keeps_every_setting_that_is_no_secret() {
+    let config = "
+model: {provider: openai, entra: {scope: api/.default}}
+providers: {openai: {quirks: {effort_names: {xhigh: high}}}}
+provider_routing: {max_price: {prompt: 1}}
+routes:
+  r:
+    targets: [{provider: openai, model: m, weight: 2, tier: 1, temperature: 0.5, family: gpt-5}]
+    resume: true
+    content_policy_fallback: true
+    context_engine: compressor
+keys: {k: {key: '${KEY}', files: [file-1], owner: k}}
+server: {max_buffered_bytes: 1GiB, max_connections: 9}
+mcp_servers: {s: {url: 'https://s.invalid/mcp', auth: oauth}}";
+    let home = Home::new(config).await;
+    let report = ok(&home, "profile export default -o team.tar.gz").await;
+    assert!(!report.contains("left out"), "{report}");
+    ok(&home, "profile install team.tar.gz --trust").await;
+    assert_eq!(home.read("profiles/team/.env.example"), "KEY=\n");
+}
+
 const WITH_CODE: &str = "
 model: {provider: a, default: m}
 shared: &run {key_cmd: touch ran}

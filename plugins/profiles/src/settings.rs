@@ -40,7 +40,8 @@ const TARGET_WORDS: &[&str] = &[
     "apiMode", "transport", "discover_models", "timeout", "request_timeout_seconds", "stale_timeout_seconds",
     "context_length", "contextLength", "max_tokens", "max_output_tokens", "supports_vision", "supports_pdf",
     "supports_tools", "supports_reasoning", "supports_prefill", "adaptive_thinking", "reasoning_effort", "key_env",
-    "keyEnv", "api_key_env", "apiKeyEnv",
+    "keyEnv", "api_key_env", "apiKeyEnv", "temperature", "family", "weight", "tier", "resume",
+    "content_policy_fallback", "context_engine",
 ];
 
 pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
@@ -48,6 +49,7 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
     match path.strip_suffix(&[ITEM]).unwrap_or(path) {
         ["providers" | "auxiliary"] | ["providers" | "auxiliary", _] => inert(Data),
         ["llm", "backend"] | ["agent", "model"] | ["memory", "provider" | "memory_enabled"] => inert(Words),
+        ["model", "entra", "scope"] => privileged(Words),
         ["model", "aliases", _, rest @ ..]
         | ["providers" | "auxiliary" | "routes" | "model_aliases", _, rest @ ..]
         | ["model" | "llm" | "delegation" | "fallback_providers" | "fallback_model" | "custom_providers", rest @ ..] => {
@@ -55,24 +57,27 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         }
         ["base_url" | "api_base"] => inert(Url),
         ["provider" | "context_length" | "timezone" | "mcp_discovery_timeout" | "_config_version"]
-        | ["routing" | "ledger" | "cache" | "credential_pool_strategies" | "provider_routing", _]
+        | ["routing" | "ledger" | "cache" | "credential_pool_strategies", _]
+        | ["provider_routing", _, ..]
         | ["bedrock" | "vertex", "region" | "project_id"]
-        | ["server", "max_body_bytes" | "drain_delay" | "drain_timeout" | "session_idle"]
-        | ["keys", _, "models" | "routes" | "tools" | "expires" | "rpm" | "tpm" | "concurrency"]
+        | ["server", "max_body_bytes" | "max_buffered_bytes" | "max_connections"]
+        | ["server", "drain_delay" | "drain_timeout" | "session_idle"]
+        | ["keys", _, "models" | "routes" | "tools" | "expires" | "rpm" | "tpm" | "concurrency" | "owner"]
         | ["keys", _, "budget", "usd" | "per"] => inert(Words),
         // Leaving a guard out would let through what it should block. Waypost never runs these hook commands.
         ["bedrock", "guardrail", _] | ["hooks", _, ITEM, "matcher" | "fail_closed" | "on_failure"] => inert(Words),
         ["hooks", _, ITEM, "command"] => inert(Secret),
         ["keys", _] | ["keys", _, "key"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
         ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
+        | ["keys", _, "files"]
         | ["store", "budgets_fail_open"]
         | ["plugins", "enabled" | "disabled"]
-        | ["mcp_servers", _, "enabled" | "transport" | "cwd" | "ssl_verify"]
+        | ["mcp_servers", _, "enabled" | "transport" | "cwd" | "ssl_verify" | "auth"]
         | ["mcp_servers", _, "timeout" | "connect_timeout" | "keepalive_interval"]
         | ["mcp_servers", _, "tools", "include" | "exclude"] => privileged(Words),
         ["store", "database_url" | "redis_url"] | ["mcp_servers", _, "url"] => privileged(Url),
         ["mcp_servers", _, "command" | "args"] => privileged(Command),
-        ["mcp_servers", _, "env" | "headers", _] => privileged(Secret),
+        ["mcp_servers", _, "env" | "headers", _] | ["mcp_servers", _, "client_cert"] => privileged(Secret),
         ["cron", "jobs", _, ..] | ["alerts", "deliver"] | ["destinations", _, "platform" | "chat"] => privileged(Words),
         // A webhook's URL is itself a secret.
         ["destinations", _, "url" | "token" | "secret"] => privileged(Secret),
@@ -88,12 +93,12 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
 fn target(path: &[&str]) -> Option<Setting> {
     use Holds::{Data, Secret, Url, Words};
     match path {
-        [] | ["models" | "fallback_chain"] | ["cost", ..] | ["quirks", _] => inert(Words),
+        [] | ["models" | "fallback_chain"] | ["cost" | "quirks", ..] => inert(Words),
         [key] if TARGET_WORDS.contains(key) => inert(Words),
-        [ITEM | "fallback_chain", rest @ ..] | ["models", _, rest @ ..] => target(rest),
+        [ITEM | "fallback_chain" | "targets", rest @ ..] | ["models", _, rest @ ..] => target(rest),
         ["base_url" | "baseUrl" | "api_base" | "url" | "api"] => inert(Url),
         ["api_key" | "apiKey" | "api_keys"] | ["extra_headers" | "default_headers", _] => inert(Secret),
-        ["extra_body" | "quirks", ..] => inert(Data),
+        ["extra_body", ..] => inert(Data),
         ["auth_mode" | "key_file" | "key_cmd_env" | "ssl_ca_cert" | "ssl_verify"]
         | ["oauth", "client_id" | "scope" | "refresh_header"] => privileged(Words),
         ["oauth", "device_url" | "authorize_url" | "token_url" | "redirect_uri"] => privileged(Url),
@@ -137,4 +142,30 @@ pub(crate) fn label(path: &[&str]) -> String {
     let keys = path.iter().take(if known { 3 } else { 1 }).filter(|key| **key != ITEM);
     // A typo such as `{api_key:abc}` makes a secret part of the key.
     keys.filter_map(|key| key.split([':', '=', ' ']).next()).collect::<Vec<_>>().join(".")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_that_the_schema_reads_is_classified() {
+        let schema = |file| format!("{}/../../config/src/{file}.rs", env!("CARGO_MANIFEST_DIR"));
+        for (file, start, end, place) in [
+            ("oauth", "fn read", "\0", "providers.p.oauth"),
+            ("schema/keys", "fn key", "fn budget", "keys.k"),
+            ("schema/provider", "fn provider", "fn cost", "providers.p"),
+            ("schema/server", "fn server", "\0", "server"),
+            ("schema/state", "fn store", "fn ledger", "store"),
+            ("schema/target", "fn share", "\0", "routes.r.targets.-"),
+        ] {
+            let source = std::fs::read_to_string(schema(file)).unwrap();
+            let source = source.split_once(start).unwrap().1.split(end).next().unwrap();
+            for key in source.split("section.get(\"").skip(1).filter_map(|rest| rest.split('"').next()) {
+                let is_known =
+                    |child| classify(&format!("{place}.{key}{child}").split('.').collect::<Vec<_>>()).is_some();
+                assert!(key == "listen" || ["", ".usd", ".scope"].into_iter().any(is_known), "{place}.{key}");
+            }
+        }
+    }
 }
