@@ -1,4 +1,4 @@
-use std::{fmt::Write, fs, sync::Arc};
+use std::{fmt::Write, fs, io::ErrorKind, sync::Arc};
 
 use serde_json::json;
 use waypost_config::{Config, write_private};
@@ -12,7 +12,11 @@ const MAX_SUGGESTIONS: usize = 3;
 
 pub(crate) async fn init(context: &Context, force: bool) -> Result<(), CommandError> {
     let file = context.sources.config_file();
-    let old = fs::read(&file).ok();
+    let old = match fs::read(&file) {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) => return Err(format!("cannot read {}, so it is not replaced: {error}", file.display()).into()),
+    };
     if old.is_some() && !force {
         return Err(format!("{} exists already. Edit it, or replace it with --force", file.display()).into());
     }

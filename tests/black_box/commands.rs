@@ -38,6 +38,17 @@ async fn init_writes_a_config_that_works_and_loses_nothing() {
 }
 
 #[tokio::test]
+async fn init_leaves_a_config_that_it_cannot_read() {
+    let home = Home::new("").await;
+    // Even root can't read a folder as a file.
+    home.write("config.yaml/kept", "");
+    for args in [&["init"][..], &["init", "--force"]] {
+        let run = home.run(args).await;
+        assert!(run.code == 1 && run.stderr.contains("is not replaced"), "{}", run.stderr);
+    }
+}
+
+#[tokio::test]
 async fn explain_gives_each_levels_verdict_without_a_call() {
     let home = Home::new(CHAIN).await.env("WAYPOST_PROVIDER", "c");
     let plan = home.run(&["explain", "some-model", "--json"]).await.json();
