@@ -10,6 +10,9 @@ const MAX_TOKEN_CHARS: usize = 64;
 pub struct Changes(Vec<Cow<'static, str>>);
 
 impl Changes {
+    /// Ends a list that had no room for every change.
+    pub(crate) const OVERFLOW: &str = "more";
+
     /// Notes `dropped:what`.
     pub fn dropped(&mut self, what: impl Display) {
         self.note(format_args!("dropped:{what}"));
@@ -32,7 +35,7 @@ impl Changes {
         let safe = |mark: char| if mark.is_ascii_alphanumeric() || "_-.:=".contains(mark) { mark } else { '_' };
         let token: String = token.to_string().chars().take(MAX_TOKEN_CHARS).map(safe).collect();
         if self.0.iter().all(|known| *known != token) {
-            self.0.push(if self.0.len() < MAX_TOKENS { token.into() } else { "more".into() });
+            self.0.push(if self.0.len() < MAX_TOKENS { token.into() } else { Self::OVERFLOW.into() });
         }
     }
 

@@ -32,7 +32,7 @@ impl Inbound {
             memory,
             output_cap: None,
         };
-        self.api().is_conversation().then(|| self.prepare(&target))?.ok().map(|prepared| prepared.body)
+        self.api().is_conversation().then(|| self.build(&target))?.ok().map(|prepared| prepared.body)
     }
 }
 

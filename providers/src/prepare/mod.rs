@@ -24,6 +24,7 @@ use crate::client_api::defaults::Defaults;
 use crate::dialect::{RequestParts, Target, messages, responses};
 use crate::error::{Failure, Result};
 use crate::model::{Changes, Thinking};
+use crate::repair::StopSequences;
 use crate::request::Inbound;
 use crate::wire::json::Edits;
 
@@ -58,6 +59,12 @@ impl Prepared {
 impl Inbound {
     /// Builds the request for one target, or fails as `Unsupported` if the target can't serve it.
     pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared> {
+        let mut prepared = self.build(target)?;
+        StopSequences::emulate_unsent(self, &mut prepared)?;
+        Ok(prepared)
+    }
+
+    fn build(&self, target: &Target<'_>) -> Result<Prepared> {
         if let Some(media_parts) = &self.media_parts {
             return media_parts.prepare(self, target);
         }

@@ -13,6 +13,7 @@ use crate::error::{Failure, FailureKind, RefusalCause, Result};
 use crate::media::{Media, reply::ExpectedReply};
 use crate::memory::Issuer;
 use crate::model::Usage;
+use crate::repair::StopSequences;
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, Relay};
 use crate::translate::reply::{Context, Translated};
@@ -30,6 +31,8 @@ pub struct Reader {
     /// Whether the request was translated, or its meaning changed.
     pub(crate) altered: bool,
     pub(crate) reply_kind: ReplyKind,
+    /// Set if the target was not sent all of the client's stop sequences.
+    pub(crate) stops: Option<Box<StopSequences>>,
 }
 
 pub(crate) enum ReplyKind {
@@ -44,7 +47,7 @@ impl Reader {
     pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
         let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
         let (issuer, optional) = (target.issuer(), OptionalParts::default());
-        Self { api, streams, dialect, issuer, optional, altered: false, reply_kind }
+        Self { api, streams, dialect, issuer, optional, altered: false, reply_kind, stops: None }
     }
 
     /// Classifies any reply that is not a 2xx.
@@ -73,8 +76,8 @@ impl Reader {
 
     /// Creates the relay for a 2xx reply. The relay detects from the body whether it is a stream.
     pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
-        let Self { api, streams, dialect, issuer, optional, reply_kind, .. } = self;
-        match reply_kind {
+        let Self { api, streams, dialect, issuer, optional, reply_kind, stops, .. } = self;
+        let relay = match reply_kind {
             ReplyKind::Forwarded { wants_usage } => {
                 api.client().relay(ReplyOptions { issuer, streams, wants_usage, hides_usage: optional.usage_option })
             }
@@ -90,6 +93,10 @@ impl Reader {
             ReplyKind::Count { translated } => CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| {
                 write_count(translated.then_some(&*dialect), body, out)
             })),
+        };
+        match stops {
+            Some(stops) => stops.apply_to(relay),
+            None => relay,
         }
     }
 }

@@ -1,10 +1,13 @@
-//! Emulates stop sequences for a provider that refuses them, by cutting the answer on its way to the client.
+//! Emulates stop sequences for a target that lacks or refuses them, by cutting the answer on its way to the client.
 //!
 //! The provider's reply is still read to its end, because all of it is billed and only the end has the usage.
 
 use serde_json::Value;
 
-use crate::error::{ApiError, Result};
+use crate::client_api::Operation;
+use crate::error::{ApiError, Failure, Result};
+use crate::model::Changes;
+use crate::prepare::Prepared;
 use crate::request::Inbound;
 use crate::stream::stop::{MAX_SEQUENCE_BYTES, StopFilter, StopMatcher};
 use crate::stream::{Progress, Relay, framing::unreadable};
@@ -27,6 +30,28 @@ impl StopSequences {
         sequences.retain(|sequence| !sequence.is_empty());
         let matcher = (sequences.len() <= MAX_SEQUENCES).then_some(StopMatcher(sequences))?;
         Some(Self { filter: client.stop_filter(matcher)?, streams: inbound.streams() })
+    }
+
+    /// Makes the reader apply the client's stop sequences, if preparation dropped them or shortened their list.
+    pub(crate) fn emulate_unsent(inbound: &Inbound, prepared: &mut Prepared) -> Result<()> {
+        let is_loss = |change: &str| matches!(change, "dropped:stop" | "dropped:stop_sequences" | "rewrote:stop");
+        // A full list of changes may hide the loss, and applying a sequence that was also sent does no harm.
+        if !prepared.changes.iter().any(|change| is_loss(change) || change == Changes::OVERFLOW) {
+            return Ok(());
+        }
+        let info = inbound.client().info();
+        let has_own = info.stop_field.is_some_and(|field| !inbound.root().get(field).is_empty());
+        if !has_own || !matches!(info.operation, Operation::Conversation | Operation::Completion) {
+            return Ok(());
+        }
+        let stops = Self::of(inbound, Json::default()).ok_or_else(|| {
+            let limit = format!("{MAX_SEQUENCES} strings of {MAX_SEQUENCE_BYTES} bytes");
+            Failure::unsupported(format!("it can't take these stop sequences, and Waypost applies at most {limit}"))
+        })?;
+        prepared.reader.stops = Some(Box::new(stops));
+        prepared.changes.retain(|change| !is_loss(change));
+        prepared.changes.push("emulated:stop".into());
+        Ok(())
     }
 
     pub fn apply_to(self, relay: Box<dyn Relay>) -> Box<dyn Relay> {

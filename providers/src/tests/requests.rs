@@ -63,6 +63,32 @@ fn a_messages_request_becomes_either_openai_request() {
 }
 
 #[test]
+fn stop_sequences_that_a_target_cannot_take_are_emulated() {
+    let dropping = |api, field: &str| Provider::speaking(api).with(|it| it.quirks.drop_fields = vec![field.into()]);
+    for (client, field, provider, target) in [
+        (Chat, "stop", Provider::speaking(Responses), Responses),
+        (Chat, "stop", dropping(Chat, "stop"), Chat),
+        (Chat, "stop", dropping(Messages, "stop_sequences"), Messages),
+        (Messages, "stop_sequences", Provider::speaking(Responses), Responses),
+        (Messages, "stop_sequences", Provider::speaking(Chat), Chat),
+    ] {
+        for stream in [false, true] {
+            let mut body = ask(client, stream);
+            body[field] = json!(["1", "2", "3", "4", "END"]);
+            let changes = provider.gets(client, &body).1;
+            assert_eq!(changes.iter().filter(|it| it.contains("stop")).collect::<Vec<_>>(), ["emulated:stop"]);
+            let reply = provider::reply(target, stream, &[provider::Say::Text("one END two")], false);
+            let relayed = provider.answers(client, &body, &reply);
+            assert_eq!(relayed.seen().text, "one ");
+            assert!(relayed.progress.usage.is_some());
+        }
+        provider.refuses(client, asking(client, json!({field: vec!["x"; 65]})));
+    }
+    let few = asking(Messages, json!({"stop_sequences": ["END"]}));
+    assert!(Provider::speaking(Chat).prepare(Messages, few).unwrap().reader.stops.is_none());
+}
+
+#[test]
 fn the_output_limit_is_fitted_to_each_target() {
     let field = |api| if api == Responses { "max_output_tokens" } else { "max_tokens" };
     for (client, provider) in pairs() {
