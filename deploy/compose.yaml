@@ -29,7 +29,7 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
-    ports: ["127.0.0.1:9090:9090"]
+    # No port is published, because Prometheus has no login and holds key names and spend.
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../dashboards/prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
@@ -41,10 +41,8 @@ services:
     image: grafana/grafana:12.1.0
     ports: ["127.0.0.1:3000:3000"]
     environment:
-      # Viewing needs no login, and there is no account whose password could be guessed.
-      GF_AUTH_ANONYMOUS_ENABLED: "true"
-      GF_AUTH_DISABLE_LOGIN_FORM: "true"
-      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      # Grafana reads this only into a new database. It has no volume, so a changed password takes effect at `up`.
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-${WAYPOST_ADMIN_KEY}}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/reliability.json
     volumes:
       - ../dashboards/provisioning:/etc/grafana/provisioning:ro
