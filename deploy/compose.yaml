@@ -29,7 +29,12 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
-    # No port is published, because Prometheus has no login and holds key names and spend.
+    # Prometheus has no login, and holds key names and spend. So it listens only on the loopback that it shares with Grafana.
+    network_mode: service:grafana
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.listen-address=127.0.0.1:9090
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../dashboards/prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
@@ -40,6 +45,7 @@ services:
   grafana:
     image: grafana/grafana:12.1.0
     ports: ["127.0.0.1:3000:3000"]
+    extra_hosts: ["prometheus:127.0.0.1"]
     environment:
       # Grafana reads this only into a new database. It has no volume, so a changed password takes effect at `up`.
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-${WAYPOST_ADMIN_KEY}}
