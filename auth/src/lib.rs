@@ -1,4 +1,4 @@
-//! Both kinds of secret: the credentials that Waypost shows providers, and the keys that callers show Waypost.
+//! Provider credentials, caller keys, and each key's quota of rates, concurrency and budget.
 
 mod credentials;
 mod fingerprint;

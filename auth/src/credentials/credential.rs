@@ -1,4 +1,4 @@
-//! What Waypost shows a provider.
+//! A credential that Waypost sends to a provider: a key, a login or a cloud identity.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::fingerprint::{Fingerprint, fingerprint};
 pub struct Credential {
     /// Where it came from, such as a variable's name. Safe to show.
     pub label: Arc<str>,
-    /// Health is kept under this, so a replaced key starts with a clean record.
+    /// Health is tracked by fingerprint, so a replaced key starts with no recorded failures.
     pub fingerprint: Fingerprint,
     secret: Secret,
 }
@@ -32,7 +32,6 @@ enum Secret {
 pub struct UnusableKey(String);
 
 impl Credential {
-    /// For a server that asks for no key.
     pub fn anonymous() -> Self {
         Self { label: "no key".into(), fingerprint: Fingerprint::default(), secret: Secret::Nothing }
     }
@@ -60,12 +59,12 @@ impl Credential {
         Ok(Self { label: label.into(), fingerprint: fingerprint(name.as_bytes()), secret })
     }
 
-    /// Whether somebody supplied it, as opposed to an identity that the machine may or may not have.
+    /// Whether the operator supplied it. An ambient cloud identity is not a key, and may not exist on this machine.
     pub fn is_key(&self) -> bool {
         matches!(self.secret, Secret::Key { .. } | Secret::Fetched(_) | Secret::Login(_))
     }
 
-    /// Whether it can recover from a refusal without being replaced.
+    /// Whether the credential can be refreshed after a provider refuses it.
     pub fn renews(&self) -> bool {
         matches!(self.secret, Secret::Fetched(_) | Secret::Login(_) | Secret::Identity(_))
     }
@@ -74,7 +73,7 @@ impl Credential {
         matches!(self.secret, Secret::Nothing)
     }
 
-    /// A key goes in `key_header`, and as a bearer token if that is `Authorization`.
+    /// Adds the credential to a call. A key goes in `key_header`, as a bearer token if that is `Authorization`.
     pub async fn authorize(&self, call: &mut Call, key_header: HeaderName) -> Result<(), Failure> {
         match &self.secret {
             Secret::Nothing => {}
@@ -93,7 +92,7 @@ impl Credential {
         Ok(())
     }
 
-    /// Whether a call that the provider refused is worth making again with this credential.
+    /// Drops a cached token that the provider refused. Returns whether a retry could succeed.
     pub fn refresh(&self) -> bool {
         match &self.secret {
             Secret::Nothing | Secret::Key { .. } => false,

@@ -7,7 +7,7 @@ use waypost_config::PoolStrategy;
 use crate::credentials::credential::Credential;
 
 impl Credential {
-    /// Names it to other replicas, and in a conversation's pin.
+    /// Identifies the credential across replicas, and in session affinity pins.
     pub fn id(&self) -> u64 {
         u64::from_be_bytes(self.fingerprint.first_chunk().copied().unwrap_or_default())
     }
@@ -16,7 +16,7 @@ impl Credential {
 pub struct Rotation {
     strategy: PoolStrategy,
     next: AtomicUsize,
-    /// Calls since the last reload, by place in the pool.
+    /// Calls since the last reload, indexed like the pool.
     uses: Box<[AtomicU64]>,
 }
 
@@ -25,7 +25,7 @@ impl Rotation {
         Self { strategy, next: AtomicUsize::new(0), uses: pool.iter().map(|_| AtomicU64::new(0)).collect() }
     }
 
-    /// A credential that the conversation is pinned to leads, and takes no turn from new conversations.
+    /// A credential that the conversation is pinned to comes first. A pinned request does not advance the round robin.
     pub fn order<'p>(&self, pool: &'p [Credential], pins: &[u64]) -> Vec<&'p Credential> {
         let mut order: Vec<_> = pool.iter().zip(&self.uses).collect();
         let is_pinned = |credential: &Credential| pins.contains(&credential.id());

@@ -1,4 +1,4 @@
-//! What callers show Waypost.
+//! Authenticates a caller by the key in its request.
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
@@ -31,22 +31,22 @@ pub enum Refusal {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MetricsAccess {
     Full,
-    /// No key's name, and no spending.
+    /// Without key names or spending.
     Public,
     Refused,
 }
 
-/// The config's keys. They are looked up by their hashes, so the time a look-up takes says nothing about them.
+/// The config's keys. They are looked up by hash, so the timing of a lookup leaks nothing about them.
 pub struct CallerKeys {
     callers: HashMap<Fingerprint, ConfigKey>,
     metrics_token: Option<Fingerprint>,
-    /// Whether this config, or one that the process served before it, has a key.
+    /// Whether callers need a key, because this config or an earlier one in this process has had one.
     closes_server: bool,
 }
 
 struct ConfigKey {
     caller: Caller,
-    /// The same key with its bare name as its owner, for when the database says so. `None` if the config sets `owner`.
+    /// The same key with its bare name as its owner, used if `OwnedByName` lists it. `None` if the config sets `owner`.
     owned_by_name: Option<Caller>,
 }
 
@@ -79,7 +79,7 @@ impl CallerKeys {
         Self { closes_server: !callers.is_empty(), callers, metrics_token }
     }
 
-    /// For a reload. A server that has had keys stays closed until it is restarted.
+    /// Call on a reload. A server that has had keys keeps requiring one until it is restarted.
     pub fn stay_closed_after(&mut self, earlier: &Self) {
         self.closes_server |= earlier.closes_server;
     }
@@ -96,12 +96,12 @@ impl CallerKeys {
         self.callers.values().filter_map(|key| key.caller.key())
     }
 
-    /// Whether it is a key to Waypost, from the config or by its looks.
+    /// Whether `key` is one of the config's caller keys, or has the format of an issued key.
     pub fn contains(&self, key: &SecretString) -> bool {
         self.callers.contains_key(&hash(key)) || crate::keys::issued::looks_issued(key.expose_secret().trim())
     }
 
-    /// `issued` is `None` until the database has been read, and nobody is let in on the guess that it holds no key.
+    /// `issued` is `None` until the database has been read. Until then only the config's keys are accepted.
     pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Refusal> {
         if !self.closes_server && !issued.ok_or(Refusal::Unchecked)?.closes_server() {
             return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
@@ -135,7 +135,7 @@ fn hash(key: &SecretString) -> Fingerprint {
     fingerprint(key.expose_secret().trim().as_bytes())
 }
 
-/// Some clients send both headers, one of them a placeholder.
+/// The hashes of the keys in a request. Both headers are tried, since some clients put a placeholder in one.
 fn shown(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
     let bearer = headers.get(AUTHORIZATION).and_then(|value| {
         let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;

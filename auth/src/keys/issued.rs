@@ -19,15 +19,15 @@ use crate::{
 };
 
 const KEYS: &str = "keys";
-/// Keys as they were last amended. They are kept apart, so that an amendment can never undo a revocation.
+/// The latest edit of each key. Edits are stored separately, so that a racing edit can never undo a revocation.
 const AMENDED: &str = "amended-keys";
-/// One document here changes with every change to a key, so that a poll need not read them all.
+/// Holds one document that changes whenever any key does, so that polling need not read every key.
 const REVISIONS: &str = "revisions";
 const FORMAT_VERSION: u32 = 1;
 const RANDOM_BYTES: usize = 24;
 const PREFIX: &str = "wp-";
 
-/// A revoked key stays on record: with no key left at all, the server would be open after its next start.
+/// A revoked key keeps its record, because a server with no keys at all would need none after its next start.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct IssuedKey {
     version: u32,
@@ -36,7 +36,7 @@ pub struct IssuedKey {
     pub name: String,
     /// Absent from keys that Waypost 0.1 issued, whose data is stored under their names.
     owner: Option<String>,
-    /// The key's first few characters, to tell it by.
+    /// The key's first few characters, so that people can recognize it.
     pub hint: String,
     pub created: Timestamp,
     pub revoked: Option<Timestamp>,
@@ -68,8 +68,8 @@ pub(crate) fn looks_issued(key: &str) -> bool {
 pub struct KeyStore<'a>(pub &'a dyn Database);
 
 impl KeyStore<'_> {
-    /// Gives the secret, which can never be read again. A key that reuses a revoked name carries on its spending.
-    /// It starts with no stored data, unless it is given an earlier key's `owner`.
+    /// Also returns the secret, which is not stored. A key that reuses a revoked key's name inherits its spending, but
+    /// no stored data unless it is given that key's `owner`.
     pub async fn create(&self, name: &str, owner: Option<&str>, grant: Grant) -> Result<(IssuedKey, String), KeyError> {
         if !is_key_name(name) {
             return Err(KeyError::BadName);
@@ -98,7 +98,6 @@ impl KeyStore<'_> {
         Ok((key, secret))
     }
 
-    /// Stores a key's new grant. Its secret stays.
     pub async fn amend(&self, key: &IssuedKey) -> Result<(), KeyError> {
         self.0.put(AMENDED, &key.document()?).await?;
         self.mark_changed().await
@@ -111,7 +110,6 @@ impl KeyStore<'_> {
         self.mark_changed().await
     }
 
-    /// Revokes a key and drops its record.
     pub async fn forget(&self, name: &str) -> Result<(), KeyError> {
         if !self.0.delete(KEYS, name).await? {
             return Err(KeyError::Unknown(name.to_owned()));
@@ -162,7 +160,7 @@ impl IssuedKey {
     }
 }
 
-/// What the database says of keys, as a server holds it between polls.
+/// A server's in-memory copy of the issued keys, refreshed by polling the database.
 #[derive(Default)]
 pub struct IssuedKeys {
     callers: HashMap<Fingerprint, Result<Caller, Refusal>>,
@@ -172,7 +170,7 @@ pub struct IssuedKeys {
 }
 
 impl IssuedKeys {
-    /// `earlier` is what the process held until now.
+    /// `earlier` is the copy that this one replaces.
     pub fn new(keys: Vec<IssuedKey>, owned_by_name: OwnedByName, earlier: Option<&Self>) -> Self {
         let closes_server = !keys.is_empty() || earlier.is_some_and(Self::closes_server);
         let entry = |key: IssuedKey| {
@@ -187,7 +185,7 @@ impl IssuedKeys {
         self.closes_server
     }
 
-    /// Those that are not revoked.
+    /// The keys that are not revoked.
     pub fn named(&self) -> impl Iterator<Item = &Key> {
         self.callers.values().flatten().filter_map(Caller::key)
     }

@@ -1,9 +1,9 @@
-//! Whose stored data a key has.
+//! Derives a key's owner, which is the id that its data is stored under.
 //!
-//! A name can pass from one key to another, so notes, sessions and jobs are stored under the key's owner: its name
-//! and a hash of its secret. Waypost 0.1 stored them under the bare name, which stays the owner of the keys that
-//! existed then. An issued key's record says whether it is one of those. For the config's keys, the first server to
-//! open the database records them.
+//! A name can be reused by a new key, so notes, sessions and jobs are stored under the name plus a hash of the secret.
+//! Waypost 0.1 stored them under the bare name, which remains the owner of the keys that existed then. An issued key's
+//! record shows whether it is such a key. The config's keys are recorded in [`OwnedByName`] by the first server that
+//! opens the database.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ const DOCUMENT: &str = "by-name";
 const FORMAT_VERSION: u32 = 1;
 const SUFFIX_BYTES: usize = 8;
 
-/// ASCII, so that it fits in a header.
+/// The result is ASCII, so that it can be sent in a header.
 pub(crate) fn derived_owner(name: &str, secret: &str) -> String {
     let hash = fingerprint(format!("waypost owner\0{name}\0{}", secret.trim()).as_bytes());
     format!("{}~{}", name.replace(|mark: char| !mark.is_ascii(), "_"), hex::encode(&hash[..SUFFIX_BYTES]))
@@ -29,12 +29,12 @@ pub(crate) fn derived_owner(name: &str, secret: &str) -> String {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct OwnedByName {
     version: u32,
-    /// Each as its derived owner, so another secret under the same name does not match.
+    /// Derived owners, so that a different secret with the same name does not match.
     keys: BTreeSet<String>,
 }
 
 impl OwnedByName {
-    /// What would be recorded if this config were the first to be served.
+    /// The record to store if no server has stored one yet.
     pub fn of(settings: &Settings) -> Self {
         let keys = settings.keys.iter().map(|(name, entry)| derived_owner(name, entry.key.expose_secret()));
         Self { version: FORMAT_VERSION, keys: keys.collect() }
@@ -46,13 +46,13 @@ impl OwnedByName {
         stored.map(Some).ok_or_else(|| StoreError("the keys' owners are in a format that needs a newer Waypost".into()))
     }
 
-    /// Records this, unless there is a record already. Gives the one that counts.
+    /// Stores this record unless one exists, and returns whichever is stored.
     pub async fn record_once(self, database: &dyn Database) -> Result<Self, StoreError> {
         if let Some(stored) = Self::read(database).await? {
             return Ok(stored);
         }
         let body = serde_json::to_string(&self).map_err(|error| StoreError(error.to_string()))?;
-        // A database that cannot be written must still give its keys. The next load tries again.
+        // A failed write is ignored, so that keys still load from a read-only database. The next load tries again.
         _ = database.create(COLLECTION, &Document { name: DOCUMENT.to_owned(), body, expires_unix_millis: None }).await;
         Ok(Self::read(database).await?.unwrap_or(self))
     }

@@ -1,4 +1,4 @@
-//! One key's books, and the stores that they are kept in step with.
+//! Decides one key's claims, and keeps its quota state in sync with the coordinator and the database.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -18,7 +18,7 @@ use waypost_registry::store::{
 use crate::quota::{reservation::QuotaRequest, state::QuotaState};
 
 const MAX_WAITING: usize = 512;
-/// With a coordinator the spending is on record there too, so a slow database is not waited for.
+/// A coordinator also records the spending, so with one a request waits only this long for its lease to be written.
 const SHARED_LEASE_TIMEOUT: Duration = Duration::from_millis(500);
 
 type Spending = Vec<(WriterId, Money)>;
@@ -28,9 +28,9 @@ pub(super) struct Stores {
     pub(super) writer: WriterId,
     pub(super) database: Option<Arc<dyn Database>>,
     pub(super) coordinator: Option<Arc<dyn Coordinator>>,
-    /// Where to say that a report is due. A full queue only delays it to the next heartbeat.
+    /// Keys to report to the coordinator. If the queue is full, the report waits for the next heartbeat.
     pub(super) due: mpsc::Sender<Arc<KeyQuota>>,
-    /// Where to say that a call cost more than its lease said, so that a crash does not lose the difference.
+    /// Keys that have spent more than their lease covers. It is rewritten, so that a crash does not lose the excess.
     pub(super) outgrown: mpsc::Sender<Arc<KeyQuota>>,
 }
 
@@ -60,13 +60,13 @@ impl KeyQuota {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Fails where a budget's spending cannot be found out, or cannot be recorded.
+    /// Grants or refuses a claim. Fails if the key has a budget and its spending can't be read or recorded.
     pub(super) async fn decide(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
         let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
             return self.decide_locally(claim, request).await;
         };
         self.state().open(claim.limits);
-        // If the call is cancelled or lost, the coordinator may have granted it all the same.
+        // The coordinator may grant a claim whose call is cancelled or lost, so release the hold in that case.
         let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
         match self.ask(coordinator, claim).await {
             Ok(verdict) => {
@@ -89,13 +89,13 @@ impl KeyQuota {
         if let Some(verdict) = self.state().decide_if_leased(claim, request.ledger_is_failing) {
             return Ok(verdict);
         }
-        // Boxed, so that what is rare does not enlarge every request.
+        // Boxed, so that this slow path does not enlarge every request's future.
         Box::pin(async {
             let tolerate = |outcome: Result<(), _>| if request.fail_open { Ok(()) } else { outcome };
             tolerate(self.seed(&claim.limits).await)?;
             let shortage = self.state().shortage(claim);
             match shortage {
-                // Other processes may have given some back.
+                // Other processes may have shrunk their leases since we last read them.
                 Some(Shortage::Unsettled) if self.state().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
                 Some(_) => {}
                 None if request.ledger_is_failing => {
@@ -112,7 +112,7 @@ impl KeyQuota {
                 }
             }
             let mut state = self.state();
-            // Whatever has changed meanwhile, a call that has no lease must ask again.
+            // A refusal stands even if the state has changed meanwhile, because no lease covers this claim.
             Ok(if shortage.is_some() { state.verdict(claim, shortage) } else { state.decide(claim) })
         })
         .await
@@ -136,7 +136,7 @@ impl KeyQuota {
         self.send(coordinator, kind, limits, None).await.ok();
     }
 
-    /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
+    /// Picks up spending that only the ledger has, such as that of a process which lost the coordinator and stopped.
     pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
         let limits = self.state().present_limits();
         let Some((_, period)) = limits.budget else { return Ok(()) };
@@ -183,7 +183,7 @@ impl KeyQuota {
         self.once_for_all(self.learn_from_database(period)).await
     }
 
-    /// Those who waited while it ran share its outcome.
+    /// Loads a period's spending once for concurrent callers. Those that waited for the lock share the result.
     async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
         let asked_at = Instant::now();
         let _guard = self.store_lock.lock().await;

@@ -1,7 +1,8 @@
-//! Keeps a budget through crashes, and between processes that share a database.
+//! Budget leases, which enforce a budget across crashes and between processes that share a database.
 //!
-//! The ledger is written after a call. So before one, a process writes a [`BudgetLease`] that covers it. Other processes
-//! leave the lease's ceiling alone, and if the process dies, its estimate is [booked](super::recovery).
+//! The ledger is written only after a call, so a process first writes a [`BudgetLease`] that covers the call. Other
+//! processes treat the lease's ceiling as reserved. If the process dies, the lease's estimate is
+//! [charged](super::recovery) to the key.
 //!
 //! A process writes its own lease before it reads the others, so of two that race, at least one sees the other. A busy
 //! key's lease has some headroom, so that most of its calls need no write.
@@ -13,12 +14,12 @@ use waypost_registry::store::{BudgetLease, Day, Money, Period, StoreError, unix_
 
 use crate::quota::key_quota::KeyQuota;
 
-/// How often a lease is cut back to what is in use.
+/// How often a lease is shrunk to what is in use.
 pub(super) const TRIM_EVERY: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A key with this many calls between two trims is busy.
 const BUSY_CALLS: u32 = 8;
-/// A crash charges the headroom too, so it is at most this part of what is left.
+/// Headroom is at most the remaining budget divided by this, because a crash charges the headroom too.
 const MAX_HEADROOM_PARTS: i64 = 100;
 
 /// Amounts as in a [`BudgetLease`].
@@ -31,13 +32,13 @@ pub(super) struct LeaseAmounts {
 
 #[derive(Default)]
 pub(super) struct Lease {
-    /// What calls may use without another write, in the period that starts on this day.
+    /// The period's first day, and the amounts that calls may use in that period without another write.
     usable: Option<(Day, LeaseAmounts)>,
-    /// Whether the database may hold one.
+    /// Whether the database may have a row for this lease.
     pub(super) exists: bool,
     written_at: Option<Instant>,
     revision: u64,
-    /// Activity since the last trim, and between the two before.
+    /// Activity in the current trim interval, and in the previous one.
     recent: [Activity; 2],
     syncs_begun: u64,
     last_sync: Option<(u64, Result<(), StoreError>)>,
@@ -47,7 +48,7 @@ pub(super) struct Lease {
 struct Activity {
     calls: u32,
     spent: Money,
-    /// The highest sums of the holds' likely costs, and of their most.
+    /// The peak total of the holds' estimated costs, and of their maximum costs.
     peak: [Money; 2],
 }
 
@@ -82,8 +83,7 @@ impl Lease {
 }
 
 impl KeyQuota {
-    /// Makes the lease cover every hold that there is now, and then learns what other processes use. Callers that wait
-    /// together share one round.
+    /// Grows the lease to cover every current hold, then reads other processes' usage. Concurrent callers share a sync.
     pub(super) async fn sync_lease(&self) -> Result<(), StoreError> {
         let begun_before = self.state().lease.syncs_begun;
         let _guard = self.lease_lock.lock().await;
@@ -100,7 +100,7 @@ impl KeyQuota {
         outcome
     }
 
-    /// Gives back what is no longer needed, and shows that this process is alive.
+    /// Shrinks the lease to what is needed. The write is also the heartbeat that shows that this process is alive.
     pub(super) async fn trim_lease(&self) -> Result<(), StoreError> {
         let _guard = self.lease_lock.lock().await;
         let is_due = {
@@ -121,7 +121,7 @@ impl KeyQuota {
         self.write_lease(true).await
     }
 
-    /// For a process that stops. A lease stays only if the ledger lacks some of its spending.
+    /// Removes the lease at shutdown, unless the ledger still lacks some of its spending.
     pub(super) async fn close_lease(&self) -> Result<(), StoreError> {
         let _guard = self.lease_lock.lock().await;
         self.state().lease.recent = Default::default();
@@ -141,7 +141,7 @@ impl KeyQuota {
             let is_due = lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT);
             let writes = grows || (is_trim && (is_due || usable != Some(wanted)));
             if writes {
-                // Until the write is known to be through, only what both versions cover may be used.
+                // Until the write is confirmed, use only what both the old and the new lease cover.
                 let lower = |usable: LeaseAmounts| LeaseAmounts {
                     estimate: usable.estimate.min(wanted.estimate),
                     ceiling: usable.ceiling.min(wanted.ceiling),
@@ -182,7 +182,7 @@ impl KeyQuota {
         }
     }
 
-    /// Says whether nothing is in flight and the ledger has all the spending, so that the lease is gone.
+    /// Removes the lease if nothing is in flight and the ledger has all its spending. Returns whether it is gone.
     async fn remove_settled_lease(&self) -> Result<bool, StoreError> {
         let Some((_, period)) = self.state().leased_budget() else { return Ok(true) };
         let is_idle = |needed: LeaseAmounts| needed.ceiling == needed.spent;
@@ -204,9 +204,9 @@ impl KeyQuota {
         Ok(true)
     }
 
-    /// Learns what other processes, and earlier runs, have spent in the period and have set aside.
+    /// Reads what other processes, including earlier runs, have spent and reserved in the period.
     pub(super) async fn learn_from_database(&self, period: Period) -> Result<(), StoreError> {
-        // Leases come first: one is removed only after the ledger has its spending.
+        // Read the leases first. A lease is removed only after the ledger has its spending, so this order misses none.
         let leases = self.database()?.leases(Some(&self.name)).await?;
         let stored = self.database()?.spending(&self.name, period.first).await?;
         let others = stored.iter().filter(|(writer, _)| *writer != self.stores.writer);

@@ -1,4 +1,4 @@
-//! A key's limits, and what a caller is told of them.
+//! A key's limits, and the headers and errors that report them to a caller.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use waypost_providers::ApiError;
 use waypost_registry::store::{Day, Limits, Money, Period, Shortage, Standing, StoreError, unix_millis};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
-/// However many tokens a provider claims were used, a key is not shut out for longer.
+/// Caps how long a key is rate-limited, however many tokens a provider reports.
 const LONGEST_REFILL: Duration = Duration::from_secs(24 * 60 * 60);
 const SOON: Duration = Duration::from_secs(1);
 
@@ -24,14 +24,14 @@ const TOKEN_HEADERS: [HeaderName; 3] = [
     HeaderName::from_static("x-ratelimit-reset-tokens"),
 ];
 
-/// The limits that hold now.
+/// A grant's limits, with its budget set to the current period.
 pub fn limits_of(grant: &Grant) -> Limits {
     let budget = |Budget { usd, per }| (Money::from_usd(usd), period(per, unix_millis()));
     let Grant { rpm, tpm, concurrency, .. } = *grant;
     Limits { rpm, tpm: tpm.map(u64::from), concurrency, budget: grant.budget.map(budget) }
 }
 
-/// The same limits, with the budget moved on to the present period.
+/// Moves the budget on to the current period.
 pub(super) fn as_of_now(limits: Limits) -> Limits {
     Limits { budget: limits.budget.map(|(budget, Period { per, .. })| (budget, period(per, unix_millis()))), ..limits }
 }
@@ -49,7 +49,7 @@ pub(super) fn period(per: Per, unix_millis: i64) -> Period {
     Period { per, first: Day(first), end: Some(Day(first + days)) }
 }
 
-/// How long a bucket takes to win back so much.
+/// How long a token bucket takes to regain `amount`.
 pub(super) fn refill_time(amount: u64, a_minute: u64) -> Duration {
     let nanos = MINUTE.as_nanos() * u128::from(amount) / u128::from(a_minute.max(1));
     Duration::from_nanos_u128(nanos.min(LONGEST_REFILL.as_nanos()))
@@ -81,7 +81,7 @@ pub enum QuotaError {
         rate_limits: RateLimits,
         tokens: u64,
     },
-    /// The key has a budget, and its spending cannot be found out or recorded.
+    /// The key has a budget, and its spending can't be read or recorded.
     Unknown(StoreError),
 }
 
@@ -122,7 +122,7 @@ impl QuotaError {
     }
 }
 
-/// SDKs retry a 429, and no wait that they would sit out helps here.
+/// A 402 rather than a 429, because SDKs retry a 429 and a spent budget won't recover that soon.
 fn spent(limits: Limits) -> ApiError {
     let (usd, end) = limits.budget.map_or((0.0, None), |(budget, period)| (budget.usd(), period.end));
     let renewal = end.and_then(|Day(day)| Timestamp::from_millisecond(i64::from(day) * Day::MILLIS).ok());

@@ -1,12 +1,13 @@
-//! Limits and budgets: reserve before a call, settle after it.
+//! Per-key rate limits and budgets. A request reserves quota before a call, and settles the real usage afterwards.
 //!
-//! A request is let in if the most that it and those in flight can cost passes the budget by no more than an ordinary
-//! call. One that is kept out only by those in flight waits for them, since they rarely cost their most. One that is
-//! alone is let in while any money is left, and routing lowers its output limit to fit.
+//! Each reservation places a *hold* on the most that its call can cost. A request is admitted if all the holds together
+//! exceed the budget by at most one ordinary call. If only other holds block it, it waits, since calls rarely cost
+//! their maximum. With no other holds it is admitted while any money is left, and routing lowers its output limit to
+//! fit.
 //!
-//! Each process keeps [`state`] for every key. Alone, they decide. Among replicas the coordinator decides, and each
-//! process keeps telling it its own totals and holds, so a coordinator that lost everything is soon right again. A
-//! [`lease`] in the database covers what has not reached the ledger yet.
+//! Each process keeps a [`state`] for every key, and a single process decides from that. With replicas the coordinator
+//! decides. Each process keeps reporting its totals and holds, so a coordinator that loses its data soon recovers. A
+//! [`lease`] in the database covers spending that has not reached the ledger yet.
 
 pub(crate) mod key_quota;
 pub(crate) mod lease;
@@ -45,7 +46,7 @@ pub struct Quotas {
 }
 
 impl Quotas {
-    /// The future keeps the books and the stores in step, and never ends.
+    /// Also returns the background task that syncs with the stores. It never ends.
     pub fn new(
         writer: WriterId,
         database: Option<Arc<dyn Database>>,
@@ -72,7 +73,7 @@ impl Quotas {
         Ok((reservation, rate_limits))
     }
 
-    /// For a call on behalf of a request that is in, and has [made way](Reservation::release_budget).
+    /// Reserves only budget, for an admitted request that has [released its own](Reservation::release_budget).
     pub async fn reserve_for_side_call(&self, key: &Key, request: QuotaRequest) -> Result<Reservation, QuotaError> {
         let mut reservation = self.unreserved(key);
         if key.grant.budget.is_some() {
@@ -81,7 +82,7 @@ impl Quotas {
         Ok(reservation)
     }
 
-    /// For work that comes before a reservation. It takes nothing.
+    /// Checks the budget and the request rate without reserving, for work that comes before the reservation.
     pub async fn peek(&self, key: &Key, request: QuotaRequest) -> Result<(), QuotaError> {
         self.unreserved(key).claim(limits_of(&key.grant), request, Purpose::Peek).await.map(drop)
     }
@@ -93,12 +94,12 @@ impl Quotas {
         self.by_name.iter().filter_map(|quota| budget(&quota)).collect()
     }
 
-    /// Books what dead processes left. A start waits for it, so that a budget is right from the first request.
+    /// Charges the leases of dead processes. Startup waits for this, so that budgets are right from the first request.
     pub async fn recover(&self) {
         Recovery::default().check(&self.stores).await.ok();
     }
 
-    /// For a process that stops, once its ledger is written.
+    /// Call at shutdown, after the ledger has been flushed.
     pub async fn close(&self) {
         self.refund_crash_charges().await.ok();
         let close = |quota: Arc<KeyQuota>| async move { _ = quota.close_lease().await };
@@ -109,7 +110,6 @@ impl Quotas {
         self.by_name.iter().filter(|quota| quota.state().lease.exists).map(|quota| quota.clone()).collect()
     }
 
-    /// Tells the coordinator all that it has not heard.
     async fn report_all(&self) {
         report_each(self.active()).await;
     }

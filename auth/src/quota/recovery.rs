@@ -1,7 +1,7 @@
-//! Books what dead processes spent and never wrote to the ledger, from the leases that they left.
+//! Crash recovery: charges each dead process's lease to the ledger, since its last calls were never recorded.
 //!
-//! A process that is only cut off from the database looks dead too. So each charge is also noted in a document. If the
-//! process comes back, it finds that document and refunds the charge, since it writes its real entries as well.
+//! A process that is only cut off from the database looks dead too, so each charge is also stored as a document. If the
+//! process comes back, it finds that document and refunds the charge, because it will write its real entries.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -16,7 +16,7 @@ use waypost_registry::store::{
 use crate::quota::{Quotas, key_quota::Stores};
 
 pub(super) const CHECK_EVERY: Duration = Duration::from_secs(2);
-/// A lease that has not changed for this long is a dead process's. It is longer than a coordinator keeps a hold.
+/// A process counts as dead once its lease is unchanged for this long. A coordinator's holds expire sooner.
 const DEAD_AFTER: Duration = Duration::from_secs(20);
 
 const REFUND_WITHIN_MILLIS: i64 = 30 * Day::MILLIS;
@@ -71,7 +71,7 @@ impl Quotas {
             let charge = serde_json::from_str(&document.body).ok().filter(|it: &Charge| it.format == CHARGE_FORMAT);
             let Some(charge) = charge else { continue };
             let Some(quota) = self.by_name.get(&*charge.key).map(|quota| quota.clone()) else { continue };
-            // The lease comes first, so that the calls which are not in the ledger yet stay covered.
+            // Restore the lease first, so that calls which are not in the ledger yet stay covered.
             quota.restore_lease().await?;
             charge.append(database, self.stores.writer, true).await?;
             quota.report(ReportKind::Correction).await;
@@ -86,7 +86,7 @@ impl Quotas {
 pub(super) struct Recovery(HashMap<(String, WriterId, u64), Instant>);
 
 impl Recovery {
-    /// After an error all waits begin again, since the others could not write either.
+    /// An error restarts every lease's timer, since the other processes probably could not write either.
     pub(super) async fn check(&mut self, stores: &Stores) -> Result<(), StoreError> {
         let Some(database) = stores.database.as_deref() else { return Ok(()) };
         let (before, mut seen) = (std::mem::take(&mut self.0), HashMap::new());
@@ -94,7 +94,7 @@ impl Recovery {
             let version = (lease.key.clone(), lease.writer, lease.revision);
             let since = before.get(&version).copied().unwrap_or_else(Instant::now);
             if !database.is_running(lease.writer).await?.unwrap_or(since.elapsed() < DEAD_AFTER) {
-                // It may have written again, or stopped cleanly, since the list was read.
+                // The process may have renewed its lease, or stopped cleanly, since the list was read.
                 if database.leases(Some(&lease.key)).await?.contains(&lease) {
                     book(&lease, database, stores).await?;
                 }
@@ -133,7 +133,7 @@ async fn book(lease: &BudgetLease, database: &dyn Database, stores: &Stores) -> 
             token_correction: 0,
             standing: Default::default(),
         };
-        // If this is lost, the coordinator learns it from the ledger.
+        // If this report is lost, the coordinator gets the spending from the ledger later.
         coordinator.report(&report).await.ok();
     }
     database.remove_lease(key, *writer).await

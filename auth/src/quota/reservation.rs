@@ -1,4 +1,4 @@
-//! One request's share of its key's limits: waiting for it, renewing it and giving it back.
+//! A request's reservation of its key's quota: acquiring, renewing and settling it.
 
 use std::{mem, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::quota::{
 const FIRST_WAIT: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(320);
 const LEASE_WAIT: Duration = Duration::from_millis(500);
-/// A release travels to the coordinator after its answer left, and the client's next request may overtake it.
+/// How long to wait for a concurrency slot. A client's next request can reach the coordinator before the release.
 const RELEASE_LAG: Duration = Duration::from_millis(50);
 
 /// What a request may use, and how the operator wants it treated.
@@ -22,26 +22,26 @@ const RELEASE_LAG: Duration = Duration::from_millis(50);
 pub struct QuotaRequest {
     pub tokens: u64,
     pub max_cost: Money,
-    /// What it is charged if this process dies before it ends.
+    /// What the key is charged if this process dies during the call.
     pub likely_cost: Money,
-    /// By how much it may pass the budget.
+    /// The cost of an ordinary call, which is the most by which this one may exceed the budget.
     pub ordinary_cost: Money,
-    /// How long it may wait for others to settle.
+    /// How long the request may wait for other reservations to settle.
     pub max_wait: Duration,
     pub fail_open: bool,
     pub ledger_is_failing: bool,
 }
 
-/// Released when dropped, whatever the path.
+/// Dropping a reservation releases it, so cancellation can't leak quota.
 pub struct Reservation {
     quota: Arc<KeyQuota>,
     hold: Option<Hold>,
-    /// What keeps its place once its first hold is given up.
+    /// Keeps the request's concurrency slot after `release_budget` has released its first hold.
     place: Option<Hold>,
     claimed_tokens: u64,
-    /// What each further call needs. Only a budget makes it ask again.
+    /// The request to repeat before each further call. `None` if the key has no budget.
     renewal: Option<QuotaRequest>,
-    /// What was left of the budget when it last asked.
+    /// The remaining budget as of the last claim.
     left: Money,
     paid: Money,
     used: (u64, Money),
@@ -58,7 +58,7 @@ impl Reservation {
         self.renewal.filter(|request| request.max_cost > self.left).map(|_| self.left)
     }
 
-    /// Stops counting against the concurrency cap, and keeps its money held. For a request whose client has left.
+    /// Frees the concurrency slot of a request whose client has left. Its budget stays reserved.
     pub fn free_slot(&mut self) {
         if let Some(hold) = self.hold.filter(|hold| hold.is_place) {
             let money = Hold { id: fastrand::u64(..), is_place: false, ..hold };
@@ -70,7 +70,7 @@ impl Reservation {
         }
     }
 
-    /// Pays for its calls so far and holds no money until it is renewed, so that calls on its behalf needn't wait.
+    /// Settles the cost so far and releases the hold until `renew`, so that the request's side calls don't wait for it.
     pub fn release_budget(&mut self, cost_so_far: Money) {
         if self.renewal.is_none() {
             return;
@@ -82,19 +82,19 @@ impl Reservation {
         self.quota.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
     }
 
-    /// A hold covers one call that costs money. Before another, this pays for those so far and claims a new one.
+    /// A hold covers one paid call. Before the next, this settles the cost so far and claims a new hold.
     pub async fn renew(&mut self, cost_so_far: Money) -> Result<(), QuotaError> {
         let Some(request) = self.renewal.filter(|_| self.hold.is_none() || cost_so_far != self.paid) else {
             return Ok(());
         };
         self.release_budget(cost_so_far);
         let limits = self.quota.state().limits;
-        // Boxed, so that what is rare does not enlarge every request.
+        // Boxed, so that this rare path does not enlarge every request's future.
         Box::pin(self.claim(limits, request, Purpose::Renewal)).await.map(drop)
     }
 
-    /// For all of the request's calls. If they cost more than the lease said, this gives the write that corrects it.
-    /// That happens soon anyway, but a client that has its answer first could outrun it.
+    /// Settles the total usage of the request's calls. If they cost more than the lease covers, this returns the write
+    /// that corrects it. A background task does that too, but perhaps only after the client has sent its next request.
     pub fn settle(mut self, tokens: u64, cost: Money) -> Option<BoxFuture<'static, ()>> {
         self.used = (tokens, cost - self.paid);
         let quota = self.renewal.map(|_| self.quota.clone());

@@ -1,4 +1,4 @@
-//! What one process knows of one key.
+//! One key's in-memory quota state: its rate buckets, holds and spending.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -25,24 +25,24 @@ use crate::quota::{
     limits::{MINUTE, as_of_now, refill_time},
 };
 
-/// Past this, a release that could not be reported is left to lapse.
+/// Unreported releases beyond this are dropped, and their holds expire at the coordinator.
 const MAX_UNREPORTED: usize = 4096;
-/// Each call that keeps within its hold shrinks `overrun` by this part.
+/// Each call that stays within its hold shrinks `overrun` by 1/32.
 const OVERRUN_DECAY: i64 = 32;
 
 pub(super) struct QuotaState {
     pub(super) limits: Limits,
     requests: Option<RateLimiter<NotKeyed, InMemoryState, TokioClock, StateInformationMiddleware>>,
     requests_full_at: Instant,
-    /// governor gives no refunds, so tokens have a bucket of their own that can be corrected.
+    /// A separate token bucket, because `governor` can't refund tokens when an estimate is corrected.
     tokens_full_at: Instant,
     holds: HashMap<u64, Hold>,
     held: Money,
     likely: Money,
-    /// The cost of a recent call that passed its hold, as by a fee that nobody foresaw. New holds are no smaller.
+    /// The cost of a recent call that exceeded its hold, such as by an unexpected fee. New holds are at least this.
     pub(super) overrun: Money,
     pub(super) lease: Lease,
-    /// The last budget that a call was held against. A lease outlives the removal of its budget.
+    /// The last budget that a hold was placed on. The lease needs it even after a reload removes the budget.
     leased_budget: Option<(Money, Period)>,
     held_elsewhere: Money,
     places: u32,
@@ -92,7 +92,7 @@ impl QuotaState {
         (self.spent_elsewhere, self.held_elsewhere) = (Some((period, spent_elsewhere)), held_elsewhere);
     }
 
-    /// Decides a claim that needs no word from the database.
+    /// Decides a claim from memory. Returns `None` if the database must be read or the lease written first.
     pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
         let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };
         let is_known = !ledger_is_failing && self.knows(period) && self.is_leased(claim, true);
@@ -100,13 +100,13 @@ impl QuotaState {
         verdict.filter(|verdict| verdict.shortage != Some(Shortage::Unsettled))
     }
 
-    /// Decides a claim alone.
+    /// Decides a claim without a coordinator, and takes its quota if it is granted.
     pub(super) fn decide(&mut self, claim: &Claim) -> Verdict {
         let shortage = self.shortage(claim);
         if shortage.is_some() || claim.purpose == Purpose::Peek {
             return self.verdict(claim, shortage);
         }
-        // Last, since what it takes can't be given back.
+        // The request rate is checked last, because `governor` can't refund a request.
         let now = self.used_at;
         if claim.purpose == Purpose::Request && !self.take_request(now) {
             return self.verdict(claim, Some(Shortage::Requests));
@@ -117,7 +117,7 @@ impl QuotaState {
         self.verdict(claim, None)
     }
 
-    /// The first limit that a claim is short of. It takes nothing.
+    /// The first limit that the claim would exceed. This takes no quota.
     pub(super) fn shortage(&mut self, claim: &Claim) -> Option<Shortage> {
         let now = self.open(claim.limits);
         let Limits { rpm, tpm, concurrency, .. } = claim.limits;
@@ -149,7 +149,7 @@ impl QuotaState {
         self.tokens_full_at - now + self.limits.tpm.map_or(Duration::ZERO, |tpm| refill_time(more, tpm))
     }
 
-    /// Keeps in step with the coordinator's decision, ready to decide alone.
+    /// Mirrors the coordinator's verdict, so that this process can decide alone during an outage.
     pub(super) fn follow(&mut self, claim: &Claim, verdict: Verdict) {
         let now = self.open(claim.limits);
         self.spent_elsewhere = None;
@@ -182,7 +182,7 @@ impl QuotaState {
         }
     }
 
-    /// Notes what the coordinator must hear, and says whether a report has yet to be asked for.
+    /// Queues a release and a token correction for the coordinator. Returns whether a report must be scheduled.
     pub(super) fn owe_report(&mut self, released: Option<Hold>, token_correction: i64) -> bool {
         if (Limits { rpm: None, ..self.limits }) == Limits::default() {
             return false;
@@ -197,12 +197,12 @@ impl QuotaState {
         self.released.truncate(MAX_UNREPORTED);
     }
 
-    /// A call is paid for in the period that it ends in, which may have seen no request here yet.
+    /// A call is charged to the period in which it ends, which may have begun since the last request.
     pub(super) fn present_limits(&self) -> Limits {
         as_of_now(self.limits)
     }
 
-    /// After a quiet minute its rates have refilled, and the ledger has its spending.
+    /// An idle key needs no syncing: after a minute its buckets are full, and the ledger has its spending.
     pub(super) fn is_active(&self) -> bool {
         let has_news = !self.holds.is_empty() || !self.released.is_empty();
         self.limits != Limits::default() && (has_news || self.used_at.elapsed() < MINUTE)
@@ -224,7 +224,7 @@ impl QuotaState {
         }
     }
 
-    /// Takes up the key's limits, which a reload may have changed, and gives the time.
+    /// Applies the key's limits, which a reload may have changed, and returns the current time.
     pub(super) fn open(&mut self, limits: Limits) -> Instant {
         self.used_at = Instant::now();
         if limits.rpm != self.limits.rpm {
@@ -270,7 +270,7 @@ impl QuotaState {
         LeaseAmounts { spent, estimate: spent + self.likely, ceiling: spent + self.held }
     }
 
-    /// Whether the lease covers all holds, with the claim's if that `is_new`.
+    /// Whether the lease covers all holds. `is_new` means that the claim's own hold has not been added yet.
     pub(super) fn is_leased(&self, claim: &Claim, is_new: bool) -> bool {
         let Some((_, period)) = claim.limits.budget.filter(|_| claim.hold.cost > Money(0)) else { return true };
         let (spent, more) = (self.spent_here_in(period), if is_new { claim.hold } else { Hold::default() });
@@ -305,7 +305,7 @@ impl QuotaState {
     }
 }
 
-/// Time since an origin, by the clock that tests can pause.
+/// Lets `governor` use Tokio's clock, which tests can pause.
 #[derive(Clone)]
 struct TokioClock(Instant);
 

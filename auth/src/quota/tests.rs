@@ -148,7 +148,7 @@ async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
     assert!(!state.is_active());
 }
 
-/// It takes every call, and answers none.
+/// A coordinator that never answers.
 struct Stalled;
 
 impl Coordinator for Stalled {
