@@ -1,17 +1,17 @@
 use std::time::Duration;
 
-/// Trouble that needs the operator. It is raised again and again for as long as it lasts.
+/// A problem that needs the operator. It is raised repeatedly for as long as it lasts.
 #[derive(Clone, Debug)]
 pub struct Alert {
-    /// The same for the same trouble, on every replica.
+    /// The deduplication key, which is the same on every replica.
     pub subject: String,
-    /// It holds no secret, and nothing of a prompt.
+    /// Must contain no secret and no part of a prompt.
     pub text: String,
-    /// After so long without being raised, the trouble counts as over.
+    /// The problem counts as resolved once it has not been raised for this long.
     pub over_after: Duration,
 }
 
 pub trait AlertListener: Send + Sync {
-    /// It must not wait.
+    /// Must not block.
     fn raise(&self, alert: &Alert);
 }

@@ -1,4 +1,4 @@
-//! On whose behalf something is done.
+//! The identity of a caller, and the context that it passes to plugins.
 
 use std::sync::Arc;
 
@@ -15,15 +15,15 @@ pub enum Caller {
 
 #[derive(Debug, PartialEq)]
 pub struct Key {
-    /// Spending, rates and the ledger go by this.
+    /// Identifies the key for spending, rate limits and the ledger.
     pub name: Arc<str>,
-    /// Stored data goes by this. It differs between two keys that have had the same name.
+    /// Identifies the key's stored data. A new key that reuses a name gets a different owner.
     pub owner: Arc<str>,
     pub grant: Grant,
 }
 
 impl Key {
-    /// For a caller with no secret, such as a job, whose data goes by its name.
+    /// For a caller with no secret, such as a cron job. Its name is also its owner.
     pub fn new(name: &str, grant: Grant) -> Self {
         Self { name: name.into(), owner: name.into(), grant }
     }
@@ -38,7 +38,7 @@ impl Caller {
         }
     }
 
-    /// Whose data this is. Whatever is remembered for a caller is kept under this, and never under its name.
+    /// The id to store this caller's data under. Never use its name for that, since a name can be reused.
     pub fn owner(&self) -> &str {
         self.key().map_or(self.name(), |key| &key.owner)
     }
@@ -47,7 +47,7 @@ impl Caller {
         if let Self::Key(key) = self { Some(key) } else { None }
     }
 
-    /// Whether it has a tool, slash command or skill. A key has none until it is granted them.
+    /// Whether the caller may use a tool, slash command or skill. A key may use only those that it was granted.
     pub fn may_use(&self, name: &str) -> bool {
         match self {
             Self::Operator => true,
@@ -57,22 +57,22 @@ impl Caller {
     }
 }
 
-/// It travels with a call to a plugin, and comes back with whatever the plugin asks of the host meanwhile.
+/// The context of a call to a plugin. The plugin passes it back with any call that it makes to the host.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub caller: Caller,
     pub session: Option<Arc<str>>,
     /// `agent`, `subagent`, `cron`, `acp`, `mcp` and so on.
     pub surface: Option<Arc<str>>,
-    /// The plugin that is asking, if one is. Its calls to a model pass only the other plugins' `llm_request` hooks.
+    /// The plugin making the call, if any. Its model calls skip its own `llm_request` hooks.
     pub plugin: Option<Arc<str>>,
-    /// This is inside an `llm_request` hook. Calls from there fire no hooks, so two hooks cannot call each other.
+    /// Set inside an `llm_request` hook. Calls from there fire no hooks, so two hooks can't recurse into each other.
     pub in_request_hook: bool,
-    /// The operator's config chose this work, for a request that has been let in.
+    /// Set for a call that the operator's config adds to a request that is already admitted, such as a summary.
     pub is_side_call: bool,
-    /// The `traceparent` of the span that this is inside of.
+    /// The `traceparent` of the enclosing span.
     pub trace: Option<Arc<str>>,
-    /// How many tool calls this one is inside of.
+    /// The nesting depth of tool calls.
     pub depth: u8,
 }
 

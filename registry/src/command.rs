@@ -17,12 +17,12 @@ pub trait CliCommand {
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>>;
 }
 
-/// A subcommand that only the config brings to light, and that parses its own arguments.
+/// A subcommand that is known only once the config is loaded. It parses its own arguments.
 pub trait LateCommand: Send + Sync {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>>;
 }
 
-/// What the binary does for a plugin's command.
+/// The services that the `waypost` binary offers to a plugin's command.
 pub trait CliHost {
     /// The home, and where the config comes from.
     fn sources(&self) -> &Sources;

@@ -3,10 +3,10 @@ use waypost_providers::Passage;
 
 use crate::{Host, Origin};
 
-/// Makes room in a conversation that fits no target of its route.
+/// Shortens a conversation that fits in no target's context window.
 pub trait ContextEngine: Send + Sync {
-    /// The summary and the passages that it leaves should come to no more than `room` tokens. The last passage always
-    /// stays. It ends by itself, and an error says why for the caller to read.
+    /// The summary and the remaining passages should total at most `room` tokens. The last passage is always kept. The
+    /// implementation enforces its own timeout, and its error is shown to the caller.
     fn summarise<'a>(
         &'a self,
         passages: &'a [Passage],
@@ -18,7 +18,7 @@ pub trait ContextEngine: Send + Sync {
 
 #[derive(serde::Deserialize)]
 pub struct Summary {
-    /// How many passages it stands for, from the first.
+    /// How many leading passages the summary replaces.
     pub replaces: usize,
     pub text: String,
 }

@@ -1,4 +1,4 @@
-//! Hooks. Their names, arguments and answers are Hermes Agent's.
+//! Hooks. Their names, arguments and results match Hermes Agent's.
 
 use std::sync::Arc;
 
@@ -11,13 +11,13 @@ use crate::Origin;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HookPoint {
-    /// Asked once a turn. A text or `{"context": TEXT}` is added to the user's message.
+    /// Awaited once per turn. A returned text or `{"context": TEXT}` is added to the user's message.
     PreLlmCall,
-    /// Middleware, asked for each request. `{"request": BODY}` takes the request's place, and a block refuses it.
+    /// Awaited for each request. `{"request": BODY}` replaces the request, and a block refuses it.
     LlmRequest,
-    /// Asked. `{"action": "block", "message": WHY}` refuses the call.
+    /// Awaited for each tool call. `{"action": "block", "message": WHY}` refuses the call.
     PreToolCall,
-    /// Middleware, asked before `PreToolCall`. `{"args": ARGUMENTS}` takes the arguments' place.
+    /// Awaited before `PreToolCall`. `{"args": ARGUMENTS}` replaces the arguments.
     ToolRequest,
     PostLlmCall,
     PostToolCall,
@@ -32,7 +32,7 @@ pub enum HookPoint {
 }
 
 impl HookPoint {
-    /// The points whose hooks block what they guard when they fail, unless the operator says otherwise.
+    /// Hooks at these points fail closed by default: a failure blocks the request or tool call.
     pub const GUARDS: [Self; 3] = [Self::LlmRequest, Self::ToolRequest, Self::PreToolCall];
 
     /// Whether a request or tool call waits for the answer.
@@ -40,22 +40,22 @@ impl HookPoint {
         self == Self::PreLlmCall || Self::GUARDS.contains(&self)
     }
 
-    /// As configs and plugins spell it.
+    /// The name used in configs and plugins.
     pub fn name(self) -> String {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }
 }
 
-/// A JSON object, made once for all the hooks at a point.
+/// A JSON object, serialized once for all the hooks at a point.
 pub type HookArguments = Arc<RawValue>;
 
 /// All of one plugin's callbacks at one point.
 pub trait Hook: Send + Sync {
-    /// For a point that a request waits at. Gives each callback's answer, or why there are none, within a time-out.
+    /// For an awaited point. Returns each callback's result, or an error, within the hook's own timeout.
     fn ask<'a>(&'a self, arguments: &'a HookArguments, origin: &'a Origin)
     -> BoxFuture<'a, Result<Vec<Value>, String>>;
 
-    /// For any other point. It must not wait, and drops what its plugin cannot keep up with.
+    /// For any other point. It must not block, so it drops events if its plugin can't keep up.
     fn tell(&self, arguments: &HookArguments, origin: &Origin);
 }
 
@@ -63,6 +63,6 @@ pub trait Hook: Send + Sync {
 pub struct HookEntry {
     pub point: HookPoint,
     pub hook: Arc<dyn Hook>,
-    /// Whether a request or tool call is refused when asking fails.
+    /// Whether a failure of `ask` refuses the request or tool call.
     pub blocks_on_failure: bool,
 }

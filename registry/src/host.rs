@@ -1,4 +1,4 @@
-//! What plugins need from above.
+//! The interface through which plugins call back into the proxy.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,10 +13,10 @@ use crate::{
 };
 
 pub trait Host: Send + Sync {
-    /// As the current config fills them.
+    /// The registries of the current config.
     fn registries(&self) -> Arc<Registries>;
 
-    /// Those that the caller has, by name. Of two with one name, the later provider's counts.
+    /// The tools that the caller may use, sorted by name. If two share a name, the later provider's wins.
     fn tools(&self, origin: &Origin) -> Vec<Arc<Tool>>;
 
     /// Runs a tool between its hooks. It fails if the caller has no such tool, or a hook blocks the call.
@@ -40,20 +40,20 @@ pub trait Host: Send + Sync {
     /// One chat call, through the same resolution, pools, chains, budgets and ledger as any other.
     fn complete(&self, request: Completion) -> BoxFuture<'_, Result<Completed, ApiError>>;
 
-    /// Adds a message to the next turn of the origin's conversation. Says whether there is one to add it to.
+    /// Adds a message to the next turn of the origin's conversation. Returns `false` if there is no conversation.
     fn inject(&self, origin: &Origin, role: &str, content: &str) -> bool;
 
-    /// A whole turn: the model is asked, the registry tools that it calls are run, and it is asked again. `tools` are
-    /// names and patterns. The turn goes on only while the stream is read, and its last event is `End`.
+    /// Runs an agent turn: calls the model, runs the registry tools that it asks for, and repeats. `tools` are names or
+    /// patterns. The turn advances only while the stream is polled, and its last event is `End`.
     fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent>;
 
-    /// A turn that a person attends, who is asked before any tool runs. It has all the caller's tools and those of
-    /// `own`, which win a clash of names and pass the same hooks.
+    /// Runs an interactive turn, in which a person approves each tool call. It offers all the caller's tools and those
+    /// of `own`, which win if names clash and pass through the same hooks.
     fn attend(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent>;
-    /// Tells the observers at a point. They get `arguments`, an object, beside what every hook gets.
+    /// Notifies the hooks at a point without waiting. `arguments` is an object, added to the fields of every hook call.
     fn tell(&self, point: HookPoint, arguments: Value, origin: &Origin);
 
-    /// Whether callers must show a key.
+    /// Whether callers must present a key.
     fn needs_key(&self) -> bool;
 
     /// `None` in a build with no database.
@@ -64,11 +64,11 @@ pub trait Host: Send + Sync {
 }
 
 pub struct Completion {
-    /// An OpenAI chat request, which may stream only in a turn. With no `model`, the main one answers.
+    /// An OpenAI chat request. Only an agent turn may stream. Without `model`, the main model is used.
     pub body: Value,
     pub provider: Option<String>,
     pub timeout: Option<Duration>,
-    /// For the ledger.
+    /// Why the call is made, as recorded in the ledger.
     pub purpose: String,
     pub origin: Origin,
 }
@@ -83,7 +83,7 @@ impl Completion {
 pub struct Completed {
     /// An OpenAI chat completion.
     pub body: Value,
-    /// Who really answered.
+    /// The provider that answered, after any failover.
     pub provider: Arc<str>,
     pub model: Arc<str>,
     pub usage: Usage,
@@ -91,20 +91,20 @@ pub struct Completed {
 }
 
 pub enum TurnEvent {
-    /// A round has its target. This says in words why, and after which attempts.
+    /// A model call has found its target. The text explains the choice and any failed attempts.
     Routed(String),
-    /// Only if the request streams.
+    /// A delta of the answer, if the request streams.
     Text(String),
-    /// Only if the request streams.
+    /// A delta of the reasoning, if the request streams.
     Thought(String),
     /// The model's message, for the history. Its tool calls follow, one at a time.
     Planned(Value),
     /// One of that message's `tool_calls`.
     Calling(Value),
-    /// Only in an attended turn. The hooks let the call pass with these arguments, and it runs if `true` is sent.
+    /// Only in an interactive turn, once the hooks have allowed the call. The tool runs if `true` is sent.
     Asking { arguments: Value, allow: oneshot::Sender<bool> },
     /// The `tool` message that answers the call, for the history.
     Called { message: Value, is_error: bool },
-    /// The last round's completion, with the usage and cost of all.
+    /// The last completion, with the usage and cost of the whole turn.
     End(Result<Completed, ApiError>),
 }

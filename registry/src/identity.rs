@@ -9,6 +9,6 @@ pub trait Identity: Send + Sync {
     /// error messages.
     fn authorize<'a>(&'a self, call: &'a mut Call) -> BoxFuture<'a, Result<(), Failure>>;
 
-    /// Drops what is cached, after a provider refused it. Says whether another call could now go differently.
+    /// Drops the cached token after a provider refused it. Returns whether a retry could succeed.
     fn refresh(&self) -> bool;
 }

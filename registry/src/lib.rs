@@ -53,8 +53,8 @@ pub trait Plugin: Send + Sync {
         &[]
     }
 
-    /// Does the waiting that `register` cannot, such as for a process to start. It ends by itself.
-    /// Commands that need only the stores go straight to `register`.
+    /// Async setup before `register`, such as starting a process. It must enforce its own timeout. Commands that need
+    /// only the stores skip it.
     fn prepare<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, ()> {
         async {}.boxed()
     }
@@ -67,18 +67,18 @@ pub trait Plugin: Send + Sync {
         Ok(())
     }
 
-    /// Called once, when there is a host. Commands that only read the config never start one. A start waits
-    /// for this, so it must be brief.
+    /// Called once, when the host exists. Commands that only read the config never call it. Startup waits for this, so
+    /// it must be brief.
     fn attach(&self, _host: Arc<dyn Host>) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }
 
-    /// Called once, before the process exits. It ends by itself.
+    /// Called once, before the process exits. It must enforce its own timeout.
     fn stop(&self) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }
 
-    /// Subcommands of `waypost`. They are known before any config is, so they stand apart from the other entries.
+    /// Subcommands of `waypost`. They are not in a registry, because they are needed before any config is loaded.
     fn cli_commands(&self) -> Vec<Box<dyn CliCommand>> {
         Vec::new()
     }
@@ -120,7 +120,7 @@ registries! {
     auth_providers: Arc<dyn Identity>,
     /// By source, in the order in which their credentials join a pool.
     credential_pools: Arc<dyn CredentialSource>,
-    /// By source. Each overrules the providers' own files, and the sources before it.
+    /// By source. Each overrides the provider catalog and earlier sources.
     model_metadata: ModelMetadata,
     tts: Arc<dyn MediaCodec>,
     transcription: Arc<dyn MediaCodec>,
@@ -140,7 +140,7 @@ registries! {
     hooks: HookEntry,
     /// Slash commands, by name without the slash.
     commands: Arc<dyn SlashCommand>,
-    /// Subcommands of `waypost`, looked for when no other has the name.
+    /// Subcommands of `waypost`, tried only if no built-in command has the name.
     cli_commands: Arc<dyn LateCommand>,
     /// By `plugin:name`.
     skills: Skill,
@@ -190,7 +190,7 @@ pub fn embedded_provider(yaml: &str) -> Result<ProviderSpec, Problem> {
     ProviderSpec::from_yaml(yaml).map_err(|error| Problem { place: Place::default(), message: error.to_string() })
 }
 
-/// By a provider's id, or by the `api_mode` of any provider.
+/// Keyed by a provider's id, or by an `api_mode` to cover every provider that uses it.
 pub type MediaRegistry = Registry<Arc<dyn MediaCodec>>;
 
 /// What is known of models, by provider id and then by model.

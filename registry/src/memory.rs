@@ -1,4 +1,4 @@
-//! What a caller keeps from one conversation to the next.
+//! Long-term memory: notes that a caller keeps across conversations.
 
 use std::sync::Arc;
 
@@ -8,15 +8,15 @@ use waypost_config::{Config, ConfigError};
 
 use crate::{Origin, Registries};
 
-/// Each call sees only the notes of its origin's caller, and ends by itself.
+/// Each call must see only the notes of its origin's caller, and must enforce its own timeout.
 pub trait Memory: Send + Sync {
     /// Up to `limit` notes, the best match first. A blank query gives the latest.
     fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>>;
 
-    /// Keeps what is worth keeping of a text, and gives the notes that it made.
+    /// Stores the useful parts of a text, and returns the notes that it made.
     fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>>;
 
-    /// Says whether there was such a note.
+    /// Returns whether the note existed.
     fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool>;
 }
 
@@ -44,7 +44,7 @@ impl MemorySettings {
         config.section("memory")
     }
 
-    /// The provider that the config names. With none named it is the first, as built-in plugins register first.
+    /// The provider that the config names, or else the first registered. Built-in plugins register first.
     pub fn choose(&self, registries: &Registries) -> Result<Arc<dyn Memory>, MemoryError> {
         let name = self.provider.as_deref().or_else(|| registries.memory.names().next());
         let name = name.ok_or_else(|| MemoryError("there is no memory provider; enable a plugin with one".into()))?;

@@ -10,14 +10,14 @@ use waypost_providers::{Failure, ProviderSpec};
 use crate::Identity;
 
 pub trait CredentialSource: Send + Sync {
-    /// This provider's credentials. An error stands for one that can't be used, and names the cause and the cure.
+    /// Returns a provider's credentials. Each unusable one is an error that gives the cause and the fix.
     fn credentials(&self, config: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found>;
 }
 
 pub type Found = Result<Pooled, String>;
 
 pub struct Pooled {
-    /// Safe to show.
+    /// Contains no secret, so it may be logged.
     pub label: String,
     pub secret: PooledSecret,
 }

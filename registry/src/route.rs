@@ -8,9 +8,9 @@ use crate::{Host, Origin};
 
 pub type RouteBody = BoxStream<'static, Bytes>;
 
-/// An HTTP route, and all below it. The caller has been let in, and the body read within the size limit and decoded.
+/// Handles a path and everything below it. The caller is already authenticated, and the body read and decoded.
 pub trait Route: Send + Sync {
-    /// Whether a GET with no valid key still comes here, as [`Caller::Anonymous`](crate::Caller::Anonymous).
+    /// Whether a GET with no valid key reaches this route, as [`Caller::Anonymous`](crate::Caller::Anonymous).
     fn greets_strangers(&self) -> bool {
         false
     }

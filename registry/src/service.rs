@@ -4,13 +4,13 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::Host;
 
-/// Background work, done only by a server, and by the entry of its current config.
+/// Background work. Only a server runs it, and only the instance registered for the current config.
 pub trait Service: Send + Sync {
-    /// Called about once a second until the server is told to stop, which may drop it midway. Work that takes longer
-    /// belongs to the [`Plugin`](crate::Plugin), which ends it in `stop`.
+    /// Called about once a second. Shutdown may cancel it, so longer work belongs to the [`Plugin`](crate::Plugin),
+    /// which ends it in `stop`.
     fn tick(&self, host: Arc<dyn Host>) -> BoxFuture<'_, ()>;
 
-    /// Ends when that longer work has. A stopping server waits for it as long as for a request.
+    /// Resolves when that longer work is done. Shutdown gives it the same grace period as a request.
     fn drained(&self) -> BoxFuture<'_, ()> {
         async {}.boxed()
     }

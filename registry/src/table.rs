@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-/// Named entries of one kind, in the order they came, each with the plugin that added it.
+/// Named entries of one kind in registration order, each with the plugin that added it.
 pub struct Registry<T> {
     entries: IndexMap<String, (Arc<str>, T)>,
     pub(crate) registering: Arc<str>,

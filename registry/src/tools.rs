@@ -11,20 +11,20 @@ use waypost_providers::ApiError;
 use crate::Origin;
 
 pub trait ToolProvider: Send + Sync {
-    /// Those that can be called now. It must not wait, and gives the same bytes for as long as nothing changes.
+    /// The tools available now. It must not block, and must return identical definitions until something changes.
     fn tools(&self) -> Vec<Arc<Tool>>;
 
-    /// Ends by itself, after the provider's own time-out at the latest. Dropping the future cancels the call.
+    /// Must enforce its own timeout. Dropping the future cancels the call.
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, origin: &'a Origin) -> BoxFuture<'a, ToolOutput>;
 }
 
 /// Reaches tool servers that the config does not name, such as an editor's own.
 pub trait ToolConnector: Send + Sync {
-    /// Each stays connected until its provider is dropped. The wait is brief: a slow server's tools appear later.
+    /// Each server stays connected until its provider is dropped. This waits briefly; a slow one's tools appear later.
     fn connect(&self, servers: Vec<(String, ToolServer)>) -> BoxFuture<'_, Vec<Arc<dyn ToolProvider>>>;
 }
 
-/// No `Debug`: most of it may be secret.
+/// Has no `Debug`, because its arguments, variables and headers may hold secrets.
 pub enum ToolServer {
     Program { command: PathBuf, args: Vec<String>, env: Vec<(String, String)>, cwd: PathBuf },
     Remote { url: Url, headers: HeaderMap },
@@ -60,7 +60,7 @@ impl ToolOutput {
         json!({"result": self.to_text(), "is_error": self.is_error, "content": self.content, "structured": self.structured})
     }
 
-    /// Its words, with a note in place of each block that has none.
+    /// The output's text, with a placeholder for each block that has none.
     pub fn to_text(&self) -> String {
         let words = |block: &Value| match block["text"].as_str().or(block["resource"]["text"].as_str()) {
             Some(text) => text.to_owned(),
@@ -80,7 +80,7 @@ impl ToolOutput {
 pub trait SlashCommand: Send + Sync {
     fn description(&self) -> &str;
 
-    /// What to type after its name, as a hint.
+    /// A usage hint for the command's arguments.
     fn arguments(&self) -> &str;
 
     /// Gives the text to show, or why it failed.

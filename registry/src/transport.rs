@@ -23,11 +23,11 @@ pub struct Reply {
     pub body: BoxStream<'static, Result<Bytes, Failure>>,
 }
 
-/// Holds the caller's owner and its session's. It goes only to a transport that keeps conversations.
+/// A header with the caller's owner and session. It is sent only to a transport that keeps conversations.
 pub const CONVERSATION: HeaderName = HeaderName::from_static("x-waypost-conversation");
 
 pub trait Transport: Send + Sync {
-    /// Whether what lies behind it remembers a session's earlier turns.
+    /// Whether the backend is stateful, and remembers a session's earlier turns.
     fn keeps_conversations(&self) -> bool {
         false
     }

@@ -10,23 +10,23 @@ pub trait Coordinator: Send + Sync {
     /// Checks every limit and takes from each, all or nothing, in one round trip.
     fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict>;
 
-    /// Takes in what a process knows of a key. Its holds lapse unless it goes on reporting them.
+    /// Merges one process's state of a key. Its holds expire unless it keeps reporting them.
     fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()>;
 
-    /// Small values that every replica should see, for a while. Only so many of each lifetime are kept.
+    /// Stores a small value for all replicas until `ttl` passes. The number of values with each `ttl` is capped.
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()>;
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>>;
 
-    /// One round trip that changes nothing.
+    /// A health check: one round trip that changes nothing.
     fn probe(&self) -> Stored<'_, ()> {
         Box::pin(async move { self.recall(&[0]).await.map(drop) })
     }
 
-    /// Tells every replica that is listening now, this one too.
+    /// Publishes a message to every replica that is subscribed now, including this one.
     fn announce<'a>(&'a self, news: &'a str) -> Stored<'a, ()>;
 
-    /// It never ends, but misses what is announced during an outage.
+    /// Subscribes to `announce`. The stream never ends, but misses messages during an outage.
     fn news(&self) -> BoxStream<'static, String>;
 }
 
@@ -47,23 +47,24 @@ pub struct Period {
     pub end: Option<Day>,
 }
 
-/// A call in flight, and the most that it can cost.
+/// The quota reserved for a call in flight. `cost` is the most that the call can cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hold {
     pub id: u64,
-    /// It counts against the concurrency cap. A request has one such, however many calls it makes.
+    /// Whether it takes a concurrency slot. A request has one such hold, however many calls it makes.
     pub is_place: bool,
     pub cost: Money,
-    /// What is charged if it lapses, unless its process is heard from again: the provider will still want paying.
+    /// Charged if the hold expires, since the provider still bills the call. Refunded if its process reports again.
     pub likely_cost: Money,
 }
 
+/// A request for quota, which a [`Verdict`] grants or refuses.
 pub struct Claim {
     pub key: Arc<str>,
     pub limits: Limits,
     pub writer: WriterId,
     pub hold: Hold,
-    /// The part of the hold that must fit in the budget beside other holds. The rest is an ordinary call's cost.
+    /// How much of the hold must fit in the budget beside other holds: its cost less that of an ordinary call.
     pub margin: Money,
     pub tokens: u64,
     pub purpose: Purpose,
@@ -73,9 +74,9 @@ pub struct Claim {
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Request,
-    /// Another call for a request that is already in, or on its behalf, so only the budget counts it.
+    /// A further call or side call of an admitted request. Only the budget applies.
     Renewal,
-    /// Takes nothing, and asks only whether the budget is spent or the request rate used up.
+    /// Reserves nothing, and checks only the budget and the request rate.
     Peek,
 }
 
@@ -88,6 +89,7 @@ pub struct Verdict {
     pub left: Money,
 }
 
+/// The limit that a claim exceeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
     Requests,
@@ -97,11 +99,11 @@ pub enum Shortage {
     Budget,
     /// Money remains, but requests in flight may use it all, or their processes have yet to report.
     Unsettled,
-    /// The period's spending is not known. A report with `stored` tells it.
+    /// The coordinator does not know the period's spending yet. A [`Report`] with `stored` supplies it.
     Unseeded,
 }
 
-/// A rate is a bucket that holds a minute's worth. These say how long until each is full again.
+/// The time until each rate limit's token bucket is full again. A bucket holds one minute's allowance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
     pub requests_full_in: Duration,
@@ -125,12 +127,12 @@ pub struct Report {
     pub kind: ReportKind,
     /// All that this writer has spent in the budget's period.
     pub spent: Money,
-    /// What the database says that each writer has spent in it.
+    /// Each writer's spending in the period, according to the database.
     pub stored: Option<Vec<(WriterId, Money)>>,
     pub live: Vec<Hold>,
     pub released: Vec<Hold>,
     /// Tokens used less tokens claimed, since the last report.
     pub token_correction: i64,
-    /// The last standing that this process saw, as of now. It counts only after the coordinator lost its own.
+    /// This process's view of the buckets. The coordinator uses it only if it has lost its own.
     pub standing: Standing,
 }

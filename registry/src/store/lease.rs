@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Money, Period, WriterId};
 
-/// Every amount counts from the start of `period`, and includes the one before it.
+/// The amounts are cumulative from the start of `period`, and `spent <= estimate <= ceiling`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct BudgetLease {
     pub format: u32,
@@ -17,9 +17,9 @@ pub struct BudgetLease {
     pub unix_millis: i64,
     /// What its finished calls cost.
     pub spent: Money,
-    /// With an estimate for its calls in flight. This is charged if it dies.
+    /// `spent`, plus an estimate for the calls in flight. The key is charged this if the process dies.
     pub estimate: Money,
-    /// With the most that they can cost. Other processes leave this much alone.
+    /// `spent`, plus the most that the calls in flight can cost. Other processes treat this as reserved.
     pub ceiling: Money,
 }
 

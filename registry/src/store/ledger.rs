@@ -1,4 +1,4 @@
-//! What the ledger holds, and how it is asked.
+//! The ledger's entries, totals and queries.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use waypost_providers::Usage;
 
 use super::Money;
 
-/// One run of one process. Totals are kept by writer, so that writing or reporting them twice changes nothing.
+/// Identifies one run of one process. Totals are kept per writer, which makes writing or reporting them idempotent.
 pub type WriterId = i64;
 
 /// Days since 1970, in UTC.
@@ -36,15 +36,15 @@ pub struct Entry {
     pub plugin: Arc<str>,
     pub purpose: String,
     pub api: Arc<str>,
-    /// Who answered, or was the last to be asked.
+    /// The provider that answered, or else the last one called.
     pub provider: Arc<str>,
     pub model: Arc<str>,
     /// `ok`, `cached`, `refused`, `failed`, `broken` or `cancelled`.
     pub outcome: Arc<str>,
     pub status: Option<u16>,
-    /// How many calls were made.
+    /// The number of upstream calls.
     pub attempts: u32,
-    /// A JSON array of the attempts, unless there was just one, it answered, and the provider gave it no id.
+    /// The attempt log as a JSON array. `None` for a single successful attempt with no provider request id.
     pub trail: Option<String>,
     pub usage: Usage,
     /// The provider reported no usage, or only a part.
@@ -59,7 +59,7 @@ pub struct Entry {
 
 pub struct Batch {
     pub writer: WriterId,
-    /// Rises with each batch. A database ignores one that is no later than the writer's last.
+    /// Increases with each batch. A database ignores a batch that is not newer than the writer's last.
     pub sequence: i64,
     /// The dead process whose totals the entries are added to, if they are not the writer's own.
     pub on_behalf_of: Option<WriterId>,
@@ -80,7 +80,7 @@ pub enum Dimension {
 
 #[derive(Clone, Debug, Default)]
 pub struct UsageQuery {
-    /// Both ends count.
+    /// `since` and `until` are both inclusive.
     pub since: Option<Day>,
     pub until: Option<Day>,
     pub key: Option<String>,
@@ -125,7 +125,7 @@ impl Totals {
 }
 
 impl Batch {
-    /// By day, and by key, surface, task, plugin, provider and model. What Waypost turned away used nothing.
+    /// Groups by day, key, surface, task, plugin, provider and model. Requests that Waypost refused are left out.
     pub fn daily_totals(&self) -> HashMap<(Day, [&str; 6]), Totals> {
         let mut totals = HashMap::<_, Totals>::new();
         for entry in self.entries.iter().filter(|entry| &*entry.outcome != "refused") {

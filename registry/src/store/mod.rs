@@ -1,7 +1,7 @@
 //! State that outlives a request.
 //!
-//! A [`Database`] keeps what must last: the ledger, issued keys, and other small documents. A [`Coordinator`] keeps
-//! what replicas must agree on at once. All that it holds can be rebuilt from them and from the database.
+//! A [`Database`] keeps durable data: the ledger, issued keys, and other small documents. A [`Coordinator`] keeps the
+//! live state that replicas share. All of that can be rebuilt from the replicas and the database.
 
 mod coordinator;
 mod database;
@@ -20,12 +20,12 @@ pub use lease::BudgetLease;
 pub use ledger::{Batch, Day, Dimension, Entry, Totals, UsageQuery, WriterId};
 pub use money::Money;
 
-/// Never holds a URL or a password.
+/// The message must not contain a URL or a password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
 
-/// Every call ends by itself, with an error if the store is slow.
+/// The result of a store call. Each store enforces its own timeout, so callers need none.
 pub type Stored<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Makes a store from its URL. It connects on first use, and again after an outage, so it fails only on a bad URL.

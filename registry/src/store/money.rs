@@ -20,7 +20,7 @@ impl Money {
         self.0 as f64 / 1e9
     }
 
-    /// The price of a call, rounded up. A long prompt, cached parts included, moves all of it to a dearer tier.
+    /// The price of a call, rounded up. A long prompt, counting cached tokens, moves the whole call to a higher tier.
     pub fn of(usage: &Usage, prices: &Cost) -> Self {
         let tiers = prices.above.iter().filter(|(size, _)| usage.prompt() > **size);
         let Cost { input, output, cache_read, cache_write, .. } =
@@ -30,7 +30,7 @@ impl Money {
             (usage.input, input),
             (usage.cache_read, cache_read.unwrap_or(input)),
             (usage.cache_write - for_an_hour, cache_write.unwrap_or(input)),
-            // Price lists leave this rate out. Those who offer it charge twice the input's.
+            // Price lists omit the one-hour cache write. Providers that offer it charge twice the input price.
             (for_an_hour, 2.0 * input),
             (usage.output, output),
         ];
