@@ -1,7 +1,7 @@
 //! Joins the chunks of a body that have already arrived, so that a burst of events costs one write and not one each.
 //!
-//! hyper's connection task hands over a single chunk each time it runs. In a burst, a small task of our own takes turns
-//! with it until it has no more. That task never sleeps, so no event is held back.
+//! hyper's connection task yields one chunk each time it runs. During a burst, a small task alternates with it until no
+//! more chunks are ready. That task never sleeps, so no event is delayed.
 
 use std::{future, mem, pin::Pin, task::Poll, time::Duration};
 
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 const BATCH_BYTES: usize = 64 << 10;
-/// A chunk that was longer in coming is passed on alone, which is cheaper than looking for more.
+/// A chunk that took longer than this to arrive is passed on alone, which is cheaper than polling for more.
 const BURST_GAP: Duration = Duration::from_millis(5);
 
 pub(crate) fn gathered<E: Send + 'static>(
@@ -43,7 +43,7 @@ async fn gather<E>(first: Bytes, mut chunks: Pin<&mut Peekable<impl Stream<Item 
                     gave_way = false;
                 }
                 Poll::Pending if !mem::replace(&mut gave_way, true) => {
-                    // To the back of the run queue. Tokio's `yield_now` would also poll the sockets.
+                    // Requeue this task behind the connection's. Tokio's `yield_now` would also poll the sockets.
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }

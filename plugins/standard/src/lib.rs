@@ -13,7 +13,7 @@ use waypost_providers::{
 };
 use waypost_registry::{AuxiliaryTask, Plugin, Registries};
 
-/// Name, other names, and time-out in seconds.
+/// Each side task's name, aliases, and timeout in seconds.
 const TASKS: [(&str, &[&str], u64); 5] = [
     ("vision", &[], 120),
     ("compression", &["summarization"], 300),

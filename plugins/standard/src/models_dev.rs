@@ -1,4 +1,4 @@
-//! The models.dev catalogue: fetched on request, cut down to what routing uses, and kept in the home.
+//! The models.dev catalog. `waypost models update` fetches it, and saves the fields that routing uses in the home.
 
 use std::{fs, io, time::Duration};
 
@@ -31,7 +31,7 @@ pub enum UpdateError {
     Save(#[from] io::Error),
 }
 
-/// The file is only a copy, so one that can't be read does not stop Waypost.
+/// The file is only a cache, so an unreadable one is ignored.
 pub(crate) fn load(home: &Home) -> ModelMetadata {
     let Ok(bytes) = fs::read(home.models_file()) else { return ModelMetadata::new() };
     match serde_json::from_slice(&bytes) {

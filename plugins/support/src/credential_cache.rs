@@ -18,7 +18,7 @@ use waypost_providers::{Failure, FailureKind};
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_LIFE: Duration = Duration::from_secs(3600);
 const RENEWAL_MARGIN: Duration = Duration::from_secs(240);
-/// How long a failure or a revocation stands, so that a burst of requests causes one look-up.
+/// How long a failure is cached, and the least time between revocations, so that a burst causes one lookup.
 const PAUSE: Duration = Duration::from_secs(5);
 
 pub struct CredentialCache<T> {
@@ -44,7 +44,7 @@ impl<T> Default for CredentialCache<T> {
 }
 
 impl<T: Clone + Send + 'static> CredentialCache<T> {
-    /// `look_up` gives the credential and how long it lasts. Only one runs at a time.
+    /// `look_up` returns the credential and its lifetime. Only one lookup runs at a time.
     pub async fn get<F>(&self, look_up: impl FnOnce() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<(T, Duration), Failure>> + Send + 'static,
@@ -56,7 +56,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
         if let Some(outcome) = self.current() {
             return outcome;
         }
-        // Other requests go on with the old credential meanwhile.
+        // Other requests keep using the old credential during the lookup.
         if let Some(held) = &mut self.state().held {
             held.renew_at = held.expires_at.min(Instant::now() + LOOKUP_TIMEOUT + PAUSE);
         }
@@ -72,7 +72,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
         outcome
     }
 
-    /// Like [`get`](Self::get), but the look-up outlives its caller, who waits only if no credential is still valid.
+    /// Like [`get`](Self::get), but renews in the background. The caller waits only if no credential is still valid.
     pub async fn get_detached<F>(self: &Arc<Self>, look_up: impl FnOnce() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<(T, Duration), Failure>> + Send + 'static,
@@ -93,7 +93,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
         self.state().held.as_ref().filter(|held| Instant::now() < held.expires_at)?.outcome.clone().ok()
     }
 
-    /// Drops a credential that was refused. Says whether the next one may differ.
+    /// Drops a credential that the provider refused. Returns whether the next one may differ.
     pub fn revoke(&self) -> bool {
         let mut state = self.state();
         if state.held.as_ref().is_some_and(|held| held.outcome.is_err()) {
@@ -114,8 +114,8 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
     }
 }
 
-/// Credential libraries read files and load certificates inline, and leave tasks of their own behind. So each look-up
-/// has a thread and a runtime to itself, which end with it.
+/// Credential libraries block on files and certificates, and leave background tasks behind. So each lookup gets its own
+/// thread and runtime, which end with it.
 async fn run_aside<T: Send + 'static>(
     look_up: impl Future<Output = Result<T, Failure>> + Send + 'static,
 ) -> Result<T, Failure> {

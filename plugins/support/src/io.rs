@@ -1,4 +1,4 @@
-//! How an identity reaches outside: token services, and the helper programs that hold a login.
+//! I/O for plugins: HTTP calls, such as to a token service, and helper programs, such as a vendor's CLI.
 
 use std::{
     ffi::OsStr,
@@ -17,7 +17,7 @@ use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Registries, TransportBuilder, TransportOptions};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
-/// Plain HTTP is for a metadata service, which answers at once or is not there.
+/// Plain HTTP is used for cloud metadata services, which either answer at once or don't exist.
 const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -41,7 +41,6 @@ impl PluginIo {
         Self { env: env.clone(), http: registries.transport_builders.get("https").cloned() }
     }
 
-    /// Makes one call and reads its whole reply.
     pub async fn fetch(&self, call: Call) -> Result<http::Response<Bytes>, Failure> {
         self.fetch_up_to(MAX_REPLY_BYTES, call).await
     }
@@ -66,7 +65,7 @@ impl PluginIo {
         Ok(response)
     }
 
-    /// Runs a program that sees only ordinary variables and those named, so no provider's key reaches it.
+    /// Runs a program with only `ORDINARY_VARIABLES` and `variables` in its environment, so no provider key reaches it.
     pub async fn run(&self, program: &OsStr, args: &[&OsStr], variables: &[&str]) -> io::Result<Output> {
         self.command(program, variables).args(args).output().await
     }

@@ -4,8 +4,8 @@ use tokio::process::{Child, Command};
 
 const SCRIPT: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 
-/// A shell that leads a process group, and ends all of it when its own input closes. That happens when this is dropped
-/// and however Waypost ends, so it holds for a hung child, for that child's children, and after a `SIGKILL`.
+/// A shell that leads a process group, and kills the group when its stdin closes. That happens on drop and whenever
+/// Waypost exits, even by `SIGKILL`, so hung children and grandchildren are killed too.
 pub struct ProcessGroup {
     _shell: Child,
     group: i32,
@@ -20,7 +20,7 @@ impl ProcessGroup {
         Ok(Self { _shell: shell, group })
     }
 
-    /// For a child's `process_group`.
+    /// The id to pass to `Command::process_group`.
     pub fn group(&self) -> i32 {
         self.group
     }

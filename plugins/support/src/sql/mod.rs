@@ -11,9 +11,9 @@ use waypost_registry::store::{
     WriterId, unix_millis,
 };
 
-/// Others get their turn to write between steps.
+/// Rows are deleted in batches of this size, so that other writers are not blocked for long.
 const PRUNE_STEP: u32 = 2000;
-/// A writer is remembered only to recognise a batch that it sends again.
+/// How long a writer's last sequence number is kept. It is needed only to detect a resent batch.
 const WRITER_MEMORY_MILLIS: i64 = 30 * Day::MILLIS;
 
 const LEASES: &str = "budget-leases";
@@ -47,11 +47,11 @@ pub enum Access {
     Read,
     Remove,
     Write,
-    /// A write that is on the disk when it returns.
+    /// A write that is synced to disk before it returns.
     WriteSynced,
 }
 
-/// The steps that remain after the format that is stored.
+/// The migrations that remain to be run on a database whose format version is `stored`.
 pub fn pending<'a>(migrations: &'a [&'a str], stored: i64) -> Result<&'a [&'a str], StoreError> {
     usize::try_from(stored).ok().and_then(|done| migrations.get(done..)).ok_or_else(|| {
         let known = migrations.len();
@@ -59,7 +59,7 @@ pub fn pending<'a>(migrations: &'a [&'a str], stored: i64) -> Result<&'a [&'a st
     })
 }
 
-/// Ends an insert of [`daily_rows`].
+/// The `ON CONFLICT` clause for an insert of [`daily_rows`].
 pub fn add_to_daily_totals() -> String {
     let sums = TOTALS.map(|total| {
         let sum = format!("waypost_daily.{total} + excluded.{total}");
@@ -82,7 +82,7 @@ impl<E: Engine> Sql<E> {
         Ok(rows.into_iter().map(|row| read(&mut Fields::of(row))).collect())
     }
 
-    /// Says whether the statement touched a row.
+    /// Returns whether the statement changed a row.
     async fn change(&self, access: Access, sql: &str, with: Row<'_>) -> Result<bool, StoreError> {
         Ok(!self.0.run(access, &format!("{sql} RETURNING 1"), with).await?.is_empty())
     }
@@ -196,7 +196,7 @@ impl<E: Engine> Database for Sql<E> {
         async move {
             let with = vec![Value::text(collection), Value::Number(unix_millis())];
             let mut documents = self.select(SELECT_DOCUMENTS, with, Fields::document).await?;
-            // A server's own order follows its locale.
+            // Sorted here, because the database's order depends on its locale.
             documents.sort_by(|a, b| a.name.cmp(&b.name));
             Ok(documents)
         }
@@ -233,7 +233,7 @@ impl<E: Engine> Database for Sql<E> {
     }
 }
 
-/// No key's name has a space.
+/// A space is a safe separator, because key names can't contain one.
 fn lease_name(key: &str, writer: WriterId) -> String {
     format!("{key} {writer}")
 }

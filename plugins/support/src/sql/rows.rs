@@ -1,4 +1,4 @@
-//! Entries, totals and documents as rows. What a database would refuse is trimmed, so one entry can't spoil a batch.
+//! Converts ledger data to and from rows. Values that a database would refuse are trimmed, so that no batch fails.
 
 use std::{borrow::Cow, collections::HashMap, vec};
 
@@ -9,7 +9,7 @@ use waypost_registry::store::{Batch, Day, Document, Entry, Money, Totals};
 
 /// Six names must fit in one of PostgreSQL's index entries.
 const MAX_NAME_BYTES: usize = 400;
-/// A million dollars a row, which leaves room to add thousands of such rows up.
+/// A million dollars. Capping each row at this lets thousands of rows be summed without overflow.
 pub(super) const MAX_TOTAL: i64 = 1_000_000_000_000_000;
 
 pub type Row<'a> = Vec<Value<'a>>;
@@ -113,7 +113,7 @@ pub fn entry_row(entry: &Entry) -> impl Iterator<Item = Value<'_>> {
 
 /// Each writer has rows of its own, so replicas never wait for each other.
 pub fn daily_rows(batch: &Batch) -> impl Iterator<Item = Row<'_>> {
-    // Trimming can make two names one, and a statement may touch a row only once.
+    // Trimming can make two names equal, and an upsert may touch a row only once, so such rows are merged.
     let mut merged = HashMap::<_, Totals>::new();
     for ((day, names), totals) in batch.daily_totals() {
         merged.entry((day, names.map(Value::name))).or_default().add(&totals);
