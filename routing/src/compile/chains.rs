@@ -1,4 +1,4 @@
-//! The config's targets: the main model, fallbacks, routes, aliases and tasks.
+//! Compiles the config's targets: the main model, fallbacks, routes, aliases and tasks.
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ const PROVIDER_VARIABLES: [&str; 2] = ["WAYPOST_PROVIDER", "HERMES_INFERENCE_PRO
 const MODEL_VARIABLES: [&str; 2] = ["WAYPOST_MODEL", "HERMES_INFERENCE_MODEL"];
 
 impl Compiler<'_> {
-    /// What `model` says of its provider holds wherever that provider is named.
+    /// Compiles `model`. Its provider settings replace that provider's everywhere else in the config too.
     pub(super) fn main(&mut self) -> TargetRef {
         let entry = &self.config.settings.model;
         let mut pick = self.required(entry);
@@ -52,7 +52,7 @@ impl Compiler<'_> {
             model: first(MODEL_VARIABLES).map(|(_, model)| model),
             ..TargetSettings::default()
         };
-        // Where the file names a provider, the variable is never consulted and cannot be a reason to stop.
+        // If the config names a provider, the variable is unused, so a bad value must not stop startup.
         if self.config.settings.model.provider.is_some() { self.pick(&entry) } else { self.required(&entry) }
     }
 
@@ -61,7 +61,7 @@ impl Compiler<'_> {
         entries.iter().map(|entry| self.pick(entry)).collect()
     }
 
-    /// Any text is a model's name, so a slip in a fallback would otherwise show only in an outage.
+    /// Any text is a valid model name, so a typo in a fallback would otherwise go unnoticed until an outage.
     fn warn_of_model_typo(&mut self, entry: &TargetSettings) {
         let is_bare = entry.provider.is_none() && is_blank(&entry.endpoint);
         let Some(model) = entry.model.as_deref().filter(|model| is_bare && !self.config.settings.is_named(model))
@@ -91,7 +91,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// Only a warning, since the plugin that has it may be down.
+    /// Only a warning, because the plugin that provides the engine may be down.
     fn warn_of_unknown_engine(&mut self, route: &str, engine: &str) {
         let engines = &self.registries.context_engines;
         if engines.get(engine).is_none() {
@@ -138,7 +138,7 @@ impl Compiler<'_> {
         (named, patterns)
     }
 
-    /// By name and by every other name, in lower case.
+    /// Returns the tasks, keyed by each lower-case name and alias.
     pub(super) fn tasks(&mut self) -> IndexMap<String, Arc<Task>> {
         let configured = &self.config.settings.auxiliary;
         let find = |name: &str| configured.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, task)| task);
@@ -160,7 +160,7 @@ impl Compiler<'_> {
         tasks
     }
 
-    /// Of two entries for one task, only one could count.
+    /// Warns of two entries that name the same task, since only one takes effect.
     fn warn_of_duplicate_tasks(&mut self) {
         let (mut seen, known) = (IndexMap::new(), &self.registries.auxiliary_tasks);
         for name in self.config.settings.auxiliary.keys() {
@@ -182,7 +182,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// An entry of a route or an alias. It cannot stand for the main model, which may itself be that route.
+    /// Compiles an entry of a route or an alias. It can't default to the main model, which may itself be that route.
     fn concrete(&mut self, entry: &TargetSettings) -> TargetRef {
         let pick = self.pick(entry);
         if pick.is_blank() {
@@ -191,7 +191,7 @@ impl Compiler<'_> {
         pick
     }
 
-    /// An entry without which nothing would be served as the operator meant.
+    /// Compiles an entry whose provider must exist, because requests would otherwise go where the operator didn't mean.
     fn required(&mut self, entry: &TargetSettings) -> TargetRef {
         if let Some(name) = entry.provider.as_deref().filter(|name| self.names.id(name).is_none()) {
             self.error(&entry.place, self.names.unknown(name));
@@ -227,7 +227,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// An entry that sets a key or body fields but no provider means the main one.
+    /// An entry that sets a key or body fields but no provider applies them to the main provider.
     fn main_provider_with(&mut self, entry: &TargetSettings) -> Option<Arc<Provider>> {
         let Some(provider) = self.main_id.as_deref().map(str::to_owned) else {
             self.warn(&entry.place, "these endpoint settings are ignored; add `provider` or `base_url`".to_owned());

@@ -1,4 +1,4 @@
-//! Where a provider is, and how to speak to it.
+//! Builds a provider's [`UpstreamClient`]: its URLs, dialects, headers and transport.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 type Moved = Result<Url, String>;
 
 impl Compiler<'_> {
-    /// Where the operator has moved a provider, if anywhere: by the config, else by its variables.
+    /// The base URL that the config or else a variable sets, if it differs from the catalog's ("stock") URL.
     pub(super) fn moved_url(&mut self, spec: &ProviderSpec, settings: &ProviderSettings) -> Option<Moved> {
         let env = &self.config.env;
         let written = settings.endpoint.base_url.clone().map(|url| (settings.place.clone(), url, true));
@@ -44,7 +44,7 @@ impl Compiler<'_> {
         let mut url = match self.parse_url(&text) {
             Ok(url) => url,
             Err(why) => {
-                // A variable may be meant for some other program, so it cannot stop the start.
+                // A variable may be meant for another program, so a bad one only causes a warning.
                 let report = if in_config && !settings.disabled { Self::error } else { Self::warn };
                 report(self, &place, format!("{}'s base URL {why}", spec.id));
                 return Some(Err(format!("the base URL from {} {why}", place.0)));
@@ -119,7 +119,7 @@ impl Compiler<'_> {
                 self.error(place, error.clone());
             }
         })?;
-        // The operator's `api_mode` is the only one spoken, and a moved provider keeps none at a stock URL.
+        // A configured `api_mode` disables the other dialects, and a custom URL disables those at a catalog URL.
         let other_endpoint = |mode: &str| match spec.also_speaks.get(mode).and_then(Option::as_deref) {
             _ if chosen_mode.is_some() => None,
             Some(_) if moved_to.is_some() => None,
@@ -207,7 +207,7 @@ fn full_name(api_mode: &str) -> &str {
         .map_or(api_mode, |api| api.api_mode())
 }
 
-/// Where a dialect is spoken on the operator's host. A path that the catalog does not know leaves that unknown.
+/// A dialect's URL on a custom host. `None` if `url` has a path that the catalog doesn't know.
 fn url_for(spec: &ProviderSpec, api_mode: &str, url: &Url) -> Option<Url> {
     let mut url = url.clone();
     if let Some(path) = spec.paths.get(api_mode) {
@@ -218,7 +218,7 @@ fn url_for(spec: &ProviderSpec, api_mode: &str, url: &Url) -> Option<Url> {
     Some(url)
 }
 
-/// The stock URL at `HOST`, `HOST:PORT` or `SCHEME://HOST[:PORT]`.
+/// Builds a base URL from a host variable, which holds `HOST`, `HOST:PORT` or `SCHEME://HOST[:PORT]`.
 fn rehost(spec: &ProviderSpec, host: &str) -> Option<String> {
     if host.contains("://") {
         return Some(host.to_owned());
@@ -226,7 +226,7 @@ fn rehost(spec: &ProviderSpec, host: &str) -> Option<String> {
     let stock = Url::parse(spec.base_url.as_ref()?).ok()?;
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let port = stock.port().filter(|_| !has_port).map(|port| format!(":{port}")).unwrap_or_default();
-    // The same variable tells the server where to listen.
+    // The server also reads this variable as its listen address, so it may be 0.0.0.0.
     Some(format!("{}://{}{port}", stock.scheme(), host.replace("0.0.0.0", "127.0.0.1")))
 }
 

@@ -1,4 +1,4 @@
-//! Which credentials a provider has. Only its own settings and its own variables are ever read.
+//! Collects a provider's credentials. Only its own settings and variables are read, so it never gets another's key.
 
 use secrecy::SecretString;
 use waypost_auth::{CallerKeys, Credential};
@@ -12,8 +12,8 @@ use crate::compile::Compiler;
 const KEY_MODE: &str = "api_key";
 
 impl Compiler<'_> {
-    /// The config's `auth_mode`; else a pool of the config's keys, the variables and the plugins' sources; else the
-    /// catalog's `auth_mode`.
+    /// Uses the first of these that exists: the config's `auth_mode`; a pool of the config's keys, the variables and
+    /// the plugins' sources; the catalog's `auth_mode`.
     pub(super) fn credentials(
         &mut self,
         spec: &ProviderSpec,
@@ -23,7 +23,7 @@ impl Compiler<'_> {
         if let Some(mode) = endpoint.auth_mode.as_deref().filter(|mode| *mode != KEY_MODE) {
             return self.identity(mode);
         }
-        // A key that happens to be in the shell is not spent beside those that the config chose.
+        // If the config names a key, one that happens to be in the environment is not used.
         let variables = match &endpoint.key_env {
             Some(name) => std::slice::from_ref(name),
             None if endpoint.names_a_key() => &[],
@@ -57,7 +57,7 @@ impl Compiler<'_> {
     fn without_a_key(&self, spec: &ProviderSpec, settings: &ProviderSettings) -> Result<Vec<Credential>, String> {
         let id = &spec.id;
         match (&settings.endpoint.key_env, &spec.auth_mode, &spec.cli_login, spec.key_env.first()) {
-            // What stands under `key_env` is not echoed unless it looks like a name: people paste the key there.
+            // People paste the key itself into `key_env`, so it is echoed only if it looks like a variable's name.
             (Some(name), ..) if is_variable_name(name) => Err(format!("{id} has no key: set {name}")),
             (Some(_), ..) => Err(format!("{id} has no key: key_env takes a variable's name, and api_key the key")),
             _ if settings.oauth.client_id.is_some() => Err(format!("{id} has no login: run `waypost auth login {id}`")),
@@ -77,7 +77,7 @@ impl Compiler<'_> {
         names.filter_map(|name| self.exported_key(spec, &name).map(|key| (name, key))).collect()
     }
 
-    /// A shell set up for Waypost's clients exports Waypost's URL, and a key that is for Waypost, not for the provider.
+    /// Reads a key from a variable, unless it is a caller key that was exported for Waypost's own clients.
     fn exported_key(&mut self, spec: &ProviderSpec, name: &str) -> Option<SecretString> {
         let env = &self.config.env;
         let key = env.secret(name)?;

@@ -1,7 +1,7 @@
-//! Settings and registries in, a [`Snapshot`] out.
+//! Compiles the config and the registries into a [`Snapshot`].
 //!
 //! A mistake that leaves the operator's meaning unclear is an error. A target that cannot work, such as one with no
-//! key, is a warning: the rest of its chain still serves, and the walk reports it as a failed target.
+//! key, is a warning: the rest of its chain still serves, and the attempt log shows it as skipped.
 
 pub(crate) mod chains;
 pub(crate) mod client;
@@ -94,7 +94,7 @@ impl Compiler<'_> {
     }
 }
 
-/// A provider is built once for each entry that overrides it, and would repeat its complaints.
+/// A provider is built again for each entry that overrides it, which would repeat its problems.
 fn note(problems: &mut Vec<Problem>, problem: Problem) {
     if !problems.contains(&problem) {
         problems.push(problem);
@@ -103,7 +103,7 @@ fn note(problems: &mut Vec<Problem>, problem: Problem) {
 
 fn ranked(providers: &IndexMap<Arc<str>, Arc<Provider>>, wanted: AutoPick) -> Vec<Arc<Provider>> {
     let auto = |provider: &Provider| match provider.spec.kind {
-        // Its stock port may be anyone's, but a URL that the operator gave is not.
+        // Any program may be listening on the default port, but a URL that the operator set can be trusted.
         ProviderKind::Local if !provider.at_stock_url => AutoPick::WhenRunning,
         _ => provider.spec.auto,
     };

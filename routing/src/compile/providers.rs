@@ -1,4 +1,4 @@
-//! Which providers exist: the catalog's, the user's own, and the endpoints that single entries describe.
+//! Compiles the providers: the catalog's, the config's, and those that a single target defines inline.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Compiler<'_> {
         catalog.names().for_each(|id| self.names.add(id, id));
 
         for (name, settings) in &self.config.settings.providers {
-            // With a URL of its own, a name that is only an alias declares a new provider and gets nobody's key.
+            // An entry with its own URL that is named like an alias is a new provider, and inherits no key.
             if self.names.id(name).is_none() && settings.endpoint.base_url.is_none() && !settings.disabled {
                 let message = format!("providers.{name} has no base_url, and {}", self.names.unknown(name));
                 self.warn(&settings.place, message);
@@ -51,7 +51,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// The provider that an entry names or describes, if it does either. `Err` holds a name that nobody has.
+    /// The provider that an entry names or defines, if any. `Err` holds an unknown provider's name.
     pub(super) fn provider_of<'e>(&mut self, entry: &'e TargetSettings) -> Result<Option<Arc<Provider>>, &'e str> {
         let base_url = &entry.endpoint.base_url;
         let named = entry.provider.as_deref().map(|name| self.names.id(name).cloned().ok_or(name)).transpose()?;
@@ -85,7 +85,7 @@ impl Compiler<'_> {
         Ok(Some(self.provider(spec, settings)))
     }
 
-    /// Stands in for a provider that does not exist, so that a chain can report it and go on.
+    /// A placeholder for an unknown provider, so that failover can log it and move on.
     pub(super) fn missing(&self, name: &str) -> Arc<Provider> {
         Arc::new(Provider {
             id: name.into(),
@@ -126,7 +126,7 @@ impl Compiler<'_> {
         self.declared.get(id).map_or_else(built_in, |&settings| settings.clone())
     }
 
-    /// The hosted catalog provider that lives at this URL.
+    /// The hosted catalog provider whose default URL this is.
     fn stock_owner(&self, url: &str) -> Option<Arc<str>> {
         let url = url.trim_end_matches('/');
         let mut stock = self.registries.providers.iter().filter_map(|(id, spec)| Some((id, spec.base_url.as_deref()?)));
@@ -159,7 +159,7 @@ pub(super) fn is_blank(endpoint: &Endpoint) -> bool {
 }
 
 fn overlay(entry: Endpoint, mut provider: Endpoint) -> Endpoint {
-    // The ways to give a credential replace each other whole.
+    // An entry's credential settings replace all of the provider's, and are never merged with them.
     if entry.names_a_key() || entry.auth_mode.is_some() {
         (provider.api_keys, provider.key_env, provider.auth_mode) = (entry.api_keys, entry.key_env, entry.auth_mode);
         (provider.key_cmd, provider.key_cmd_env) = (entry.key_cmd, entry.key_cmd_env);

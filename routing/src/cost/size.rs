@@ -1,4 +1,4 @@
-//! How large a request is, and how much of it a key can still pay for.
+//! Estimates a request's size and cost, and the output limit that fits a key's remaining budget.
 
 use waypost_config::Cost;
 use waypost_providers::{Api, Inbound, Usage, media::Media};
@@ -6,45 +6,45 @@ use waypost_registry::store::Money;
 
 use crate::{cost::variant::Variant, plan::Target, upstream::client::UpstreamClient};
 
-/// Where neither the client nor the model's metadata limits the output.
+/// Assumed when neither the client nor the model's metadata limits the output.
 const UNLIMITED_OUTPUT_TOKENS: u64 = 128_000;
 /// Longer than most answers. An ordinary call has this many tokens of input, and as many of output.
 pub(crate) const ORDINARY_TOKENS: u64 = 4096;
 /// A limit lower than this leaves no useful answer.
 const LEAST_OUTPUT_TOKENS: u64 = 256;
 
-/// A recording's length is guessed at 128 kbit/s, and speech is still clear at an eighth of that.
+/// A recording's length is estimated at 128 kbit/s, but speech is still clear at an eighth of that rate.
 const MAX_COMPRESSION: u64 = 8;
 
-/// Where the request sets no limit on them.
+/// How many hosted tool calls to assume if the request sets no limit.
 const USUAL_HOSTED_USES: u64 = 5;
 const HOSTED_USE_USD: f64 = 0.01;
 
-/// By our own count.
+/// Waypost's own estimate of a request's size.
 #[derive(Clone, Default)]
 pub struct RequestSize {
     pub prompt_tokens: u64,
-    /// Of media, and how many an ordinary request has.
+    /// The images, seconds or characters of a media request.
     pub units: u64,
     ordinary_units: Option<u64>,
-    /// A recording can be longer than its size suggests.
+    /// An upper bound on `units`, since a recording can be longer than its size suggests.
     pub most_units: u64,
     pub(crate) variant: Option<Box<Variant>>,
     max_output: Option<u64>,
     choices: u64,
     pub(crate) streams: bool,
-    /// Whether a budget pays for it.
+    /// Whether the caller's key has a budget.
     pub is_budgeted: bool,
-    /// It asks for a dearer tier or a search, so the listed price is not exact unless the reply says more.
+    /// The request asks for a premium tier or a search, so a cost at the list price is only an estimate.
     pub(crate) has_unlisted_price: bool,
     pub(crate) always_searches: bool,
-    /// How often the provider may use a tool of its own. 0 if it has none.
+    /// How many times the provider may run a hosted tool, such as web search. 0 if the request has none.
     pub hosted_uses: u64,
-    /// The output limit of a model that the request names inside, where it sets one.
+    /// The output limit, if set, of an inner model: one that the request asks the provider to call, such as an advisor.
     inner_output: Option<u64>,
 }
 
-/// The most by which one call may pass a budget.
+/// The cost of an ordinary call, which is the most by which a key may exceed its budget.
 pub fn ordinary_cost(prices: &Cost) -> Money {
     Money::of(&Usage { input: ORDINARY_TOKENS, output: ORDINARY_TOKENS, ..Usage::default() }, prices)
 }
@@ -74,12 +74,12 @@ impl RequestSize {
         self.ordinary_units.unwrap_or_default()
     }
 
-    /// Of all choices together.
+    /// The most output tokens that the call can produce, over all its choices.
     pub fn most_output(&self, target: &Target) -> u64 {
         self.most_of_each(target).saturating_mul(self.choices)
     }
 
-    /// Of all choices together, if none is longer than `tokens`.
+    /// The same, if each choice is also limited to `tokens`.
     pub(crate) fn output_up_to(&self, tokens: u64, target: &Target) -> u64 {
         self.most_of_each(target).min(tokens).saturating_mul(self.choices)
     }
@@ -115,13 +115,13 @@ impl RequestSize {
             + Money::from_usd(HOSTED_USE_USD * self.hosted_uses as f64)
     }
 
-    /// The output limit that keeps a call within what is `left` of a budget, or `None` if it needs no other.
+    /// The output limit that keeps a call within what is `left` of a budget, or `None` if its own limit already does.
     ///
-    /// A call may pass the budget by an ordinary call's cost, and by no more than is left. One that is larger than
-    /// ordinary and can't be cut down is refused, with what it could cost.
+    /// A call may exceed the budget by the lesser of `left` and an ordinary call's cost. If a larger call can't be
+    /// limited enough, the error holds what it could cost.
     pub(crate) fn output_cap(&self, target: &Target, left: Money) -> Result<Option<u64>, Money> {
         let Some(prices) = target.highest_prices() else { return Ok(None) };
-        // Each prompt of a batch has a context of its own.
+        // Each prompt in a batch has its own context window.
         let contexts =
             target.info.context_length.filter(|_| self.choices > 0).map(|it| it.saturating_mul(self.choices));
         let (prompt, added) = (self.prompt_tokens.min(contexts.unwrap_or(u64::MAX)), self.added_cost(target, &prices));
@@ -145,7 +145,7 @@ impl RequestSize {
             return Ok(None);
         };
         let each = u64::try_from(each).unwrap_or(u64::MAX).max(LEAST_OUTPUT_TOKENS);
-        // Many short answers are not what a caller of many answers wants.
+        // A request for several choices is refused rather than given many truncated answers.
         let is_cut_short = self.choices > 1 && cost(self.output_up_to(ORDINARY_TOKENS, target)) > allowed;
         match each < self.most_of_each(target) {
             _ if is_cut_short => Err(most),

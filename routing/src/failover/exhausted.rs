@@ -1,4 +1,4 @@
-//! What to tell a client when no target answered, in a status that its SDK will treat rightly.
+//! Builds the error for a request that no target answered. Its status tells an SDK whether to retry.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub struct Exhausted {
     pub error: ApiError,
     /// The provider's own error body, where the fault is the caller's and the dialect is the same.
     pub native_body: Option<Bytes>,
-    /// Whether the same request could go differently with nobody changing anything.
+    /// Whether a retry of the same request could succeed.
     pub worth_retrying: bool,
 }
 
@@ -26,12 +26,12 @@ impl Exhausted {
         exhausted
     }
 
-    /// With the place of the attempt whose refusal it is.
+    /// Also returns the index of the attempt whose refusal the client gets, if any.
     fn of(api: Api, log: &AttemptLog) -> (Self, Option<usize>) {
         let unrepaired = log.attempts().iter().filter(|attempt| !attempt.was_repaired);
         let failures: Vec<&Failure> = unrepaired.filter_map(|attempt| attempt.failure.as_ref()).collect();
         let last = |kinds: &[FailureKind]| failures.iter().copied().rfind(|failure| kinds.contains(&failure.kind));
-        // Targets that were never an option do not blur what the others said.
+        // Targets that could never serve the request are ignored when checking that all failed alike.
         let only = |kinds: &[FailureKind]| {
             let is_option = |failure: &&&Failure| !matches!(failure.kind, Unsupported | Unconfigured);
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
@@ -74,13 +74,13 @@ impl Exhausted {
     }
 }
 
-/// The first refusal, unless a content policy ended the request or a client can cure it by shortening its prompt.
+/// The first refusal. A final content-policy refusal wins over it, and so does an overflow that the client can fix.
 fn refusal_to_return(log: &AttemptLog, met_outage: bool) -> Option<(usize, &Failure)> {
     let refusals = || log.refusals().map(|(at, _, failure)| (at, failure));
     let is_last = |at| at + 1 == log.attempts().len();
     let by_policy = refusals().find(|(at, failure)| is_last(*at) && failure.cause() == RefusalCause::ContentPolicy);
     let overflow = log.attempts().iter().position(|it| it.failure.as_ref().is_some_and(|it| it.kind == Overflow));
-    // That a model lacks something in a request which we changed says less than another target's outage does.
+    // If we altered the request and a model could not support it, another target's outage is the better error.
     let first = refusals().find(|(at, failure)| {
         let is_verdict = !met_outage || failure.kind == Invalid || failure.cause() != RefusalCause::Incapable;
         is_verdict && overflow.is_none_or(|overflow| *at < overflow && failure.kind == Invalid)
@@ -98,7 +98,7 @@ fn shortest_named_wait(log: &AttemptLog) -> Option<Duration> {
     waits.min().map(|wait| wait.max(SHORTEST_RETRY_AFTER))
 }
 
-/// Each credential's last word is the one that counts.
+/// The time until a rate-limited credential is free. Only each credential's latest attempt counts.
 fn soonest_free(log: &AttemptLog) -> Duration {
     let attempts = log.attempts();
     let waits = attempts.iter().enumerate().filter_map(|(at, attempt)| {

@@ -45,7 +45,7 @@ impl Run<'_> {
 
     /// Fails if the request continues state that another provider stores, such as a `previous_response_id`.
     ///
-    /// The state is assumed to be at the provider that began the answer, or else at the first that can take the request.
+    /// The state is assumed to be at the provider that began the answer, or else the first that accepts the request.
     pub(super) fn check_provider_state(self, target: &Target, all: &[Target], log: &AttemptLog) -> Result<(), Failure> {
         let Some(field) = self.input.inbound.held_state() else { return Ok(()) };
         let can_take = |target: &&Target| {

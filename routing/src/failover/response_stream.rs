@@ -76,7 +76,7 @@ impl ResponseStream {
         budget.into_iter().for_each(|budget| budget.reservation.free_slot());
     }
 
-    /// For a client that has left. It may already have the whole answer, so this reads on briefly to get the real usage.
+    /// Reads on briefly after the client has left, to get the real usage of an answer that may be complete.
     ///
     /// If the provider will finish the answer anyway and a budget pays for it, this reads to the end.
     pub async fn read_usage(&mut self, log: &mut AttemptLog) {

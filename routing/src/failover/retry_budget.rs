@@ -1,8 +1,8 @@
 //! One budget for all retries and resumes, so that an outage can't multiply the traffic.
 //!
-//! Each request earns part of a retry, and time earns a few more, for a quiet server. A first call to a target is
-//! free: falling back moves traffic, and adds none to whoever is failing. A caller that has not retried in the last
-//! second may always do so, so that one caller's failures can't use up the retries of all.
+//! Each request earns a fraction of a retry, and a few more accrue over time, so that a quiet server can retry too. The
+//! first call to a target is free, because a fallback adds no load to the target that is failing. A caller that has not
+//! retried in the last second may always retry, so that one caller's failures can't starve the others.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -22,7 +22,7 @@ pub(super) struct RetryBudget {
     /// In hundredths of a retry.
     earned: AtomicU64,
     began: Instant,
-    /// The tick up to which the free retries are spent. It may run ahead of the clock by `MAX_FREE`.
+    /// The tick of `FREE_EVERY` up to which free retries are spent. It may run ahead of the clock by `MAX_FREE`.
     spent_until: AtomicU64,
     /// By caller. Only the operator makes keys, so callers cannot grow this.
     last_asked: DashMap<u64, Instant>,
@@ -37,7 +37,7 @@ impl Default for RetryBudget {
 }
 
 impl RetryBudget {
-    /// Once the budget is full this only reads, so healthy traffic shares no write.
+    /// Once the budget is full this only reads, so healthy traffic causes no write contention.
     pub(super) fn deposit(&self, percent: u32) {
         let more = |earned| (earned < MAX_EARNED).then_some(earned + u64::from(percent));
         self.earned.fetch_update(Relaxed, Relaxed, more).ok();

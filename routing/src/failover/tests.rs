@@ -1,4 +1,4 @@
-//! The walk's timers, on a paused clock.
+//! Tests of failover's timeouts, retries and breakers, on a paused clock.
 
 use std::{
     collections::HashMap,
@@ -28,7 +28,7 @@ const WORD: &str = "data: {\"choices\":[{\"index\":0,\"delta\":{\"content\":\"w\
 const STOP: &str = "data: {\"choices\":[{\"index\":0,\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
 const PING: &str = ": ping\n\n";
 
-/// A status after a delay in seconds, then each piece after its own.
+/// A scripted reply: its status after `delay` seconds, then each piece after its own delay.
 #[derive(Clone, Default)]
 struct Script {
     delay: u64,
@@ -53,7 +53,7 @@ fn limited(milliseconds: u64) -> Script {
     Script { retry_after_ms: Some(milliseconds), ..failing(429) }
 }
 
-/// Providers by host. The last script of each repeats, and one with none answers well.
+/// Scripted replies by host. A host's last script repeats, and a host with none answers successfully.
 #[derive(Clone, Default)]
 struct Scripted(Arc<Mutex<HashMap<String, Vec<Script>>>>);
 
@@ -115,7 +115,7 @@ struct Walked {
 }
 
 impl Rig {
-    /// `a` is the main provider, with these settings. The model `alone` has no fallback, and any other has `b`.
+    /// `a` holds the main provider's settings. The model `alone` has no fallback, and any other falls back to `b`.
     fn new(a: &str, routing: &str) -> Self {
         let config = format!(
             "model: {{provider: a, default: m}}\n\
@@ -292,7 +292,7 @@ async fn an_open_breaker_lets_one_probe_through_at_growing_gaps() {
         assert_eq!([probe.calls, other.calls], ["ab", "b"]);
     }
     pass(40).await;
-    // A probe whose client leaves must not hold the place for ever.
+    // A probe whose client leaves must release its permit.
     assert!(rig.ask("m").now_or_never().is_none());
     rig.script("a", [good()]);
     assert_eq!(rig.ask("m").await.calls, "a");

@@ -1,4 +1,4 @@
-//! What a walk's calls used and cost. Where a provider did work and did not report it, that is estimated.
+//! Works out an attempt's usage and cost. Work that a provider did but did not report is estimated.
 
 use waypost_config::Cost;
 use waypost_providers::{Charges, FailureKind, Usage, estimate_tokens};
@@ -10,7 +10,7 @@ use crate::{
     plan::Target,
 };
 
-/// Faster than the models that cost much.
+/// An assumed output speed, higher than that of any expensive model.
 const TOKENS_A_SECOND: f64 = 200.0;
 const FEW_BYTES: u64 = 64;
 const BYTES_SPOKEN_A_SECOND: u64 = 20;
@@ -32,7 +32,7 @@ impl Attempt {
         if !self.was_called() || !(progress.committed || progress.content_bytes > 0 || self.was_abandoned()) {
             return None;
         }
-        // Some servers fill counts that they don't keep with 0.
+        // Some servers report 0 for counts that they don't track.
         let is_credible = |usage: &Usage| match usage.total() {
             0 => progress.content_bytes == 0,
             _ => usage.output > 0 || progress.content_bytes <= FEW_BYTES,
@@ -72,7 +72,7 @@ impl Attempt {
         runs_on && size.may_run_on(&self.target)
     }
 
-    /// Whether we hung up on a provider that was still at work. Many finish the answer all the same, and bill for it.
+    /// Whether we disconnected while the provider was still working. Many finish the answer anyway, and bill for it.
     fn was_abandoned(&self) -> bool {
         match self.failure.as_ref().map(|failure| failure.kind) {
             None => !self.progress.done,
@@ -96,7 +96,7 @@ impl Attempt {
         usage
     }
 
-    /// How long each answer is taken to have been, where some of it may not have been seen.
+    /// Estimates the output tokens of each choice, when the provider may have produced more than we received.
     fn unseen_tokens(&self, size: &RequestSize) -> u64 {
         // Reasoning is billed, and often not shown.
         let reasons = self.target.info.supports_reasoning;

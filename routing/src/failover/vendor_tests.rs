@@ -1,4 +1,4 @@
-//! Invented vendors, each with its own restrictions and its own words for them.
+//! Tests of repairs against random vendors, each with its own restrictions and error messages.
 
 use std::{
     collections::HashMap,
@@ -44,9 +44,9 @@ const LIMIT_WORDINGS: [&str; 4] = [
 struct Vendor {
     refused: Vec<&'static str>,
     most_tokens: Option<u64>,
-    /// The place in `EFFORTS` of the highest that it takes.
+    /// The index in `EFFORTS` of the highest effort that it accepts.
     top_effort: Option<usize>,
-    /// No repair can meet these two.
+    /// No repair can fix these two refusals.
     refuses_tools: bool,
     refuses_all: bool,
     style: usize,
@@ -131,7 +131,7 @@ struct Rig {
 struct Served {
     text: String,
     changes: String,
-    /// What the target that answered was sent, and after how many calls to it.
+    /// The request that the answering target got. `calls` counts the calls to that target.
     sent: Value,
     calls: usize,
 }
@@ -202,7 +202,7 @@ async fn a_request_that_any_vendor_can_serve_is_answered_and_every_change_is_nam
     let mut repaired = 0;
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        // Two refusals in unknown words are the caller's fault by rule, so only one vendor may be that odd.
+        // Failover stops after two unrecognized refusals, so only one vendor may refuse everything.
         let odd = rng.usize(..3);
         let vendors = [0, 1, 2].map(|at| Vendor::invent(rng, at == odd));
         let (rig, lenient) = (Rig::new(vendors.clone()), Rig::new([Vendor::default()]));

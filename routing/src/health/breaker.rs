@@ -1,7 +1,7 @@
 //! The circuit breaker of one target or credential.
 //!
-//! It opens after a run of failures. Once its time is up a single probe goes through, and each failed probe doubles
-//! the wait.
+//! It opens after consecutive failures. When its wait is over it lets a single probe through, and each failed probe
+//! doubles the wait.
 //!
 //! One request can cause many kinds of failure, such as a 500 on a bad image. While only one caller has met such a
 //! failure, the breaker opens for that caller alone. It opens for everybody once a second caller fails too, or at a
@@ -16,7 +16,7 @@ const MAX_DOUBLINGS: u32 = 4;
 #[derive(Default)]
 pub(super) struct Breaker {
     shared: Circuit,
-    /// The only caller that has failed since `shared` last counted a failure.
+    /// The only caller that has failed since `shared` last counted a failure, with that caller's own circuit.
     suspect: Option<(u64, Circuit)>,
 }
 
@@ -34,12 +34,12 @@ pub(super) struct Threshold {
 }
 
 impl Breaker {
-    /// As this caller meets it.
+    /// The state that applies to this caller.
     pub(super) fn for_caller(&self, caller: u64) -> Circuit {
         if self.suspects(caller) { self.worst() } else { self.shared }
     }
 
-    /// As the caller that it is most against meets it.
+    /// The worse of the shared state and the suspect's.
     pub(super) fn worst(&self) -> Circuit {
         let own = self.suspect.map(|(_, own)| own).unwrap_or_default();
         Circuit {
@@ -57,10 +57,10 @@ impl Breaker {
         self.suspect.is_some() && self.shared.open_until.is_none()
     }
 
-    /// `caller` is `None` for a failure that no request can cause.
+    /// Counts a failure. `caller` is `None` for a failure that no request can cause.
     pub(super) fn count(&mut self, caller: Option<u64>, threshold: Threshold, now: Instant) {
         let shared = self.shared;
-        // Two callers, or the target itself, have begun this run of failures.
+        // The shared circuit is already counting failures, from two callers or from the target itself.
         let is_confirmed = (1..threshold.failures).contains(&shared.failures);
         match (caller, &mut self.suspect) {
             (Some(_), _) if shared.is_open(now) => {}
@@ -69,7 +69,7 @@ impl Breaker {
                 self.suspect.insert((caller, shared)).1.count(threshold, now);
             }
             _ => {
-                // One caller's run may bring it to the threshold, but must not lengthen the wait.
+                // The suspect's failures count toward the threshold, but must not lengthen everybody's wait.
                 let own =
                     self.suspect.take().map_or(0, |(_, own)| own.failures.min(threshold.failures.saturating_sub(1)));
                 self.shared.failures = shared.failures.max(own);
@@ -78,7 +78,7 @@ impl Breaker {
         }
     }
 
-    /// Keeps it open for as long as the provider asked, for those whom the latest failure counted against.
+    /// Applies a provider's `Retry-After` to the circuit that the latest failure counted against.
     pub(super) fn hold_open(&mut self, caller: Option<u64>, until: Instant) {
         let circuit = match &mut self.suspect {
             Some((suspect, own)) if Some(*suspect) == caller => own,
@@ -102,7 +102,7 @@ impl Circuit {
     }
 
     fn count(&mut self, threshold: Threshold, now: Instant) {
-        // Calls that were already under way when it opened say nothing new.
+        // Calls that were already in flight when the circuit opened are not counted.
         if !self.is_open(now) {
             self.failures = self.failures.saturating_add(1);
         }

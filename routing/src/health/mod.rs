@@ -1,16 +1,15 @@
-//! What recent calls have shown of each target and credential.
+//! Tracks the health of each target and credential from the results of recent calls.
 //!
-//! Three things keep calls away:
+//! Three things stop calls:
 //!
-//! - **A [breaker]** opens after a run of failures. That is our guess, so the walk may overrule it when nothing else is
-//!   left.
+//! - **A circuit [breaker]** opens after consecutive failures. Failover may ignore it if no other target is left.
 //! - **A cooldown** is a wait that the provider named, and is obeyed. Of two, the later end wins. Quotas are often
 //!   restored early, so a long one lets a rare single probe through.
 //! - **A revocation** sets a pool's refused key aside until it is replaced or reset, or answers as a last resort.
 //!
-//! It also holds the [lessons] that refusals have taught of each model's settings.
+//! [`Health`] also remembers the [repairs] that each model needs.
 //!
-//! Only what has failed has a record, so a healthy target costs a few cache misses and takes no lock.
+//! Only something that has failed has a record, so checking a healthy target takes a few lookups and no lock.
 
 pub(crate) mod breaker;
 pub(crate) mod notice;
@@ -58,10 +57,10 @@ pub struct Subject {
     /// The provider's id and its URL.
     scope: Arc<str>,
     pub model: Option<Arc<str>>,
-    /// Set where the call is not for a conversation. A chat model that cannot embed is not unwell.
+    /// Set for APIs other than chat, which get their own breakers: a model that can't embed may still chat.
     #[serde(default)]
     api: Option<Arc<str>>,
-    /// Its id and its label.
+    /// The credential's id and label.
     credential: Option<(u64, Arc<str>)>,
 }
 
@@ -81,7 +80,7 @@ impl Subject {
         self.credential.as_ref().map(|(id, _)| *id)
     }
 
-    /// With no provider named, every subject is.
+    /// Whether the subject belongs to `provider`. `None` matches every provider.
     pub fn is_at(&self, provider: Option<&str>) -> bool {
         provider.is_none_or(|id| self.provider() == id)
     }
@@ -97,7 +96,7 @@ struct State {
     cause: FailureKind,
     failed_at: Instant,
     breaker: Breaker,
-    /// Whether a probe is out for all callers, and one for the caller that the breaker suspects.
+    /// Whether a probe is in flight: the shared one at index 0, and the suspect caller's at 1.
     probing: [bool; 2],
     revoked: bool,
     cooldown: Option<Cooldown>,
@@ -142,9 +141,9 @@ pub struct HealthStatus {
     pub cause: &'static str,
     pub failures: u32,
     pub resting_seconds: u64,
-    /// It rests until it is replaced or reset.
+    /// The credential is not used until it is replaced or reset.
     pub revoked: bool,
-    /// Only one caller has met the failures, and others are still sent here.
+    /// The failures came from one caller, so other callers are still sent here.
     pub one_caller: bool,
 }
 
@@ -177,7 +176,7 @@ impl Health {
         self.records.iter().map(trouble).collect()
     }
 
-    /// Why a target is being skipped, and for how long. Unlike a request, asking this takes no probe.
+    /// Why a target is being skipped, and for how long. Unlike `admit`, this does not use up the probe.
     pub fn unavailable_for(&self, target: &Target) -> Option<(FailureKind, Duration)> {
         let (client, now) = (target.client().ok()?, Instant::now());
         let rest = |model, credential| {
@@ -248,7 +247,7 @@ impl Health {
         });
     }
 
-    /// For a rate limit that one large request may have met by itself. It becomes a cooldown once a second caller meets it.
+    /// Records a 429 that a large request may have caused alone. It becomes a cooldown once a second caller gets one.
     pub(crate) fn limited(&self, subject: Subject, caller: u64, wait: Duration) {
         let (threshold, mut is_confirmed) = (Threshold { failures: 1, cooldown: wait.min(MAX_COOLDOWN) }, false);
         self.update(subject.clone(), FailureKind::RateLimited, |state, now| {
@@ -277,7 +276,7 @@ impl Health {
         self.update(subject, FailureKind::BadCredential, |state, _| state.revoked = true);
     }
 
-    /// A stream has begun. Others may call again, but the count stands until it ends well.
+    /// Closes the breaker when a stream begins. The failure count stays until the stream ends successfully.
     pub(crate) fn responding(&self, subject: &Subject) {
         if let Some(record) = self.records.get(subject) {
             let mut state = record.state();

@@ -1,4 +1,4 @@
-//! What one process learns of a credential or a model, and others should not have to learn for themselves.
+//! Health changes that one process shares, so that others need not discover them through failed calls.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::health::{
     repairs::{self, StoredRepair},
 };
 
-/// A shorter wait is over before others could hear of it.
+/// A shorter cooldown would be over before other processes heard of it.
 const SHORTEST_SHARED: Duration = Duration::from_secs(1);
 
 /// These are stored, so a variant or field may be added but never renamed.
@@ -56,12 +56,12 @@ impl Notice {
 }
 
 impl Health {
-    /// A notice that finds the queue full is dropped, and others learn of it from the provider.
+    /// Sends each notice to `listener`. If the queue is full it is dropped, and others find out from the provider.
     pub fn with_listener(listener: mpsc::Sender<Notice>) -> Self {
         Self { listener: Some(listener), ..Self::default() }
     }
 
-    /// Takes in a notice without passing it on.
+    /// Applies a notice without publishing it again.
     pub fn adopt(&self, notice: Notice) {
         let quiet = Self { listener: None, ..self.clone() };
         match notice {

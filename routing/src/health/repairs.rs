@@ -26,27 +26,27 @@ const LIFETIME: Duration = Duration::from_secs(60 * 60);
 /// Callers choose the names of models and settings, so both are capped.
 const MAX_MODELS: u64 = 1000;
 const MAX_REPAIRS: usize = 32;
-/// Every process reads what is shared once a second.
+/// Above this, repairs are no longer shared, because every process reads the shared ones once a second.
 const MAX_SHARED_MODELS: u64 = 200;
-/// Of [`Notice::Learned`]. One of any other version is ignored.
+/// The format version of [`Notice::Learned`]. Notices with another version are ignored.
 pub(super) const VERSION: u32 = 1;
 
 type Remembered = Arc<[(Repair, Instant)]>;
 
 pub(super) struct LearnedRepairs {
-    /// Spares every request the lookup until something has been learned.
+    /// Lets requests skip the lookup until the first repair is learned.
     is_used: AtomicBool,
     by_model: Cache<Subject, Remembered, foldhash::fast::RandomState>,
 }
 
-/// A lesson as it is stored and shared.
+/// A learned repair, as it is stored and shared.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct StoredRepair {
     pub repair: Repair,
     pub until_unix_millis: i64,
 }
 
-/// One lesson, for operators.
+/// A learned repair, as operators see it.
 #[derive(Serialize)]
 pub struct Learned {
     pub provider: String,
@@ -54,7 +54,7 @@ pub struct Learned {
     pub api_mode: String,
     pub setting: String,
     pub repair: String,
-    /// It holds only for the caller that met the refusal, and only with the same settings.
+    /// The repair applies only to the caller that was refused, and only with the same settings.
     pub one_caller: bool,
     pub expires_in_seconds: u64,
 }
@@ -88,7 +88,7 @@ impl LearnedRepairs {
             all.retain(|(repair, until)| Instant::now() < *until && new.iter().all(|(other, _)| other != repair));
             all.extend(new);
             while all.len() > MAX_REPAIRS {
-                // What holds for one caller makes way first.
+                // Evict repairs that apply to one caller first.
                 all.remove(all.iter().position(|(repair, _)| repair.is_for_one_caller()).unwrap_or(0));
             }
             all.into()
@@ -98,7 +98,7 @@ impl LearnedRepairs {
 }
 
 impl Health {
-    /// Everything that has been learned and still holds.
+    /// All the learned repairs that have not expired.
     pub fn learned(&self) -> Vec<Learned> {
         self.learned_where(|_| true)
     }

@@ -1,4 +1,4 @@
-//! What resolution decides.
+//! A [`Plan`] is the result of resolution: the targets to try for one request.
 
 pub(crate) mod listing;
 pub(crate) mod provider;
@@ -38,7 +38,7 @@ pub struct Plan {
     /// In the order to try them.
     pub targets: Vec<Target>,
     pub task: Option<Arc<str>>,
-    /// The task's own limit on each attempt.
+    /// The side task's timeout for each attempt.
     pub timeout: Option<Duration>,
     pub route: RouteOptions,
 }
@@ -61,23 +61,23 @@ impl Target {
         Self { provider: provider.clone(), model: model.into(), info, share: None, inner_prices, fault: None }
     }
 
-    /// The way to call it, or why there is none.
+    /// The client that calls this target, or why it can't be called.
     pub fn client(&self) -> Result<&UpstreamClient, &Failure> {
         let client = self.provider.client.as_ref()?;
         self.fault.as_deref().map_or(Ok(client), Err)
     }
 
-    /// Empty where there is no way to call it.
+    /// Empty if the target can't be called.
     pub fn base_url(&self) -> &str {
         self.client().map_or("", UpstreamClient::base_url)
     }
 
-    /// Keeps the walk from calling it. It stays in the plan, so that the trail says why.
+    /// Makes failover skip this target. It stays in the plan, so that the attempt log shows the reason.
     pub fn exclude(&mut self, reason: &str) {
         self.fault = Some(Box::new(Failure::unsupported(reason)));
     }
 
-    /// `None` where they are unknown. A server that runs locally or takes no key charges nothing.
+    /// `None` if the prices are unknown. A local or keyless server is assumed to be free.
     pub fn prices(&self) -> Option<Cow<'_, Cost>> {
         let is_free = || {
             self.provider.spec.kind == ProviderKind::Local
@@ -86,7 +86,7 @@ impl Target {
         self.info.cost.as_ref().map(Cow::Borrowed).or_else(|| is_free().then(Cow::default))
     }
 
-    /// Its own prices, or those of a dearer model that the request names inside.
+    /// The highest of the target's own prices and its `inner_prices`.
     pub fn highest_prices(&self) -> Option<Cow<'_, Cost>> {
         let all = self.inner_prices.iter().map(Cow::Borrowed).chain([self.prices()?]);
         all.max_by(|one, other| (one.input + one.output).total_cmp(&(other.input + other.output)))
@@ -96,7 +96,7 @@ impl Target {
         self.info.supports_vision == Some(false)
     }
 
-    /// What a conversation is pinned to. It is the same on every replica.
+    /// The id that conversations are pinned to. It is the same on every replica.
     pub fn stable_id(&self) -> u64 {
         stable_hash(&[self.provider.client.as_ref().map_or(&self.provider.id, |client| &client.scope), &self.model])
     }

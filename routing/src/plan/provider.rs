@@ -14,9 +14,9 @@ pub struct Provider {
     pub spec: ProviderSpec,
     /// The plugin that registered it, or `None` for one of the user's own.
     pub plugin: Option<Arc<str>>,
-    /// Whether it stands at the URL that its catalog file gives.
+    /// Whether it uses the catalog's default URL.
     pub at_stock_url: bool,
-    /// The way to call it, or why there is none.
+    /// The client that calls this provider, or why it can't be called.
     pub client: Result<UpstreamClient, Failure>,
     pub(crate) settings: ProviderSettings,
     pub(crate) own_models: OwnModels,
@@ -37,7 +37,7 @@ impl Provider {
         self.info_with(model, ModelInfo::default())
     }
 
-    /// The same, where one entry of the config says more of the model.
+    /// Like `info`, but the metadata in one config entry takes precedence.
     pub(crate) fn info_with(&self, model: &str, entry: ModelInfo) -> ModelInfo {
         let sources = [self.settings.models.get(model), Some(&self.settings.info), self.spec.models.get(model)];
         let info = sources.into_iter().flatten().fold(entry, ModelInfo::or);
@@ -79,7 +79,7 @@ impl Provider {
         self.settings.default_model.as_deref() == Some(model) || self.settings.models.contains_key(model)
     }
 
-    /// Whether nothing can be assumed of the model names that it serves.
+    /// Whether the provider may serve any model name, as a local server or a custom URL may.
     pub(crate) fn serves_anything(&self) -> bool {
         !self.at_stock_url || matches!(self.spec.kind, ProviderKind::Local | ProviderKind::Custom)
     }
@@ -89,7 +89,7 @@ impl Provider {
     }
 }
 
-/// The model names that are a provider's own.
+/// Patterns for a provider's own model names. A leading `!` excludes a pattern.
 pub(crate) struct OwnModels {
     included: Vec<WildMatch>,
     excluded: Vec<WildMatch>,

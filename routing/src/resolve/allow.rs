@@ -1,4 +1,4 @@
-//! Which targets a list of allowed names covers. It goes by where a request would end up, not by how it was spelled.
+//! Checks targets against a key's allowed models. It goes by where a request would be sent, not by how it is spelled.
 
 use wildmatch::WildMatch;
 
@@ -37,7 +37,7 @@ impl Snapshot {
         allowed
     }
 
-    /// A pattern for models, such as `claude-*`, must not open a provider or a chain that happens to be spelled alike.
+    /// Whether `name` matches `asked`. A model pattern such as `claude-*` must not match the provider `claude-cli`.
     fn names(&self, name: &str, asked: &str) -> bool {
         let head = asked.split([':', '/']).next().unwrap_or(asked);
         let is_special = is_auto(head) || head == "aux" || self.find(head).is_some();

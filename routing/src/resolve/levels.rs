@@ -1,4 +1,4 @@
-//! The three levels under the request: the config, the environment, and the defaults.
+//! Chooses a provider when the request names none: from the config, else the environment, else the defaults.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub(super) struct Found<'a> {
     pub(super) provider: &'a Arc<Provider>,
 }
 
-/// What one level says of a request.
+/// The provider that one level of precedence would choose for a request, and why.
 pub struct LevelResult {
     pub source: Source,
     pub provider: Option<Arc<str>>,
@@ -25,7 +25,7 @@ pub struct LevelResult {
 impl<'a> Resolver<'a> {
     pub(super) fn below_request(self, model: Option<&str>) -> Step<Option<Found<'a>>> {
         let Some(found) = self.in_config(model).or_else(|| self.in_env()) else { return self.by_default(model) };
-        // A vendor at its own URL would only answer 404 for another vendor's model.
+        // A vendor at its default URL would answer 404 for another vendor's model, so use that model's own vendor.
         let yields = |model: &&str| {
             let provider = found.provider;
             provider.spec.kind == ProviderKind::Vendor

@@ -1,4 +1,4 @@
-//! What a request asks for, to a [`Plan`]. Pure: the same snapshot and listings always give the same plan.
+//! Resolves a request to a [`Plan`]. This is pure: the same snapshot and listings always give the same plan.
 //!
 //! This file reads the request: its task, surface, headers and chain. [`model`] reads a model's name, and [`levels`]
 //! finds a provider for a name that holds none.
@@ -36,11 +36,11 @@ pub struct RouteQuery<'a> {
     pub provider: Option<&'a str>,
     pub task: Option<&'a str>,
     pub surface: Option<&'a str>,
-    /// Leaves the first target, or the tier that it is drawn from.
+    /// Keeps only the first target, or the first group of weighted targets.
     pub no_fallback: bool,
     /// Vectors from two models cannot be compared, so only a route may mix them.
     pub embeddings: bool,
-    /// Audio, images or video, which the main model and its fallbacks are not for.
+    /// Whether the request is for audio, images or video, which the main model and its fallbacks can't serve.
     pub media: bool,
 }
 
@@ -75,7 +75,7 @@ impl From<ResolveError> for Interrupt {
 
 type Step<T> = Result<T, Interrupt>;
 
-/// The head of a plan, before any fallback chain.
+/// The first targets of a plan, before the fallback chain is added.
 struct Choice {
     source: Source,
     reason: &'static str,
@@ -111,7 +111,7 @@ impl<'a> Resolver<'a> {
         }
 
         let choice = match (task, query.provider) {
-            // What follows the main model, or delegation's, would get a chat model.
+            // A media or embeddings task with no model must not inherit the main model, which is for chat.
             (Some(task), _) if !is_chat && task.pick.model.is_none() => self.any_model(model)?,
             (Some(task), _) => self.for_task(task, model)?,
             (None, None) if query.is_subagent() && is_chat => self.for_subagent(model)?,
@@ -160,13 +160,13 @@ impl<'a> Resolver<'a> {
         if !task.pick.is_blank() {
             return Ok(self.pick(&task.pick)?.because(Source::Request, "the task has its own model"));
         }
-        // With no main model chosen, the caller's is a better guess than a provider's default that nobody chose.
+        // If no main model is configured, the caller's model is a better guess than a provider's default.
         let chosen = self.snapshot.main.model.is_some() || self.snapshot.from_env.model.is_some();
         let choice = self.any_model(model.filter(|_| !chosen))?;
         Ok(choice.because(Source::Request, "the task follows the main model"))
     }
 
-    /// `delegation` stands where `model` would, at the config's level.
+    /// For a subagent, the config's `delegation` replaces its `model`.
     fn for_subagent(self, model: Option<&str>) -> Step<Choice> {
         let delegation = &self.snapshot.delegation.pick;
         if delegation.is_blank() {
@@ -193,7 +193,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// The first model and the chain that the request names. Without `model`, the first of `models` leads.
+/// Validates and returns the request's model and chain. Without `model`, the first of `models` is used.
 fn named_models<'a>(query: &RouteQuery<'a>) -> Result<(Option<&'a str>, Option<&'a [String]>), ResolveError> {
     let models = query.models.unwrap_or_default();
     if models.len() > MAX_MODELS {
@@ -208,7 +208,7 @@ fn named_models<'a>(query: &RouteQuery<'a>) -> Result<(Option<&'a str>, Option<&
     Ok((first.into_iter().find(|model| !is_auto(model)), query.models))
 }
 
-/// Adds what is not there yet. A fallback that nobody can serve must not stop the targets before it.
+/// Appends the targets that are new. A fallback with no provider is skipped, so that it can't fail the request.
 fn extend(targets: &mut Vec<Target>, choice: Step<Choice>) -> Step<()> {
     let more = match choice {
         Ok(choice) => choice.targets,

@@ -1,4 +1,4 @@
-//! Reading a model's name: a route, an alias, a provider's prefix, or nothing at all.
+//! Resolves a model name, which may be a route, an alias, a name with a provider prefix, or missing.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The first level alone.
+    /// Resolves a name only if it selects a provider by itself, as a route, an alias or a prefix does.
     pub(super) fn named_by_request(self, model: &str) -> Step<Option<Choice>> {
         self.alias(model).map_or_else(|| self.by_prefix(model), |named| self.expand(named).map(Some))
     }
@@ -110,7 +110,7 @@ impl<'a> Resolver<'a> {
                 return Ok(None);
             }
         }
-        // A host's own models can start with its name.
+        // Keep the prefix if it is part of the provider's own model name.
         let model = if prefix.own_models.contains(name) && split.slash { name } else { split.model };
         let target = self.target(prefix, Some(model).filter(|model| !is_auto(model)))?;
         Ok(Some(Choice::one(Source::Request, "the model starts with the provider's name", target)))
@@ -136,7 +136,7 @@ impl<'a> Resolver<'a> {
             (Some((model, source)), _) => {
                 let choice =
                     self.any_model(Some(model))?.with_info_of(if source == Source::Config { main } else { from_env });
-                // Where the name itself holds the provider, the level is the one that gave the name.
+                // If the name itself selects the provider, report the level that supplied the name.
                 Ok(if choice.source == Source::Request { Choice { source, ..choice } } else { choice })
             }
             (None, _) => {
@@ -153,14 +153,14 @@ impl<'a> Resolver<'a> {
         from_env.model.as_deref().filter(|_| overruled.is_none_or(|(main, env)| main.id == env.id))
     }
 
-    /// A provider's model. With none named it is the main model if that is this provider's, else its own default.
+    /// Without a `model`, this uses the main model if it is at this provider, and otherwise the provider's default.
     fn target(self, provider: &Arc<Provider>, model: Option<&str>) -> Step<Target> {
         let named = match model {
             Some(model) => Some(model),
             None => self.main_model_at(provider)?.or(provider.default_model()),
         };
         if let Some(model) = named.or_else(|| provider.configured_models().next()) {
-            // A vendor's model is often written the way an aggregator spells it.
+            // Strip a vendor's own prefix, since people often write `vendor/model` as aggregators do.
             let own = self.split(model).filter(|split| split.provider.id == provider.id && split.slash);
             let own = own.filter(|_| provider.spec.kind == ProviderKind::Vendor && !provider.serves_anything());
             return Ok(Target::new(provider, own.map_or(model, |split| split.model)));
@@ -201,7 +201,7 @@ impl<'a> Resolver<'a> {
 }
 
 impl Choice {
-    /// Adds what an entry says of its model.
+    /// Applies a config entry's model metadata and weight to the targets.
     fn with_info_of(mut self, pick: &TargetRef) -> Self {
         if let [target] = self.targets.as_mut_slice() {
             target.info = match pick.info.family {

@@ -16,7 +16,7 @@ pub struct ModelEntry {
 }
 
 impl Snapshot {
-    /// The chains, then each provider's models as `provider:model`. Models that the config names also stand bare.
+    /// The chains, then each provider's models as `provider:model`. Configured models are also listed with no prefix.
     pub async fn list_models(&self) -> Vec<ModelEntry> {
         let providers: Vec<_> = self.candidates().collect();
         let listings = join_all(providers.iter().map(|provider| self.listing(provider))).await;
@@ -47,7 +47,7 @@ impl Snapshot {
 
         for (provider, listing) in providers.iter().zip(&listings) {
             let listed = listing.as_deref().unwrap_or_default();
-            // The catalog stands in for a provider that lists nothing.
+            // Use the catalog for a provider that lists no models.
             let catalog = provider.spec.models.keys().filter(|_| listed.is_empty()).map(String::as_str);
             let known = provider.configured_models().chain(catalog).map(|model| (model, None));
             for (model, live) in listed.iter().map(|live| (live.id.as_str(), Some(live))).chain(known) {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use waypost_config::nearest;
 
-/// Lower-case ids and aliases, to ids.
+/// Maps lower-case ids and aliases to provider ids.
 #[derive(Default)]
 pub(crate) struct Names(HashMap<String, Arc<str>>);
 

@@ -17,11 +17,11 @@ use crate::{
 
 pub struct Snapshot {
     pub policy: RoutingSettings,
-    /// What can never work, or was ignored. None of it stops the rest from serving.
+    /// Targets that can never work, and settings that were ignored. They don't stop the server.
     pub warnings: Vec<Problem>,
     pub(crate) providers: IndexMap<Arc<str>, Arc<Provider>>,
     pub(crate) names: Names,
-    /// The providers that may be chosen with nobody naming them, best first.
+    /// The providers that may be the default, best first. `when_running` has the local servers to try after them.
     pub(crate) with_credential: Vec<Arc<Provider>>,
     pub(crate) when_running: Vec<Arc<Provider>>,
     pub(crate) main: TargetRef,
@@ -47,7 +47,7 @@ pub(crate) struct TargetRef {
 
 #[derive(Clone)]
 pub(crate) enum Named {
-    /// Complete as written.
+    /// A complete chain, to which `fallback_providers` is not added.
     Route(Arc<[TargetRef]>, RouteOptions),
     /// Followed by the fallback chain.
     Alias(Box<TargetRef>),
@@ -66,7 +66,7 @@ impl TargetRef {
     }
 }
 
-/// One of the ways into the config's chains.
+/// A chain of targets in the config, identified by how a request selects it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Chain {
     Main,
@@ -74,7 +74,7 @@ pub enum Chain {
     Named(String),
     /// An alias with wildcards.
     Pattern(String),
-    /// The task, spelled as a model name.
+    /// A side task, as `aux:TASK`.
     Task(String),
     Subagent,
 }
@@ -112,17 +112,17 @@ impl Snapshot {
         heads.any(|head| head.is_empty() || head.ends_with([':', '/']))
     }
 
-    /// Resolution is pure. Where it turns on what a local server lists, this fetches the list and resolves again.
+    /// Resolution does no I/O. If it needs a provider's list of models, this fetches the list and resolves again.
     pub async fn plan(&self, query: &RouteQuery<'_>) -> Result<Plan, ResolveError> {
         self.resolve(|resolver| resolver.plan(query)).await
     }
 
-    /// `None` where the plan turns on what a local server lists.
+    /// `None` if resolution fails, or needs a provider's list of models.
     pub fn plan_offline(&self, query: &RouteQuery<'_>) -> Option<Plan> {
         Resolver { snapshot: self, listings: &[] }.plan(query).ok()
     }
 
-    /// What each level of precedence would say of a request, were it the first to be asked.
+    /// The provider that each level of precedence would choose for a request on its own.
     pub async fn level_results(&self, query: &RouteQuery<'_>) -> Result<Vec<LevelResult>, ResolveError> {
         self.resolve(|resolver| resolver.level_results(query)).await
     }
@@ -159,7 +159,7 @@ impl Snapshot {
         self.providers.get(self.names.id(name)?)
     }
 
-    /// The providers that are set up, and the local servers that are worth a look.
+    /// The providers that are set up, and the local servers that may be running.
     pub fn candidates(&self) -> impl Iterator<Item = &Arc<Provider>> {
         let is = |provider: &Arc<Provider>, other: &Arc<Provider>| Arc::ptr_eq(provider, other);
         self.providers().filter(move |provider| {

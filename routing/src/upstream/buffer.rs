@@ -1,4 +1,4 @@
-//! Counts what is held of one reply against the memory budget.
+//! Counts a reply's buffered bytes against the memory budget.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use waypost_providers::{Failure, FailureKind, Progress};
 
 use crate::upstream::memory::{MemoryPermit, MemoryShare, NoMemory};
 
-/// Smaller replies are bounded by the limit on connections, and are spared the counting.
+/// Smaller replies are not counted, because the connection limit already bounds their total.
 const UNCOUNTED_BYTES: usize = 64 << 10;
 const MAX_WAIT: Duration = Duration::from_secs(10);
 const POLL_EVERY: Duration = Duration::from_millis(50);
@@ -29,7 +29,7 @@ impl ReplyBuffer {
         Self { share, permit: None, keeps_content, unparsed: 0, events: 0, reserved: 0 }
     }
 
-    /// Sets room aside for a body of known length. It is paid for by now, so it is worth a short wait.
+    /// Reserves memory for a body of known length. The call is already billed, so this waits briefly for room.
     pub(crate) async fn reserve(&mut self, length: usize) -> Result<(), Failure> {
         let began = Instant::now();
         while self.permit(length).is_some_and(|it| it.fits(length).is_err_and(|why| why != NoMemory::TooLarge))
@@ -41,7 +41,7 @@ impl ReplyBuffer {
         self.resize(length)
     }
 
-    /// Call after each chunk has been pushed. `written` is what the relay made of it, and `unsent` all that waits.
+    /// Call after pushing each chunk. `written` is the relay's output for it, and `unsent` is all buffered output.
     pub(crate) fn account(
         &mut self,
         chunk: usize,

@@ -1,4 +1,4 @@
-//! Everything needed to call one provider. Every call is built here, afresh, with that provider's credential alone.
+//! The client for one provider. Each call is built from scratch, so it carries only that provider's credential.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -18,7 +18,7 @@ use wildmatch::WildMatch;
 
 use crate::upstream::responses_endpoint::UnlistedResponses;
 
-/// Anything shorter is a placeholder, and masking it would garble ordinary words.
+/// A shorter key is a placeholder, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
 const MAX_ERROR_BYTES: usize = 256 << 10;
 /// Short, because the status alone is usually enough to classify an error.
@@ -28,7 +28,7 @@ pub struct UpstreamClient {
     /// Never empty: a server that takes no key has an anonymous credential.
     pub credentials: Vec<Credential>,
     pub(crate) rotation: Rotation,
-    /// The provider's id and URL. Health and listings are kept under this, since endpoints can share an id.
+    /// The provider's id and URL. It keys health and listings, because several endpoints can share an id.
     pub(crate) scope: Arc<str>,
     pub(crate) main_endpoint: Endpoint,
     pub(crate) other_endpoints: Vec<Endpoint>,
@@ -52,7 +52,7 @@ pub(crate) struct Endpoint {
     pub(crate) base_url: String,
     /// The base URL's query, which may hold a secret.
     pub(crate) query: Option<String>,
-    /// The path of the first POST and its URL. Most providers only ever get that one, and parsing a URL is slow.
+    /// Caches the first POST's path and URL. Parsing a URL is slow, and most providers only ever get one path.
     pub(crate) usual: OnceLock<(String, Url)>,
 }
 
@@ -75,13 +75,13 @@ impl Endpoint {
 }
 
 impl UpstreamClient {
-    /// Safe to show.
+    /// Has no query, so it may be logged.
     pub fn base_url(&self) -> &str {
         &self.main_endpoint.base_url
     }
 
-    /// A secret can also be in the operator's own headers, or in the URL's query.
-    /// A transport other than HTTP may have a login of its own.
+    /// Whether calls carry no secret. One can also be in the operator's headers or the URL's query, and a transport
+    /// other than HTTP may have its own login.
     pub(crate) fn is_keyless(&self) -> bool {
         self.credentials.iter().all(Credential::is_anonymous)
             && self.base_url().starts_with("http")
@@ -107,7 +107,7 @@ impl UpstreamClient {
         self.endpoint(api, model).dialect.name()
     }
 
-    /// The dialect that the model needs, else the client's own, else the provider's best.
+    /// The endpoint that the model requires, else one in the client's dialect, else the provider's main one.
     pub(crate) fn endpoint(&self, api: Api, model: &str) -> &Endpoint {
         let needed =
             self.endpoints_by_model.iter().find(|(pattern, _)| pattern.matches(model)).map(|(_, endpoint)| endpoint);
@@ -115,7 +115,7 @@ impl UpstreamClient {
         needed.or_else(shared).unwrap_or(&self.main_endpoint)
     }
 
-    /// Sends one call. The secrets that went with it come back too, to be kept out of whatever the provider says.
+    /// Sends one call. Also returns the secrets that it carried, so that they can be masked in the provider's reply.
     pub(crate) async fn send(
         &self,
         endpoint: &Endpoint,
@@ -160,7 +160,7 @@ fn rename_bearer(headers: &mut HeaderMap, scheme: &str) {
     }
 }
 
-/// Providers quote a key that they refuse, and their words go on to callers and logs.
+/// The secrets sent with a call. Providers quote a refused key in their errors, which reach callers and logs.
 pub(crate) struct Secrets(Vec<HeaderValue>);
 
 impl Secrets {
@@ -174,7 +174,7 @@ impl Secrets {
 
     pub(crate) fn mask(&self, mut failure: Failure) -> Failure {
         let message = self.mask_text(&failure.message);
-        // The body may hold the secret in another spelling, which only reading it undid.
+        // A secret found only after parsing is still in the raw body in escaped form, so drop the body.
         failure.native_body.take_if(|_| message != failure.message);
         if let Some(refusal) = &mut failure.refusal {
             let has_secret = |text: &str| self.mask_text(text) != text;
@@ -185,7 +185,7 @@ impl Secrets {
         Failure { message, ..failure }
     }
 
-    /// For a whole body, before a message is cut from it that might end inside a secret.
+    /// Mask a whole body before truncating it, since a cut inside a secret would leave part of it unmasked.
     pub(super) fn mask_text(&self, text: &str) -> String {
         let values = self.0.iter().filter_map(|value| value.to_str().ok());
         let secrets = values.map(|value| value.strip_prefix("Bearer ").unwrap_or(value));
@@ -194,7 +194,7 @@ impl Secrets {
     }
 }
 
-/// As much of a body as arrives, stopping once it passes `limit`.
+/// Reads a body until it ends, fails or reaches `limit`.
 pub(crate) async fn read_up_to(reply: &mut Reply, limit: usize, body: &mut Vec<u8>) {
     while body.len() < limit
         && let Some(Ok(chunk)) = reply.body.next().await

@@ -40,7 +40,7 @@ pub struct MemoryShare {
     pub key: Option<u64>,
 }
 
-/// The bytes that one body or reply holds. They are free again once this is dropped.
+/// The bytes reserved for one body or reply. Dropping the permit frees them.
 pub struct MemoryPermit {
     totals: Arc<Totals>,
     capacity: usize,
@@ -70,7 +70,6 @@ impl MemoryBudget {
 }
 
 impl MemoryShare {
-    /// One that holds nothing yet.
     pub fn permit(&self) -> Arc<MemoryPermit> {
         let by_key = &self.budget.0.by_key;
         let known = |key| by_key.get(&key).map(|used| used.clone());
@@ -80,7 +79,7 @@ impl MemoryShare {
 }
 
 impl MemoryPermit {
-    /// Refuses now what [`grow`](Self::grow) would refuse, and takes nothing.
+    /// Fails if [`grow`](Self::grow) would fail now, but reserves nothing.
     pub fn check(&self, bytes: usize) -> Result<(), NoMemory> {
         self.fits(bytes).inspect_err(|_| self.count_refusal())
     }
@@ -96,7 +95,7 @@ impl MemoryPermit {
         Ok(())
     }
 
-    /// The same bytes, which keep this permit for as long as anybody keeps any of them.
+    /// Ties this permit to `bytes`, so that it lives as long as any clone or slice of them.
     pub fn attach_to(self: &Arc<Self>, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Attached { bytes, _permit: self.clone() })
     }
@@ -166,7 +165,7 @@ impl From<NoMemory> for ApiError {
     }
 }
 
-/// The error for load that is shed. `setting` is the limit under `server` that it met.
+/// The 503 for load shedding. `setting` names the limit under `server` that was reached.
 pub fn overloaded(cause: &str, setting: &str) -> ApiError {
     let message = format!("{cause}. Try again shortly, or raise server.{setting}.");
     let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message);

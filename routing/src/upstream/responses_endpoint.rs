@@ -1,4 +1,4 @@
-//! Chat completions or Responses, by what a request needs.
+//! Chooses between a provider's Chat Completions and Responses endpoints.
 //!
 //! Some models take tools together with reasoning only over Responses. A provider that is known to have that endpoint
 //! gets such requests there. Any other gets them as chat, since a gateway may bridge the two itself, until it answers
@@ -18,7 +18,7 @@ const UNTRIED: u8 = 0;
 const DEMANDED: u8 = 1;
 const MISSING: u8 = 2;
 
-/// The Responses endpoint that a chat provider may have under its base URL, and what it has told of that so far.
+/// A Responses endpoint that a chat provider may have under its base URL, and what its errors have shown about it.
 pub(crate) struct UnlistedResponses {
     endpoint: Endpoint,
     state: AtomicU8,

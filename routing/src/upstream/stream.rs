@@ -35,7 +35,7 @@ impl UpstreamReply {
         }
         while let Some(chunk) = self.read().await {
             let pushed = self.push(&chunk?, out);
-            // What has arrived must be billed even if the rest fails. It is not committed, as the client has none of it.
+            // Bill what has arrived even if the rest fails. It is not committed, as the client has none of it.
             *progress = Progress { committed: false, ..self.relay.progress() };
             pushed?;
             if self.relay.progress().is_file() {
