@@ -106,10 +106,10 @@ impl CallerKeys {
         if !self.closes_server && !issued.ok_or(Refusal::Unchecked)?.closes_server() {
             return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
         }
-        let mut shown = shown(headers).peekable();
-        shown.peek().ok_or(Refusal::Missing)?;
+        let mut presented = presented_keys(headers).peekable();
+        presented.peek().ok_or(Refusal::Missing)?;
         let in_config = |key: &Fingerprint| self.callers.get(key).map(|key| Ok(key.caller(issued)));
-        let found = shown.find_map(|key| in_config(&key).or_else(|| issued?.find(&key)));
+        let found = presented.find_map(|key| in_config(&key).or_else(|| issued?.find(&key)));
         let caller = found.ok_or(if issued.is_some() { Refusal::Unknown } else { Refusal::Unchecked })??;
         match caller.key().and_then(|key| key.grant.expires) {
             Some(expiry) if expiry <= Timestamp::now() => Err(Refusal::Expired(expiry)),
@@ -119,7 +119,7 @@ impl CallerKeys {
 
     pub fn metrics_access(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap) -> MetricsAccess {
         let is_admin = |key| self.callers.get(&key).is_some_and(|key| key.caller == Caller::Operator);
-        if shown(headers).any(|key| Some(key) == self.metrics_token || is_admin(key)) {
+        if presented_keys(headers).any(|key| Some(key) == self.metrics_token || is_admin(key)) {
             MetricsAccess::Full
         } else if self.metrics_token.is_some() {
             MetricsAccess::Refused
@@ -136,7 +136,7 @@ fn hash(key: &SecretString) -> Fingerprint {
 }
 
 /// The hashes of the keys in a request. Both headers are tried, since some clients put a placeholder in one.
-fn shown(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
+fn presented_keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
     let bearer = headers.get(AUTHORIZATION).and_then(|value| {
         let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;
         scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)

@@ -65,12 +65,12 @@ impl KeyQuota {
         let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
             return self.decide_locally(claim, request).await;
         };
-        self.state().open(claim.limits);
+        self.state().apply_limits(claim.limits);
         // The coordinator may grant a claim whose call is cancelled or lost, so release the hold in that case.
         let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
-        match self.ask(coordinator, claim).await {
+        match self.reserve_shared(coordinator, claim).await {
             Ok(verdict) => {
-                self.state().follow(claim, verdict);
+                self.state().apply_verdict(claim, verdict);
                 if verdict.shortage.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
                     timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
                 }
@@ -121,7 +121,7 @@ impl KeyQuota {
     pub(super) fn settle(self: &Arc<Self>, hold: Option<Hold>, token_correction: i64, cost: Money) {
         let mut state = self.state();
         state.settle(hold, token_correction, cost);
-        if self.stores.coordinator.is_some() && state.owe_report(hold, token_correction) {
+        if self.stores.coordinator.is_some() && state.queue_report(hold, token_correction) {
             self.stores.due.try_send(self.clone()).ok();
         }
         if state.has_outgrown_lease() {
@@ -157,13 +157,13 @@ impl KeyQuota {
         stored: Option<Spending>,
     ) -> Result<(), StoreError> {
         let report = Report { kind, stored, ..self.state().report(&self.name, self.stores.writer, limits) };
-        let unheard = scopeguard::guard(report, |report| self.state().unreported(report.released));
-        coordinator.report(&unheard).await?;
-        ScopeGuard::into_inner(unheard);
+        let unsent = scopeguard::guard(report, |report| self.state().queue_releases(report.released));
+        coordinator.report(&unsent).await?;
+        ScopeGuard::into_inner(unsent);
         Ok(())
     }
 
-    async fn ask(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
+    async fn reserve_shared(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
         let verdict = coordinator.reserve(claim).await?;
         if verdict.shortage != Some(Shortage::Unseeded) {
             return Ok(verdict);
@@ -172,19 +172,19 @@ impl KeyQuota {
             let stored = self.stored(&claim.limits).await?;
             self.send(coordinator, ReportKind::Routine, claim.limits, Some(stored)).await
         };
-        self.once_for_all(seeding).await?;
+        self.seed_once(seeding).await?;
         coordinator.reserve(claim).await
     }
 
     async fn seed(&self, limits: &Limits) -> Result<(), StoreError> {
-        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.state().knows(*period)) else {
+        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.state().is_seeded(*period)) else {
             return Ok(());
         };
-        self.once_for_all(self.learn_from_database(period)).await
+        self.seed_once(self.learn_from_database(period)).await
     }
 
     /// Loads a period's spending once for concurrent callers. Those that waited for the lock share the result.
-    async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+    async fn seed_once(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
         let asked_at = Instant::now();
         let _guard = self.store_lock.lock().await;
         if let Some((_, outcome)) = self.state().seeding.clone().filter(|(at, _)| *at > asked_at) {

@@ -132,7 +132,7 @@ impl KeyQuota {
         let Some((budget, period)) = self.state().leased_budget() else { return Ok(()) };
         let (cover, grows, lease) = {
             let mut state = self.state();
-            let (needed, left) = (state.needed_cover(period), budget - state.spent(period));
+            let (needed, left) = (state.needed_lease(period), budget - state.spent(period));
             let lease = &mut state.lease;
             let wanted = lease.with_headroom(needed, left);
             let usable = lease.usable.filter(|(first, _)| *first == period.first).map(|(_, usable)| usable);
@@ -186,14 +186,14 @@ impl KeyQuota {
     async fn remove_settled_lease(&self) -> Result<bool, StoreError> {
         let Some((_, period)) = self.state().leased_budget() else { return Ok(true) };
         let is_idle = |needed: LeaseAmounts| needed.ceiling == needed.spent;
-        if !is_idle(self.state().needed_cover(period)) {
+        if !is_idle(self.state().needed_lease(period)) {
             return Ok(false);
         }
         let stored = self.database()?.spending(&self.name, period.first).await?;
         let recorded = stored.iter().find(|(writer, _)| *writer == self.stores.writer).map(|(_, spent)| *spent);
         {
             let mut state = self.state();
-            let needed = state.needed_cover(period);
+            let needed = state.needed_lease(period);
             if !is_idle(needed) || recorded.unwrap_or_default() < needed.spent {
                 return Ok(false);
             }
@@ -221,7 +221,7 @@ impl KeyQuota {
             }
             held += (lease.ceiling - known).max(Money(0));
         }
-        self.state().learn(period, spent, held);
+        self.state().set_other_writers(period, spent, held);
         Ok(())
     }
 }

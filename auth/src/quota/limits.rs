@@ -50,8 +50,8 @@ pub(super) fn period(per: Per, unix_millis: i64) -> Period {
 }
 
 /// How long a token bucket takes to regain `amount`.
-pub(super) fn refill_time(amount: u64, a_minute: u64) -> Duration {
-    let nanos = MINUTE.as_nanos() * u128::from(amount) / u128::from(a_minute.max(1));
+pub(super) fn refill_time(amount: u64, per_minute: u64) -> Duration {
+    let nanos = MINUTE.as_nanos() * u128::from(amount) / u128::from(per_minute.max(1));
     Duration::from_nanos_u128(nanos.min(LONGEST_REFILL.as_nanos()))
 }
 
@@ -126,8 +126,8 @@ impl QuotaError {
 fn spent(limits: Limits) -> ApiError {
     let (usd, end) = limits.budget.map_or((0.0, None), |(budget, period)| (budget.usd(), period.end));
     let renewal = end.and_then(|Day(day)| Timestamp::from_millisecond(i64::from(day) * Day::MILLIS).ok());
-    let cure = renewal.map_or("Ask the operator to raise it.".to_owned(), |at| format!("It renews at {at}."));
-    let message = format!("This key has spent its budget of ${usd}. {cure}");
+    let hint = renewal.map_or("Ask the operator to raise it.".to_owned(), |at| format!("It renews at {at}."));
+    let message = format!("This key has spent its budget of ${usd}. {hint}");
     let retry_after = renewal.map(|at| at.duration_since(Timestamp::now()).unsigned_abs());
     ApiError { retry_after, ..ApiError::new(StatusCode::PAYMENT_REQUIRED, "budget_exceeded", message) }
 }

@@ -56,7 +56,7 @@ impl Quotas {
         let stores = Stores { writer, database, coordinator, due, outgrown };
         let quotas = Arc::new(Self { by_name: DashMap::new(), stores });
         let running = quotas.clone();
-        (quotas, async move { _ = tokio::join!(running.keep_in_step(reports), running.keep_leases(leases)) })
+        (quotas, async move { _ = tokio::join!(running.sync_stores(reports), running.maintain_leases(leases)) })
     }
 
     fn unreserved(&self, key: &Key) -> Reservation {
@@ -118,7 +118,7 @@ impl Quotas {
         self.by_name.iter().filter(|quota| quota.state().is_active()).map(|quota| quota.clone()).collect()
     }
 
-    async fn keep_in_step(&self, mut due: mpsc::Receiver<Arc<KeyQuota>>) {
+    async fn sync_stores(&self, mut due: mpsc::Receiver<Arc<KeyQuota>>) {
         let on_demand = async {
             let mut quotas = Vec::new();
             while due.recv_many(&mut quotas, REPORTS_AT_ONCE).await > 0 {
@@ -142,7 +142,7 @@ impl Quotas {
         tokio::join!(on_demand, heartbeat, audit);
     }
 
-    async fn keep_leases(&self, mut outgrown: mpsc::Receiver<Arc<KeyQuota>>) {
+    async fn maintain_leases(&self, mut outgrown: mpsc::Receiver<Arc<KeyQuota>>) {
         let growing = async {
             while let Some(quota) = outgrown.recv().await {
                 if quota.state().has_outgrown_lease() {

@@ -96,7 +96,7 @@ impl Recovery {
             if !database.is_running(lease.writer).await?.unwrap_or(since.elapsed() < DEAD_AFTER) {
                 // The process may have renewed its lease, or stopped cleanly, since the list was read.
                 if database.leases(Some(&lease.key)).await?.contains(&lease) {
-                    book(&lease, database, stores).await?;
+                    charge_lease(&lease, database, stores).await?;
                 }
             }
             seen.insert(version, since);
@@ -106,7 +106,7 @@ impl Recovery {
     }
 }
 
-async fn book(lease: &BudgetLease, database: &dyn Database, stores: &Stores) -> Result<(), StoreError> {
+async fn charge_lease(lease: &BudgetLease, database: &dyn Database, stores: &Stores) -> Result<(), StoreError> {
     let BudgetLease { key, writer, period, .. } = lease;
     let stored = database.spending(key, period.first).await?;
     let recorded = stored.iter().find(|(other, _)| other == writer).map_or(Money(0), |(_, spent)| *spent);

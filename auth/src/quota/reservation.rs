@@ -37,7 +37,7 @@ pub struct Reservation {
     quota: Arc<KeyQuota>,
     hold: Option<Hold>,
     /// Keeps the request's concurrency slot after `release_budget` has released its first hold.
-    place: Option<Hold>,
+    slot: Option<Hold>,
     claimed_tokens: u64,
     /// The request to repeat before each further call. `None` if the key has no budget.
     renewal: Option<QuotaRequest>,
@@ -50,7 +50,7 @@ pub struct Reservation {
 impl Reservation {
     pub(super) fn empty(quota: Arc<KeyQuota>) -> Self {
         let (left, paid) = (Money(0), Money(0));
-        Self { quota, hold: None, place: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
+        Self { quota, hold: None, slot: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
     }
 
     /// What is left of the budget, if the next call could cost more.
@@ -65,8 +65,8 @@ impl Reservation {
             self.quota.state().hold(*self.hold.insert(money));
             self.quota.settle(Some(hold), 0, Money(0));
         }
-        if self.place.is_some() {
-            self.quota.settle(self.place.take(), 0, Money(0));
+        if self.slot.is_some() {
+            self.quota.settle(self.slot.take(), 0, Money(0));
         }
     }
 
@@ -76,8 +76,8 @@ impl Reservation {
             return;
         }
         if self.hold.is_some_and(|hold| hold.is_place) {
-            let place = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
-            self.quota.state().hold(*self.place.insert(place));
+            let slot = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
+            self.quota.state().hold(*self.slot.insert(slot));
         }
         self.quota.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
     }
@@ -139,8 +139,8 @@ impl Reservation {
                 Shortage::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG,
                 _ => Duration::ZERO,
             };
-            let place = quota.waiters.try_acquire();
-            if started.elapsed() >= max_wait || place.is_err() {
+            let waiter = quota.waiters.try_acquire();
+            if started.elapsed() >= max_wait || waiter.is_err() {
                 return Err(QuotaError::Short { shortage, rate_limits, tokens });
             }
             sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
@@ -156,8 +156,8 @@ impl Drop for Reservation {
             let correction = i64::try_from(tokens).unwrap_or(i64::MAX).saturating_sub_unsigned(self.claimed_tokens);
             self.quota.settle(self.hold, correction, cost);
         }
-        if self.place.is_some() {
-            self.quota.settle(self.place, 0, Money(0));
+        if self.slot.is_some() {
+            self.quota.settle(self.slot, 0, Money(0));
         }
     }
 }

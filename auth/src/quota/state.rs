@@ -45,7 +45,7 @@ pub(super) struct QuotaState {
     /// The last budget that a hold was placed on. The lease needs it even after a reload removes the budget.
     leased_budget: Option<(Money, Period)>,
     held_elsewhere: Money,
-    places: u32,
+    slots: u32,
     spent_here: BTreeMap<Day, Money>,
     spent_elsewhere: Option<(Period, Money)>,
     /// When the stores were last asked for a period's spending, and how that went.
@@ -71,7 +71,7 @@ impl Default for QuotaState {
             lease: Lease::default(),
             leased_budget: None,
             held_elsewhere: Money(0),
-            places: 0,
+            slots: 0,
             spent_here: BTreeMap::new(),
             spent_elsewhere: None,
             seeding: None,
@@ -84,18 +84,18 @@ impl Default for QuotaState {
 }
 
 impl QuotaState {
-    pub(super) fn knows(&self, period: Period) -> bool {
+    pub(super) fn is_seeded(&self, period: Period) -> bool {
         self.spent_elsewhere.is_some_and(|(known, _)| known == period)
     }
 
-    pub(super) fn learn(&mut self, period: Period, spent_elsewhere: Money, held_elsewhere: Money) {
+    pub(super) fn set_other_writers(&mut self, period: Period, spent_elsewhere: Money, held_elsewhere: Money) {
         (self.spent_elsewhere, self.held_elsewhere) = (Some((period, spent_elsewhere)), held_elsewhere);
     }
 
     /// Decides a claim from memory. Returns `None` if the database must be read or the lease written first.
     pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
         let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };
-        let is_known = !ledger_is_failing && self.knows(period) && self.is_leased(claim, true);
+        let is_known = !ledger_is_failing && self.is_seeded(period) && self.is_leased(claim, true);
         let verdict = is_known.then(|| self.decide(claim));
         verdict.filter(|verdict| verdict.shortage != Some(Shortage::Unsettled))
     }
@@ -119,7 +119,7 @@ impl QuotaState {
 
     /// The first limit that the claim would exceed. This takes no quota.
     pub(super) fn shortage(&mut self, claim: &Claim) -> Option<Shortage> {
-        let now = self.open(claim.limits);
+        let now = self.apply_limits(claim.limits);
         let Limits { rpm, tpm, concurrency, .. } = claim.limits;
         let (left, held) = (self.left(claim), self.held + self.held_elsewhere);
         let is_new = claim.purpose == Purpose::Request;
@@ -128,7 +128,7 @@ impl QuotaState {
             Some(Shortage::Budget)
         } else if claim.purpose == Purpose::Peek {
             rpm.is_some_and(is_too_soon).then_some(Shortage::Requests)
-        } else if is_new && concurrency.is_some_and(|cap| self.places >= cap) {
+        } else if is_new && concurrency.is_some_and(|cap| self.slots >= cap) {
             Some(Shortage::Concurrency)
         } else if is_new && tpm.is_some_and(|tpm| self.tokens_full_in(claim.tokens.min(tpm), now) > MINUTE) {
             Some(Shortage::Tokens)
@@ -150,8 +150,8 @@ impl QuotaState {
     }
 
     /// Mirrors the coordinator's verdict, so that this process can decide alone during an outage.
-    pub(super) fn follow(&mut self, claim: &Claim, verdict: Verdict) {
-        let now = self.open(claim.limits);
+    pub(super) fn apply_verdict(&mut self, claim: &Claim, verdict: Verdict) {
+        let now = self.apply_limits(claim.limits);
         self.spent_elsewhere = None;
         if verdict.shortage.is_none() && claim.purpose == Purpose::Request {
             self.take_request(now);
@@ -165,7 +165,7 @@ impl QuotaState {
     }
 
     pub(super) fn settle(&mut self, hold: Option<Hold>, token_correction: i64, cost: Money) {
-        let now = self.open(self.limits);
+        let now = self.apply_limits(self.limits);
         if let Some(hold) = hold {
             self.release(hold);
             if hold.cost > Money(0) && cost > Money(0) {
@@ -183,16 +183,16 @@ impl QuotaState {
     }
 
     /// Queues a release and a token correction for the coordinator. Returns whether a report must be scheduled.
-    pub(super) fn owe_report(&mut self, released: Option<Hold>, token_correction: i64) -> bool {
+    pub(super) fn queue_report(&mut self, released: Option<Hold>, token_correction: i64) -> bool {
         if (Limits { rpm: None, ..self.limits }) == Limits::default() {
             return false;
         }
-        self.unreported(released);
+        self.queue_releases(released);
         self.token_correction = self.token_correction.saturating_add(token_correction);
         !mem::replace(&mut self.report_due, true)
     }
 
-    pub(super) fn unreported(&mut self, released: impl IntoIterator<Item = Hold>) {
+    pub(super) fn queue_releases(&mut self, released: impl IntoIterator<Item = Hold>) {
         self.released.extend(released);
         self.released.truncate(MAX_UNREPORTED);
     }
@@ -204,8 +204,8 @@ impl QuotaState {
 
     /// An idle key needs no syncing: after a minute its buckets are full, and the ledger has its spending.
     pub(super) fn is_active(&self) -> bool {
-        let has_news = !self.holds.is_empty() || !self.released.is_empty();
-        self.limits != Limits::default() && (has_news || self.used_at.elapsed() < MINUTE)
+        let has_changes = !self.holds.is_empty() || !self.released.is_empty();
+        self.limits != Limits::default() && (has_changes || self.used_at.elapsed() < MINUTE)
     }
 
     pub(super) fn report(&mut self, key: &Arc<str>, writer: WriterId, limits: Limits) -> Report {
@@ -225,7 +225,7 @@ impl QuotaState {
     }
 
     /// Applies the key's limits, which a reload may have changed, and returns the current time.
-    pub(super) fn open(&mut self, limits: Limits) -> Instant {
+    pub(super) fn apply_limits(&mut self, limits: Limits) -> Instant {
         self.used_at = Instant::now();
         if limits.rpm != self.limits.rpm {
             let limiter = |rpm| RateLimiter::direct_with_clock(Quota::per_minute(rpm), TokioClock(self.used_at));
@@ -250,14 +250,14 @@ impl QuotaState {
         self.holds.insert(hold.id, hold);
         self.held += hold.cost;
         self.likely += hold.likely_cost;
-        self.places += u32::from(hold.is_place);
+        self.slots += u32::from(hold.is_place);
         self.leased_budget = self.limits.budget.or(self.leased_budget);
     }
 
     pub(super) fn release(&mut self, hold: Hold) {
         if self.holds.remove(&hold.id).is_some() {
             (self.held, self.likely) = (self.held - hold.cost, self.likely - hold.likely_cost);
-            self.places -= u32::from(hold.is_place);
+            self.slots -= u32::from(hold.is_place);
         }
     }
 
@@ -265,7 +265,7 @@ impl QuotaState {
         as_of_now(Limits { budget: self.limits.budget.or(self.leased_budget), ..self.limits }).budget
     }
 
-    pub(super) fn needed_cover(&self, period: Period) -> LeaseAmounts {
+    pub(super) fn needed_lease(&self, period: Period) -> LeaseAmounts {
         let spent = self.spent_here_in(period);
         LeaseAmounts { spent, estimate: spent + self.likely, ceiling: spent + self.held }
     }

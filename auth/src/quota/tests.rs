@@ -62,7 +62,7 @@ async fn a_token_rate_is_corrected_to_what_was_used() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_reservation_frees_its_place() {
+async fn a_dropped_reservation_frees_its_slot() {
     let (quotas, key) = (quotas(), key(Grant { concurrency: Some(1), ..Grant::default() }));
     let first = quotas.reserve(&key, need(0, 0.0)).await.unwrap();
     assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, Some((429, 1)));
@@ -103,7 +103,7 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_keeps_one_place_whatever_calls_it_makes() {
+async fn a_request_keeps_one_slot_whatever_calls_it_makes() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
     let (quotas, key) = (quotas(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
     let (mut first, _) = quotas.reserve(&key, need(0, 0.1)).await.unwrap();
@@ -120,7 +120,7 @@ async fn a_request_keeps_one_place_whatever_calls_it_makes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_pays_for_its_calls_before_it_makes_way() {
+async fn releasing_a_budget_settles_the_cost_so_far() {
     let budget = Some(Budget { usd: 1.0, per: Per::Total });
     let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
     let (mut request, _) = quotas.reserve(&key, need(0, 1.0)).await.unwrap();
@@ -141,7 +141,7 @@ async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
 async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
     let mut state = QuotaState::default();
     state.limits.concurrency = Some(1);
-    state.unreported([Hold::default()]);
+    state.queue_releases([Hold::default()]);
     advance(Duration::from_secs(3600)).await;
     assert!(state.is_active());
     assert_eq!(state.report(&"k".into(), 1, state.limits).released.len(), 1);
@@ -194,7 +194,7 @@ async fn a_budget_whose_spending_is_unknown_fails_closed() {
 }
 
 #[test]
-fn months_are_the_calendars() {
+fn a_monthly_period_is_a_calendar_month() {
     let millis = |text: &str| text.parse::<jiff::Timestamp>().unwrap().as_millisecond();
     let Period { first, end, .. } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
     assert_eq!((first, end), (Day::of(millis("2028-02-01T00:00Z")), Some(Day::of(millis("2028-03-01T00:00Z")))));
