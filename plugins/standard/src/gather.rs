@@ -33,16 +33,16 @@ pub(crate) fn gathered<E: Send + 'static>(
 }
 
 async fn gather<E>(first: Bytes, mut chunks: Pin<&mut Peekable<impl Stream<Item = Result<Bytes, E>>>>) -> Bytes {
-    let (mut batch, mut gave_way) = (BytesMut::from(&*first), false);
+    let (mut batch, mut has_yielded) = (BytesMut::from(&*first), false);
     drop(first);
     future::poll_fn(|context| {
         while batch.len() < BATCH_BYTES {
             match chunks.as_mut().next_if(Result::is_ok).poll_unpin(context) {
                 Poll::Ready(Some(Ok(chunk))) => {
                     batch.extend_from_slice(&chunk);
-                    gave_way = false;
+                    has_yielded = false;
                 }
-                Poll::Pending if !mem::replace(&mut gave_way, true) => {
+                Poll::Pending if !mem::replace(&mut has_yielded, true) => {
                     // Requeue this task behind the connection's. Tokio's `yield_now` would also poll the sockets.
                     context.waker().wake_by_ref();
                     return Poll::Pending;

@@ -13,7 +13,7 @@ use waypost_support::PluginIo;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_BYTES: usize = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Deserialize, Serialize)]
 struct Saved {
@@ -46,8 +46,8 @@ pub(crate) fn load(home: &Home) -> ModelMetadata {
 pub async fn update(home: &Home, registries: &Registries, url: Url) -> Result<ModelMetadata, UpdateError> {
     let call = Call { method: Method::GET, url, headers: Default::default(), body: Default::default() };
     let plugin_io = PluginIo::new(&Env::default(), registries);
-    let reply = tokio::time::timeout(PATIENCE, plugin_io.fetch_up_to(MAX_BYTES, call)).await;
-    let reply = reply.map_err(|_| Failure::transient(format!("no answer within {PATIENCE:?}")))??;
+    let reply = tokio::time::timeout(TIMEOUT, plugin_io.fetch_up_to(MAX_BYTES, call)).await;
+    let reply = reply.map_err(|_| Failure::transient(format!("no answer within {TIMEOUT:?}")))??;
     if !reply.status().is_success() {
         return Err(Failure::transient(format!("the server answered {}", reply.status())).into());
     }

@@ -23,15 +23,15 @@ const PAUSE: Duration = Duration::from_secs(5);
 
 pub struct CredentialCache<T> {
     state: Mutex<State<T>>,
-    turn: tokio::sync::Mutex<()>,
+    lookup_lock: tokio::sync::Mutex<()>,
 }
 
 struct State<T> {
-    held: Option<Held<T>>,
+    cached: Option<Cached<T>>,
     revoked_at: Option<Instant>,
 }
 
-struct Held<T> {
+struct Cached<T> {
     outcome: Result<T, Failure>,
     renew_at: Instant,
     expires_at: Instant,
@@ -39,7 +39,7 @@ struct Held<T> {
 
 impl<T> Default for CredentialCache<T> {
     fn default() -> Self {
-        Self { state: Mutex::new(State { held: None, revoked_at: None }), turn: tokio::sync::Mutex::default() }
+        Self { state: Mutex::new(State { cached: None, revoked_at: None }), lookup_lock: tokio::sync::Mutex::default() }
     }
 }
 
@@ -52,15 +52,15 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
         if let Some(outcome) = self.current() {
             return outcome;
         }
-        let _turn = self.turn.lock().await;
+        let _guard = self.lookup_lock.lock().await;
         if let Some(outcome) = self.current() {
             return outcome;
         }
         // Other requests keep using the old credential during the lookup.
-        if let Some(held) = &mut self.state().held {
-            held.renew_at = held.expires_at.min(Instant::now() + LOOKUP_TIMEOUT + PAUSE);
+        if let Some(cached) = &mut self.state().cached {
+            cached.renew_at = cached.expires_at.min(Instant::now() + LOOKUP_TIMEOUT + PAUSE);
         }
-        let (outcome, life, margin) = match run_aside(look_up()).await {
+        let (outcome, life, margin) = match run_on_own_thread(look_up()).await {
             Ok((credential, life)) => (Ok(credential), life.min(MAX_LIFE), RENEWAL_MARGIN.min(life / 2)),
             Err(failure) => match self.current() {
                 Some(still_valid) => return still_valid,
@@ -68,7 +68,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
             },
         };
         let expires_at = Instant::now() + life;
-        self.state().held = Some(Held { outcome: outcome.clone(), renew_at: expires_at - margin, expires_at });
+        self.state().cached = Some(Cached { outcome: outcome.clone(), renew_at: expires_at - margin, expires_at });
         outcome
     }
 
@@ -90,23 +90,27 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
 
     /// The credential in use, unless it has expired.
     pub fn valid(&self) -> Option<T> {
-        self.state().held.as_ref().filter(|held| Instant::now() < held.expires_at)?.outcome.clone().ok()
+        self.state().cached.as_ref().filter(|cached| Instant::now() < cached.expires_at)?.outcome.clone().ok()
     }
 
     /// Drops a credential that the provider refused. Returns whether the next one may differ.
     pub fn revoke(&self) -> bool {
         let mut state = self.state();
-        if state.held.as_ref().is_some_and(|held| held.outcome.is_err()) {
+        if state.cached.as_ref().is_some_and(|cached| cached.outcome.is_err()) {
             return false;
         }
         if state.revoked_at.is_none_or(|at| at.elapsed() >= PAUSE) {
-            *state = State { held: None, revoked_at: Some(Instant::now()) };
+            *state = State { cached: None, revoked_at: Some(Instant::now()) };
         }
         true
     }
 
     fn current(&self) -> Option<Result<T, Failure>> {
-        self.state().held.as_ref().filter(|held| Instant::now() < held.renew_at).map(|held| held.outcome.clone())
+        self.state()
+            .cached
+            .as_ref()
+            .filter(|cached| Instant::now() < cached.renew_at)
+            .map(|cached| cached.outcome.clone())
     }
 
     fn state(&self) -> MutexGuard<'_, State<T>> {
@@ -116,7 +120,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
 
 /// Credential libraries block on files and certificates, and leave background tasks behind. So each lookup gets its own
 /// thread and runtime, which end with it.
-async fn run_aside<T: Send + 'static>(
+async fn run_on_own_thread<T: Send + 'static>(
     look_up: impl Future<Output = Result<T, Failure>> + Send + 'static,
 ) -> Result<T, Failure> {
     let (_wanted, abandoned) = oneshot::channel::<()>();
@@ -144,13 +148,13 @@ mod tests {
 
     use super::*;
 
-    type Found = Ready<Result<(u32, Duration), Failure>>;
+    type Lookup = Ready<Result<(u32, Duration), Failure>>;
 
-    fn token(value: u32) -> impl FnOnce() -> Found {
+    fn token(value: u32) -> impl FnOnce() -> Lookup {
         move || ready(Ok((value, Duration::from_secs(600))))
     }
 
-    fn outage() -> Found {
+    fn outage() -> Lookup {
         ready(Err(Failure::transient("down")))
     }
 
