@@ -39,7 +39,7 @@ impl Compiler<'_> {
         pick
     }
 
-    pub(super) fn env_pick(&mut self) -> TargetRef {
+    pub(super) fn env_target(&mut self) -> TargetRef {
         let env = &self.config.env;
         let first = |names: [&'static str; 2]| {
             let (name, value) = names.into_iter().find_map(|name| Some((name, env.get(name)?)))?;
@@ -121,9 +121,9 @@ impl Compiler<'_> {
                         (place, Named::Route(picks.into(), options.clone()))
                     }
                     _ => {
-                        let cure = nearest(route, settings.routes.keys().map(String::as_str))
+                        let hint = nearest(route, settings.routes.keys().map(String::as_str))
                             .map_or("add it under `routes`".to_owned(), |known| format!("did you mean `{known}`?"));
-                        self.error(place, format!("no route is called `{route}`; {cure}"));
+                        self.error(place, format!("no route is called `{route}`; {hint}"));
                         continue;
                     }
                 },
@@ -222,8 +222,8 @@ impl Compiler<'_> {
         if let Some(family) = info.family.as_ref().filter(|_| mode.is_none_or(is_built_in))
             && !ModelRules::of(family, info).is_known()
         {
-            let cure = "give the model's own name, such as claude-opus-5 or gpt-5.5";
-            self.warn(place, format!("`family: {family}` is no known family, so no family's rules apply; {cure}"));
+            let hint = "give the model's own name, such as claude-opus-5 or gpt-5.5";
+            self.warn(place, format!("`family: {family}` is no known family, so no family's rules apply; {hint}"));
         }
     }
 

@@ -23,11 +23,11 @@ use crate::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A base URL that the operator gave, or what is wrong with it.
-type Moved = Result<Url, String>;
+type CustomUrl = Result<Url, String>;
 
 impl Compiler<'_> {
     /// The base URL that the config or else a variable sets, if it differs from the catalog's ("stock") URL.
-    pub(super) fn moved_url(&mut self, spec: &ProviderSpec, settings: &ProviderSettings) -> Option<Moved> {
+    pub(super) fn custom_url(&mut self, spec: &ProviderSpec, settings: &ProviderSettings) -> Option<CustomUrl> {
         let env = &self.config.env;
         let written = settings.endpoint.base_url.clone().map(|url| (settings.place.clone(), url, true));
         let exported = spec.base_url_env.iter().filter_map(|name| Some((name, env.get(name)?.to_owned())));
@@ -35,7 +35,7 @@ impl Compiler<'_> {
         let exported = exported.chain(rehosted).map(|(name, url)| (Place(name.clone()), url, false));
 
         let (place, text, in_config) = written.into_iter().chain(exported).find(|(place, url, _)| {
-            let loops = self.leads_back(url);
+            let loops = self.points_to_self(url);
             if loops {
                 self.warn(place, format!("{}'s base URL leads back to this Waypost, so it is ignored", spec.id));
             }
@@ -62,7 +62,7 @@ impl Compiler<'_> {
         (!is_stock).then_some(Ok(url))
     }
 
-    fn parse_url(&self, text: &str) -> Moved {
+    fn parse_url(&self, text: &str) -> CustomUrl {
         let url = Url::parse(text).ok().filter(|url| self.registries.transport_builders.get(url.scheme()).is_some());
         let url = url.ok_or("is not a URL such as https://host/v1 or http://127.0.0.1:8000/v1")?;
         if !url.username().is_empty() || url.password().is_some() {
@@ -71,7 +71,7 @@ impl Compiler<'_> {
         Ok(url)
     }
 
-    pub(super) fn leads_back(&self, url: &str) -> bool {
+    pub(super) fn points_to_self(&self, url: &str) -> bool {
         let listen = self.config.settings.server.listen;
         let Some(url) = Url::parse(url).ok().filter(|url| url.port_or_known_default() == Some(listen.port())) else {
             return false;
@@ -89,7 +89,7 @@ impl Compiler<'_> {
         &mut self,
         spec: &ProviderSpec,
         settings: &ProviderSettings,
-        moved_to: Option<&Moved>,
+        custom_url: Option<&CustomUrl>,
     ) -> Result<UpstreamClient, String> {
         let id = &spec.id;
         if settings.disabled {
@@ -98,7 +98,7 @@ impl Compiler<'_> {
         let place = &settings.place;
         let quirks = quirks(spec, &settings.quirks).inspect_err(|error| self.error(place, error.clone()))?;
         let headers = headers(spec, settings).inspect_err(|error| self.error(place, error.clone()))?;
-        let url = match (moved_to, &spec.base_url) {
+        let url = match (custom_url, &spec.base_url) {
             (Some(moved), _) => moved.clone()?,
             (None, Some(stock)) => self.parse_url(stock).map_err(|why| format!("{id}'s base URL {why}"))?,
             (None, None) if settings.endpoint.base_url.is_some() => {
@@ -122,7 +122,7 @@ impl Compiler<'_> {
         // A configured `api_mode` disables the other dialects, and a custom URL disables those at a catalog URL.
         let other_endpoint = |mode: &str| match spec.also_speaks.get(mode).and_then(Option::as_deref) {
             _ if chosen_mode.is_some() => None,
-            Some(_) if moved_to.is_some() => None,
+            Some(_) if custom_url.is_some() => None,
             Some(stock) => self.endpoint(mode, &self.parse_url(stock).ok()?).ok(),
             None => self.endpoint(mode, &url_for(spec, mode, &url)?).ok(),
         };

@@ -81,7 +81,7 @@ impl Compiler<'_> {
     fn exported_key(&mut self, spec: &ProviderSpec, name: &str) -> Option<SecretString> {
         let env = &self.config.env;
         let key = env.secret(name)?;
-        let for_clients = spec.base_url_env.iter().filter_map(|name| env.get(name)).any(|url| self.leads_back(url));
+        let for_clients = spec.base_url_env.iter().filter_map(|name| env.get(name)).any(|url| self.points_to_self(url));
         if for_clients && CallerKeys::new(&self.config.settings).contains(&key) {
             self.warn(&Place(name.to_owned()), format!("this is a key to Waypost, so it is not sent to {}", spec.id));
             return None;

@@ -54,7 +54,7 @@ impl Snapshot {
                 compiler.warn(place, compiler.names.unknown(name));
             }
         }
-        let from_env = compiler.env_pick();
+        let from_env = compiler.env_target();
         let fallbacks = compiler.chain(&settings.fallback_providers);
         let (named, patterns) = compiler.named();
         let tasks = compiler.tasks();
@@ -86,16 +86,16 @@ impl Snapshot {
 
 impl Compiler<'_> {
     fn error(&mut self, place: &Place, message: String) {
-        note(&mut self.errors, Problem { place: place.clone(), message });
+        push_unique(&mut self.errors, Problem { place: place.clone(), message });
     }
 
     fn warn(&mut self, place: &Place, message: String) {
-        note(&mut self.warnings, Problem { place: place.clone(), message });
+        push_unique(&mut self.warnings, Problem { place: place.clone(), message });
     }
 }
 
 /// A provider is built again for each entry that overrides it, which would repeat its problems.
-fn note(problems: &mut Vec<Problem>, problem: Problem) {
+fn push_unique(problems: &mut Vec<Problem>, problem: Problem) {
     if !problems.contains(&problem) {
         problems.push(problem);
     }

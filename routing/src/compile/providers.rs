@@ -55,10 +55,10 @@ impl Compiler<'_> {
     pub(super) fn provider_of<'e>(&mut self, entry: &'e TargetSettings) -> Result<Option<Arc<Provider>>, &'e str> {
         let base_url = &entry.endpoint.base_url;
         let named = entry.provider.as_deref().map(|name| self.names.id(name).cloned().ok_or(name)).transpose()?;
-        let stock_owner = base_url.as_deref().and_then(|url| self.stock_owner(url));
+        let provider_at_url = base_url.as_deref().and_then(|url| self.provider_at_url(url));
         let has_key = entry.endpoint.names_a_key();
 
-        let (spec, settings) = match (named, base_url, stock_owner) {
+        let (spec, settings) = match (named, base_url, provider_at_url) {
             (None, None, _) => return Ok(None),
             (Some(id), None, _) => {
                 let Some(provider) = self.providers.get(&id) else { return Ok(None) };
@@ -77,7 +77,7 @@ impl Compiler<'_> {
             (Some(id), Some(_), _) if &*id != CUSTOM => (self.spec(&id), self.settings(&id)),
             (None, Some(_), Some(owner)) => (self.spec(&owner), self.settings(&owner)),
             (Some(_), Some(_), Some(owner)) if !has_key => (self.spec(&owner), self.settings(&owner)),
-            (_, Some(_), _) => (own_spec(CUSTOM), ProviderSettings::default()),
+            (_, Some(_), _) => (custom_spec(CUSTOM), ProviderSettings::default()),
         };
         let endpoint = overlay(entry.endpoint.clone(), settings.endpoint.clone());
         let stands_alone = has_key || (spec.id == CUSTOM && base_url.is_some());
@@ -89,7 +89,7 @@ impl Compiler<'_> {
     pub(super) fn missing(&self, name: &str) -> Arc<Provider> {
         Arc::new(Provider {
             id: name.into(),
-            spec: own_spec(name),
+            spec: custom_spec(name),
             plugin: None,
             at_stock_url: false,
             client: Err(Failure::new(FailureKind::Unconfigured, self.names.unknown(name))),
@@ -99,12 +99,12 @@ impl Compiler<'_> {
     }
 
     pub(super) fn provider(&mut self, spec: ProviderSpec, settings: ProviderSettings) -> Arc<Provider> {
-        let moved_to = self.moved_url(&spec, &settings);
-        let client = self.client(&spec, &settings, moved_to.as_ref());
+        let custom_url = self.custom_url(&spec, &settings);
+        let client = self.client(&spec, &settings, custom_url.as_ref());
         Arc::new(Provider {
             id: spec.id.as_str().into(),
             plugin: self.registries.providers.plugin_of(&spec.id).cloned(),
-            at_stock_url: moved_to.is_none() && spec.base_url.is_some(),
+            at_stock_url: custom_url.is_none() && spec.base_url.is_some(),
             client: client.map_err(|message| Failure::new(FailureKind::Unconfigured, message)),
             own_models: OwnModels::new(&spec.own_models),
             spec,
@@ -113,7 +113,7 @@ impl Compiler<'_> {
     }
 
     fn spec(&self, id: &str) -> ProviderSpec {
-        let mut spec = self.registries.providers.get(id).cloned().unwrap_or_else(|| own_spec(id));
+        let mut spec = self.registries.providers.get(id).cloned().unwrap_or_else(|| custom_spec(id));
         for (model, info) in self.registries.model_metadata.iter().filter_map(|(_, source)| source.get(id)).flatten() {
             let known = spec.models.entry(model.clone()).or_default();
             *known = info.clone().or(known);
@@ -127,7 +127,7 @@ impl Compiler<'_> {
     }
 
     /// The hosted catalog provider whose default URL this is.
-    fn stock_owner(&self, url: &str) -> Option<Arc<str>> {
+    fn provider_at_url(&self, url: &str) -> Option<Arc<str>> {
         let url = url.trim_end_matches('/');
         let mut stock = self.registries.providers.iter().filter_map(|(id, spec)| Some((id, spec.base_url.as_deref()?)));
         stock.find(|(_, stock)| *stock == url && url.starts_with("https:")).map(|(id, _)| id.into())
@@ -140,7 +140,7 @@ impl Compiler<'_> {
     }
 }
 
-fn own_spec(id: &str) -> ProviderSpec {
+fn custom_spec(id: &str) -> ProviderSpec {
     ProviderSpec {
         id: id.to_owned(),
         name: id.to_owned(),

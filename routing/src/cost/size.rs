@@ -76,12 +76,12 @@ impl RequestSize {
 
     /// The most output tokens that the call can produce, over all its choices.
     pub fn most_output(&self, target: &Target) -> u64 {
-        self.most_of_each(target).saturating_mul(self.choices)
+        self.choice_limit(target).saturating_mul(self.choices)
     }
 
     /// The same, if each choice is also limited to `tokens`.
     pub(crate) fn output_up_to(&self, tokens: u64, target: &Target) -> u64 {
-        self.most_of_each(target).min(tokens).saturating_mul(self.choices)
+        self.choice_limit(target).min(tokens).saturating_mul(self.choices)
     }
 
     /// What the call is charged if this process dies during it: an uncached prompt, and the whole output limit.
@@ -98,7 +98,7 @@ impl RequestSize {
     }
 
     /// Whether a budget pays for a call that the provider may finish, and bill in full, after we disconnect.
-    pub(crate) fn may_run_on(&self, target: &Target) -> bool {
+    pub(crate) fn may_bill_after_disconnect(&self, target: &Target) -> bool {
         let stops = self.streams && target.client().is_ok_and(|client| client.quirks.stops_on_disconnect == Some(true));
         self.is_budgeted && self.units == 0 && !stops && target.prices().is_some_and(|prices| prices.output > 0.0)
     }
@@ -109,7 +109,7 @@ impl RequestSize {
             return Money(0);
         }
         let calls = (target.inner_prices.len() as u64).saturating_mul(self.hosted_uses.max(1));
-        let output = self.inner_output.unwrap_or_else(|| self.most_of_each(target).min(ORDINARY_TOKENS));
+        let output = self.inner_output.unwrap_or_else(|| self.choice_limit(target).min(ORDINARY_TOKENS));
         let [input, output] = [self.prompt_tokens, output].map(|tokens| tokens.saturating_mul(calls));
         Money::of(&Usage { input, output, ..Usage::default() }, prices)
             + Money::from_usd(HOSTED_USE_USD * self.hosted_uses as f64)
@@ -147,14 +147,14 @@ impl RequestSize {
         let each = u64::try_from(each).unwrap_or(u64::MAX).max(LEAST_OUTPUT_TOKENS);
         // A request for several choices is refused rather than given many truncated answers.
         let is_cut_short = self.choices > 1 && cost(self.output_up_to(ORDINARY_TOKENS, target)) > allowed;
-        match each < self.most_of_each(target) {
+        match each < self.choice_limit(target) {
             _ if is_cut_short => Err(most),
             true if !target.client().is_ok_and(UpstreamClient::sends_output_limit) => Err(most),
             is_lower => Ok(is_lower.then_some(each)),
         }
     }
 
-    fn most_of_each(&self, target: &Target) -> u64 {
+    fn choice_limit(&self, target: &Target) -> u64 {
         let limit = target.info.max_output_tokens.or(target.info.context_length);
         let asked = self.max_output.filter(|_| target.client().is_ok_and(UpstreamClient::sends_output_limit));
         asked.into_iter().chain(limit).min().unwrap_or(UNLIMITED_OUTPUT_TOKENS)

@@ -81,7 +81,7 @@ impl ResponseStream {
     /// If the provider will finish the answer anyway and a budget pays for it, this reads to the end.
     pub async fn read_usage(&mut self, log: &mut AttemptLog) {
         let (Some(attempt), left_at) = (log.attempts.get_mut(self.attempt), Instant::now()) else { return };
-        let reads_to_end = attempt.is_worth_reading_on(&log.size);
+        let reads_to_end = attempt.should_read_to_end(&log.size);
         while self.awaits_usage() {
             let limit = left_at + if self.upstream.progress().stopped { WAIT_FOR_USAGE } else { WAIT_FOR_END };
             if reads_to_end {

@@ -194,7 +194,7 @@ impl<'a> TargetCall<'a> {
             wait if is_limited && has_key && prompt_tokens > LARGE_PROMPT_TOKENS => {
                 health.limited(subject, input.caller, wait.unwrap_or(input.policy.breaker_cooldown));
             }
-            Some(wait) if is_limited => health.cool(subject, wait),
+            Some(wait) if is_limited => health.start_cooldown(subject, wait),
             _ => health.failed(subject, failure, input.caller, 1, &input.policy),
         }
     }
@@ -230,7 +230,7 @@ impl<'a> TargetCall<'a> {
         health.succeeded(&Subject::new(self.client, None, Some(credential)), started);
         match answer.body {
             Body::Whole(_) => health.succeeded(&subject, started),
-            Body::Stream(_) => health.responding(&subject),
+            Body::Stream(_) => health.stream_started(&subject),
         }
         health.learn(subject, repairs.into_lessons());
     }

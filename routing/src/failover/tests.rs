@@ -107,7 +107,7 @@ struct Rig {
     caller: u64,
 }
 
-struct Walked {
+struct RunResult {
     /// The providers called, as in `aab`.
     calls: String,
     seconds: u64,
@@ -139,26 +139,26 @@ impl Rig {
         self.providers.0.lock().unwrap().insert(host.to_owned(), scripts.into_iter().collect());
     }
 
-    async fn ask(&self, model: &str) -> Walked {
+    async fn ask(&self, model: &str) -> RunResult {
         self.ask_reading_every(model, 0).await
     }
 
-    async fn ask_reading_every(&self, model: &str, seconds: u64) -> Walked {
+    async fn ask_reading_every(&self, model: &str, seconds: u64) -> RunResult {
         let body = format!(r#"{{"model": "{model}", "stream": true, "messages": []}}"#);
         let inbound = Inbound::parse(Api::Chat, body.into(), &HeaderMap::new()).unwrap();
         let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
         let (started, mut log, mut text) = (Instant::now(), AttemptLog::default(), String::new());
         let input = FailoverInput { caller: self.caller, ..FailoverInput::new(&self.snapshot.policy, plan, inbound) };
         let mut outcome = self.failover.run(&input, &mut log).await;
-        if let Ok(Answer { body: Body::Stream(live), .. }) = &mut outcome {
-            while let Some(events) = live.next(&mut log).await {
+        if let Ok(Answer { body: Body::Stream(stream), .. }) = &mut outcome {
+            while let Some(events) = stream.next(&mut log).await {
                 text += str::from_utf8(&events).unwrap();
                 sleep(Duration::from_secs(seconds)).await;
             }
         }
         let called = log.attempts().iter().filter(|attempt| attempt.was_called());
         let calls = called.map(|attempt| &*attempt.target.provider.id).collect();
-        Walked { calls, seconds: started.elapsed().as_secs(), outcome: outcome.map(|_| text) }
+        RunResult { calls, seconds: started.elapsed().as_secs(), outcome: outcome.map(|_| text) }
     }
 }
 
@@ -192,17 +192,17 @@ async fn pass(seconds: u64) {
 async fn pings_and_roles_do_not_stop_the_first_token_deadline() {
     let rig = Rig::new("", "");
     rig.script("a", [streaming([(1, ROLE), (1, PING)].repeat(500))]);
-    let walked = rig.ask("m").await;
-    assert_eq!((walked.calls.as_str(), walked.seconds), ("ab", 120));
-    assert!(!walked.outcome.unwrap().contains("role"));
+    let result = rig.ask("m").await;
+    assert_eq!((result.calls.as_str(), result.seconds), ("ab", 120));
+    assert!(!result.outcome.unwrap().contains("role"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_long_healthy_stream_is_left_alone_even_for_a_slow_reader() {
     let rig = Rig::new("", "");
     rig.script("a", [streaming([(100, WORD); 10].into_iter().chain([(0, STOP)]))]);
-    let walked = rig.ask("m").await;
-    assert!(walked.seconds == 1000 && walked.outcome.unwrap().ends_with("[DONE]\n\n"));
+    let result = rig.ask("m").await;
+    assert!(result.seconds == 1000 && result.outcome.unwrap().ends_with("[DONE]\n\n"));
 
     rig.script("a", [streaming([(1, WORD), (1, ROLE), (1, WORD), (1, STOP)])]);
     assert!(rig.ask_reading_every("m", 200).await.outcome.unwrap().ends_with("[DONE]\n\n"));
@@ -216,9 +216,9 @@ async fn a_stall_and_the_deadline_each_end_a_stream_with_an_error() {
         [(streaming(pinging), 120, "stalled"), (streaming([(70, WORD); 99]), 1800, "deadline")]
     {
         rig.script("a", [script]);
-        let walked = rig.ask("m").await;
-        assert_eq!((walked.calls.as_str(), walked.seconds), ("a", seconds));
-        assert!(walked.outcome.unwrap().contains(cause));
+        let result = rig.ask("m").await;
+        assert_eq!((result.calls.as_str(), result.seconds), ("a", seconds));
+        assert!(result.outcome.unwrap().contains(cause));
     }
 }
 
@@ -226,8 +226,8 @@ async fn a_stall_and_the_deadline_each_end_a_stream_with_an_error() {
 async fn the_deadline_covers_the_whole_chain() {
     let rig = Rig::new("", "deadline: 150s");
     ["a", "b"].into_iter().for_each(|host| rig.script(host, [streaming([(9999, WORD)])]));
-    let walked = rig.ask("m").await;
-    assert_eq!((walked.seconds, walked.outcome.unwrap_err().error.status), (150, StatusCode::GATEWAY_TIMEOUT));
+    let result = rig.ask("m").await;
+    assert_eq!((result.seconds, result.outcome.unwrap_err().error.status), (150, StatusCode::GATEWAY_TIMEOUT));
 }
 
 #[tokio::test(start_paused = true)]
@@ -236,14 +236,14 @@ async fn a_large_pool_neither_spins_nor_starves_the_next_target() {
     let pool = format!("api_keys: [{}]", keys.join(", "));
     let rig = Rig::new(&pool, "");
     rig.script("a", [Script { delay: 1, ..limited(700) }]);
-    let walked = rig.ask("alone").await;
-    let error = walked.outcome.unwrap_err().error;
-    assert_eq!((walked.calls.len(), error.status.as_u16(), error.retry_after), (12, 429, Some(Duration::from_secs(1))));
+    let result = rig.ask("alone").await;
+    let error = result.outcome.unwrap_err().error;
+    assert_eq!((result.calls.len(), error.status.as_u16(), error.retry_after), (12, 429, Some(Duration::from_secs(1))));
     assert_eq!(rig.ask("m").await.calls, "aaaaaaaaaaab");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_short_wait_is_sat_out() {
+async fn a_short_retry_after_is_waited_for() {
     let rig = Rig::new("", "");
     rig.script("a", [limited(2000), good()]);
     let (first, meanwhile) = tokio::join!(rig.ask("alone"), pass(1).then(|()| rig.ask("alone")));
@@ -311,9 +311,9 @@ async fn a_refused_identity_is_refreshed_once() {
 async fn a_stream_that_stalls_is_resumed() {
     let rig = Rig::new("", "resume: true, idle_timeout: 30");
     rig.script("a", [streaming([(0, WORD), (1000, STOP)])]);
-    let walked = rig.ask("m").await;
-    assert_eq!((walked.calls.as_str(), walked.seconds), ("ab", 30));
-    assert!(walked.outcome.unwrap().ends_with("[DONE]\n\n"));
+    let result = rig.ask("m").await;
+    assert_eq!((result.calls.as_str(), result.seconds), ("ab", 30));
+    assert!(result.outcome.unwrap().ends_with("[DONE]\n\n"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -321,8 +321,8 @@ async fn an_outage_adds_a_fifth_to_the_traffic_and_stops_no_fallback() {
     for (broken, resumes) in [(failing(500), false), (streaming([(1, WORD)]), true)] {
         let rig = Rig::new("", "resume: true, retries: 3, breaker_failures: 100000");
         rig.script("a", [broken]);
-        let walks = future::join_all((0..2000).map(|_| rig.ask("m"))).await;
-        let calls = |provider| walks.iter().map(|walk| walk.calls.matches(provider).count()).sum::<usize>();
+        let results = future::join_all((0..2000).map(|_| rig.ask("m"))).await;
+        let calls = |provider| results.iter().map(|result| result.calls.matches(provider).count()).sum::<usize>();
         let extra = if resumes { calls('b') } else { calls('a') - 2000 };
         assert!((480..=520).contains(&extra), "{extra}");
         assert!(resumes || calls('b') == 2000);
@@ -335,9 +335,9 @@ async fn a_target_that_refuses_to_resume_is_passed_over() {
     let rig = Rig::new("", "resume: true");
     rig.script("a", [streaming([(0, WORD)]), good()]);
     rig.script("b", [failing(400)]);
-    let walked = rig.ask("m").await;
-    assert_eq!(walked.calls, "aba");
-    assert!(walked.outcome.unwrap().ends_with("[DONE]\n\n"));
+    let result = rig.ask("m").await;
+    assert_eq!(result.calls, "aba");
+    assert!(result.outcome.unwrap().ends_with("[DONE]\n\n"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -375,9 +375,9 @@ async fn pings_are_progress_only_inside_an_open_block_and_until_the_deadline() {
     ] {
         let rig = Rig::new("api_mode: anthropic_messages", "");
         rig.script("a", [streaming(pieces.concat())]);
-        let walked = rig.ask("m").await;
-        assert_eq!((walked.calls.as_str(), walked.seconds), (calls, seconds));
-        assert_eq!(walked.outcome.is_ok_and(|text| text.ends_with("[DONE]\n\n")), is_answered);
+        let result = rig.ask("m").await;
+        assert_eq!((result.calls.as_str(), result.seconds), (calls, seconds));
+        assert_eq!(result.outcome.is_ok_and(|text| text.ends_with("[DONE]\n\n")), is_answered);
     }
 }
 
@@ -399,9 +399,9 @@ async fn a_model_that_reasons_in_silence_gets_time_unless_the_operator_set_a_lim
     {
         let rig = Rig::new("supports_reasoning: true", routing);
         rig.script("a", [streaming([(silence, WORD), (silence, STOP)])]);
-        let walked = rig.ask("m").await;
-        assert_eq!((walked.calls.as_str(), walked.seconds), (calls, seconds));
-        assert!(walked.outcome.unwrap().ends_with("[DONE]\n\n"));
+        let result = rig.ask("m").await;
+        assert_eq!((result.calls.as_str(), result.seconds), (calls, seconds));
+        assert!(result.outcome.unwrap().ends_with("[DONE]\n\n"));
     }
 }
 
@@ -410,12 +410,12 @@ async fn a_server_errors_wait_is_honoured_and_passed_on() {
     let busy = |milliseconds| Script { retry_after_ms: Some(milliseconds), ..failing(503) };
     let rig = Rig::new("", "");
     rig.script("a", [busy(2000), good(), busy(30_000), good()]);
-    let walked = rig.ask("m").await;
-    assert_eq!((walked.calls.as_str(), walked.seconds), ("aa", 2));
+    let result = rig.ask("m").await;
+    assert_eq!((result.calls.as_str(), result.seconds), ("aa", 2));
 
-    let walked = rig.ask("alone").await;
-    assert_eq!(walked.calls, "a");
-    assert_eq!(walked.outcome.unwrap_err().error.retry_after, Some(Duration::from_secs(30)));
+    let result = rig.ask("alone").await;
+    assert_eq!(result.calls, "a");
+    assert_eq!(result.outcome.unwrap_err().error.retry_after, Some(Duration::from_secs(30)));
     pass(29).await;
     assert_eq!(rig.ask("m").await.calls, "b");
     pass(1).await;

@@ -67,9 +67,9 @@ impl Attempt {
     }
 
     /// Whether the provider is known to finish an abandoned stream, so that reading it to its end costs nothing more.
-    pub(super) fn is_worth_reading_on(&self, size: &RequestSize) -> bool {
+    pub(super) fn should_read_to_end(&self, size: &RequestSize) -> bool {
         let runs_on = self.target.client().is_ok_and(|client| client.quirks.stops_on_disconnect == Some(false));
-        runs_on && size.may_run_on(&self.target)
+        runs_on && size.may_bill_after_disconnect(&self.target)
     }
 
     /// Whether we disconnected while the provider was still working. Many finish the answer anyway, and bill for it.
@@ -108,7 +108,7 @@ impl Attempt {
             (false, false) if reasons == Some(true) => by_time,
             (false, _) => 0,
             (true, false) if self.progress.stopped && reasons == Some(false) => 0,
-            (true, _) if is_at_work && size.may_run_on(&self.target) => u64::MAX,
+            (true, _) if is_at_work && size.may_bill_after_disconnect(&self.target) => u64::MAX,
             (true, false) if size.streams && reasons == Some(false) => by_time,
             (true, false) => by_time.max(ORDINARY_TOKENS),
             // A stream that never began has most likely hung, and an outage must not empty a budget.
@@ -124,8 +124,8 @@ fn with_extras(listed: Money, charges: &Charges, prices: &Cost, target: &Target)
         let [input, output] = [input, output].map(|tokens| u64::from(tokens) * times);
         Money::of(&Usage { input, output, ..Usage::default() }, prices)
     };
-    let at_dearest = target.highest_prices().map_or(Money(0), |dearest| cost(charges.inner_tokens, 1, &dearest));
-    let for_inner = (at_dearest - cost(charges.inner_tokens, 1, prices)).max(Money(0));
+    let at_highest = target.highest_prices().map_or(Money(0), |highest| cost(charges.inner_tokens, 1, &highest));
+    let for_inner = (at_highest - cost(charges.inner_tokens, 1, prices)).max(Money(0));
     let tokens = listed + for_inner + cost(charges.media_tokens, MEDIA_PRICE_FACTOR - 1, prices);
     Money(tokens.0.saturating_mul(charges.price_percent.unwrap_or(100).into()) / 100)
         + Money(i64::from(charges.fees) * 1000)

@@ -158,8 +158,8 @@ impl Rig {
         let mut text = Vec::new();
         match answer.body {
             Body::Whole(bytes) => text.extend(bytes),
-            Body::Stream(mut live) => {
-                while let Some(events) = live.next(&mut log).await {
+            Body::Stream(mut stream) => {
+                while let Some(events) = stream.next(&mut log).await {
                     text.extend(events);
                 }
             }
@@ -237,7 +237,7 @@ async fn a_request_that_any_vendor_can_serve_is_answered_and_every_change_is_nam
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lesson_holds_for_every_caller_until_it_expires() {
+async fn a_learned_repair_applies_to_every_caller_until_it_expires() {
     let rig = Rig::new([Vendor { refused: vec!["top_p"], style: 8, ..Vendor::default() }]);
     let body = json!({"model": "r", "messages": [], "top_p": 0.5});
     let calls = async |caller| rig.ask(Api::Chat, &body, caller).await.unwrap().calls;

@@ -47,7 +47,7 @@ const COOLDOWN_PROBE_GAP: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Health {
     records: Cache<Subject, Arc<Record>, foldhash::fast::RandomState>,
-    lessons: Arc<LearnedRepairs>,
+    repairs: Arc<LearnedRepairs>,
     listener: Option<mpsc::Sender<Notice>>,
 }
 
@@ -151,14 +151,14 @@ impl Default for Health {
     fn default() -> Self {
         let records = Cache::builder().max_capacity(MAX_RECORDS).eviction_policy(EvictionPolicy::lru());
         let records = records.build_with_hasher(Default::default());
-        Self { records, lessons: Arc::default(), listener: None }
+        Self { records, repairs: Arc::default(), listener: None }
     }
 }
 
 impl Health {
     pub fn statuses(&self) -> Vec<HealthStatus> {
         let now = Instant::now();
-        let trouble = |(subject, record): (Arc<Subject>, Arc<Record>)| {
+        let status = |(subject, record): (Arc<Subject>, Arc<Record>)| {
             let state = record.state();
             let until = state.unavailable_until();
             HealthStatus {
@@ -173,24 +173,24 @@ impl Health {
                 one_caller: state.breaker.is_for_one_caller() && !state.revoked && state.cooldown.is_none(),
             }
         };
-        self.records.iter().map(trouble).collect()
+        self.records.iter().map(status).collect()
     }
 
     /// Why a target is being skipped, and for how long. Unlike `admit`, this does not use up the probe.
     pub fn unavailable_for(&self, target: &Target) -> Option<(FailureKind, Duration)> {
         let (client, now) = (target.client().ok()?, Instant::now());
-        let rest = |model, credential| {
+        let block = |model, credential| {
             let record = self.records.get(&Subject::new(client, model, credential))?;
             let state = record.state();
             let until = state.unavailable_until().filter(|until| now < *until);
             Some((if state.revoked { MAX_COOLDOWN } else { until? - now }, state.cause))
         };
         let (model, longest) = (Some(&target.model), |one: Option<(Duration, _)>, other: Option<_>| {
-            one.into_iter().chain(other).max_by_key(|rest| rest.0)
+            one.into_iter().chain(other).max_by_key(|block| block.0)
         });
-        let of_credentials = client.credentials.iter().map(|it| longest(rest(model, Some(it)), rest(None, Some(it))));
-        let soonest = of_credentials.min_by_key(|rest| rest.map(|(wait, _)| wait)).flatten();
-        longest(rest(model, None), soonest).map(|(wait, cause)| (cause, wait))
+        let of_credentials = client.credentials.iter().map(|it| longest(block(model, Some(it)), block(None, Some(it))));
+        let soonest = of_credentials.min_by_key(|block| block.map(|(wait, _)| wait)).flatten();
+        longest(block(model, None), soonest).map(|(wait, cause)| (cause, wait))
     }
 
     pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
@@ -258,11 +258,11 @@ impl Health {
             }
         });
         if is_confirmed {
-            self.cool(subject, wait);
+            self.start_cooldown(subject, wait);
         }
     }
 
-    pub(crate) fn cool(&self, subject: Subject, wait: Duration) {
+    pub(crate) fn start_cooldown(&self, subject: Subject, wait: Duration) {
         let wait = wait.min(MAX_COOLDOWN);
         self.publish(Notice::cooling(&subject, wait));
         self.update(subject, FailureKind::RateLimited, |state, now| {
@@ -277,7 +277,7 @@ impl Health {
     }
 
     /// Closes the breaker when a stream begins. The failure count stays until the stream ends successfully.
-    pub(crate) fn responding(&self, subject: &Subject) {
+    pub(crate) fn stream_started(&self, subject: &Subject) {
         if let Some(record) = self.records.get(subject) {
             let mut state = record.state();
             state.breaker.close();

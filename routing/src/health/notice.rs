@@ -67,15 +67,15 @@ impl Health {
         match notice {
             Notice::Cooling { subject, until_unix_millis } => {
                 if let Ok(millis) = until_unix_millis.saturating_sub(unix_millis()).try_into() {
-                    quiet.cool(subject, Duration::from_millis(millis));
+                    quiet.start_cooldown(subject, Duration::from_millis(millis));
                 }
             }
             Notice::Revoked { subject } => quiet.revoke(subject),
             Notice::Recovered { subject } => self.records.invalidate(&subject),
-            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.lessons.adopt(subject, lessons),
+            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.repairs.adopt(subject, lessons),
             Notice::Learned { .. } => {}
             Notice::Reset { provider } => {
-                self.lessons.forget(provider.as_deref());
+                self.repairs.forget(provider.as_deref());
                 let cleared = self.records.iter().filter(|(subject, _)| subject.is_at(provider.as_deref()));
                 cleared.for_each(|(subject, _)| self.records.invalidate(&*subject));
             }

@@ -110,7 +110,7 @@ impl Health {
 
     fn learned_where(&self, is_wanted: impl Fn(&Subject) -> bool) -> Vec<Learned> {
         let (now, mut learned) = (Instant::now(), Vec::new());
-        for (subject, lessons) in self.lessons.by_model.iter().filter(|(subject, _)| is_wanted(subject)) {
+        for (subject, lessons) in self.repairs.by_model.iter().filter(|(subject, _)| is_wanted(subject)) {
             learned.extend(lessons.iter().filter(|(_, until)| now < *until).map(|(repair, until)| Learned {
                 provider: subject.provider().to_owned(),
                 model: subject.model.clone(),
@@ -125,10 +125,10 @@ impl Health {
     }
 
     pub(crate) fn known_repairs(&self, client: &UpstreamClient, model: &Arc<str>, api: Api) -> Vec<Repair> {
-        if !self.lessons.is_used.load(Ordering::Relaxed) {
+        if !self.repairs.is_used.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        let Some(lessons) = self.lessons.by_model.get(&Subject::of_model(client, model, api)) else {
+        let Some(lessons) = self.repairs.by_model.get(&Subject::of_model(client, model, api)) else {
             return Vec::new();
         };
         let now = Instant::now();
@@ -140,12 +140,12 @@ impl Health {
             return;
         }
         let (now, unix_now) = (Instant::now(), unix_millis());
-        let all = self.lessons.add(subject.clone(), repairs.into_iter().map(|it| (it, now + LIFETIME)).collect());
+        let all = self.repairs.add(subject.clone(), repairs.into_iter().map(|it| (it, now + LIFETIME)).collect());
         let shared = |(repair, until): &(Repair, Instant)| StoredRepair {
             repair: repair.clone(),
             until_unix_millis: unix_now.saturating_add((*until - now).as_millis() as i64),
         };
         let notice = Notice::Learned { version: VERSION, subject, lessons: all.iter().map(shared).collect() };
-        self.publish(Some(notice).filter(|_| self.lessons.by_model.entry_count() <= MAX_SHARED_MODELS));
+        self.publish(Some(notice).filter(|_| self.repairs.by_model.entry_count() <= MAX_SHARED_MODELS));
     }
 }

@@ -11,14 +11,14 @@ impl Snapshot {
     /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.
     /// A route, a task and `auto` cover their whole chains; any other name leaves the fallback chain out.
     pub async fn allows(&self, names: &[String], asked: &RouteQuery<'_>, targets: &[Target]) -> Vec<bool> {
-        let spells = |target: &Target| {
+        let matches_name = |target: &Target| {
             let full = target.to_string();
             let names_provider = |name: &str| name.split_once(':').is_some_and(|(head, _)| self.find(head).is_some());
             names.iter().any(|name| {
                 (name.contains(':') && matches(name, &full)) || (matches(name, &target.model) && !names_provider(name))
             })
         };
-        let mut allowed: Vec<bool> = targets.iter().map(spells).collect();
+        let mut allowed: Vec<bool> = targets.iter().map(matches_name).collect();
 
         let task = asked.task.map(|task| format!("aux:{task}"));
         let asked = task.as_deref().or(asked.model.map(str::trim));

@@ -9,7 +9,7 @@ use crate::{
     resolve::{Resolver, RouteQuery, Step, is_auto},
 };
 
-pub(super) struct Found<'a> {
+pub(super) struct ProviderMatch<'a> {
     pub(super) source: Source,
     pub(super) reason: &'static str,
     pub(super) provider: &'a Arc<Provider>,
@@ -23,35 +23,35 @@ pub struct LevelResult {
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn below_request(self, model: Option<&str>) -> Step<Option<Found<'a>>> {
+    pub(super) fn implicit_provider(self, model: Option<&str>) -> Step<Option<ProviderMatch<'a>>> {
         let Some(found) = self.in_config(model).or_else(|| self.in_env()) else { return self.by_default(model) };
         // A vendor at its default URL would answer 404 for another vendor's model, so use that model's own vendor.
-        let yields = |model: &&str| {
+        let is_foreign = |model: &&str| {
             let provider = found.provider;
             provider.spec.kind == ProviderKind::Vendor
                 && provider.at_stock_url
                 && !provider.has_configured(model)
                 && !provider.is_vendor_of(model)
         };
-        Ok(model.filter(yields).and_then(|model| self.own_vendor(model)).or(Some(found)))
+        Ok(model.filter(is_foreign).and_then(|model| self.own_vendor(model)).or(Some(found)))
     }
 
-    fn in_config(self, model: Option<&str>) -> Option<Found<'a>> {
+    fn in_config(self, model: Option<&str>) -> Option<ProviderMatch<'a>> {
         let main = self.snapshot.main.provider.as_ref();
-        let found = |reason, provider| Found { source: Source::Config, reason, provider };
+        let found = |reason, provider| ProviderMatch { source: Source::Config, reason, provider };
         let mut providers = main.into_iter().chain(self.snapshot.providers());
         let lister = model.and_then(|model| providers.find(|it| it.has_configured(model) && !it.settings.disabled));
         let lister = lister.map(|provider| found("the config lists the model under this provider", provider));
         lister.or(main.map(|provider| found("`model` in the config names it", provider)))
     }
 
-    fn in_env(self) -> Option<Found<'a>> {
+    fn in_env(self) -> Option<ProviderMatch<'a>> {
         let provider = self.snapshot.from_env.provider.as_ref()?;
-        Some(Found { source: Source::Env, reason: "the environment names it", provider })
+        Some(ProviderMatch { source: Source::Env, reason: "the environment names it", provider })
     }
 
-    fn by_default(self, model: Option<&str>) -> Step<Option<Found<'a>>> {
-        let found = |reason, provider| Found { source: Source::Default, reason, provider };
+    fn by_default(self, model: Option<&str>) -> Step<Option<ProviderMatch<'a>>> {
+        let found = |reason, provider| ProviderMatch { source: Source::Default, reason, provider };
         let keyed =
             self.snapshot.with_credential.first().map(|it| found("it is the first provider that is set up", it));
         if let Some(found) = model.and_then(|model| self.own_vendor(model)).or(keyed) {
@@ -65,9 +65,9 @@ impl<'a> Resolver<'a> {
         Ok(None)
     }
 
-    fn own_vendor(self, model: &str) -> Option<Found<'a>> {
+    fn own_vendor(self, model: &str) -> Option<ProviderMatch<'a>> {
         let provider = self.snapshot.with_credential.iter().find(|provider| provider.is_vendor_of(model))?;
-        Some(Found { source: Source::Default, reason: "it is the model's own vendor, and has a key", provider })
+        Some(ProviderMatch { source: Source::Default, reason: "it is the model's own vendor, and has a key", provider })
     }
 
     pub(crate) fn level_results(self, query: &RouteQuery<'_>) -> Step<Vec<LevelResult>> {
@@ -79,12 +79,12 @@ impl<'a> Resolver<'a> {
             (Source::Env, self.in_env(), "WAYPOST_PROVIDER is unset"),
             (Source::Default, self.by_default(model)?, "no key is set, and no local server answers"),
         ];
-        let result = |(source, found, silence): (Source, Option<Found<'_>>, &'static str)| {
+        let result = |(source, found, no_match_reason): (Source, Option<ProviderMatch<'_>>, &'static str)| {
             let (provider, reason) = match found {
                 _ if source == plan.source => (plan.targets.first().map(|target| &target.provider), plan.reason),
                 Some(found) if source < plan.source => (Some(found.provider), "it yields another vendor's model"),
                 Some(found) => (Some(found.provider), found.reason),
-                None => (None, silence),
+                None => (None, no_match_reason),
             };
             LevelResult { source, provider: provider.map(|provider| provider.id.clone()), reason }
         };

@@ -92,7 +92,7 @@ impl<'a> Resolver<'a> {
         if let Some(choice) = self.by_prefix(model)? {
             return Ok(choice);
         }
-        let found = self.below_request(Some(model))?.ok_or(ResolveError::NoProvider)?;
+        let found = self.implicit_provider(Some(model))?.ok_or(ResolveError::NoProvider)?;
         Ok(Choice::one(found.source, found.reason, Target::new(found.provider, model)))
     }
 
@@ -101,7 +101,7 @@ impl<'a> Resolver<'a> {
         let prefix = split.provider;
         let always_wins =
             prefix.plugin.is_none() || matches!(prefix.spec.kind, ProviderKind::Local | ProviderKind::Custom);
-        if !always_wins && let Some(found) = self.below_request(Some(name))? {
+        if !always_wins && let Some(found) = self.implicit_provider(Some(name))? {
             let otherwise = found.provider;
             let stays_whole = otherwise.has_configured(name)
                 || (otherwise.spec.kind == ProviderKind::Aggregator && split.slash && otherwise.id != prefix.id)
@@ -140,7 +140,7 @@ impl<'a> Resolver<'a> {
                 Ok(if choice.source == Source::Request { Choice { source, ..choice } } else { choice })
             }
             (None, _) => {
-                let found = self.below_request(None)?.ok_or(ResolveError::NoProvider)?;
+                let found = self.implicit_provider(None)?.ok_or(ResolveError::NoProvider)?;
                 Ok(Choice::one(found.source, found.reason, self.target(found.provider, None)?))
             }
         }
@@ -169,8 +169,8 @@ impl<'a> Resolver<'a> {
             Ok(models) => match models.iter().find(|model| !model.id.contains("embed")) {
                 Some(first) => return Ok(Target::new(provider, &first.id)),
                 None => {
-                    let cure = format!("name one in the request, or set providers.{}.default_model", provider.id);
-                    Failure::new(FailureKind::Unconfigured, format!("it has no default model and lists none; {cure}"))
+                    let hint = format!("name one in the request, or set providers.{}.default_model", provider.id);
+                    Failure::new(FailureKind::Unconfigured, format!("it has no default model and lists none; {hint}"))
                 }
             },
             Err(failure) => failure.clone(),
@@ -185,7 +185,7 @@ impl<'a> Resolver<'a> {
             let owner = match &main.provider {
                 Some(owner) => Some(owner),
                 None if self.split(model).is_some() => None,
-                None => self.below_request(Some(model))?.map(|found| found.provider),
+                None => self.implicit_provider(Some(model))?.map(|found| found.provider),
             };
             if owner.is_some_and(|owner| is_this(owner)) {
                 return Ok(Some(model));

@@ -20,10 +20,10 @@ impl Names {
     }
 
     pub(crate) fn unknown(&self, name: &str) -> String {
-        let cure = match nearest(name, self.0.keys().map(String::as_str)) {
+        let hint = match nearest(name, self.0.keys().map(String::as_str)) {
             Some(known) => format!("did you mean `{known}`?"),
             None => "`waypost providers` lists them, and `providers.NAME.base_url` declares your own".to_owned(),
         };
-        format!("no provider is called `{name}`; {cure}")
+        format!("no provider is called `{name}`; {hint}")
     }
 }
