@@ -73,7 +73,7 @@ impl CallerKeys {
         });
         let admin = settings.server.admin_key.iter();
         let admin = admin.map(|key| (hash(key), ConfigKey { caller: Caller::Operator, owned_by_name: None }));
-        // Named keys come last: one that repeats the admin key must not gain its rights.
+        // Named keys are inserted last, so that one with the admin key's secret gets no admin rights.
         let callers: HashMap<_, _> = admin.chain(named).collect();
         let metrics_token = settings.server.metrics_token.as_ref().map(hash);
         Self { closes_server: !callers.is_empty(), callers, metrics_token }

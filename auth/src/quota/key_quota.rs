@@ -39,7 +39,7 @@ pub(super) struct KeyQuota {
     pub(super) stores: Stores,
     pub(super) waiters: Semaphore,
     state: Mutex<QuotaState>,
-    /// Held across a call to a store, so that reports stay in order and a burst causes one look-up.
+    /// Held across a call to a store, so that reports stay in order and a burst of requests causes one lookup.
     store_lock: tokio::sync::Mutex<()>,
     pub(super) lease_lock: tokio::sync::Mutex<()>,
 }

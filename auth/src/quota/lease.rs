@@ -130,7 +130,7 @@ impl KeyQuota {
 
     async fn write_lease(&self, is_trim: bool) -> Result<(), StoreError> {
         let Some((budget, period)) = self.state().leased_budget() else { return Ok(()) };
-        let (cover, grows, lease) = {
+        let (cover, grows, revision) = {
             let mut state = self.state();
             let (needed, left) = (state.needed_lease(period), budget - state.spent(period));
             let lease = &mut state.lease;
@@ -150,36 +150,24 @@ impl KeyQuota {
                 lease.usable = usable.map(|usable| (period.first, lower(usable)));
                 (lease.exists, lease.revision) = (true, lease.revision + 1);
             }
-            (wanted, grows, writes.then(|| self.lease_of(wanted, budget, period, lease.revision)))
+            (wanted, grows, writes.then_some(lease.revision))
         };
-        if let Some(lease) = &lease {
-            self.database()?.put_lease(lease, grows).await?;
+        if let Some(revision) = revision {
+            let LeaseAmounts { spent, estimate, ceiling } = cover;
+            let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
+            let unix_millis = unix_millis();
+            let lease =
+                BudgetLease { format, key, writer, budget, period, revision, unix_millis, spent, estimate, ceiling };
+            self.database()?.put_lease(&lease, grows).await?;
             self.state().lease.written_at = Some(Instant::now());
         }
         if self.stores.coordinator.is_none() && (grows || !is_trim) {
             self.learn_from_database(period).await?;
         }
-        if lease.is_some() {
+        if revision.is_some() {
             self.state().lease.usable = Some((period.first, cover));
         }
         Ok(())
-    }
-
-    fn lease_of(&self, cover: LeaseAmounts, budget: Money, period: Period, revision: u64) -> BudgetLease {
-        let LeaseAmounts { spent, estimate, ceiling } = cover;
-        let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
-        BudgetLease {
-            format,
-            key,
-            writer,
-            budget,
-            period,
-            revision,
-            unix_millis: unix_millis(),
-            spent,
-            estimate,
-            ceiling,
-        }
     }
 
     /// Removes the lease if nothing is in flight and the ledger has all its spending. Returns whether it is gone.

@@ -2,19 +2,18 @@
 //!
 //! Each reservation places a *hold* on the most that its call can cost. A request is admitted if all the holds together
 //! exceed the budget by at most one ordinary call. If only other holds block it, it waits, since calls rarely cost
-//! their maximum. With no other holds it is admitted while any money is left, and routing lowers its output limit to
-//! fit.
+//! their maximum. With no other holds it is admitted while any money is left, and routing caps its output to fit.
 //!
 //! Each process keeps a [`state`] for every key, and a single process decides from that. With replicas the coordinator
 //! decides. Each process keeps reporting its totals and holds, so a coordinator that loses its data soon recovers. A
 //! [`lease`] in the database covers spending that has not reached the ledger yet.
 
-pub(crate) mod key_quota;
-pub(crate) mod lease;
+mod key_quota;
+mod lease;
 pub(crate) mod limits;
-pub(crate) mod recovery;
+mod recovery;
 pub(crate) mod reservation;
-pub(crate) mod state;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -40,7 +39,7 @@ const REPORTS_AT_ONCE: usize = 64;
 const WRITES_AT_ONCE: usize = 2;
 
 pub struct Quotas {
-    /// Only the operator makes keys, so callers cannot grow this.
+    /// Needs no size limit, because only the operator can create keys.
     by_name: DashMap<Arc<str>, Arc<KeyQuota>>,
     stores: Stores,
 }
@@ -103,15 +102,14 @@ impl Quotas {
     pub async fn close(&self) {
         self.refund_crash_charges().await.ok();
         let close = |quota: Arc<KeyQuota>| async move { _ = quota.close_lease().await };
-        tokio::join!(self.report_all(), stream::iter(self.leased()).for_each_concurrent(WRITES_AT_ONCE, close));
+        tokio::join!(
+            report_each(self.active()),
+            stream::iter(self.leased()).for_each_concurrent(WRITES_AT_ONCE, close)
+        );
     }
 
     fn leased(&self) -> Vec<Arc<KeyQuota>> {
         self.by_name.iter().filter(|quota| quota.state().lease.exists).map(|quota| quota.clone()).collect()
-    }
-
-    async fn report_all(&self) {
-        report_each(self.active()).await;
     }
 
     fn active(&self) -> Vec<Arc<KeyQuota>> {
@@ -128,7 +126,7 @@ impl Quotas {
         let heartbeat = async {
             while self.stores.coordinator.is_some() {
                 sleep(HEARTBEAT).await;
-                self.report_all().await;
+                report_each(self.active()).await;
             }
         };
         let audit = async {

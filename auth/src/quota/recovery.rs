@@ -49,7 +49,7 @@ impl Charge {
             cost: Some(cost),
             ..Entry::default()
         };
-        // No real writer's id is negative.
+        // The id is made negative, so that it can't collide with a real writer's.
         let id = stable_hash(&[&self.key, &format!("{writer} {}", self.revision)]).cast_signed() | i64::MIN;
         let sequence = 1 + i64::from(is_refund);
         database.append(&Batch { writer: id, sequence, on_behalf_of: Some(writer), entries: vec![entry] }).await
@@ -61,7 +61,7 @@ fn charges_of(writer: WriterId) -> String {
 }
 
 impl Quotas {
-    /// Refunds what this process was charged while other processes took it for dead.
+    /// Refunds what this process was charged while other processes considered it dead.
     pub(super) async fn refund_crash_charges(&self) -> Result<(), StoreError> {
         let Some(database) = self.stores.database.as_deref().filter(|_| !self.by_name.is_empty()) else {
             return Ok(());

@@ -17,7 +17,7 @@ const LEASE_WAIT: Duration = Duration::from_millis(500);
 /// How long to wait for a concurrency slot. A client's next request can reach the coordinator before the release.
 const RELEASE_LAG: Duration = Duration::from_millis(50);
 
-/// What a request may use, and how the operator wants it treated.
+/// A request's estimated usage, and the settings for reserving it.
 #[derive(Clone, Copy, Default)]
 pub struct QuotaRequest {
     pub tokens: u64,
@@ -53,7 +53,7 @@ impl Reservation {
         Self { quota, hold: None, slot: None, claimed_tokens: 0, renewal: None, left, paid, used: (0, Money(0)) }
     }
 
-    /// What is left of the budget, if the next call could cost more.
+    /// The remaining budget, if the next call could cost more than that.
     pub fn budget_left_if_short(&self) -> Option<Money> {
         self.renewal.filter(|request| request.max_cost > self.left).map(|_| self.left)
     }

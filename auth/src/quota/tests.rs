@@ -9,6 +9,10 @@ use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, 
 
 use crate::quota::{limits::period, state::QuotaState, *};
 
+fn one_dollar() -> Grant {
+    Grant { budget: Some(Budget { usd: 1.0, per: Per::Total }), ..Grant::default() }
+}
+
 fn quotas() -> Arc<Quotas> {
     Quotas::new(1, None, None).0
 }
@@ -19,14 +23,8 @@ fn key(grant: Grant) -> Key {
 
 fn need(tokens: u64, most_usd: f64) -> QuotaRequest {
     let (max_cost, max_wait) = (Money::from_usd(most_usd), Duration::from_secs(120));
-    QuotaRequest {
-        tokens,
-        max_cost,
-        ordinary_cost: Money::from_usd(0.6),
-        max_wait,
-        fail_open: true,
-        ..QuotaRequest::default()
-    }
+    let ordinary_cost = Money::from_usd(0.6);
+    QuotaRequest { tokens, max_cost, ordinary_cost, max_wait, fail_open: true, ..QuotaRequest::default() }
 }
 
 async fn refusal(quotas: &Quotas, key: &Key, request: QuotaRequest) -> Option<(u16, u64)> {
@@ -72,8 +70,7 @@ async fn a_dropped_reservation_frees_its_slot() {
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(one_dollar()));
     let request = async || {
         let (reservation, _) = quotas.reserve(&key, need(0, 9.6)).await.map_err(|denial| denial.error().status)?;
         sleep(Duration::from_secs(2)).await;
@@ -87,8 +84,7 @@ async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(Grant { rpm: Some(2), ..one_dollar() }));
     let (mut first, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     let (second, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     assert!(first.renew(Money(0)).now_or_never().is_some_and(|renewed| renewed.is_ok()));
@@ -104,8 +100,7 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
 
 #[tokio::test(start_paused = true)]
 async fn a_request_keeps_one_slot_whatever_calls_it_makes() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(Grant { concurrency: Some(2), ..one_dollar() }));
     let (mut first, _) = quotas.reserve(&key, need(0, 0.1)).await.unwrap();
     first.release_budget(Money(0));
     let asides = join_all((0..4).map(|_| quotas.reserve_for_side_call(&key, need(0, 0.1)))).now_or_never().unwrap();
@@ -121,8 +116,7 @@ async fn a_request_keeps_one_slot_whatever_calls_it_makes() {
 
 #[tokio::test(start_paused = true)]
 async fn releasing_a_budget_settles_the_cost_so_far() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(one_dollar()));
     let (mut request, _) = quotas.reserve(&key, need(0, 1.0)).await.unwrap();
     request.release_budget(Money::from_usd(1.0));
     assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, Some((402, 0)));
