@@ -24,7 +24,7 @@ pub trait LateCommand: Send + Sync {
 
 /// The services that the `waypost` binary offers to a plugin's command.
 pub trait CliHost {
-    /// The home, and where the config comes from.
+    /// The home directory, and where the config comes from.
     fn sources(&self) -> &Sources;
 
     /// Starts the log on standard error, for a command that stays running.

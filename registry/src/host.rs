@@ -27,7 +27,7 @@ pub trait Host: Send + Sync {
         origin: &'a Origin,
     ) -> BoxFuture<'a, Result<ToolOutput, ApiError>>;
 
-    /// The provider and base URL of each target that a request would ask for, leaving the fallback chain out.
+    /// The provider and base URL of each target that a request resolves to, without its fallback chain.
     fn resolve<'a>(
         &'a self,
         provider: Option<&'a str>,

@@ -30,7 +30,7 @@ pub enum PooledSecret {
     Login { name: String, identity: Arc<dyn Identity> },
 }
 
-/// A key that changes. It goes in whichever header the provider takes a key in.
+/// A key that is fetched at run time and may change. It is sent in the provider's usual key header.
 pub trait KeySource: Send + Sync {
     fn key(&self) -> BoxFuture<'_, Result<SecretString, Failure>>;
 

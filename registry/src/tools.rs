@@ -1,4 +1,4 @@
-//! Tools, slash commands and skills: what every agent, job and editor can share.
+//! Tools, slash commands and skills: shared by agents, cron jobs and editors.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -32,7 +32,7 @@ pub enum ToolServer {
 
 #[derive(Debug, PartialEq)]
 pub struct Tool {
-    /// Up to 64 letters, digits, `_` and `-`, which every model takes.
+    /// Up to 64 letters, digits, `_` and `-`, so that every model accepts it.
     pub name: String,
     pub description: String,
     /// A JSON schema of an object.
@@ -57,22 +57,22 @@ impl ToolOutput {
     }
 
     pub fn to_json(&self) -> Value {
-        json!({"result": self.to_text(), "is_error": self.is_error, "content": self.content, "structured": self.structured})
+        let text = self.to_text();
+        json!({"result": text, "is_error": self.is_error, "content": self.content, "structured": self.structured})
     }
 
     /// The output's text, with a placeholder for each block that has none.
     pub fn to_text(&self) -> String {
-        let words = |block: &Value| match block["text"].as_str().or(block["resource"]["text"].as_str()) {
+        let text_of = |block: &Value| match block["text"].as_str().or(block["resource"]["text"].as_str()) {
             Some(text) => text.to_owned(),
-            None => format!(
-                "[{} {}]",
-                block["type"].as_str().unwrap_or("content"),
-                block["uri"].as_str().unwrap_or("left out")
-            ),
+            None => {
+                let kind = block["type"].as_str().unwrap_or("content");
+                format!("[{kind} {}]", block["uri"].as_str().unwrap_or("left out"))
+            }
         };
         match &self.structured {
             Some(structured) if self.content.is_empty() => structured.to_string(),
-            _ => self.content.iter().map(words).collect::<Vec<_>>().join("\n"),
+            _ => self.content.iter().map(text_of).collect::<Vec<_>>().join("\n"),
         }
     }
 }
@@ -83,7 +83,7 @@ pub trait SlashCommand: Send + Sync {
     /// A usage hint for the command's arguments.
     fn arguments(&self) -> &str;
 
-    /// Gives the text to show, or why it failed.
+    /// Returns the text to show, or an error message.
     fn run<'a>(&'a self, arguments: &'a str, origin: &'a Origin) -> BoxFuture<'a, Result<String, String>>;
 }
 
@@ -96,13 +96,9 @@ pub struct Skill {
 
 impl Skill {
     pub async fn read(&self) -> Result<String, ApiError> {
-        let unreadable = |error| {
-            ApiError::new(
-                StatusCode::BAD_GATEWAY,
-                "skill_unreadable",
-                format!("The skill's file cannot be read: {error}."),
-            )
-        };
-        tokio::fs::read_to_string(&self.path).await.map_err(unreadable)
+        tokio::fs::read_to_string(&self.path).await.map_err(|error| {
+            let message = format!("The skill's file cannot be read: {error}.");
+            ApiError::new(StatusCode::BAD_GATEWAY, "skill_unreadable", message)
+        })
     }
 }

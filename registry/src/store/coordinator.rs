@@ -7,7 +7,7 @@ use waypost_config::Per;
 use super::{Day, Money, Stored, WriterId};
 
 pub trait Coordinator: Send + Sync {
-    /// Checks every limit and takes from each, all or nothing, in one round trip.
+    /// Checks every limit and reserves from each, atomically and in one round trip.
     fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict>;
 
     /// Merges one process's state of a key. Its holds expire unless it keeps reporting them.
@@ -43,7 +43,7 @@ pub struct Limits {
 pub struct Period {
     pub per: Per,
     pub first: Day,
-    /// The first day after it.
+    /// The first day after the period. `None` if it never ends.
     pub end: Option<Day>,
 }
 
@@ -116,7 +116,7 @@ pub enum ReportKind {
     Routine,
     /// Another process reports for a dead one, so the charge for its expired holds is not refunded.
     ForDeadWriter,
-    /// The writer was wrongly taken for dead. Its own total replaces the estimate, even if that was higher.
+    /// The writer was wrongly considered dead. Its own total replaces the estimate, even if that was higher.
     Correction,
 }
 

@@ -1,7 +1,7 @@
 use super::{Batch, BudgetLease, Day, Entry, Money, Stored, Totals, UsageQuery, WriterId};
 
 pub trait Database: Send + Sync {
-    /// Stores the entries and adds them to the daily totals, all or nothing, and at most once.
+    /// Stores the entries and adds them to the daily totals, atomically. A resent batch is ignored.
     fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()>;
 
     /// Totals grouped by `group_by`, in no particular order. A day is formatted as `2026-01-31`.

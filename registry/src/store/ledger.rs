@@ -26,13 +26,13 @@ impl Day {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
     pub request_id: String,
-    /// When it ended.
+    /// When the request ended.
     pub unix_millis: i64,
     /// The caller key's name, `operator` or `anonymous`.
     pub key: Arc<str>,
     pub surface: Arc<str>,
     pub task: Arc<str>,
-    /// The plugin that made the call, and why it says it did.
+    /// The plugin that made the call. `purpose` is the reason that it gave.
     pub plugin: Arc<str>,
     pub purpose: String,
     pub api: Arc<str>,
