@@ -1,4 +1,4 @@
-//! What every build has: the provider catalog, the common dialects, HTTP, and the usual side tasks.
+//! The plugin that every build includes: the provider catalog, the common dialects, HTTP, and the usual side tasks.
 
 mod gather;
 mod http;

@@ -1,4 +1,4 @@
-//! A credential that is looked up on first use, and again shortly before it expires.
+//! Caches a credential that is looked up on first use, and again shortly before it expires.
 
 use std::{
     pin::pin,

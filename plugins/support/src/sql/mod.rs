@@ -18,7 +18,7 @@ const WRITER_MEMORY_MILLIS: i64 = 30 * Day::MILLIS;
 
 const LEASES: &str = "budget-leases";
 
-/// Takes a writer, a sequence and the time. It returns a row unless the batch is stored already.
+/// Its parameters are a writer, a sequence number and the time. It returns a row unless the batch is stored already.
 pub const ADVANCE_WRITER: &str = "
     INSERT INTO waypost_writers (writer, sequence, seen) VALUES ($1, $2, $3)
     ON CONFLICT (writer) DO UPDATE SET sequence = excluded.sequence, seen = excluded.seen
