@@ -75,10 +75,8 @@ impl Compiler<'_> {
             Some((head, tail)) => nearest(head, self.providers.keys().map(|id| &**id)).map(|id| format!("{id}:{tail}")),
         };
         if let Some(meant) = meant {
-            self.warn(
-                &entry.place,
-                format!("`{model}` is read as a model of the main provider; did you mean `{meant}`?"),
-            );
+            let message = format!("`{model}` is read as a model of the main provider; did you mean `{meant}`?");
+            self.warn(&entry.place, message);
         }
     }
 

@@ -167,10 +167,8 @@ impl Compiler<'_> {
     fn endpoint(&self, api_mode: &str, url: &Url) -> Result<Endpoint, String> {
         let dialects = &self.registries.dialects;
         let dialect = dialects.get(api_mode).cloned().ok_or_else(|| {
-            format!(
-                "this build has no api_mode `{api_mode}`; it has {}",
-                dialects.names().collect::<Vec<_>>().join(", ")
-            )
+            let known = dialects.names().collect::<Vec<_>>().join(", ");
+            format!("this build has no api_mode `{api_mode}`; it has {known}")
         })?;
         let base_url = dialect.base_url(url[..Position::AfterPath].trim_end_matches('/')).to_owned();
         Ok(Endpoint { dialect, base_url, query: url.query().map(str::to_owned), usual: Default::default() })
@@ -185,10 +183,8 @@ impl Compiler<'_> {
             keeps_connections: true,
         };
         if !options.verify_tls {
-            self.warn(
-                &settings.place,
-                "`ssl_verify: false` lets anyone on the path read the key; use ssl_ca_cert".into(),
-            );
+            let message = "`ssl_verify: false` lets anyone on the path read the key; use ssl_ca_cert";
+            self.warn(&settings.place, message.into());
         }
         if let Some(shared) = self.transports.get(&options) {
             return Ok(shared.clone());

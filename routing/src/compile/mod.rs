@@ -3,10 +3,10 @@
 //! A mistake that leaves the operator's meaning unclear is an error. A target that cannot work, such as one with no
 //! key, is a warning: the rest of its chain still serves, and the attempt log shows it as skipped.
 
-pub(crate) mod chains;
-pub(crate) mod client;
-pub(crate) mod credentials;
-pub(crate) mod providers;
+mod chains;
+mod client;
+mod credentials;
+mod providers;
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -21,13 +21,6 @@ pub struct Exhausted {
 
 impl Exhausted {
     pub(super) fn new(api: Api, log: &mut AttemptLog) -> Self {
-        let (exhausted, returned) = Self::of(api, log);
-        log.returned = returned;
-        exhausted
-    }
-
-    /// Also returns the index of the attempt whose refusal the client gets, if any.
-    fn of(api: Api, log: &AttemptLog) -> (Self, Option<usize>) {
         let unrepaired = log.attempts().iter().filter(|attempt| !attempt.was_repaired);
         let failures: Vec<&Failure> = unrepaired.filter_map(|attempt| attempt.failure.as_ref()).collect();
         let last = |kinds: &[FailureKind]| failures.iter().copied().rfind(|failure| kinds.contains(&failure.kind));
@@ -66,11 +59,15 @@ impl Exhausted {
         } else if only(&[Unconfigured]).is_some() {
             summary(StatusCode::SERVICE_UNAVAILABLE, "provider_not_configured")
         } else {
-            ApiError { retry_after: shortest_named_wait(log), ..summary(StatusCode::BAD_GATEWAY, "all_targets_failed") }
+            ApiError {
+                retry_after: shortest_retry_after(log),
+                ..summary(StatusCode::BAD_GATEWAY, "all_targets_failed")
+            }
         };
         error.attempts = Some(log.to_json());
         worth_retrying &= error.status != StatusCode::BAD_REQUEST;
-        (Self { worth_retrying, error, native_body }, returned)
+        log.returned = returned;
+        Self { worth_retrying, error, native_body }
     }
 }
 
@@ -88,8 +85,8 @@ fn refusal_to_return(log: &AttemptLog, met_outage: bool) -> Option<(usize, &Fail
     by_policy.or(first)
 }
 
-/// What is left of the shortest wait that a provider asked for.
-fn shortest_named_wait(log: &AttemptLog) -> Option<Duration> {
+/// The time left of the shortest `Retry-After` that a provider sent.
+fn shortest_retry_after(log: &AttemptLog) -> Option<Duration> {
     let waits = log.attempts().iter().filter(|attempt| attempt.was_called()).filter_map(|attempt| {
         let failure = attempt.failure.as_ref().filter(|failure| matches!(failure.kind, Transient | RateLimited))?;
         let waited = attempt.started.elapsed().saturating_sub(attempt.elapsed.unwrap_or_default());

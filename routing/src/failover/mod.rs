@@ -112,7 +112,7 @@ impl Failover {
             && input.plan.route.resume.unwrap_or(input.policy.resume)
         {
             stream.resume_with(Resume::of(run));
-            // The first events may be held back. Wait for them, so that the headers name the target that really answers.
+            // The first events may be held back. Wait for them, so that the headers name the target that answers.
             Box::pin(stream.fill(log)).await;
             if !stream.changes().is_empty() {
                 answer.changes = stream.changes().to_vec();

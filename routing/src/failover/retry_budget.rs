@@ -24,7 +24,7 @@ pub(super) struct RetryBudget {
     began: Instant,
     /// The tick of `FREE_EVERY` up to which free retries are spent. It may run ahead of the clock by `MAX_FREE`.
     spent_until: AtomicU64,
-    /// By caller. Only the operator makes keys, so callers cannot grow this.
+    /// When each caller last asked to retry. Needs no size limit, because only the operator can create keys.
     last_asked: DashMap<u64, Instant>,
     pub(super) refused: AtomicU64,
 }

@@ -57,10 +57,27 @@ fn limited(milliseconds: u64) -> Script {
 #[derive(Clone, Default)]
 struct Scripted(Arc<Mutex<HashMap<String, Vec<Script>>>>);
 
-impl TransportBuilder for Scripted {
+struct SharedTransport(Arc<dyn Transport>);
+
+impl TransportBuilder for SharedTransport {
     fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
+        Ok(self.0.clone())
     }
+}
+
+/// Compiles a config whose `test://` providers are served by `transport`.
+pub(super) fn compile(config: &str, transport: Arc<dyn Transport>, mut registries: Registries) -> Snapshot {
+    registries.dialects.add("chat_completions", Arc::new(ChatCompletions));
+    registries.dialects.add("anthropic_messages", Arc::new(Messages));
+    registries.dialects.add(Api::Responses.api_mode(), Arc::new(Responses));
+    registries.transport_builders.add("test", Arc::new(SharedTransport(transport)));
+    Snapshot::compile(&Config::from_yaml(config, Env::default()).unwrap(), &registries).unwrap()
+}
+
+pub(super) async fn input(snapshot: &Snapshot, api: Api, body: String, caller: u64) -> FailoverInput {
+    let inbound = Inbound::parse(api, body.into(), &HeaderMap::new()).unwrap();
+    let plan = snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
+    FailoverInput { caller, ..FailoverInput::new(&snapshot.policy, plan, inbound) }
 }
 
 impl Transport for Scripted {
@@ -68,15 +85,11 @@ impl Transport for Scripted {
         let mut hosts = self.0.lock().unwrap();
         let scripts = hosts.entry(call.url.host_str().unwrap().to_owned()).or_insert_with(|| vec![good()]);
         let script = if scripts.len() > 1 { scripts.remove(0) } else { scripts[0].clone() };
-        let mut headers =
-            HeaderMap::from_iter([(http::header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"))]);
-        headers.extend(
-            script
-                .retry_after_ms
-                .map(|wait| ("retry-after-ms".parse().unwrap(), HeaderValue::from(wait)))
-                .into_iter()
-                .collect::<Vec<(http::HeaderName, _)>>(),
-        );
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", HeaderValue::from_static("text/event-stream"));
+        if let Some(wait) = script.retry_after_ms {
+            headers.insert("retry-after-ms", wait.into());
+        }
         let after = |seconds| sleep(Duration::from_secs(seconds));
         let body =
             stream::iter(script.pieces).then(move |(seconds, piece)| after(seconds).map(move |()| Ok(piece.into())));
@@ -126,12 +139,8 @@ impl Rig {
         );
         let (providers, identity, mut registries) =
             (Scripted::default(), Arc::<Expiring>::default(), Registries::default());
-        registries.dialects.add("chat_completions", Arc::new(ChatCompletions));
-        registries.dialects.add("anthropic_messages", Arc::new(Messages));
-        registries.dialects.add(Api::Responses.api_mode(), Arc::new(Responses));
-        registries.transport_builders.add("test", Arc::new(providers.clone()));
         registries.auth_providers.add("expiring", identity.clone());
-        let snapshot = Snapshot::compile(&Config::from_yaml(&config, Env::default()).unwrap(), &registries).unwrap();
+        let snapshot = compile(&config, Arc::new(providers.clone()), registries);
         Self { snapshot, failover: Failover::default(), providers, identity, caller: 0 }
     }
 
@@ -145,10 +154,8 @@ impl Rig {
 
     async fn ask_reading_every(&self, model: &str, seconds: u64) -> RunResult {
         let body = format!(r#"{{"model": "{model}", "stream": true, "messages": []}}"#);
-        let inbound = Inbound::parse(Api::Chat, body.into(), &HeaderMap::new()).unwrap();
-        let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
+        let input = input(&self.snapshot, Api::Chat, body, self.caller).await;
         let (started, mut log, mut text) = (Instant::now(), AttemptLog::default(), String::new());
-        let input = FailoverInput { caller: self.caller, ..FailoverInput::new(&self.snapshot.policy, plan, inbound) };
         let mut outcome = self.failover.run(&input, &mut log).await;
         if let Ok(Answer { body: Body::Stream(stream), .. }) = &mut outcome {
             while let Some(events) = stream.next(&mut log).await {
@@ -427,9 +434,8 @@ async fn two_attempts_run_at_once_and_the_cancelled_one_still_reaches_the_log() 
     let rig = Rig::new("", "");
     rig.script("a", [Script { delay: 10, ..good() }]);
     rig.script("b", [Script { delay: 3, ..good() }]);
-    let inbound = Inbound::parse(Api::Chat, r#"{"stream": true, "messages": []}"#.into(), &HeaderMap::new()).unwrap();
-    let plan = rig.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
-    let (input, mut log) = (FailoverInput::new(&rig.snapshot.policy, plan, inbound), AttemptLog::default());
+    let input = input(&rig.snapshot, Api::Chat, r#"{"stream": true, "messages": []}"#.into(), 0).await;
+    let mut log = AttemptLog::default();
     let (run, started, mut sending) = (Run::new(&rig.failover, &input), Instant::now(), Vec::new());
     for target in &input.plan.targets {
         let call = TargetCall { run, target, client: target.client().unwrap(), rewritten: Ok(None) };

@@ -13,13 +13,14 @@ use futures_util::{
 };
 use http::StatusCode;
 use serde_json::{Value, json};
-use waypost_config::{Config, EFFORTS, Env};
-use waypost_providers::{Api, ChatCompletions};
-use waypost_registry::{Call, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_config::EFFORTS;
+use waypost_providers::Api;
+use waypost_registry::{Call, Registries, Reply, Transport};
 
+use super::tests::{compile, input};
 use super::*;
 
-use crate::resolve::{RouteQuery, snapshot::Snapshot};
+use crate::resolve::snapshot::Snapshot;
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 const SETTINGS: [&str; 6] = ["temperature", "top_p", "seed", "stop", "presence_penalty", "stream_options"];
@@ -100,12 +101,6 @@ struct Vendors {
     received: Arc<Mutex<Vec<Value>>>,
 }
 
-impl TransportBuilder for Vendors {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
 impl Transport for Vendors {
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, Failure>> {
         let body: Value = serde_json::from_slice(&call.body).unwrap();
@@ -142,18 +137,13 @@ impl Rig {
         let config = "
             providers: {a: {base_url: 'test://a'}, b: {base_url: 'test://b'}, c: {base_url: 'test://c'}}
             routes: {r: [{provider: a, model: m}, {provider: b, model: m}, {provider: c, model: m}]}";
-        let mut registries = Registries::default();
-        registries.dialects.add("chat_completions", Arc::new(ChatCompletions));
-        registries.transport_builders.add("test", Arc::new(vendors.clone()));
-        let snapshot = Snapshot::compile(&Config::from_yaml(config, Env::default()).unwrap(), &registries).unwrap();
+        let snapshot = compile(config, Arc::new(vendors.clone()), Registries::default());
         Self { snapshot, failover: Failover::default(), vendors }
     }
 
     async fn ask(&self, api: Api, body: &Value, caller: u64) -> Option<Served> {
-        let inbound = Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap();
-        let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
-        let (policy, mut log) = (&self.snapshot.policy, AttemptLog::default());
-        let input = FailoverInput { caller, ..FailoverInput::new(policy, plan, inbound) };
+        let input = input(&self.snapshot, api, body.to_string(), caller).await;
+        let mut log = AttemptLog::default();
         let answer = self.failover.run(&input, &mut log).await.ok()?;
         let mut text = Vec::new();
         match answer.body {

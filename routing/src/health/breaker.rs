@@ -3,9 +3,9 @@
 //! It opens after consecutive failures. When its wait is over it lets a single probe through, and each failed probe
 //! doubles the wait.
 //!
-//! One request can cause many kinds of failure, such as a 500 on a bad image. While only one caller has met such a
-//! failure, the breaker opens for that caller alone. It opens for everybody once a second caller fails too, or at a
-//! failure that no request can cause. The same holds for a probe, so one caller can't keep a recovered target shut.
+//! One request can cause many kinds of failure, such as a 500 on a bad image. While only one caller has had such a
+//! failure, the breaker opens for that caller alone. It opens for everybody once a second caller fails too, or on a
+//! failure that no request can cause. Probes follow the same rule, so one caller can't block a recovered target.
 
 use std::time::Duration;
 
@@ -89,7 +89,7 @@ impl Breaker {
         circuit.open_until = circuit.open_until.max(Some(until));
     }
 
-    /// Lets calls through again, and keeps the count.
+    /// Lets calls through again, but keeps the failure count.
     pub(super) fn close(&mut self) {
         self.shared.open_until = None;
         self.suspect.iter_mut().for_each(|(_, own)| own.open_until = None);

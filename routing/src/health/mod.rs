@@ -3,15 +3,15 @@
 //! Three things stop calls:
 //!
 //! - **A circuit [breaker]** opens after consecutive failures. Failover may ignore it if no other target is left.
-//! - **A cooldown** is a wait that the provider named, and is obeyed. Of two, the later end wins. Quotas are often
-//!   restored early, so a long one lets a rare single probe through.
-//! - **A revocation** sets a pool's refused key aside until it is replaced or reset, or answers as a last resort.
+//! - **A cooldown** is a wait that the provider asked for, which failover obeys. If two overlap, the later end wins.
+//!   Quotas are often restored early, so a long cooldown lets an occasional probe through.
+//! - **A revocation** disables a pool's refused key until it is replaced or reset, or succeeds as a last resort.
 //!
 //! [`Health`] also remembers the [repairs] that each model needs.
 //!
 //! Only something that has failed has a record, so checking a healthy target takes a few lookups and no lock.
 
-pub(crate) mod breaker;
+mod breaker;
 pub(crate) mod notice;
 pub(crate) mod repairs;
 
@@ -202,11 +202,8 @@ impl Health {
         }
         if let Some(cooldown) = state.cooldown.as_mut().filter(|cooldown| now < cooldown.until) {
             if now < cooldown.next_probe {
-                return Err(Unavailable {
-                    cause: FailureKind::RateLimited,
-                    wait: cooldown.until - now,
-                    is_cooldown: true,
-                });
+                let wait = cooldown.until - now;
+                return Err(Unavailable { cause: FailureKind::RateLimited, wait, is_cooldown: true });
             }
             cooldown.next_probe = now + COOLDOWN_PROBE_GAP;
         }
@@ -223,7 +220,7 @@ impl Health {
         }
     }
 
-    /// Counts a failure, and opens the breaker at the `limit`th in a row.
+    /// Counts a failure, and opens the breaker after `limit` consecutive ones.
     pub(crate) fn failed(
         &self,
         subject: Subject,

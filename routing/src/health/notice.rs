@@ -34,7 +34,7 @@ pub enum Notice {
         subject: Subject,
         lessons: Vec<StoredRepair>,
     },
-    /// The operator cleared what was known of one provider, or of all.
+    /// The operator reset the health records and repairs of one provider, or of all.
     Reset {
         provider: Option<Arc<str>>,
     },

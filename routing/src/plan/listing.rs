@@ -74,7 +74,7 @@ async fn fetch(client: &UpstreamClient) -> Listing {
         return Ok(Arc::default());
     };
     let (mut reply, _) = client.send(endpoint, credential, (Method::GET, path), headers, Bytes::new(), None).await?;
-    let unreadable = |why: String| Failure::new(FailureKind::Transient, format!("its list of models {why}"));
+    let unreadable = |why: String| Failure::transient(format!("its list of models {why}"));
     if !reply.status.is_success() {
         return Err(unreadable(format!("answered {}", reply.status)));
     }

@@ -32,7 +32,7 @@ impl Provider {
         self.settings.default_model.iter().chain(self.settings.models.keys()).map(String::as_str)
     }
 
-    /// What the config says of a model, filled in from the catalog and then from its family's rules.
+    /// A model's metadata from the config, filled in from the catalog and then from its family's rules.
     pub fn info(&self, model: &str) -> ModelInfo {
         self.info_with(model, ModelInfo::default())
     }
@@ -49,7 +49,7 @@ impl Provider {
         self.settings.models.get(model).cloned().unwrap_or_default().or(&self.settings.info)
     }
 
-    /// Whether the config or the catalog names the model, as opposed to only a caller.
+    /// Whether the config or the catalog names the model, as opposed to a name that only a caller has used.
     pub fn knows(&self, model: &str) -> bool {
         self.has_configured(model) || self.spec.models.contains_key(model)
     }

@@ -9,7 +9,7 @@ use crate::{
 
 impl Snapshot {
     /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.
-    /// A route, a task and `auto` cover their whole chains; any other name leaves the fallback chain out.
+    /// A route, a task and `auto` cover their whole chains; any other name does not cover its fallbacks.
     pub async fn allows(&self, names: &[String], asked: &RouteQuery<'_>, targets: &[Target]) -> Vec<bool> {
         let matches_name = |target: &Target| {
             let full = target.to_string();

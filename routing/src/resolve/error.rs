@@ -36,8 +36,6 @@ impl From<ResolveError> for ApiError {
             ResolveError::TooManyModels(_) => (StatusCode::BAD_REQUEST, "invalid_model", Some("models")),
             ResolveError::NoProvider => (StatusCode::SERVICE_UNAVAILABLE, "no_provider_configured", None),
         };
-        let mut error = Self::new(status, code, error.to_string());
-        error.param = param;
-        error
+        Self { param, ..Self::new(status, code, error.to_string()) }
     }
 }

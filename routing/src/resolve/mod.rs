@@ -1,9 +1,9 @@
 //! Resolves a request to a [`Plan`]. This is pure: the same snapshot and listings always give the same plan.
 //!
-//! This file reads the request: its task, surface, headers and chain. [`model`] reads a model's name, and [`levels`]
-//! finds a provider for a name that holds none.
+//! This file handles the request's task, surface, headers and chain. [`model`] parses a model name, and [`levels`]
+//! finds a provider for a name that includes none.
 
-pub(crate) mod allow;
+mod allow;
 pub(crate) mod error;
 pub(crate) mod levels;
 mod model;
@@ -45,7 +45,6 @@ pub struct RouteQuery<'a> {
 }
 
 impl<'a> RouteQuery<'a> {
-    /// What the body asks for.
     pub fn of(inbound: &'a Inbound) -> Self {
         let (embeddings, media) = (inbound.api().operation() == Operation::Embeddings, inbound.api().media().is_some());
         Self { model: inbound.model(), models: inbound.models(), embeddings, media, ..Self::default() }

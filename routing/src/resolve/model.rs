@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// `provider:model` or `provider/model`, taken apart.
+/// A parsed `provider:model` or `provider/model`.
 struct Prefixed<'p, 'n> {
     provider: &'p Arc<Provider>,
     slash: bool,
@@ -78,12 +78,8 @@ impl<'a> Resolver<'a> {
                 if targets.is_empty() {
                     return Err(ResolveError::NoProvider.into());
                 }
-                Ok(Choice {
-                    source: Source::Request,
-                    reason: "the model is a route",
-                    targets,
-                    route: Some(options.clone()),
-                })
+                let route = Some(options.clone());
+                Ok(Choice { source: Source::Request, reason: "the model is a route", targets, route })
             }
         }
     }

@@ -161,12 +161,11 @@ impl Snapshot {
 
     /// The providers that are set up, and the local servers that may be running.
     pub fn candidates(&self) -> impl Iterator<Item = &Arc<Provider>> {
-        let is = |provider: &Arc<Provider>, other: &Arc<Provider>| Arc::ptr_eq(provider, other);
         self.providers().filter(move |provider| {
             provider.is_set_up()
                 || (provider.client.is_ok() && provider.configured_models().next().is_some())
                 || (self.when_running.iter().chain(&self.main.provider).chain(&self.from_env.provider))
-                    .any(|other| is(provider, other) && provider.client.is_ok())
+                    .any(|other| Arc::ptr_eq(provider, other) && provider.client.is_ok())
         })
     }
 

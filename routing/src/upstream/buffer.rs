@@ -56,9 +56,9 @@ impl ReplyBuffer {
         self.resize((self.unparsed + content.max(progress.kept_bytes) + unsent).max(self.reserved))
     }
 
-    /// The finished body, which counts until the client has read it.
+    /// Returns the finished body, which counts against the budget until the client has read it.
     pub(crate) fn into_body(mut self, body: Vec<u8>) -> Bytes {
-        // It is in memory by now, and refusing it would free nothing sooner.
+        // The body is already in memory, so refusing it would free nothing sooner.
         self.resize(body.len()).ok();
         match self.permit {
             Some(permit) => permit.attach_to(body.into()),

@@ -44,7 +44,7 @@ pub struct UpstreamClient {
     pub(crate) idle_timeout: Duration,
 }
 
-/// A dialect, and where the provider speaks it.
+/// A dialect, and the URL at which the provider serves it.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) dialect: Arc<dyn Dialect>,

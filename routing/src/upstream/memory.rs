@@ -1,8 +1,8 @@
 //! The memory budget that request bodies and replies share. What does not fit is refused, and never queued.
 //!
-//! Two rules keep one source from using it all:
+//! Two rules stop one caller from using it all:
 //!
-//! - Anything over 1 MiB may fill only three quarters, which leaves room for small requests.
+//! - Anything over 1 MiB may fill only three quarters of it, which leaves room for small requests.
 //! - A key may hold only as much as it leaves free. So one key gets half at most, a second half of the rest, and so on.
 
 use std::{
@@ -27,7 +27,7 @@ pub struct MemoryBudget(Arc<Totals>);
 struct Totals {
     used: AtomicUsize,
     refusals: AtomicU64,
-    /// Only the operator makes keys, so callers cannot grow this.
+    /// Needs no size limit, because only the operator can create keys.
     by_key: DashMap<u64, Arc<AtomicUsize>, foldhash::fast::RandomState>,
 }
 
@@ -154,7 +154,7 @@ impl AsRef<[u8]> for Attached {
     }
 }
 
-/// For a request's body.
+/// The error for a request body that does not fit.
 impl From<NoMemory> for ApiError {
     fn from(why: NoMemory) -> Self {
         if why != NoMemory::TooLarge {

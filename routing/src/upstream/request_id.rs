@@ -1,4 +1,4 @@
-//! The provider's own id for a call, which its support asks for.
+//! Reads the provider's own id for a call, which its support staff ask for.
 
 use http::{HeaderMap, HeaderName};
 

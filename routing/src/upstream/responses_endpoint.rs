@@ -1,8 +1,8 @@
 //! Chooses between a provider's Chat Completions and Responses endpoints.
 //!
-//! Some models take tools together with reasoning only over Responses. A provider that is known to have that endpoint
-//! gets such requests there. Any other gets them as chat, since a gateway may bridge the two itself, until it answers
-//! that Responses must be used.
+//! Some models take tools together with reasoning only over Responses. Such requests go there if the provider is
+//! known to have that endpoint. Otherwise they are sent as chat, since a gateway may bridge the two itself, until the
+//! provider answers that Responses is required.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
