@@ -1,4 +1,4 @@
-//! One key's books, and the stores that they are kept in step with.
+//! Decides one key's claims, and keeps its quota state in sync with the coordinator and the database.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -18,7 +18,7 @@ use waypost_registry::store::{
 use crate::quota::{reservation::QuotaRequest, state::QuotaState};
 
 const MAX_WAITING: usize = 512;
-/// With a coordinator the spending is on record there too, so a slow database is not waited for.
+/// A coordinator also records the spending, so with one a request waits only this long for its lease to be written.
 const SHARED_LEASE_TIMEOUT: Duration = Duration::from_millis(500);
 
 type Spending = Vec<(WriterId, Money)>;
@@ -28,9 +28,9 @@ pub(super) struct Stores {
     pub(super) writer: WriterId,
     pub(super) database: Option<Arc<dyn Database>>,
     pub(super) coordinator: Option<Arc<dyn Coordinator>>,
-    /// Where to say that a report is due. A full queue only delays it to the next heartbeat.
+    /// Keys to report to the coordinator. If the queue is full, the report waits for the next heartbeat.
     pub(super) due: mpsc::Sender<Arc<KeyQuota>>,
-    /// Where to say that a call cost more than its lease said, so that a crash does not lose the difference.
+    /// Keys that have spent more than their lease covers. It is rewritten, so that a crash does not lose the excess.
     pub(super) outgrown: mpsc::Sender<Arc<KeyQuota>>,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct KeyQuota {
     pub(super) stores: Stores,
     pub(super) waiters: Semaphore,
     state: Mutex<QuotaState>,
-    /// Held across a call to a store, so that reports stay in order and a burst causes one look-up.
+    /// Held across a call to a store, so that reports stay in order and a burst of requests causes one lookup.
     store_lock: tokio::sync::Mutex<()>,
     pub(super) lease_lock: tokio::sync::Mutex<()>,
 }
@@ -60,17 +60,17 @@ impl KeyQuota {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Fails where a budget's spending cannot be found out, or cannot be recorded.
+    /// Grants or refuses a claim. Fails if the key has a budget and its spending can't be read or recorded.
     pub(super) async fn decide(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
         let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
             return self.decide_locally(claim, request).await;
         };
-        self.state().open(claim.limits);
-        // If the call is cancelled or lost, the coordinator may have granted it all the same.
+        self.state().apply_limits(claim.limits);
+        // The coordinator may grant a claim whose call is cancelled or lost, so release the hold in that case.
         let in_doubt = scopeguard::guard(claim.hold, |hold| self.settle(Some(hold), 0, Money(0)));
-        match self.ask(coordinator, claim).await {
+        match self.reserve_shared(coordinator, claim).await {
             Ok(verdict) => {
-                self.state().follow(claim, verdict);
+                self.state().apply_verdict(claim, verdict);
                 if verdict.shortage.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
                     timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
                 }
@@ -89,13 +89,13 @@ impl KeyQuota {
         if let Some(verdict) = self.state().decide_if_leased(claim, request.ledger_is_failing) {
             return Ok(verdict);
         }
-        // Boxed, so that what is rare does not enlarge every request.
+        // Boxed, so that this slow path does not enlarge every request's future.
         Box::pin(async {
             let tolerate = |outcome: Result<(), _>| if request.fail_open { Ok(()) } else { outcome };
             tolerate(self.seed(&claim.limits).await)?;
             let shortage = self.state().shortage(claim);
             match shortage {
-                // Other processes may have given some back.
+                // Other processes may have shrunk their leases since we last read them.
                 Some(Shortage::Unsettled) if self.state().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
                 Some(_) => {}
                 None if request.ledger_is_failing => {
@@ -112,7 +112,7 @@ impl KeyQuota {
                 }
             }
             let mut state = self.state();
-            // Whatever has changed meanwhile, a call that has no lease must ask again.
+            // A refusal stands even if the state has changed meanwhile, because no lease covers this claim.
             Ok(if shortage.is_some() { state.verdict(claim, shortage) } else { state.decide(claim) })
         })
         .await
@@ -121,7 +121,7 @@ impl KeyQuota {
     pub(super) fn settle(self: &Arc<Self>, hold: Option<Hold>, token_correction: i64, cost: Money) {
         let mut state = self.state();
         state.settle(hold, token_correction, cost);
-        if self.stores.coordinator.is_some() && state.owe_report(hold, token_correction) {
+        if self.stores.coordinator.is_some() && state.queue_report(hold, token_correction) {
             self.stores.due.try_send(self.clone()).ok();
         }
         if state.has_outgrown_lease() {
@@ -136,7 +136,7 @@ impl KeyQuota {
         self.send(coordinator, kind, limits, None).await.ok();
     }
 
-    /// Learns of spending that only the ledger has heard of, such as by a process that was cut off and then stopped.
+    /// Picks up spending that only the ledger has, such as that of a process which lost the coordinator and stopped.
     pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
         let limits = self.state().present_limits();
         let Some((_, period)) = limits.budget else { return Ok(()) };
@@ -157,13 +157,13 @@ impl KeyQuota {
         stored: Option<Spending>,
     ) -> Result<(), StoreError> {
         let report = Report { kind, stored, ..self.state().report(&self.name, self.stores.writer, limits) };
-        let unheard = scopeguard::guard(report, |report| self.state().unreported(report.released));
-        coordinator.report(&unheard).await?;
-        ScopeGuard::into_inner(unheard);
+        let unsent = scopeguard::guard(report, |report| self.state().queue_releases(report.released));
+        coordinator.report(&unsent).await?;
+        ScopeGuard::into_inner(unsent);
         Ok(())
     }
 
-    async fn ask(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
+    async fn reserve_shared(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
         let verdict = coordinator.reserve(claim).await?;
         if verdict.shortage != Some(Shortage::Unseeded) {
             return Ok(verdict);
@@ -172,19 +172,19 @@ impl KeyQuota {
             let stored = self.stored(&claim.limits).await?;
             self.send(coordinator, ReportKind::Routine, claim.limits, Some(stored)).await
         };
-        self.once_for_all(seeding).await?;
+        self.seed_once(seeding).await?;
         coordinator.reserve(claim).await
     }
 
     async fn seed(&self, limits: &Limits) -> Result<(), StoreError> {
-        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.state().knows(*period)) else {
+        let Some((_, period)) = limits.budget.filter(|(_, period)| !self.state().is_seeded(*period)) else {
             return Ok(());
         };
-        self.once_for_all(self.learn_from_database(period)).await
+        self.seed_once(self.learn_from_database(period)).await
     }
 
-    /// Those who waited while it ran share its outcome.
-    async fn once_for_all(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+    /// Loads a period's spending once for concurrent callers. Those that waited for the lock share the result.
+    async fn seed_once(&self, seeding: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
         let asked_at = Instant::now();
         let _guard = self.store_lock.lock().await;
         if let Some((_, outcome)) = self.state().seeding.clone().filter(|(at, _)| *at > asked_at) {

@@ -1,7 +1,8 @@
-//! Keeps a budget through crashes, and between processes that share a database.
+//! Budget leases, which enforce a budget across crashes and between processes that share a database.
 //!
-//! The ledger is written after a call. So before one, a process writes a [`BudgetLease`] that covers it. Other processes
-//! leave the lease's ceiling alone, and if the process dies, its estimate is [booked](super::recovery).
+//! The ledger is written only after a call, so a process first writes a [`BudgetLease`] that covers the call. Other
+//! processes treat the lease's ceiling as reserved. If the process dies, the lease's estimate is
+//! [charged](super::recovery) to the key.
 //!
 //! A process writes its own lease before it reads the others, so of two that race, at least one sees the other. A busy
 //! key's lease has some headroom, so that most of its calls need no write.
@@ -13,12 +14,12 @@ use waypost_registry::store::{BudgetLease, Day, Money, Period, StoreError, unix_
 
 use crate::quota::key_quota::KeyQuota;
 
-/// How often a lease is cut back to what is in use.
+/// How often a lease is shrunk to what is in use.
 pub(super) const TRIM_EVERY: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A key with this many calls between two trims is busy.
 const BUSY_CALLS: u32 = 8;
-/// A crash charges the headroom too, so it is at most this part of what is left.
+/// Headroom is at most the remaining budget divided by this, because a crash charges the headroom too.
 const MAX_HEADROOM_PARTS: i64 = 100;
 
 /// Amounts as in a [`BudgetLease`].
@@ -31,13 +32,13 @@ pub(super) struct LeaseAmounts {
 
 #[derive(Default)]
 pub(super) struct Lease {
-    /// What calls may use without another write, in the period that starts on this day.
+    /// The period's first day, and the amounts that calls may use in that period without another write.
     usable: Option<(Day, LeaseAmounts)>,
-    /// Whether the database may hold one.
+    /// Whether the database may have a row for this lease.
     pub(super) exists: bool,
     written_at: Option<Instant>,
     revision: u64,
-    /// Activity since the last trim, and between the two before.
+    /// Activity in the current trim interval, and in the previous one.
     recent: [Activity; 2],
     syncs_begun: u64,
     last_sync: Option<(u64, Result<(), StoreError>)>,
@@ -47,7 +48,7 @@ pub(super) struct Lease {
 struct Activity {
     calls: u32,
     spent: Money,
-    /// The highest sums of the holds' likely costs, and of their most.
+    /// The peak total of the holds' estimated costs, and of their maximum costs.
     peak: [Money; 2],
 }
 
@@ -82,8 +83,7 @@ impl Lease {
 }
 
 impl KeyQuota {
-    /// Makes the lease cover every hold that there is now, and then learns what other processes use. Callers that wait
-    /// together share one round.
+    /// Grows the lease to cover every current hold, then reads other processes' usage. Concurrent callers share a sync.
     pub(super) async fn sync_lease(&self) -> Result<(), StoreError> {
         let begun_before = self.state().lease.syncs_begun;
         let _guard = self.lease_lock.lock().await;
@@ -100,7 +100,7 @@ impl KeyQuota {
         outcome
     }
 
-    /// Gives back what is no longer needed, and shows that this process is alive.
+    /// Shrinks the lease to what is needed. The write is also the heartbeat that shows that this process is alive.
     pub(super) async fn trim_lease(&self) -> Result<(), StoreError> {
         let _guard = self.lease_lock.lock().await;
         let is_due = {
@@ -121,7 +121,7 @@ impl KeyQuota {
         self.write_lease(true).await
     }
 
-    /// For a process that stops. A lease stays only if the ledger lacks some of its spending.
+    /// Removes the lease at shutdown, unless the ledger still lacks some of its spending.
     pub(super) async fn close_lease(&self) -> Result<(), StoreError> {
         let _guard = self.lease_lock.lock().await;
         self.state().lease.recent = Default::default();
@@ -130,9 +130,9 @@ impl KeyQuota {
 
     async fn write_lease(&self, is_trim: bool) -> Result<(), StoreError> {
         let Some((budget, period)) = self.state().leased_budget() else { return Ok(()) };
-        let (cover, grows, lease) = {
+        let (cover, grows, revision) = {
             let mut state = self.state();
-            let (needed, left) = (state.needed_cover(period), budget - state.spent(period));
+            let (needed, left) = (state.needed_lease(period), budget - state.spent(period));
             let lease = &mut state.lease;
             let wanted = lease.with_headroom(needed, left);
             let usable = lease.usable.filter(|(first, _)| *first == period.first).map(|(_, usable)| usable);
@@ -141,7 +141,7 @@ impl KeyQuota {
             let is_due = lease.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT);
             let writes = grows || (is_trim && (is_due || usable != Some(wanted)));
             if writes {
-                // Until the write is known to be through, only what both versions cover may be used.
+                // Until the write is confirmed, use only what both the old and the new lease cover.
                 let lower = |usable: LeaseAmounts| LeaseAmounts {
                     estimate: usable.estimate.min(wanted.estimate),
                     ceiling: usable.ceiling.min(wanted.ceiling),
@@ -150,50 +150,38 @@ impl KeyQuota {
                 lease.usable = usable.map(|usable| (period.first, lower(usable)));
                 (lease.exists, lease.revision) = (true, lease.revision + 1);
             }
-            (wanted, grows, writes.then(|| self.lease_of(wanted, budget, period, lease.revision)))
+            (wanted, grows, writes.then_some(lease.revision))
         };
-        if let Some(lease) = &lease {
-            self.database()?.put_lease(lease, grows).await?;
+        if let Some(revision) = revision {
+            let LeaseAmounts { spent, estimate, ceiling } = cover;
+            let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
+            let unix_millis = unix_millis();
+            let lease =
+                BudgetLease { format, key, writer, budget, period, revision, unix_millis, spent, estimate, ceiling };
+            self.database()?.put_lease(&lease, grows).await?;
             self.state().lease.written_at = Some(Instant::now());
         }
         if self.stores.coordinator.is_none() && (grows || !is_trim) {
             self.learn_from_database(period).await?;
         }
-        if lease.is_some() {
+        if revision.is_some() {
             self.state().lease.usable = Some((period.first, cover));
         }
         Ok(())
     }
 
-    fn lease_of(&self, cover: LeaseAmounts, budget: Money, period: Period, revision: u64) -> BudgetLease {
-        let LeaseAmounts { spent, estimate, ceiling } = cover;
-        let (format, key, writer) = (BudgetLease::FORMAT, self.name.to_string(), self.stores.writer);
-        BudgetLease {
-            format,
-            key,
-            writer,
-            budget,
-            period,
-            revision,
-            unix_millis: unix_millis(),
-            spent,
-            estimate,
-            ceiling,
-        }
-    }
-
-    /// Says whether nothing is in flight and the ledger has all the spending, so that the lease is gone.
+    /// Removes the lease if nothing is in flight and the ledger has all its spending. Returns whether it is gone.
     async fn remove_settled_lease(&self) -> Result<bool, StoreError> {
         let Some((_, period)) = self.state().leased_budget() else { return Ok(true) };
         let is_idle = |needed: LeaseAmounts| needed.ceiling == needed.spent;
-        if !is_idle(self.state().needed_cover(period)) {
+        if !is_idle(self.state().needed_lease(period)) {
             return Ok(false);
         }
         let stored = self.database()?.spending(&self.name, period.first).await?;
         let recorded = stored.iter().find(|(writer, _)| *writer == self.stores.writer).map(|(_, spent)| *spent);
         {
             let mut state = self.state();
-            let needed = state.needed_cover(period);
+            let needed = state.needed_lease(period);
             if !is_idle(needed) || recorded.unwrap_or_default() < needed.spent {
                 return Ok(false);
             }
@@ -204,9 +192,9 @@ impl KeyQuota {
         Ok(true)
     }
 
-    /// Learns what other processes, and earlier runs, have spent in the period and have set aside.
+    /// Reads what other processes, including earlier runs, have spent and reserved in the period.
     pub(super) async fn learn_from_database(&self, period: Period) -> Result<(), StoreError> {
-        // Leases come first: one is removed only after the ledger has its spending.
+        // Read the leases first. A lease is removed only after the ledger has its spending, so this order misses none.
         let leases = self.database()?.leases(Some(&self.name)).await?;
         let stored = self.database()?.spending(&self.name, period.first).await?;
         let others = stored.iter().filter(|(writer, _)| *writer != self.stores.writer);
@@ -221,7 +209,7 @@ impl KeyQuota {
             }
             held += (lease.ceiling - known).max(Money(0));
         }
-        self.state().learn(period, spent, held);
+        self.state().set_other_writers(period, spent, held);
         Ok(())
     }
 }

@@ -9,6 +9,10 @@ use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, 
 
 use crate::quota::{limits::period, state::QuotaState, *};
 
+fn one_dollar() -> Grant {
+    Grant { budget: Some(Budget { usd: 1.0, per: Per::Total }), ..Grant::default() }
+}
+
 fn quotas() -> Arc<Quotas> {
     Quotas::new(1, None, None).0
 }
@@ -19,14 +23,8 @@ fn key(grant: Grant) -> Key {
 
 fn need(tokens: u64, most_usd: f64) -> QuotaRequest {
     let (max_cost, max_wait) = (Money::from_usd(most_usd), Duration::from_secs(120));
-    QuotaRequest {
-        tokens,
-        max_cost,
-        ordinary_cost: Money::from_usd(0.6),
-        max_wait,
-        fail_open: true,
-        ..QuotaRequest::default()
-    }
+    let ordinary_cost = Money::from_usd(0.6);
+    QuotaRequest { tokens, max_cost, ordinary_cost, max_wait, fail_open: true, ..QuotaRequest::default() }
 }
 
 async fn refusal(quotas: &Quotas, key: &Key, request: QuotaRequest) -> Option<(u16, u64)> {
@@ -62,7 +60,7 @@ async fn a_token_rate_is_corrected_to_what_was_used() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_reservation_frees_its_place() {
+async fn a_dropped_reservation_frees_its_slot() {
     let (quotas, key) = (quotas(), key(Grant { concurrency: Some(1), ..Grant::default() }));
     let first = quotas.reserve(&key, need(0, 0.0)).await.unwrap();
     assert_eq!(refusal(&quotas, &key, need(0, 0.0)).await, Some((429, 1)));
@@ -72,8 +70,7 @@ async fn a_dropped_reservation_frees_its_place() {
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(one_dollar()));
     let request = async || {
         let (reservation, _) = quotas.reserve(&key, need(0, 9.6)).await.map_err(|denial| denial.error().status)?;
         sleep(Duration::from_secs(2)).await;
@@ -87,8 +84,7 @@ async fn a_burst_with_huge_limits_is_served_until_the_money_is_gone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, rpm: Some(2), ..Grant::default() }));
+    let (quotas, key) = (quotas(), key(Grant { rpm: Some(2), ..one_dollar() }));
     let (mut first, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     let (second, _) = quotas.reserve(&key, need(0, 0.6)).await.unwrap();
     assert!(first.renew(Money(0)).now_or_never().is_some_and(|renewed| renewed.is_ok()));
@@ -103,9 +99,8 @@ async fn a_renewal_pays_once_waits_its_turn_and_is_no_new_request() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_keeps_one_place_whatever_calls_it_makes() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, concurrency: Some(2), ..Grant::default() }));
+async fn a_request_keeps_one_slot_whatever_calls_it_makes() {
+    let (quotas, key) = (quotas(), key(Grant { concurrency: Some(2), ..one_dollar() }));
     let (mut first, _) = quotas.reserve(&key, need(0, 0.1)).await.unwrap();
     first.release_budget(Money(0));
     let asides = join_all((0..4).map(|_| quotas.reserve_for_side_call(&key, need(0, 0.1)))).now_or_never().unwrap();
@@ -120,9 +115,8 @@ async fn a_request_keeps_one_place_whatever_calls_it_makes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_pays_for_its_calls_before_it_makes_way() {
-    let budget = Some(Budget { usd: 1.0, per: Per::Total });
-    let (quotas, key) = (quotas(), key(Grant { budget, ..Grant::default() }));
+async fn releasing_a_budget_settles_the_cost_so_far() {
+    let (quotas, key) = (quotas(), key(one_dollar()));
     let (mut request, _) = quotas.reserve(&key, need(0, 1.0)).await.unwrap();
     request.release_budget(Money::from_usd(1.0));
     assert_eq!(refusal(&quotas, &key, need(0, 0.1)).await, Some((402, 0)));
@@ -141,14 +135,14 @@ async fn a_call_that_ends_after_midnight_is_reported_for_the_new_day() {
 async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
     let mut state = QuotaState::default();
     state.limits.concurrency = Some(1);
-    state.unreported([Hold::default()]);
+    state.queue_releases([Hold::default()]);
     advance(Duration::from_secs(3600)).await;
     assert!(state.is_active());
     assert_eq!(state.report(&"k".into(), 1, state.limits).released.len(), 1);
     assert!(!state.is_active());
 }
 
-/// It takes every call, and answers none.
+/// A coordinator that never answers.
 struct Stalled;
 
 impl Coordinator for Stalled {
@@ -194,7 +188,7 @@ async fn a_budget_whose_spending_is_unknown_fails_closed() {
 }
 
 #[test]
-fn months_are_the_calendars() {
+fn a_monthly_period_is_a_calendar_month() {
     let millis = |text: &str| text.parse::<jiff::Timestamp>().unwrap().as_millisecond();
     let Period { first, end, .. } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
     assert_eq!((first, end), (Day::of(millis("2028-02-01T00:00Z")), Some(Day::of(millis("2028-03-01T00:00Z")))));

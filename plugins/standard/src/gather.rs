@@ -1,7 +1,7 @@
 //! Joins the chunks of a body that have already arrived, so that a burst of events costs one write and not one each.
 //!
-//! hyper's connection task hands over a single chunk each time it runs. In a burst, a small task of our own takes turns
-//! with it until it has no more. That task never sleeps, so no event is held back.
+//! hyper's connection task yields one chunk each time it runs. During a burst, a small task alternates with it until no
+//! more chunks are ready. That task never sleeps, so no event is delayed.
 
 use std::{future, mem, pin::Pin, task::Poll, time::Duration};
 
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 const BATCH_BYTES: usize = 64 << 10;
-/// A chunk that was longer in coming is passed on alone, which is cheaper than looking for more.
+/// A chunk that took longer than this to arrive is passed on alone, which is cheaper than polling for more.
 const BURST_GAP: Duration = Duration::from_millis(5);
 
 pub(crate) fn gathered<E: Send + 'static>(
@@ -33,17 +33,17 @@ pub(crate) fn gathered<E: Send + 'static>(
 }
 
 async fn gather<E>(first: Bytes, mut chunks: Pin<&mut Peekable<impl Stream<Item = Result<Bytes, E>>>>) -> Bytes {
-    let (mut batch, mut gave_way) = (BytesMut::from(&*first), false);
+    let (mut batch, mut has_yielded) = (BytesMut::from(&*first), false);
     drop(first);
     future::poll_fn(|context| {
         while batch.len() < BATCH_BYTES {
             match chunks.as_mut().next_if(Result::is_ok).poll_unpin(context) {
                 Poll::Ready(Some(Ok(chunk))) => {
                     batch.extend_from_slice(&chunk);
-                    gave_way = false;
+                    has_yielded = false;
                 }
-                Poll::Pending if !mem::replace(&mut gave_way, true) => {
-                    // To the back of the run queue. Tokio's `yield_now` would also poll the sockets.
+                Poll::Pending if !mem::replace(&mut has_yielded, true) => {
+                    // Requeue this task behind the connection's. Tokio's `yield_now` would also poll the sockets.
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }

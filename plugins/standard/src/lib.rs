@@ -1,4 +1,4 @@
-//! What every build has: the provider catalog, the common dialects, HTTP, and the usual side tasks.
+//! The plugin that every build includes: the provider catalog, the common dialects, HTTP, and the usual side tasks.
 
 mod gather;
 mod http;
@@ -13,7 +13,7 @@ use waypost_providers::{
 };
 use waypost_registry::{AuxiliaryTask, Plugin, Registries};
 
-/// Name, other names, and time-out in seconds.
+/// Each side task's name, aliases, and timeout in seconds.
 const TASKS: [(&str, &[&str], u64); 5] = [
     ("vision", &[], 120),
     ("compression", &["summarization"], 300),

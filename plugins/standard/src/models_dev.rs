@@ -1,4 +1,4 @@
-//! The models.dev catalogue: fetched on request, cut down to what routing uses, and kept in the home.
+//! The models.dev catalog. `waypost models update` fetches it, and saves the fields that routing uses in the home.
 
 use std::{fs, io, time::Duration};
 
@@ -13,7 +13,7 @@ use waypost_support::PluginIo;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_BYTES: usize = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Deserialize, Serialize)]
 struct Saved {
@@ -31,7 +31,7 @@ pub enum UpdateError {
     Save(#[from] io::Error),
 }
 
-/// The file is only a copy, so one that can't be read does not stop Waypost.
+/// The file is only a cache, so an unreadable one is ignored.
 pub(crate) fn load(home: &Home) -> ModelMetadata {
     let Ok(bytes) = fs::read(home.models_file()) else { return ModelMetadata::new() };
     match serde_json::from_slice(&bytes) {
@@ -46,8 +46,8 @@ pub(crate) fn load(home: &Home) -> ModelMetadata {
 pub async fn update(home: &Home, registries: &Registries, url: Url) -> Result<ModelMetadata, UpdateError> {
     let call = Call { method: Method::GET, url, headers: Default::default(), body: Default::default() };
     let plugin_io = PluginIo::new(&Env::default(), registries);
-    let reply = tokio::time::timeout(PATIENCE, plugin_io.fetch_up_to(MAX_BYTES, call)).await;
-    let reply = reply.map_err(|_| Failure::transient(format!("no answer within {PATIENCE:?}")))??;
+    let reply = tokio::time::timeout(TIMEOUT, plugin_io.fetch_up_to(MAX_BYTES, call)).await;
+    let reply = reply.map_err(|_| Failure::transient(format!("no answer within {TIMEOUT:?}")))??;
     if !reply.status().is_success() {
         return Err(Failure::transient(format!("the server answered {}", reply.status())).into());
     }

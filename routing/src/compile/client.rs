@@ -1,4 +1,4 @@
-//! Where a provider is, and how to speak to it.
+//! Builds a provider's [`UpstreamClient`]: its URLs, dialects, headers and transport.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -23,11 +23,11 @@ use crate::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A base URL that the operator gave, or what is wrong with it.
-type Moved = Result<Url, String>;
+type CustomUrl = Result<Url, String>;
 
 impl Compiler<'_> {
-    /// Where the operator has moved a provider, if anywhere: by the config, else by its variables.
-    pub(super) fn moved_url(&mut self, spec: &ProviderSpec, settings: &ProviderSettings) -> Option<Moved> {
+    /// The base URL that the config or else a variable sets, if it differs from the catalog's ("stock") URL.
+    pub(super) fn custom_url(&mut self, spec: &ProviderSpec, settings: &ProviderSettings) -> Option<CustomUrl> {
         let env = &self.config.env;
         let written = settings.endpoint.base_url.clone().map(|url| (settings.place.clone(), url, true));
         let exported = spec.base_url_env.iter().filter_map(|name| Some((name, env.get(name)?.to_owned())));
@@ -35,7 +35,7 @@ impl Compiler<'_> {
         let exported = exported.chain(rehosted).map(|(name, url)| (Place(name.clone()), url, false));
 
         let (place, text, in_config) = written.into_iter().chain(exported).find(|(place, url, _)| {
-            let loops = self.leads_back(url);
+            let loops = self.points_to_self(url);
             if loops {
                 self.warn(place, format!("{}'s base URL leads back to this Waypost, so it is ignored", spec.id));
             }
@@ -44,7 +44,7 @@ impl Compiler<'_> {
         let mut url = match self.parse_url(&text) {
             Ok(url) => url,
             Err(why) => {
-                // A variable may be meant for some other program, so it cannot stop the start.
+                // A variable may be meant for another program, so a bad one only causes a warning.
                 let report = if in_config && !settings.disabled { Self::error } else { Self::warn };
                 report(self, &place, format!("{}'s base URL {why}", spec.id));
                 return Some(Err(format!("the base URL from {} {why}", place.0)));
@@ -62,7 +62,7 @@ impl Compiler<'_> {
         (!is_stock).then_some(Ok(url))
     }
 
-    fn parse_url(&self, text: &str) -> Moved {
+    fn parse_url(&self, text: &str) -> CustomUrl {
         let url = Url::parse(text).ok().filter(|url| self.registries.transport_builders.get(url.scheme()).is_some());
         let url = url.ok_or("is not a URL such as https://host/v1 or http://127.0.0.1:8000/v1")?;
         if !url.username().is_empty() || url.password().is_some() {
@@ -71,7 +71,7 @@ impl Compiler<'_> {
         Ok(url)
     }
 
-    pub(super) fn leads_back(&self, url: &str) -> bool {
+    pub(super) fn points_to_self(&self, url: &str) -> bool {
         let listen = self.config.settings.server.listen;
         let Some(url) = Url::parse(url).ok().filter(|url| url.port_or_known_default() == Some(listen.port())) else {
             return false;
@@ -89,7 +89,7 @@ impl Compiler<'_> {
         &mut self,
         spec: &ProviderSpec,
         settings: &ProviderSettings,
-        moved_to: Option<&Moved>,
+        custom_url: Option<&CustomUrl>,
     ) -> Result<UpstreamClient, String> {
         let id = &spec.id;
         if settings.disabled {
@@ -98,7 +98,7 @@ impl Compiler<'_> {
         let place = &settings.place;
         let quirks = quirks(spec, &settings.quirks).inspect_err(|error| self.error(place, error.clone()))?;
         let headers = headers(spec, settings).inspect_err(|error| self.error(place, error.clone()))?;
-        let url = match (moved_to, &spec.base_url) {
+        let url = match (custom_url, &spec.base_url) {
             (Some(moved), _) => moved.clone()?,
             (None, Some(stock)) => self.parse_url(stock).map_err(|why| format!("{id}'s base URL {why}"))?,
             (None, None) if settings.endpoint.base_url.is_some() => {
@@ -119,10 +119,10 @@ impl Compiler<'_> {
                 self.error(place, error.clone());
             }
         })?;
-        // The operator's `api_mode` is the only one spoken, and a moved provider keeps none at a stock URL.
+        // A configured `api_mode` disables the other dialects, and a custom URL disables those at a catalog URL.
         let other_endpoint = |mode: &str| match spec.also_speaks.get(mode).and_then(Option::as_deref) {
             _ if chosen_mode.is_some() => None,
-            Some(_) if moved_to.is_some() => None,
+            Some(_) if custom_url.is_some() => None,
             Some(stock) => self.endpoint(mode, &self.parse_url(stock).ok()?).ok(),
             None => self.endpoint(mode, &url_for(spec, mode, &url)?).ok(),
         };
@@ -167,10 +167,8 @@ impl Compiler<'_> {
     fn endpoint(&self, api_mode: &str, url: &Url) -> Result<Endpoint, String> {
         let dialects = &self.registries.dialects;
         let dialect = dialects.get(api_mode).cloned().ok_or_else(|| {
-            format!(
-                "this build has no api_mode `{api_mode}`; it has {}",
-                dialects.names().collect::<Vec<_>>().join(", ")
-            )
+            let known = dialects.names().collect::<Vec<_>>().join(", ");
+            format!("this build has no api_mode `{api_mode}`; it has {known}")
         })?;
         let base_url = dialect.base_url(url[..Position::AfterPath].trim_end_matches('/')).to_owned();
         Ok(Endpoint { dialect, base_url, query: url.query().map(str::to_owned), usual: Default::default() })
@@ -185,10 +183,8 @@ impl Compiler<'_> {
             keeps_connections: true,
         };
         if !options.verify_tls {
-            self.warn(
-                &settings.place,
-                "`ssl_verify: false` lets anyone on the path read the key; use ssl_ca_cert".into(),
-            );
+            let message = "`ssl_verify: false` lets anyone on the path read the key; use ssl_ca_cert";
+            self.warn(&settings.place, message.into());
         }
         if let Some(shared) = self.transports.get(&options) {
             return Ok(shared.clone());
@@ -207,7 +203,7 @@ fn full_name(api_mode: &str) -> &str {
         .map_or(api_mode, |api| api.api_mode())
 }
 
-/// Where a dialect is spoken on the operator's host. A path that the catalog does not know leaves that unknown.
+/// A dialect's URL on a custom host. `None` if `url` has a path that the catalog doesn't know.
 fn url_for(spec: &ProviderSpec, api_mode: &str, url: &Url) -> Option<Url> {
     let mut url = url.clone();
     if let Some(path) = spec.paths.get(api_mode) {
@@ -218,7 +214,7 @@ fn url_for(spec: &ProviderSpec, api_mode: &str, url: &Url) -> Option<Url> {
     Some(url)
 }
 
-/// The stock URL at `HOST`, `HOST:PORT` or `SCHEME://HOST[:PORT]`.
+/// Builds a base URL from a host variable, which holds `HOST`, `HOST:PORT` or `SCHEME://HOST[:PORT]`.
 fn rehost(spec: &ProviderSpec, host: &str) -> Option<String> {
     if host.contains("://") {
         return Some(host.to_owned());
@@ -226,7 +222,7 @@ fn rehost(spec: &ProviderSpec, host: &str) -> Option<String> {
     let stock = Url::parse(spec.base_url.as_ref()?).ok()?;
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let port = stock.port().filter(|_| !has_port).map(|port| format!(":{port}")).unwrap_or_default();
-    // The same variable tells the server where to listen.
+    // The server also reads this variable as its listen address, so it may be 0.0.0.0.
     Some(format!("{}://{}{port}", stock.scheme(), host.replace("0.0.0.0", "127.0.0.1")))
 }
 

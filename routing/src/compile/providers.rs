@@ -1,4 +1,4 @@
-//! Which providers exist: the catalog's, the user's own, and the endpoints that single entries describe.
+//! Compiles the providers: the catalog's, the config's, and those that a single target defines inline.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Compiler<'_> {
         catalog.names().for_each(|id| self.names.add(id, id));
 
         for (name, settings) in &self.config.settings.providers {
-            // With a URL of its own, a name that is only an alias declares a new provider and gets nobody's key.
+            // An entry with its own URL that is named like an alias is a new provider, and inherits no key.
             if self.names.id(name).is_none() && settings.endpoint.base_url.is_none() && !settings.disabled {
                 let message = format!("providers.{name} has no base_url, and {}", self.names.unknown(name));
                 self.warn(&settings.place, message);
@@ -51,14 +51,14 @@ impl Compiler<'_> {
         }
     }
 
-    /// The provider that an entry names or describes, if it does either. `Err` holds a name that nobody has.
+    /// The provider that an entry names or defines, if any. `Err` holds an unknown provider's name.
     pub(super) fn provider_of<'e>(&mut self, entry: &'e TargetSettings) -> Result<Option<Arc<Provider>>, &'e str> {
         let base_url = &entry.endpoint.base_url;
         let named = entry.provider.as_deref().map(|name| self.names.id(name).cloned().ok_or(name)).transpose()?;
-        let stock_owner = base_url.as_deref().and_then(|url| self.stock_owner(url));
+        let provider_at_url = base_url.as_deref().and_then(|url| self.provider_at_url(url));
         let has_key = entry.endpoint.names_a_key();
 
-        let (spec, settings) = match (named, base_url, stock_owner) {
+        let (spec, settings) = match (named, base_url, provider_at_url) {
             (None, None, _) => return Ok(None),
             (Some(id), None, _) => {
                 let Some(provider) = self.providers.get(&id) else { return Ok(None) };
@@ -77,7 +77,7 @@ impl Compiler<'_> {
             (Some(id), Some(_), _) if &*id != CUSTOM => (self.spec(&id), self.settings(&id)),
             (None, Some(_), Some(owner)) => (self.spec(&owner), self.settings(&owner)),
             (Some(_), Some(_), Some(owner)) if !has_key => (self.spec(&owner), self.settings(&owner)),
-            (_, Some(_), _) => (own_spec(CUSTOM), ProviderSettings::default()),
+            (_, Some(_), _) => (custom_spec(CUSTOM), ProviderSettings::default()),
         };
         let endpoint = overlay(entry.endpoint.clone(), settings.endpoint.clone());
         let stands_alone = has_key || (spec.id == CUSTOM && base_url.is_some());
@@ -85,11 +85,11 @@ impl Compiler<'_> {
         Ok(Some(self.provider(spec, settings)))
     }
 
-    /// Stands in for a provider that does not exist, so that a chain can report it and go on.
+    /// A placeholder for an unknown provider, so that failover can log it and move on.
     pub(super) fn missing(&self, name: &str) -> Arc<Provider> {
         Arc::new(Provider {
             id: name.into(),
-            spec: own_spec(name),
+            spec: custom_spec(name),
             plugin: None,
             at_stock_url: false,
             client: Err(Failure::new(FailureKind::Unconfigured, self.names.unknown(name))),
@@ -99,12 +99,12 @@ impl Compiler<'_> {
     }
 
     pub(super) fn provider(&mut self, spec: ProviderSpec, settings: ProviderSettings) -> Arc<Provider> {
-        let moved_to = self.moved_url(&spec, &settings);
-        let client = self.client(&spec, &settings, moved_to.as_ref());
+        let custom_url = self.custom_url(&spec, &settings);
+        let client = self.client(&spec, &settings, custom_url.as_ref());
         Arc::new(Provider {
             id: spec.id.as_str().into(),
             plugin: self.registries.providers.plugin_of(&spec.id).cloned(),
-            at_stock_url: moved_to.is_none() && spec.base_url.is_some(),
+            at_stock_url: custom_url.is_none() && spec.base_url.is_some(),
             client: client.map_err(|message| Failure::new(FailureKind::Unconfigured, message)),
             own_models: OwnModels::new(&spec.own_models),
             spec,
@@ -113,7 +113,7 @@ impl Compiler<'_> {
     }
 
     fn spec(&self, id: &str) -> ProviderSpec {
-        let mut spec = self.registries.providers.get(id).cloned().unwrap_or_else(|| own_spec(id));
+        let mut spec = self.registries.providers.get(id).cloned().unwrap_or_else(|| custom_spec(id));
         for (model, info) in self.registries.model_metadata.iter().filter_map(|(_, source)| source.get(id)).flatten() {
             let known = spec.models.entry(model.clone()).or_default();
             *known = info.clone().or(known);
@@ -126,8 +126,8 @@ impl Compiler<'_> {
         self.declared.get(id).map_or_else(built_in, |&settings| settings.clone())
     }
 
-    /// The hosted catalog provider that lives at this URL.
-    fn stock_owner(&self, url: &str) -> Option<Arc<str>> {
+    /// The hosted catalog provider whose default URL this is.
+    fn provider_at_url(&self, url: &str) -> Option<Arc<str>> {
         let url = url.trim_end_matches('/');
         let mut stock = self.registries.providers.iter().filter_map(|(id, spec)| Some((id, spec.base_url.as_deref()?)));
         stock.find(|(_, stock)| *stock == url && url.starts_with("https:")).map(|(id, _)| id.into())
@@ -140,7 +140,7 @@ impl Compiler<'_> {
     }
 }
 
-fn own_spec(id: &str) -> ProviderSpec {
+fn custom_spec(id: &str) -> ProviderSpec {
     ProviderSpec {
         id: id.to_owned(),
         name: id.to_owned(),
@@ -159,7 +159,7 @@ pub(super) fn is_blank(endpoint: &Endpoint) -> bool {
 }
 
 fn overlay(entry: Endpoint, mut provider: Endpoint) -> Endpoint {
-    // The ways to give a credential replace each other whole.
+    // An entry's credential settings replace all of the provider's, and are never merged with them.
     if entry.names_a_key() || entry.auth_mode.is_some() {
         (provider.api_keys, provider.key_env, provider.auth_mode) = (entry.api_keys, entry.key_env, entry.auth_mode);
         (provider.key_cmd, provider.key_cmd_env) = (entry.key_cmd, entry.key_cmd_env);

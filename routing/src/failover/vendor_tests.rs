@@ -1,4 +1,4 @@
-//! Invented vendors, each with its own restrictions and its own words for them.
+//! Tests of repairs against random vendors, each with its own restrictions and error messages.
 
 use std::{
     collections::HashMap,
@@ -13,13 +13,14 @@ use futures_util::{
 };
 use http::StatusCode;
 use serde_json::{Value, json};
-use waypost_config::{Config, EFFORTS, Env};
-use waypost_providers::{Api, ChatCompletions};
-use waypost_registry::{Call, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_config::EFFORTS;
+use waypost_providers::Api;
+use waypost_registry::{Call, Registries, Reply, Transport};
 
+use super::tests::{compile, input};
 use super::*;
 
-use crate::resolve::{RouteQuery, snapshot::Snapshot};
+use crate::resolve::snapshot::Snapshot;
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 const SETTINGS: [&str; 6] = ["temperature", "top_p", "seed", "stop", "presence_penalty", "stream_options"];
@@ -44,9 +45,9 @@ const LIMIT_WORDINGS: [&str; 4] = [
 struct Vendor {
     refused: Vec<&'static str>,
     most_tokens: Option<u64>,
-    /// The place in `EFFORTS` of the highest that it takes.
+    /// The index in `EFFORTS` of the highest effort that it accepts.
     top_effort: Option<usize>,
-    /// No repair can meet these two.
+    /// No repair can fix these two refusals.
     refuses_tools: bool,
     refuses_all: bool,
     style: usize,
@@ -100,12 +101,6 @@ struct Vendors {
     received: Arc<Mutex<Vec<Value>>>,
 }
 
-impl TransportBuilder for Vendors {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
 impl Transport for Vendors {
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, Failure>> {
         let body: Value = serde_json::from_slice(&call.body).unwrap();
@@ -131,7 +126,7 @@ struct Rig {
 struct Served {
     text: String,
     changes: String,
-    /// What the target that answered was sent, and after how many calls to it.
+    /// The request that the answering target got. `calls` counts the calls to that target.
     sent: Value,
     calls: usize,
 }
@@ -142,24 +137,19 @@ impl Rig {
         let config = "
             providers: {a: {base_url: 'test://a'}, b: {base_url: 'test://b'}, c: {base_url: 'test://c'}}
             routes: {r: [{provider: a, model: m}, {provider: b, model: m}, {provider: c, model: m}]}";
-        let mut registries = Registries::default();
-        registries.dialects.add("chat_completions", Arc::new(ChatCompletions));
-        registries.transport_builders.add("test", Arc::new(vendors.clone()));
-        let snapshot = Snapshot::compile(&Config::from_yaml(config, Env::default()).unwrap(), &registries).unwrap();
+        let snapshot = compile(config, Arc::new(vendors.clone()), Registries::default());
         Self { snapshot, failover: Failover::default(), vendors }
     }
 
     async fn ask(&self, api: Api, body: &Value, caller: u64) -> Option<Served> {
-        let inbound = Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap();
-        let plan = self.snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
-        let (policy, mut log) = (&self.snapshot.policy, AttemptLog::default());
-        let input = FailoverInput { caller, ..FailoverInput::new(policy, plan, inbound) };
+        let input = input(&self.snapshot, api, body.to_string(), caller).await;
+        let mut log = AttemptLog::default();
         let answer = self.failover.run(&input, &mut log).await.ok()?;
         let mut text = Vec::new();
         match answer.body {
             Body::Whole(bytes) => text.extend(bytes),
-            Body::Stream(mut live) => {
-                while let Some(events) = live.next(&mut log).await {
+            Body::Stream(mut stream) => {
+                while let Some(events) = stream.next(&mut log).await {
                     text.extend(events);
                 }
             }
@@ -202,7 +192,7 @@ async fn a_request_that_any_vendor_can_serve_is_answered_and_every_change_is_nam
     let mut repaired = 0;
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        // Two refusals in unknown words are the caller's fault by rule, so only one vendor may be that odd.
+        // Failover stops after two unrecognized refusals, so only one vendor may refuse everything.
         let odd = rng.usize(..3);
         let vendors = [0, 1, 2].map(|at| Vendor::invent(rng, at == odd));
         let (rig, lenient) = (Rig::new(vendors.clone()), Rig::new([Vendor::default()]));
@@ -237,7 +227,7 @@ async fn a_request_that_any_vendor_can_serve_is_answered_and_every_change_is_nam
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lesson_holds_for_every_caller_until_it_expires() {
+async fn a_learned_repair_applies_to_every_caller_until_it_expires() {
     let rig = Rig::new([Vendor { refused: vec!["top_p"], style: 8, ..Vendor::default() }]);
     let body = json!({"model": "r", "messages": [], "top_p": 0.5});
     let calls = async |caller| rig.ask(Api::Chat, &body, caller).await.unwrap().calls;

@@ -1,18 +1,17 @@
-//! What recent calls have shown of each target and credential.
+//! Tracks the health of each target and credential from the results of recent calls.
 //!
-//! Three things keep calls away:
+//! Three things stop calls:
 //!
-//! - **A [breaker]** opens after a run of failures. That is our guess, so the walk may overrule it when nothing else is
-//!   left.
-//! - **A cooldown** is a wait that the provider named, and is obeyed. Of two, the later end wins. Quotas are often
-//!   restored early, so a long one lets a rare single probe through.
-//! - **A revocation** sets a pool's refused key aside until it is replaced or reset, or answers as a last resort.
+//! - **A circuit [breaker]** opens after consecutive failures. Failover may ignore it if no other target is left.
+//! - **A cooldown** is a wait that the provider asked for, which failover obeys. If two overlap, the later end wins.
+//!   Quotas are often restored early, so a long cooldown lets an occasional probe through.
+//! - **A revocation** disables a pool's refused key until it is replaced or reset, or succeeds as a last resort.
 //!
-//! It also holds the [lessons] that refusals have taught of each model's settings.
+//! [`Health`] also remembers the [repairs] that each model needs.
 //!
-//! Only what has failed has a record, so a healthy target costs a few cache misses and takes no lock.
+//! Only something that has failed has a record, so checking a healthy target takes a few lookups and no lock.
 
-pub(crate) mod breaker;
+mod breaker;
 pub(crate) mod notice;
 pub(crate) mod repairs;
 
@@ -48,7 +47,7 @@ const COOLDOWN_PROBE_GAP: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Health {
     records: Cache<Subject, Arc<Record>, foldhash::fast::RandomState>,
-    lessons: Arc<LearnedRepairs>,
+    repairs: Arc<LearnedRepairs>,
     listener: Option<mpsc::Sender<Notice>>,
 }
 
@@ -58,10 +57,10 @@ pub struct Subject {
     /// The provider's id and its URL.
     scope: Arc<str>,
     pub model: Option<Arc<str>>,
-    /// Set where the call is not for a conversation. A chat model that cannot embed is not unwell.
+    /// Set for APIs other than chat, which get their own breakers: a model that can't embed may still chat.
     #[serde(default)]
     api: Option<Arc<str>>,
-    /// Its id and its label.
+    /// The credential's id and label.
     credential: Option<(u64, Arc<str>)>,
 }
 
@@ -81,7 +80,7 @@ impl Subject {
         self.credential.as_ref().map(|(id, _)| *id)
     }
 
-    /// With no provider named, every subject is.
+    /// Whether the subject belongs to `provider`. `None` matches every provider.
     pub fn is_at(&self, provider: Option<&str>) -> bool {
         provider.is_none_or(|id| self.provider() == id)
     }
@@ -97,7 +96,7 @@ struct State {
     cause: FailureKind,
     failed_at: Instant,
     breaker: Breaker,
-    /// Whether a probe is out for all callers, and one for the caller that the breaker suspects.
+    /// Whether a probe is in flight: the shared one at index 0, and the suspect caller's at 1.
     probing: [bool; 2],
     revoked: bool,
     cooldown: Option<Cooldown>,
@@ -142,9 +141,9 @@ pub struct HealthStatus {
     pub cause: &'static str,
     pub failures: u32,
     pub resting_seconds: u64,
-    /// It rests until it is replaced or reset.
+    /// The credential is not used until it is replaced or reset.
     pub revoked: bool,
-    /// Only one caller has met the failures, and others are still sent here.
+    /// The failures came from one caller, so other callers are still sent here.
     pub one_caller: bool,
 }
 
@@ -152,14 +151,14 @@ impl Default for Health {
     fn default() -> Self {
         let records = Cache::builder().max_capacity(MAX_RECORDS).eviction_policy(EvictionPolicy::lru());
         let records = records.build_with_hasher(Default::default());
-        Self { records, lessons: Arc::default(), listener: None }
+        Self { records, repairs: Arc::default(), listener: None }
     }
 }
 
 impl Health {
     pub fn statuses(&self) -> Vec<HealthStatus> {
         let now = Instant::now();
-        let trouble = |(subject, record): (Arc<Subject>, Arc<Record>)| {
+        let status = |(subject, record): (Arc<Subject>, Arc<Record>)| {
             let state = record.state();
             let until = state.unavailable_until();
             HealthStatus {
@@ -174,24 +173,24 @@ impl Health {
                 one_caller: state.breaker.is_for_one_caller() && !state.revoked && state.cooldown.is_none(),
             }
         };
-        self.records.iter().map(trouble).collect()
+        self.records.iter().map(status).collect()
     }
 
-    /// Why a target is being skipped, and for how long. Unlike a request, asking this takes no probe.
+    /// Why a target is being skipped, and for how long. Unlike `admit`, this does not use up the probe.
     pub fn unavailable_for(&self, target: &Target) -> Option<(FailureKind, Duration)> {
         let (client, now) = (target.client().ok()?, Instant::now());
-        let rest = |model, credential| {
+        let block = |model, credential| {
             let record = self.records.get(&Subject::new(client, model, credential))?;
             let state = record.state();
             let until = state.unavailable_until().filter(|until| now < *until);
             Some((if state.revoked { MAX_COOLDOWN } else { until? - now }, state.cause))
         };
         let (model, longest) = (Some(&target.model), |one: Option<(Duration, _)>, other: Option<_>| {
-            one.into_iter().chain(other).max_by_key(|rest| rest.0)
+            one.into_iter().chain(other).max_by_key(|block| block.0)
         });
-        let of_credentials = client.credentials.iter().map(|it| longest(rest(model, Some(it)), rest(None, Some(it))));
-        let soonest = of_credentials.min_by_key(|rest| rest.map(|(wait, _)| wait)).flatten();
-        longest(rest(model, None), soonest).map(|(wait, cause)| (cause, wait))
+        let of_credentials = client.credentials.iter().map(|it| longest(block(model, Some(it)), block(None, Some(it))));
+        let soonest = of_credentials.min_by_key(|block| block.map(|(wait, _)| wait)).flatten();
+        longest(block(model, None), soonest).map(|(wait, cause)| (cause, wait))
     }
 
     pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
@@ -203,11 +202,8 @@ impl Health {
         }
         if let Some(cooldown) = state.cooldown.as_mut().filter(|cooldown| now < cooldown.until) {
             if now < cooldown.next_probe {
-                return Err(Unavailable {
-                    cause: FailureKind::RateLimited,
-                    wait: cooldown.until - now,
-                    is_cooldown: true,
-                });
+                let wait = cooldown.until - now;
+                return Err(Unavailable { cause: FailureKind::RateLimited, wait, is_cooldown: true });
             }
             cooldown.next_probe = now + COOLDOWN_PROBE_GAP;
         }
@@ -224,7 +220,7 @@ impl Health {
         }
     }
 
-    /// Counts a failure, and opens the breaker at the `limit`th in a row.
+    /// Counts a failure, and opens the breaker after `limit` consecutive ones.
     pub(crate) fn failed(
         &self,
         subject: Subject,
@@ -248,7 +244,7 @@ impl Health {
         });
     }
 
-    /// For a rate limit that one large request may have met by itself. It becomes a cooldown once a second caller meets it.
+    /// Records a 429 that a large request may have caused alone. It becomes a cooldown once a second caller gets one.
     pub(crate) fn limited(&self, subject: Subject, caller: u64, wait: Duration) {
         let (threshold, mut is_confirmed) = (Threshold { failures: 1, cooldown: wait.min(MAX_COOLDOWN) }, false);
         self.update(subject.clone(), FailureKind::RateLimited, |state, now| {
@@ -259,11 +255,11 @@ impl Health {
             }
         });
         if is_confirmed {
-            self.cool(subject, wait);
+            self.start_cooldown(subject, wait);
         }
     }
 
-    pub(crate) fn cool(&self, subject: Subject, wait: Duration) {
+    pub(crate) fn start_cooldown(&self, subject: Subject, wait: Duration) {
         let wait = wait.min(MAX_COOLDOWN);
         self.publish(Notice::cooling(&subject, wait));
         self.update(subject, FailureKind::RateLimited, |state, now| {
@@ -277,8 +273,8 @@ impl Health {
         self.update(subject, FailureKind::BadCredential, |state, _| state.revoked = true);
     }
 
-    /// A stream has begun. Others may call again, but the count stands until it ends well.
-    pub(crate) fn responding(&self, subject: &Subject) {
+    /// Closes the breaker when a stream begins. The failure count stays until the stream ends successfully.
+    pub(crate) fn stream_started(&self, subject: &Subject) {
         if let Some(record) = self.records.get(subject) {
             let mut state = record.state();
             state.breaker.close();

@@ -1,4 +1,4 @@
-//! What one process learns of a credential or a model, and others should not have to learn for themselves.
+//! Health changes that one process shares, so that others need not discover them through failed calls.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::health::{
     repairs::{self, StoredRepair},
 };
 
-/// A shorter wait is over before others could hear of it.
+/// A shorter cooldown would be over before other processes heard of it.
 const SHORTEST_SHARED: Duration = Duration::from_secs(1);
 
 /// These are stored, so a variant or field may be added but never renamed.
@@ -34,7 +34,7 @@ pub enum Notice {
         subject: Subject,
         lessons: Vec<StoredRepair>,
     },
-    /// The operator cleared what was known of one provider, or of all.
+    /// The operator reset the health records and repairs of one provider, or of all.
     Reset {
         provider: Option<Arc<str>>,
     },
@@ -56,26 +56,26 @@ impl Notice {
 }
 
 impl Health {
-    /// A notice that finds the queue full is dropped, and others learn of it from the provider.
+    /// Sends each notice to `listener`. If the queue is full it is dropped, and others find out from the provider.
     pub fn with_listener(listener: mpsc::Sender<Notice>) -> Self {
         Self { listener: Some(listener), ..Self::default() }
     }
 
-    /// Takes in a notice without passing it on.
+    /// Applies a notice without publishing it again.
     pub fn adopt(&self, notice: Notice) {
         let quiet = Self { listener: None, ..self.clone() };
         match notice {
             Notice::Cooling { subject, until_unix_millis } => {
                 if let Ok(millis) = until_unix_millis.saturating_sub(unix_millis()).try_into() {
-                    quiet.cool(subject, Duration::from_millis(millis));
+                    quiet.start_cooldown(subject, Duration::from_millis(millis));
                 }
             }
             Notice::Revoked { subject } => quiet.revoke(subject),
             Notice::Recovered { subject } => self.records.invalidate(&subject),
-            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.lessons.adopt(subject, lessons),
+            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.repairs.adopt(subject, lessons),
             Notice::Learned { .. } => {}
             Notice::Reset { provider } => {
-                self.lessons.forget(provider.as_deref());
+                self.repairs.forget(provider.as_deref());
                 let cleared = self.records.iter().filter(|(subject, _)| subject.is_at(provider.as_deref()));
                 cleared.for_each(|(subject, _)| self.records.invalidate(&*subject));
             }

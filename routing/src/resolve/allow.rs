@@ -1,4 +1,4 @@
-//! Which targets a list of allowed names covers. It goes by where a request would end up, not by how it was spelled.
+//! Checks targets against a key's allowed models. It goes by where a request would be sent, not by how it is spelled.
 
 use wildmatch::WildMatch;
 
@@ -9,16 +9,16 @@ use crate::{
 
 impl Snapshot {
     /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.
-    /// A route, a task and `auto` cover their whole chains; any other name leaves the fallback chain out.
+    /// A route, a task and `auto` cover their whole chains; any other name does not cover its fallbacks.
     pub async fn allows(&self, names: &[String], asked: &RouteQuery<'_>, targets: &[Target]) -> Vec<bool> {
-        let spells = |target: &Target| {
+        let matches_name = |target: &Target| {
             let full = target.to_string();
             let names_provider = |name: &str| name.split_once(':').is_some_and(|(head, _)| self.find(head).is_some());
             names.iter().any(|name| {
                 (name.contains(':') && matches(name, &full)) || (matches(name, &target.model) && !names_provider(name))
             })
         };
-        let mut allowed: Vec<bool> = targets.iter().map(spells).collect();
+        let mut allowed: Vec<bool> = targets.iter().map(matches_name).collect();
 
         let task = asked.task.map(|task| format!("aux:{task}"));
         let asked = task.as_deref().or(asked.model.map(str::trim));
@@ -37,7 +37,7 @@ impl Snapshot {
         allowed
     }
 
-    /// A pattern for models, such as `claude-*`, must not open a provider or a chain that happens to be spelled alike.
+    /// Whether `name` matches `asked`. A model pattern such as `claude-*` must not match the provider `claude-cli`.
     fn names(&self, name: &str, asked: &str) -> bool {
         let head = asked.split([':', '/']).next().unwrap_or(asked);
         let is_special = is_auto(head) || head == "aux" || self.find(head).is_some();

@@ -1,4 +1,4 @@
-//! Reading a model's name: a route, an alias, a provider's prefix, or nothing at all.
+//! Resolves a model name, which may be a route, an alias, a name with a provider prefix, or missing.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// `provider:model` or `provider/model`, taken apart.
+/// A parsed `provider:model` or `provider/model`.
 struct Prefixed<'p, 'n> {
     provider: &'p Arc<Provider>,
     slash: bool,
@@ -29,7 +29,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The first level alone.
+    /// Resolves a name only if it selects a provider by itself, as a route, an alias or a prefix does.
     pub(super) fn named_by_request(self, model: &str) -> Step<Option<Choice>> {
         self.alias(model).map_or_else(|| self.by_prefix(model), |named| self.expand(named).map(Some))
     }
@@ -78,12 +78,8 @@ impl<'a> Resolver<'a> {
                 if targets.is_empty() {
                     return Err(ResolveError::NoProvider.into());
                 }
-                Ok(Choice {
-                    source: Source::Request,
-                    reason: "the model is a route",
-                    targets,
-                    route: Some(options.clone()),
-                })
+                let route = Some(options.clone());
+                Ok(Choice { source: Source::Request, reason: "the model is a route", targets, route })
             }
         }
     }
@@ -92,7 +88,7 @@ impl<'a> Resolver<'a> {
         if let Some(choice) = self.by_prefix(model)? {
             return Ok(choice);
         }
-        let found = self.below_request(Some(model))?.ok_or(ResolveError::NoProvider)?;
+        let found = self.implicit_provider(Some(model))?.ok_or(ResolveError::NoProvider)?;
         Ok(Choice::one(found.source, found.reason, Target::new(found.provider, model)))
     }
 
@@ -101,7 +97,7 @@ impl<'a> Resolver<'a> {
         let prefix = split.provider;
         let always_wins =
             prefix.plugin.is_none() || matches!(prefix.spec.kind, ProviderKind::Local | ProviderKind::Custom);
-        if !always_wins && let Some(found) = self.below_request(Some(name))? {
+        if !always_wins && let Some(found) = self.implicit_provider(Some(name))? {
             let otherwise = found.provider;
             let stays_whole = otherwise.has_configured(name)
                 || (otherwise.spec.kind == ProviderKind::Aggregator && split.slash && otherwise.id != prefix.id)
@@ -110,7 +106,7 @@ impl<'a> Resolver<'a> {
                 return Ok(None);
             }
         }
-        // A host's own models can start with its name.
+        // Keep the prefix if it is part of the provider's own model name.
         let model = if prefix.own_models.contains(name) && split.slash { name } else { split.model };
         let target = self.target(prefix, Some(model).filter(|model| !is_auto(model)))?;
         Ok(Some(Choice::one(Source::Request, "the model starts with the provider's name", target)))
@@ -136,11 +132,11 @@ impl<'a> Resolver<'a> {
             (Some((model, source)), _) => {
                 let choice =
                     self.any_model(Some(model))?.with_info_of(if source == Source::Config { main } else { from_env });
-                // Where the name itself holds the provider, the level is the one that gave the name.
+                // If the name itself selects the provider, report the level that supplied the name.
                 Ok(if choice.source == Source::Request { Choice { source, ..choice } } else { choice })
             }
             (None, _) => {
-                let found = self.below_request(None)?.ok_or(ResolveError::NoProvider)?;
+                let found = self.implicit_provider(None)?.ok_or(ResolveError::NoProvider)?;
                 Ok(Choice::one(found.source, found.reason, self.target(found.provider, None)?))
             }
         }
@@ -153,14 +149,14 @@ impl<'a> Resolver<'a> {
         from_env.model.as_deref().filter(|_| overruled.is_none_or(|(main, env)| main.id == env.id))
     }
 
-    /// A provider's model. With none named it is the main model if that is this provider's, else its own default.
+    /// Without a `model`, this uses the main model if it is at this provider, and otherwise the provider's default.
     fn target(self, provider: &Arc<Provider>, model: Option<&str>) -> Step<Target> {
         let named = match model {
             Some(model) => Some(model),
             None => self.main_model_at(provider)?.or(provider.default_model()),
         };
         if let Some(model) = named.or_else(|| provider.configured_models().next()) {
-            // A vendor's model is often written the way an aggregator spells it.
+            // Strip a vendor's own prefix, since people often write `vendor/model` as aggregators do.
             let own = self.split(model).filter(|split| split.provider.id == provider.id && split.slash);
             let own = own.filter(|_| provider.spec.kind == ProviderKind::Vendor && !provider.serves_anything());
             return Ok(Target::new(provider, own.map_or(model, |split| split.model)));
@@ -169,8 +165,8 @@ impl<'a> Resolver<'a> {
             Ok(models) => match models.iter().find(|model| !model.id.contains("embed")) {
                 Some(first) => return Ok(Target::new(provider, &first.id)),
                 None => {
-                    let cure = format!("name one in the request, or set providers.{}.default_model", provider.id);
-                    Failure::new(FailureKind::Unconfigured, format!("it has no default model and lists none; {cure}"))
+                    let hint = format!("name one in the request, or set providers.{}.default_model", provider.id);
+                    Failure::new(FailureKind::Unconfigured, format!("it has no default model and lists none; {hint}"))
                 }
             },
             Err(failure) => failure.clone(),
@@ -185,7 +181,7 @@ impl<'a> Resolver<'a> {
             let owner = match &main.provider {
                 Some(owner) => Some(owner),
                 None if self.split(model).is_some() => None,
-                None => self.below_request(Some(model))?.map(|found| found.provider),
+                None => self.implicit_provider(Some(model))?.map(|found| found.provider),
             };
             if owner.is_some_and(|owner| is_this(owner)) {
                 return Ok(Some(model));
@@ -201,7 +197,7 @@ impl<'a> Resolver<'a> {
 }
 
 impl Choice {
-    /// Adds what an entry says of its model.
+    /// Applies a config entry's model metadata and weight to the targets.
     fn with_info_of(mut self, pick: &TargetRef) -> Self {
         if let [target] = self.targets.as_mut_slice() {
             target.info = match pick.info.family {

@@ -1,8 +1,8 @@
 //! The memory budget that request bodies and replies share. What does not fit is refused, and never queued.
 //!
-//! Two rules keep one source from using it all:
+//! Two rules stop one caller from using it all:
 //!
-//! - Anything over 1 MiB may fill only three quarters, which leaves room for small requests.
+//! - Anything over 1 MiB may fill only three quarters of it, which leaves room for small requests.
 //! - A key may hold only as much as it leaves free. So one key gets half at most, a second half of the rest, and so on.
 
 use std::{
@@ -27,7 +27,7 @@ pub struct MemoryBudget(Arc<Totals>);
 struct Totals {
     used: AtomicUsize,
     refusals: AtomicU64,
-    /// Only the operator makes keys, so callers cannot grow this.
+    /// Needs no size limit, because only the operator can create keys.
     by_key: DashMap<u64, Arc<AtomicUsize>, foldhash::fast::RandomState>,
 }
 
@@ -40,7 +40,7 @@ pub struct MemoryShare {
     pub key: Option<u64>,
 }
 
-/// The bytes that one body or reply holds. They are free again once this is dropped.
+/// The bytes reserved for one body or reply. Dropping the permit frees them.
 pub struct MemoryPermit {
     totals: Arc<Totals>,
     capacity: usize,
@@ -70,7 +70,6 @@ impl MemoryBudget {
 }
 
 impl MemoryShare {
-    /// One that holds nothing yet.
     pub fn permit(&self) -> Arc<MemoryPermit> {
         let by_key = &self.budget.0.by_key;
         let known = |key| by_key.get(&key).map(|used| used.clone());
@@ -80,7 +79,7 @@ impl MemoryShare {
 }
 
 impl MemoryPermit {
-    /// Refuses now what [`grow`](Self::grow) would refuse, and takes nothing.
+    /// Fails if [`grow`](Self::grow) would fail now, but reserves nothing.
     pub fn check(&self, bytes: usize) -> Result<(), NoMemory> {
         self.fits(bytes).inspect_err(|_| self.count_refusal())
     }
@@ -96,7 +95,7 @@ impl MemoryPermit {
         Ok(())
     }
 
-    /// The same bytes, which keep this permit for as long as anybody keeps any of them.
+    /// Ties this permit to `bytes`, so that it lives as long as any clone or slice of them.
     pub fn attach_to(self: &Arc<Self>, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Attached { bytes, _permit: self.clone() })
     }
@@ -155,7 +154,7 @@ impl AsRef<[u8]> for Attached {
     }
 }
 
-/// For a request's body.
+/// The error for a request body that does not fit.
 impl From<NoMemory> for ApiError {
     fn from(why: NoMemory) -> Self {
         if why != NoMemory::TooLarge {
@@ -166,7 +165,7 @@ impl From<NoMemory> for ApiError {
     }
 }
 
-/// The error for load that is shed. `setting` is the limit under `server` that it met.
+/// The 503 for load shedding. `setting` names the limit under `server` that was reached.
 pub fn overloaded(cause: &str, setting: &str) -> ApiError {
     let message = format!("{cause}. Try again shortly, or raise server.{setting}.");
     let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message);

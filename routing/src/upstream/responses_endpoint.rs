@@ -1,8 +1,8 @@
-//! Chat completions or Responses, by what a request needs.
+//! Chooses between a provider's Chat Completions and Responses endpoints.
 //!
-//! Some models take tools together with reasoning only over Responses. A provider that is known to have that endpoint
-//! gets such requests there. Any other gets them as chat, since a gateway may bridge the two itself, until it answers
-//! that Responses must be used.
+//! Some models take tools together with reasoning only over Responses. Such requests go there if the provider is
+//! known to have that endpoint. Otherwise they are sent as chat, since a gateway may bridge the two itself, until the
+//! provider answers that Responses is required.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -18,7 +18,7 @@ const UNTRIED: u8 = 0;
 const DEMANDED: u8 = 1;
 const MISSING: u8 = 2;
 
-/// The Responses endpoint that a chat provider may have under its base URL, and what it has told of that so far.
+/// A Responses endpoint that a chat provider may have under its base URL, and what its errors have shown about it.
 pub(crate) struct UnlistedResponses {
     endpoint: Endpoint,
     state: AtomicU8,
