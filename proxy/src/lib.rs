@@ -1,7 +1,7 @@
 //! The HTTP server, and the pipeline that every model call goes through.
 //!
-//! [`server`] accepts a connection, and one of the [`endpoints`] turns HTTP into a call to the [`pipeline`]. Plugins and
-//! the tool loop enter the same pipeline through [`agent`]. State that requests share is in the [`gateway`].
+//! [`server`] accepts a connection, and one of the [`endpoints`] turns HTTP into a call to the [`pipeline`]. Plugins
+//! and the tool loop enter the same pipeline through [`agent`]. State that requests share is in the [`gateway`].
 
 mod accounting;
 mod agent;

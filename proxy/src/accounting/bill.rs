@@ -12,7 +12,7 @@ pub(crate) struct Bill {
     pub(crate) estimated: bool,
     /// The sum of the known costs. `None` if tokens were used and none of their prices is known.
     pub(crate) cost: Option<Money>,
-    /// How much more it would have cost with no cache.
+    /// How much more the request would have cost without the prompt cache or the response cache.
     pub(crate) saved: Money,
 }
 
@@ -52,7 +52,7 @@ impl Bill {
 }
 
 impl Record {
-    /// Counting tokens is free.
+    /// The attempt's cost. A request that only counts tokens has none.
     pub(crate) fn cost_of(&self, attempt: &Attempt) -> Option<AttemptCost> {
         attempt.cost.filter(|_| self.api.operation() != Operation::CountTokens)
     }

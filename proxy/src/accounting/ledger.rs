@@ -1,6 +1,6 @@
-//! Writes the ledger in batches, off every request's path.
+//! Writes the ledger in batches from a background task, so that no request waits for the database.
 //!
-//! A batch that fails is sent again as it was, and the database ignores one that it has, so nothing counts twice.
+//! A failed batch is retried unchanged. The database skips a sequence number that it has, so retries are idempotent.
 
 use std::{
     sync::{
@@ -26,10 +26,10 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) struct Ledger {
-    /// Callers choose these names, and each gets daily totals that are kept for good.
+    /// Bounded, because callers choose these names, and each name gets daily totals that are kept forever.
     pub(crate) surfaces: LabelSet<100>,
     pub(crate) models: LabelSet<1000>,
-    /// Models that have only ever failed. They are counted apart, so that they can't crowd out those that answer.
+    /// Models that have only ever failed. They have their own set, so that they can't crowd out the working ones.
     pub(crate) failed_models: LabelSet<1000>,
     queue: mpsc::Sender<Entry>,
     queued: AtomicU64,
@@ -63,7 +63,7 @@ impl Ledger {
         }
     }
 
-    /// Says whether there was room.
+    /// Queues an entry. Returns `false` if the queue is full and the entry was dropped.
     pub(crate) fn add(&self, entry: Entry) -> bool {
         let bytes = weight(&entry);
         let fits = self.backlog.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_QUEUED_BYTES;
@@ -77,7 +77,7 @@ impl Ledger {
         added
     }
 
-    /// Ends when all that was added before it is written, which in an outage is never.
+    /// Waits until every entry queued so far is written. It has no timeout, so it blocks during a database outage.
     pub(crate) async fn flush(&self) {
         let wanted = self.queued.load(Relaxed);
         if self.unwritten() > 0 {
@@ -86,12 +86,12 @@ impl Ledger {
         }
     }
 
-    /// Why the last write failed, until one succeeds.
+    /// The error of the last write, if that write failed.
     pub(crate) fn fault(&self) -> Option<Arc<StoreError>> {
         self.backlog.fault.load().clone()
     }
 
-    /// How many entries found no room.
+    /// How many entries were dropped because the queue was full.
     pub(crate) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
@@ -133,7 +133,7 @@ async fn write(
 
 async fn prune(database: Arc<dyn Database>, keep: Duration) {
     loop {
-        // Not at once, since a start should be quick, and soon enough for a process that never runs an hour.
+        // The first run waits a minute, so that it doesn't slow startup, yet happens in a short-lived process too.
         sleep(PRUNE_EVERY / 60).await;
         if let Err(error) = database.prune(Day::of(unix_millis() - keep.as_millis() as i64)).await {
             tracing::warn!("old ledger entries could not be removed: {error}");

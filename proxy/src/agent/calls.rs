@@ -1,4 +1,4 @@
-//! One of the model's tool calls, from its JSON to the message that answers it.
+//! Runs one of the model's tool calls, and builds the `tool` message with its result.
 
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -17,7 +17,7 @@ impl Agent {
         self.offers.get(call["function"]["name"].as_str()?)
     }
 
-    /// Whatever goes wrong is the model's to read and work around.
+    /// Any failure becomes the tool's result, so that the model can read it and work around it.
     pub(super) async fn answer(&self, call: &Value, at: usize, steps: &mpsc::Sender<Step>) -> Value {
         steps.send(Step::Tools(TurnEvent::Calling(call.clone()))).await.ok();
         let output = match at < MAX_CALLS_A_ROUND {

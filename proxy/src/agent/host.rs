@@ -1,4 +1,4 @@
-//! The gateway as plugins see it.
+//! Implements [`Host`], the interface through which plugins call the gateway.
 
 use std::sync::Arc;
 

@@ -51,7 +51,7 @@ pub(crate) enum Step {
 }
 
 impl Agent {
-    /// `wanted` are names and patterns. A tool that the request declares itself stays the caller's own.
+    /// `wanted` has tool names and patterns. If the request declares a tool of the same name, the caller runs that one.
     pub(crate) fn new(context: RequestContext, request: Value, wanted: &[&str]) -> Result<Self, ApiError> {
         let mut offers = tools::granted(&context.runtime.registries, &context.caller);
         if let Some(missing) = wanted.iter().find(|name| !name.contains('*') && !offers.contains_key(**name)) {
@@ -81,7 +81,7 @@ impl Agent {
         Self { is_attended: true, ..Self::offering(context, request, offers).alone() }
     }
 
-    /// For a caller that runs no tools itself.
+    /// For a caller that runs no tools itself: no tool call is returned to it.
     pub(crate) fn alone(self) -> Self {
         Self { leaves_calls: false, ..self }
     }
@@ -98,7 +98,7 @@ impl Agent {
         Self { context, request, offers, is_attended: false, leaves_calls: true }
     }
 
-    /// The loop runs only while this is read, and stops when it is dropped.
+    /// The loop runs only while the returned stream is polled, and stops when it is dropped.
     pub(crate) fn steps(self) -> BoxStream<'static, Step> {
         let (sender, mut steps) = mpsc::channel(1);
         let running = async move { sender.send(Step::End(self.run(&sender).await)).await };
@@ -125,7 +125,7 @@ impl Agent {
             round += 1;
             self.request["messages"] = [&history[..], &added].concat().into();
             let mut completion = self.run_round(steps, &mut so_far).await.map_err(|mut failed| {
-                // An SDK that tried again would run the tools again.
+                // Tell SDKs not to retry, because a retry would run the earlier rounds' tools again.
                 failed.headers.extend((round > 1).then_some((SHOULD_RETRY, HeaderValue::from_static("false"))));
                 failed
             })?;
@@ -136,7 +136,7 @@ impl Agent {
             let (ours, theirs): (Vec<_>, Vec<_>) =
                 calls.into_iter().partition(|call| !self.leaves_calls || self.offer(call).is_some());
 
-            // A call that a limit cut short must not be run.
+            // If the output limit truncated the reply, a call's arguments may be incomplete, so none is run.
             let may_run = round < self.max_rounds() && choice["finish_reason"] != "length";
             if may_run && !ours.is_empty() {
                 let message = with_calls(choice["message"].clone(), ours.clone());
@@ -164,7 +164,7 @@ impl Agent {
         if self.is_attended { MAX_ATTENDED_ROUNDS } else { MAX_ROUNDS }
     }
 
-    /// A forced call has been made by now, and the last round must be an answer.
+    /// Stops forcing a tool call after the first round, and forbids calls in the last round so that it gives an answer.
     fn loosen_tool_choice(&mut self, round: usize) {
         if round == self.max_rounds() {
             self.request["tool_choice"] = "none".into();

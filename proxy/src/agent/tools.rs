@@ -1,4 +1,4 @@
-//! Finding and calling a tool. Every way in comes through here, so the grants and hooks hold for all of them.
+//! Finds and calls registry tools. Every tool call comes through here, so grants and hooks apply to all of them.
 
 use std::{
     collections::BTreeMap,
@@ -16,7 +16,7 @@ use waypost_registry::{Caller, HookPoint, Origin, Registries, Tool, ToolOutput, 
 
 use crate::{gateway::Gateway, hooks::Hooks};
 
-/// A tool may call another, and a hook may call a tool.
+/// Bounds recursion: a tool may call another tool, and so may a hook.
 const MAX_DEPTH: u8 = 4;
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub(crate) struct GrantedTool {
     pub(crate) plugin: Arc<str>,
 }
 
-/// In order of name, so that a prompt that lists them stays the same.
+/// The tools that the caller may use. They are sorted by name, so that a prompt that lists them is stable.
 pub(crate) fn granted(registries: &Registries, caller: &Caller) -> BTreeMap<String, GrantedTool> {
     let mut offers = BTreeMap::new();
     for (name, provider) in registries.tool_providers.iter() {
@@ -38,7 +38,7 @@ pub(crate) fn granted(registries: &Registries, caller: &Caller) -> BTreeMap<Stri
     offers
 }
 
-/// A tool that the caller lacks is told from one that does not exist by nothing.
+/// The error is the same for a tool that is not granted as for one that doesn't exist, so that it reveals no names.
 pub(crate) fn unknown(name: &str) -> ApiError {
     let message = format!("This caller has no tool `{name:.64}`. See GET /v1/registry/tools, or `waypost tools list`.");
     ApiError::new(StatusCode::NOT_FOUND, "tool_not_found", message)
@@ -54,7 +54,7 @@ pub(crate) async fn call_by_name(
     call(gateway, &offer, "", arguments, origin, |_| ready(true)).await
 }
 
-/// `permit` has the last word, on the arguments as the hooks leave them.
+/// Runs the hooks and then the tool. `approve` is asked last, and sees the arguments as the hooks rewrote them.
 pub(crate) async fn call<F: Future<Output = bool>>(
     gateway: &Gateway,
     offer: &GrantedTool,
@@ -84,7 +84,7 @@ pub(crate) async fn call<F: Future<Output = bool>>(
     let hooks = Hooks { registries: &runtime.registries, origin };
     let about = |arguments: &Value| json!({"tool_name": name, "args": arguments, "tool_call_id": call_id});
 
-    // The time that a person takes is not the tool's.
+    // Time spent waiting for a person's approval is left out of the tool's duration.
     let waited = OnceLock::new();
     let report = |arguments: &Value, status: &'static str, outcome: Result<&ToolOutput, &ApiError>| {
         span.iter().for_each(|span| span.fail((status != "ok").then_some(status)));
@@ -101,7 +101,7 @@ pub(crate) async fn call<F: Future<Output = bool>>(
             })
         });
     };
-    // A caller that hangs up may have had the tool run all the same, so an audit must hear of it.
+    // The tool may have run even if the caller disconnects, so a cancelled call is reported to the audit hooks too.
     let mut arguments = scopeguard::guard(arguments, |arguments| {
         report(
             &arguments,

@@ -16,7 +16,7 @@ const COLLECTION: &str = "tool-rounds";
 const FORMAT: u32 = 1;
 const KEEP_MILLIS: i64 = 7 * Day::MILLIS;
 const MAX_CACHED_BYTES: u64 = 64 << 20;
-/// Each assistant message with tool calls can cost a database read, so only those this near the end are looked up.
+/// Each assistant message with tool calls can cost a database read, so only this many of the last are looked up.
 const MAX_MESSAGES_SEARCHED: usize = 2000;
 
 pub(crate) struct HiddenRounds {

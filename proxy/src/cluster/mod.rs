@@ -1,4 +1,4 @@
-//! The stores, and the tasks that keep a process and its stores in step.
+//! The database and the coordinator (Redis), and the background tasks that sync this process with other replicas.
 
 mod notices;
 pub(crate) mod stored_ids;
@@ -22,7 +22,7 @@ pub struct Stores {
     pub database: Option<Arc<dyn Database>>,
     pub coordinator: Option<Arc<dyn Coordinator>>,
     pub(crate) writer: WriterId,
-    /// Tells whether a reload asks for other stores.
+    /// A hash of the stores' settings, to detect a reload that changes them.
     pub(crate) settings_hash: u64,
 }
 

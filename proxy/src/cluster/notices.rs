@@ -1,4 +1,4 @@
-//! Stores what one process learns of credentials and models, so that other processes need not learn it by failing.
+//! Shares health notices, such as cooldowns and revoked credentials, so that replicas need not each fail to learn them.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -9,7 +9,7 @@ use super::Stores;
 
 const NOTICES: &str = "health";
 pub(super) const KEYS_CHANGED: &str = "keys";
-/// Long enough for every poller to have seen it.
+/// How long a recovery or a reset stays stored: long enough for every replica to poll it.
 const BRIEFLY_MILLIS: i64 = 60_000;
 
 #[derive(Deserialize, Serialize)]
@@ -20,12 +20,12 @@ pub(super) struct Posted {
 }
 
 impl Stores {
-    /// What processes have learned of credentials and models, oldest first.
+    /// Returns the stored notices, oldest first.
     pub async fn notices(&self) -> Result<Vec<Notice>, StoreError> {
         Ok(self.posted().await?.into_iter().map(|(_, posted)| posted.notice).collect())
     }
 
-    /// Tells every other process.
+    /// Publishes a notice to all other processes, and stores it.
     pub async fn post(&self, notice: Notice) -> Result<(), StoreError> {
         let now = unix_millis();
         let expires_unix_millis = match &notice {
@@ -43,8 +43,8 @@ impl Stores {
             Some(subject) => document_name(subject)?,
             None => format!("reset-{now}"),
         };
-        // The name makes a later notice replace an earlier one. Other versions name them otherwise, so those are
-        // found by their subject.
+        // A later notice about a subject overwrites the earlier one, since they share a name. Other versions of Waypost
+        // name their documents differently, so those are found by subject and deleted.
         for (other, earlier) in self.posted().await? {
             if other != name && supersedes(&posted.notice, &earlier.notice) {
                 database.delete(NOTICES, &other).await?;
@@ -57,7 +57,7 @@ impl Stores {
         self.announce(KEYS_CHANGED).await;
     }
 
-    /// What is missed here is found by the next poll.
+    /// Best effort: a replica that misses the message sees the change at its next poll.
     async fn announce(&self, news: &str) {
         if let Some(coordinator) = &self.coordinator {
             coordinator.announce(news).await.ok();
@@ -81,7 +81,7 @@ fn supersedes(later: &Notice, earlier: &Notice) -> bool {
     })
 }
 
-/// The same in every build, which the standard library's hashers are not.
+/// Uses SHA-256 because the name must be the same in every build, which the standard hashers don't guarantee.
 fn document_name(subject: &impl Serialize) -> Result<String, StoreError> {
     let json = serde_json::to_vec(subject).map_err(|error| StoreError(error.to_string()))?;
     Ok(Sha256::digest(json).iter().take(16).map(|byte| format!("{byte:02x}")).collect())

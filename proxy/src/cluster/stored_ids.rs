@@ -1,8 +1,8 @@
-//! Which caller owns each thing that a provider stores, such as a response or a container.
+//! Tracks which caller owns each object that a provider stores, such as a response or a container.
 //!
-//! Keys share a provider's credential, so the provider would show one key's stored things to any other that names them.
-//! Each id is therefore recorded with the caller whose reply first held it, in the database so that replicas agree.
-//! An id that never came through Waypost is the operator's, and a key needs a grant for it.
+//! Caller keys share a provider's credential, so the provider would serve one key's objects to any key that knows the
+//! id. Each id is therefore recorded with the caller whose reply first held it, in the database so that replicas agree.
+//! An id that never came through Waypost belongs to the operator, and a key needs a grant for it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,7 +31,7 @@ const MAX_QUEUED: usize = 65_536;
 const MAX_LOOKUPS: usize = 2048;
 const AT_ONCE: usize = 4;
 const RETRY_EVERY: Duration = Duration::from_secs(1);
-/// For another replica to write down an id that it has only just handed out.
+/// The wait before a second lookup, in case another replica has just returned the id and not yet stored it.
 const WRITE_LAG: Duration = Duration::from_millis(250);
 const UNOWNED_FOR: Duration = Duration::from_secs(60);
 
@@ -45,7 +45,7 @@ struct Stored {
 
 pub(crate) struct StoredIds {
     owners: Cache<Hashed, Arc<str>>,
-    /// Those that were looked up lately, and belong to nobody.
+    /// A negative cache of the ids that were looked up recently and have no owner.
     unowned: Cache<Hashed, ()>,
     database: Option<Arc<dyn Database>>,
     queue: mpsc::Sender<Write>,
@@ -53,7 +53,7 @@ pub(crate) struct StoredIds {
 
 enum Write {
     Id(Hashed, Arc<str>, StoredKind),
-    /// Dropped once all before it are written.
+    /// The sender is dropped when all earlier writes are done, which wakes `flush`.
     Flush(oneshot::Sender<()>),
 }
 
@@ -67,7 +67,7 @@ impl StoredIds {
         Arc::new(Self { owners: Cache::new(MAX_CACHED), unowned, database, queue })
     }
 
-    /// Records the ids in one caller's reply.
+    /// Returns a callback that records the caller as the owner of each new id in its reply.
     pub(crate) fn recorder(self: &Arc<Self>, caller: &Caller) -> OnStored {
         let (ids, caller) = (self.clone(), caller.clone());
         Arc::new(move |id, kind| {
@@ -78,7 +78,7 @@ impl StoredIds {
         })
     }
 
-    /// Refuses a request that names what is not the caller's, in the same words whether or not it exists.
+    /// Refuses a request that names an id that the caller doesn't own. The error doesn't reveal whether the id exists.
     pub(crate) async fn check(&self, caller: &Caller, mut named: Vec<StoredId<'_>>) -> Result<(), ApiError> {
         let shared: Vec<_> =
             caller.key().iter().flat_map(|key| &key.grant.files).map(|it| WildMatch::new(it)).collect();
@@ -154,7 +154,7 @@ async fn write_all(database: Arc<dyn Database>, mut writes: mpsc::Receiver<Write
             Write::Flush(done) => Some(done),
             Write::Id(id, owner, kind) => {
                 let body = serde_json::to_string(&Stored { format: FORMAT, owner }).ok()?;
-                // Providers keep a conversation or a file until it is deleted.
+                // A conversation or a file gets no expiry, because providers keep those until they are deleted.
                 let expires_unix_millis =
                     (kind != StoredKind::Resource).then(|| unix_millis() + KEEP_DAYS * Day::MILLIS);
                 let document = Document { name: name(id), body, expires_unix_millis };

@@ -1,6 +1,6 @@
 //! Keeps this process up to date with the others: their changes to keys, and their health notices.
 //!
-//! The database is the source of truth, and is polled. The coordinator, if there is one, pushes the same changes at once.
+//! The database is the source of truth, and is polled. A coordinator, if there is one, pushes the same changes sooner.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -16,7 +16,7 @@ use super::Stores;
 use super::notices::{KEYS_CHANGED, Posted};
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
-/// Keys are also read when their revision has not changed, in case a process died between the two writes.
+/// Keys are reread even at the same revision, in case a process died between writing a key and raising the revision.
 const READ_KEYS_EVERY: Duration = Duration::from_secs(60);
 const FIRST_POLL_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -65,7 +65,7 @@ impl ClusterSync {
     }
 
     pub(crate) async fn load_keys(&self) -> Result<(), StoreError> {
-        // One at a time, or a slow read could restore a key that a later read saw as revoked.
+        // Loads are serialized, or a slow read could restore a key that a later read saw as revoked.
         let _guard = self.loading_keys.lock().await;
         let earlier = self.issued.load_full();
         let (keys, owned_by_name) = match self.stores.database.as_deref() {

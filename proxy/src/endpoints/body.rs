@@ -1,4 +1,4 @@
-//! Reading a request's body, within the limits of size, time and memory.
+//! Reads a request's body, within limits on its size, its upload time and the memory budget.
 
 use std::{
     io::{self, Read},
@@ -16,13 +16,13 @@ use waypost_routing::MemoryPermit;
 
 use crate::pipeline::context::RequestContext;
 
-/// How long a client may go quiet in the middle of its body, and how far it may fall behind the slowest pace.
+/// How long an upload may stall, and also how far it may fall behind the minimum rate.
 const STALL: Duration = Duration::from_secs(60);
 const MIN_BYTES_A_SECOND: usize = 8 << 10;
 const DISCARD_FOR: Duration = Duration::from_secs(10);
-/// A length is only a claim. Room is set aside for all of it once one part in this many has come.
+/// Content-Length is untrusted, so memory for the whole body is reserved only once an eighth of it has arrived.
 const EARNEST: usize = 8;
-/// HTTP's own limit, from RFC 9659.
+/// The largest zstd window that HTTP allows (RFC 9659): 8 MiB.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
 pub(crate) async fn read(
@@ -34,7 +34,7 @@ pub(crate) async fn read(
     Ok(read_with_permit(context, headers, body, limit).await?.0)
 }
 
-/// For a caller that will keep more than the bytes, and grows their permit by that much.
+/// Also returns the body's memory permit, so that the caller can grow it to cover data that it derives from the body.
 pub(crate) async fn read_with_permit(
     context: &RequestContext,
     headers: &HeaderMap,
@@ -55,7 +55,7 @@ pub(crate) async fn read_with_permit(
     Ok((reader.permit.attach_to(plain), reader.permit))
 }
 
-/// Many clients send the whole body before they read. Closing on them would turn a clear refusal into a broken pipe.
+/// Drains an unread body. Many clients finish sending before they read, and would see a broken pipe, not our error.
 pub(crate) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
     if !headers.contains_key(header::EXPECT) && !chunks.is_end_stream() {
         tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = chunks.next().await {} }));

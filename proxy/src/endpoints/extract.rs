@@ -1,4 +1,4 @@
-//! The arguments that handlers can take.
+//! Axum extractors for the handlers' arguments.
 
 use std::convert::Infallible;
 
@@ -16,8 +16,8 @@ impl FromRequestParts<()> for RequestContext {
     }
 }
 
-/// The one parameter in a route's path. It is empty if it is not UTF-8, so that the handler treats it as an unknown name
-/// and answers in the client's dialect.
+/// The one parameter in a route's path. It is empty if it is not UTF-8, so that the handler treats it as an unknown
+/// name and answers in the client's dialect.
 pub(crate) struct PathName(pub String);
 
 impl FromRequestParts<()> for PathName {

@@ -17,11 +17,11 @@ pub(crate) async fn check(context: RequestContext) -> Response {
     let mut keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
     let refuses_keys =
         gateway.stores.coordinator.is_none() && !store.budgets_fail_open && keys.any(|key| key.grant.budget.is_some());
-    // Anybody may ask, so only the innermost cause is told, and no path.
+    // This route needs no key, so it reveals only the innermost cause, and no file path.
     let cause = fault.0.rsplit(": ").find(|part| !part.contains('/')).unwrap_or_default();
     let effect = if refuses_keys { ", so keys with a budget are refused" } else { "" };
     let body = json!({"status": "degraded", "reason": format!("the ledger cannot be written ({cause}){effect}")});
-    // A shared database is down for every replica, and taking them all out would stop the other keys too.
+    // Stay ready if the database is shared: every replica would go unready, and keys with no budget would be cut off.
     let is_ready = !refuses_keys || store.database_url.is_some();
     (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, respond::json(&body)).into_response()
 }

@@ -1,4 +1,4 @@
-//! The registries over HTTP.
+//! Routes that list the registries, and that call their tools, commands, skills and plugin routes.
 
 use std::convert::Infallible;
 

@@ -62,7 +62,7 @@ pub(super) fn file(reply: Reply) -> Body {
     }))
 }
 
-/// Sends a comment whenever `events` is silent for `gap`. Each item of `events` must be whole events.
+/// Sends a keep-alive comment whenever `events` is silent for `gap`. Its items must end at event boundaries.
 fn kept_alive(mut events: BoxStream<'static, Bytes>, gap: Duration) -> impl Stream<Item = Bytes> + Unpin {
     let mut silence = Box::pin(sleep(gap));
     stream::poll_fn(move |context| {

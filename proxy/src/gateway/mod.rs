@@ -46,7 +46,7 @@ pub struct Gateway {
     pub(crate) telemetry: Telemetry,
     pub(crate) sessions: Sessions,
     pub(crate) hidden_rounds: HiddenRounds,
-    /// By a hash of the caller and the image.
+    /// Cached descriptions of images, keyed by a hash of the caller and the image.
     pub(crate) image_descriptions: moka::future::Cache<[u8; 32], String>,
     /// A permit for each stream that is still read for its usage after its client left.
     pub(crate) abandoned_streams: Arc<Semaphore>,

@@ -8,20 +8,20 @@ use waypost_routing::Snapshot;
 
 use crate::{caches::responses::ResponseCache, cluster::Stores, hooks::shell::block_for_shell_hooks};
 
-/// All that one config decides.
+/// Everything that is built from one version of the config. A reload replaces it whole.
 pub struct Runtime {
     pub snapshot: Snapshot,
-    /// From the config and from compiling it.
+    /// Warnings from loading the config and from compiling it.
     pub warnings: Vec<Problem>,
     /// The settings that have no effect, such as most of a Hermes Agent config. `check` names them.
     pub unused: Vec<Problem>,
     pub settings: Settings,
     pub registries: Arc<Registries>,
-    /// A server keeps the ones that it started with.
+    /// Used only at startup. A running server keeps its stores across reloads.
     pub stores: Stores,
     pub(crate) keys: CallerKeys,
     pub(crate) cache: Option<ResponseCache>,
-    /// What a reload is compared with.
+    /// Kept so that a reload can detect a truncated config file.
     config: Config,
 }
 
@@ -47,7 +47,7 @@ impl Runtime {
         })
     }
 
-    /// Makes this fit to take the place of `current`. A reload must not widen access by accident.
+    /// Prepares to replace `current`. A truncated config, or one that lost its keys, must not widen access.
     pub(crate) fn replacing(mut self, current: &Self, needs_key: bool) -> Result<Self, ConfigError> {
         let has_guards = current.registries.hooks.iter().any(|(_, hook)| hook.blocks_on_failure);
         if needs_key || has_guards || current.settings.server.metrics_token.is_some() {
@@ -61,7 +61,7 @@ impl Runtime {
         Ok(self)
     }
 
-    /// Refuses to offer the operator's credentials to a network by accident.
+    /// Refuses to listen beyond loopback with no key, since anyone could then spend the operator's credentials.
     pub fn check_exposure(settings: &Settings) -> Result<(), ConfigError> {
         let ServerSettings { listen, allow_unauthenticated, .. } = settings.server;
         if listen.ip().is_loopback() || !CallerKeys::new(settings).is_empty() || allow_unauthenticated {

@@ -11,6 +11,7 @@ pub(crate) struct ChatHistory {
     tool_count: usize,
     is_first_turn: bool,
     #[serde(skip)]
+    /// Whether the user has just spoken, which starts a new turn. It is `false` for a request with tool results.
     pub(crate) opens_turn: bool,
 }
 
@@ -46,7 +47,7 @@ impl ChatHistory {
             message_count: messages.len(),
             tool_count: tools.map_or(0, |tools| tools.len()),
             is_first_turn: spoken().all(|message| message.role == "user"),
-            // The client may have begun the answer itself.
+            // Skip assistant messages, since the client may have prefilled the start of the answer.
             opens_turn: spoken()
                 .find(|message| message.role != "assistant")
                 .is_some_and(|message| message.role == "user"),

@@ -1,4 +1,4 @@
-//! Running the plugins' hooks. With none registered, a request pays for one emptiness check.
+//! Runs the plugins' hooks. `ask` waits for verdicts that can block or rewrite a call, and `tell` only notifies.
 
 pub(crate) mod conversation;
 pub(crate) mod observer;
@@ -26,10 +26,10 @@ pub(crate) struct Hooks<'a> {
     pub(crate) origin: &'a Origin,
 }
 
-/// What the hooks at a point made of a request or a tool call.
+/// The combined verdicts of all hooks at one hook point.
 #[derive(Default)]
 pub(crate) struct Decision {
-    /// The request or the arguments, as the last hook that changed them left them.
+    /// The request, or the tool's arguments, after the last hook that rewrote them.
     pub(crate) replacement: Option<Value>,
     /// Texts to add to the user's message.
     pub(crate) context: Vec<String>,
@@ -40,8 +40,8 @@ impl<'a> Hooks<'a> {
         self.at(point).next().is_some()
     }
 
-    /// Asks each hook in the order of registration, until one refuses. `arguments` is given the replacement so far,
-    /// so that no hook undoes the change of one before it. It is called only if someone listens.
+    /// Asks each hook in registration order, until one refuses. `arguments` is given the replacement so far, so that no
+    /// hook undoes an earlier one's change. It is called only if a hook is registered at `point`.
     pub(crate) async fn ask<A: Serialize>(
         self,
         telemetry: &Telemetry,
@@ -106,7 +106,7 @@ impl<'a> Hooks<'a> {
 
     fn at(self, point: HookPoint) -> impl Iterator<Item = (&'a str, &'a HookEntry)> {
         let hooks = &self.registries.hooks;
-        // A plugin's own model calls do not come back to it.
+        // A plugin's own model calls skip its `llm_request` hook, which would otherwise recurse.
         let asker = self.origin.plugin.as_ref().filter(|_| point == HookPoint::LlmRequest);
         let is_own = move |name| asker.is_some() && hooks.plugin_of(name) == asker;
         hooks.iter().filter(move |(name, entry)| entry.point == point && !is_own(name))

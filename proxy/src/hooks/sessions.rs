@@ -1,4 +1,4 @@
-//! Conversations, as far as hooks need them. One ends when it has been idle, or when the process stops.
+//! Per-conversation state for hooks. A session ends when it has been idle, or when the process stops.
 
 use std::{
     mem,
@@ -22,7 +22,7 @@ const SESSION_BYTES: usize = 1024;
 const MAX_WAITING_BYTES: usize = 64 << 10;
 
 pub(crate) struct Sessions {
-    /// By owner and session. The owner is not hashed with the id, which a caller could choose to collide.
+    /// Keyed by owner and hashed session id. The owner is not hashed, so a chosen id can't collide across owners.
     known: Cache<(String, u64), Arc<Mutex<Session>>>,
     was_injected: AtomicBool,
 }
@@ -30,10 +30,11 @@ pub(crate) struct Sessions {
 pub(crate) struct Session {
     origin: Origin,
     seen_at: Instant,
-    /// Set by its first request.
+    /// The latest request's model. `None` until the session's first request.
     pub(crate) model: Option<Arc<str>>,
-    /// What was added to the user's last message, which each round of tool calls must get again.
+    /// The text that was added to the user's last message. Each tool round of that turn must get it again.
     pub(crate) context: String,
+    /// Injected messages, which are added when the next turn starts.
     pub(crate) waiting: String,
 }
 
@@ -65,7 +66,7 @@ impl Sessions {
             })
     }
 
-    /// A conversation with no id of its own goes by `hint`.
+    /// Finds or creates the session, and applies `change`. With no session id, the conversation's `hint` is the key.
     pub(crate) fn update<T>(&self, origin: &Origin, hint: u64, change: impl FnOnce(&mut Session) -> T) -> T {
         let id = origin.session.as_deref().map_or(hint, |id| stable_hash(&[id]));
         let key = (origin.caller.owner().to_owned(), id);
@@ -85,7 +86,7 @@ impl Sessions {
             session.seen_at = Instant::now();
             change(&mut session)
         };
-        // Weighs it again.
+        // Insert it again, so that the cache recomputes its weight.
         self.known.insert(key, session);
         outcome
     }

@@ -1,4 +1,4 @@
-//! The config's `hooks`: Hermes Agent's shell hooks. Waypost does not run them, so one that guards something blocks it.
+//! Hermes Agent's shell hooks, under the config's `hooks`. Waypost can't run them, so those that guard fail closed.
 
 use std::{future, sync::Arc};
 
@@ -17,7 +17,7 @@ struct Section {
     pre_llm_call: Option<Vec<Entry>>,
     tool_request: Option<Vec<Entry>>,
     pre_tool_call: Option<Vec<Entry>>,
-    // Observers have no effect. They are named so that `check` does not take them for typos of the above.
+    // Observer hooks are ignored. They are declared so that `check` doesn't report them as typos of the fields above.
     #[serde(rename = "post_llm_call", default)]
     _post_llm_call: IgnoredAny,
     #[serde(rename = "post_tool_call", default)]
@@ -26,7 +26,7 @@ struct Section {
 
 #[derive(Deserialize)]
 struct Entry {
-    /// A regular expression for the whole of a tool's name.
+    /// A regular expression that must match the whole tool name.
     matcher: Option<String>,
     fail_closed: Option<bool>,
     on_failure: Option<OnFailure>,
@@ -55,7 +55,7 @@ pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries
                 continue;
             }
             let name = format!("hooks.{}[{index}]", point.name());
-            // A pattern that only Python can read might match any tool.
+            // A pattern that we can't compile, such as Python-only syntax, is treated as matching every tool.
             let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{})$", matcher.trim())).ok());
             let message = format!("blocks all that it guards, since {CURE}");
             registries.warnings.push(Problem { place: Place(name.clone()), message });
@@ -66,7 +66,7 @@ pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries
 }
 
 struct NotRun {
-    /// `None` stands for all.
+    /// The tools to block. `None` means every call.
     tools: Option<Regex>,
 }
 

@@ -1,4 +1,4 @@
-//! Reading what a hook answered. An answer that is not understood is a failure, and never a pass.
+//! Parses a hook's answer. An answer that is not understood counts as a failure, never as a pass.
 
 use http::StatusCode;
 use serde_json::Value;
@@ -20,7 +20,7 @@ pub(super) enum Verdict {
 impl Verdict {
     pub(super) fn read(point: HookPoint, mut answer: Value) -> Self {
         match &answer["action"] {
-            // Nobody is there to approve a call, so asking for that refuses it too.
+            // `approve` asks for a person's approval. Nobody is there to give it, so it is a refusal too.
             action if action == "block" || action == "approve" => return Self::Refuse(refusal(point, &answer)),
             action if action.is_null() || action == "allow" => {}
             _ => return Self::Unknown,
@@ -43,7 +43,7 @@ impl Verdict {
         };
         match field.and_then(|field| answer.get_mut(field)).map(Value::take) {
             Some(replacement @ Value::Object(_)) => Self::Replace(replacement),
-            // A null in the replacement's place is what a rewriter that forgot its `return` gives.
+            // A null replacement is not a pass: it usually means that a rewriting function forgot to `return`.
             None if answer["action"] == "allow" || says_nothing(&answer) => Self::Pass,
             _ => Self::Unknown,
         }

@@ -1,4 +1,4 @@
-//! The instruments that are read from the gateway's state when they are collected.
+//! Observable metrics, which are read from the gateway's state at collection time.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ type Reader = Box<dyn Fn(&Gateway) -> Vec<Reading> + Send + Sync>;
 /// A key, its budget, and what it has spent.
 type Budget = (Arc<str>, Money, Money);
 
-/// Never ends.
+/// Registers the gauges, and then refreshes the budget readings forever.
 pub(crate) async fn watch(gateway: Arc<Gateway>) {
     let gauge = |name, about, read: Reader| {
         let (meter, gateway) = (&gateway.telemetry.meter, Arc::downgrade(&gateway));

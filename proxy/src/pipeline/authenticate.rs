@@ -21,11 +21,11 @@ pub(crate) fn authenticate(
     request: &Request,
 ) -> Result<Caller, ApiError> {
     let (headers, path) = (request.headers(), request.uri().path());
-    // Probes come from an orchestrator, under whatever name it has for us.
+    // Health probes skip the checks, because an orchestrator may send any `Host`.
     if is_probe(request) {
         return Ok(Caller::Anonymous);
     }
-    // A scraper asks by the pod's address. An address is no name, so nobody can rebind it.
+    // Prometheus scrapes by IP address. DNS rebinding needs a host name, so an address is safe.
     if path != "/metrics" || !asks_by_address(headers) {
         check_site(&runtime.settings.server, headers)?;
     }
@@ -65,7 +65,7 @@ fn check_site(server: &ServerSettings, headers: &HeaderMap) -> Result<(), ApiErr
     let refuse = |code, message| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
     let host = headers.get(header::HOST);
     let is_ours = host.is_none_or(|host| is_our_host(server, host));
-    // On a network the names for us cannot be guessed, so they are checked only once the operator lists them.
+    // Beyond loopback we can't know our own host names, so `Host` is checked only if `allowed_hosts` is set.
     if !is_ours && (server.listen.ip().is_loopback() || !server.allowed_hosts.is_empty()) {
         return refuse("host_not_allowed", "This Host is not allowed. Add it to server.allowed_hosts.");
     }
@@ -92,7 +92,7 @@ fn is_our_host(server: &ServerSettings, host: &HeaderValue) -> bool {
         })
 }
 
-/// The request's origin, if the operator lets pages from there call.
+/// Returns the request's `Origin` if `server.cors_origins` allows it.
 pub(crate) fn cors_origin(server: &ServerSettings, headers: &HeaderMap) -> Option<HeaderValue> {
     let origin = headers.get(header::ORIGIN)?;
     let is_it = |allowed: &String| {

@@ -42,7 +42,7 @@ pub(super) async fn check_body(context: &RequestContext, inbound: &Inbound, plan
     if inner.is_empty() { Ok(()) } else { check_inner_models(context, inbound.api(), &inner, plan).boxed().await }
 }
 
-/// A key may name only what its own requests stored at a provider, and what it was granted. The operator may name all.
+/// A key may name only ids that its own requests stored at a provider, or was granted. The operator may name any.
 pub(super) async fn check_stored_ids(context: &RequestContext, inbound: &Inbound) -> Result<(), ApiError> {
     let named = context.caller.key().map(|_| inbound.stored_ids()).unwrap_or_default();
     if named.is_empty() { Ok(()) } else { context.gateway.stored_ids.check(&context.caller, named).boxed().await }
@@ -107,7 +107,7 @@ fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), Api
     Ok(())
 }
 
-/// If this request's price at the target is unknown, returns the end of the error message, which names the cure.
+/// If this request's price at the target is unknown, returns the end of the error message, which says how to fix it.
 fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
     let setting = || format!("providers.{}.models.{}.cost", target.provider.id, target.model);
     let Some(prices) = target.prices() else {

@@ -24,7 +24,7 @@ pub(crate) struct RequestContext {
     pub(crate) options: RequestOptions,
 }
 
-/// What a request asks for outside its body. They come from its headers, or from the plugin that makes it.
+/// What a request asks for outside its body. Options come from its headers, or from the plugin that makes it.
 #[derive(Clone, Default)]
 pub(crate) struct RequestOptions {
     pub(crate) provider: Option<Arc<str>>,
@@ -38,8 +38,8 @@ pub(crate) struct RequestOptions {
     pub(crate) no_cache: bool,
     /// Neither read nor write the response cache.
     pub(crate) no_store: bool,
-    /// Waypost makes this call to serve another request, such as to describe an image. The key's budget pays for it, but
-    /// the key's rates and model list don't apply.
+    /// Waypost makes this call to serve another request, such as to describe an image. The key's budget pays for it,
+    /// but the key's rates and model list don't apply.
     pub(crate) is_side_call: bool,
     /// The plugin that makes this call. Its own grants decide which models it may use.
     pub(crate) plugin: Option<Arc<str>>,

@@ -9,7 +9,7 @@ use waypost_routing::Exhausted;
 /// The OpenAI and Anthropic SDKs obey this header, whatever the status.
 pub(crate) const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
-/// An error, with all else that its HTTP response needs.
+/// An error, with everything else that its HTTP response needs.
 pub(crate) struct CallError {
     pub(crate) error: ApiError,
     /// The provider's own error body, which the client gets in place of ours.

@@ -12,15 +12,15 @@ use crate::accounting::record::Record;
 pub(super) trait ResponseFilter: Send + Sync {
     /// Gets the whole body, or the next whole events of a stream, in the client's dialect.
     ///
-    /// It returns the bytes to send: the same ones, others in their place, or none if it holds them back. It must release
-    /// what it holds when `is_last`. An error ends the response, and goes to the client.
+    /// It returns the bytes to send: the same ones, others in their place, or none if it holds them back. It must
+    /// release what it holds when `is_last`. An error ends the response, and goes to the client.
     fn filter(&mut self, bytes: Bytes, is_last: bool, record: &Record) -> Result<Bytes, ApiError>;
 
     /// Called once, when the call has ended in any way and has been billed.
     fn finish(self: Box<Self>, _record: &Record) {}
 }
 
-/// They run in the order in which they were added.
+/// A call's filters, which run in the order in which they were added.
 #[derive(Default)]
 pub(super) struct Filters(Vec<Box<dyn ResponseFilter>>);
 

@@ -1,6 +1,6 @@
 //! Replaces images with text for a model that can't see them. The `vision` side task describes each image.
 //!
-//! Descriptions are cached, so a later turn costs nothing, and its prompt keeps the same prefix for the provider's cache.
+//! Descriptions are cached, so a later turn needs no new call, and keeps its prefix for the provider's prompt cache.
 
 use std::sync::Arc;
 

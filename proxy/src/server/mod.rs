@@ -1,4 +1,4 @@
-//! The accept loop, and stopping. `axum::serve` would set neither `TCP_NODELAY` nor a limit on slow headers.
+//! The accept loop and graceful shutdown. `axum::serve` is not used, as it sets no `TCP_NODELAY` and no header timeout.
 
 pub(crate) mod handler;
 
@@ -21,16 +21,16 @@ use crate::endpoints;
 use crate::gateway::{Gateway, ShutdownStage};
 
 const BACKLOG: u32 = 4096;
-/// Also how long an idle connection is kept: longer than a load balancer's usual 60 s, so that it closes first.
+/// Also the idle timeout. It exceeds a load balancer's usual 60 s, so that the balancer closes idle connections first.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
-/// A request's head must fit, and no connection buffers more.
+/// The limit on each connection's buffer, and so on the size of a request's headers.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-/// How many connections past the limit are taken only to be told so, and for how long. Others wait to be accepted.
+/// How many connections over `max_connections` are accepted to get a 503, and for how long. Others wait in the backlog.
 const MAX_SURPLUS: usize = 512;
 const SURPLUS_LIFE: Duration = Duration::from_secs(2);
-/// Accepting fails when descriptors run out, and would fail again at once.
+/// `accept` fails when file descriptors run out, and an immediate retry would fail too.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
-/// For requests that are cut off to say so.
+/// How long requests that a shutdown cuts off get to send their error.
 const CUT_OFF_GRACE: Duration = Duration::from_secs(1);
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -40,8 +40,8 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Serves until `stop`. Then it fails readiness while load balancers catch up, and lets what is in flight finish.
-/// `hurry` ends that wait.
+/// Serves until `stop` completes. It then fails readiness while load balancers catch up, and drains the requests in
+/// flight. If `hurry` completes first, they are cut off.
 pub async fn serve(
     gateway: Arc<Gateway>,
     listener: TcpListener,
@@ -58,7 +58,7 @@ pub async fn serve(
     if !has_drained {
         connections.close(ShutdownStage::CutOff, CUT_OFF_GRACE).await;
     }
-    // Records are written as they are dropped, which must come before the ledger closes.
+    // A call writes its ledger entry when it is dropped, so drop them all before the ledger closes.
     connections.tasks.shutdown().await;
 }
 
@@ -66,7 +66,7 @@ struct Connections {
     gateway: Arc<Gateway>,
     router: Router,
     tasks: JoinSet<()>,
-    /// Each wakes one connection. With a shared signal, every poll of every connection would take its lock.
+    /// One signal for each connection. With a shared one, every poll of every connection would take the same lock.
     shutdown_signals: HashMap<task::Id, Arc<Notify>>,
 }
 
@@ -94,7 +94,7 @@ impl Connections {
 
     fn start(&mut self, socket: TcpStream, peer: Peer) {
         socket.set_nodelay(true).ok();
-        // A client that stops reading would otherwise hold its provider's call, and its key's place, for good.
+        // Without a write timeout, a client that stops reading would hold its call and concurrency slot forever.
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(self.gateway.runtime().snapshot.policy.idle_timeout));
         let (gateway, router, signal) = (self.gateway.clone(), self.router.clone(), Arc::new(Notify::new()));
@@ -125,11 +125,11 @@ impl Connections {
         self.shutdown_signals.insert(task.id(), signal);
     }
 
-    /// Says whether all ended in time.
+    /// Returns whether every request ended within `drain_timeout`.
     async fn drain(&mut self, listener: TcpListener) -> bool {
         let server = self.gateway.runtime().settings.server.clone();
         self.gateway.enter(ShutdownStage::Unready);
-        // An idle server on loopback is somebody's Ctrl-C.
+        // An idle server on loopback skips the delay: it is probably a developer's, stopped with Ctrl-C.
         if !server.listen.ip().is_loopback() || !self.tasks.is_empty() {
             self.accept_until(&listener, sleep(server.drain_delay)).await;
         }

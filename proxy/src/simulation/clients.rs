@@ -1,4 +1,4 @@
-//! One client's request, and what it gets.
+//! A simulated client, which sends one request and records the response.
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ pub(super) struct Exchange {
     pub body: String,
     pub took: Duration,
     pub hung_up: bool,
-    /// Its calls to providers that outlived it.
+    /// How many of the request's provider calls were still open after it ended.
     pub left_open: usize,
 }
 
@@ -52,7 +52,7 @@ pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Ups
         while let Some(piece) = pieces.next().await {
             let piece = piece.unwrap();
             exchange.body += str::from_utf8(&piece).unwrap();
-            // A keep-alive fills no socket's buffer, so it never holds the gateway up.
+            // A keep-alive is too small to fill a socket's buffer, so even a slow reader puts no backpressure on it.
             if !piece.starts_with(b": keep-alive") {
                 sleep(ask.dawdles).await;
             }
@@ -60,7 +60,7 @@ pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Ups
     };
     let hung_up = timeout(ask.hangs_up_after.unwrap_or(Duration::MAX), talk).await.is_err();
     let took = began.elapsed();
-    // A stream is read on for its usage, for a few seconds at most.
+    // The gateway reads an abandoned stream for up to five more seconds, to get its usage.
     sleep(if hung_up && ask.streams { Duration::from_millis(5001) } else { Duration::ZERO }).await;
     let left_open = upstream.calls().iter().filter(|call| call.ask == ask.id && call.line.strong_count() > 0).count();
     Exchange { took, hung_up, left_open, ..exchange }

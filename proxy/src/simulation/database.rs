@@ -1,4 +1,4 @@
-//! A database in memory that is sometimes out of reach. Each process has a connection of its own, which a crash cuts.
+//! An in-memory database with injected outages. Each simulated process has its own connection, which a crash cuts.
 
 use std::{
     collections::BTreeMap,

@@ -1,8 +1,8 @@
-//! The whole gateway under seeded faults, on a paused clock.
+//! A deterministic simulation of the whole gateway, with seeded faults on a paused clock.
 //!
-//! A seed draws a [`scenario`]. Its [`clients`] call the real request handler, which reaches faulty [`upstream`]s and
-//! writes to a [`database`] in memory. Then the [`promises`] are checked against what each side saw.
-//! [`tenants`] does the same for several keys, some of them hostile, on processes that crash.
+//! A seed generates a [`scenario`]. Its [`clients`] call the real request handler, which calls a faulty [`upstream`]
+//! and writes to an in-memory [`database`]. Then the [`promises`] are checked against what each side saw. [`tenants`]
+//! does the same for several keys, some of them hostile, on processes that crash.
 
 #[path = "../../../providers/src/tests/client.rs"]
 #[expect(dead_code, reason = "the dialects' own tests use the rest")]
@@ -33,7 +33,7 @@ use crate::gateway::{Gateway, runtime::Runtime};
 
 const USUAL_SEEDS: Range<u64> = 0..300;
 
-/// All that is left when the last client has gone.
+/// The state of a simulation after its last client has finished.
 struct Run {
     scenario: Arc<Scenario>,
     gateway: Arc<Gateway>,
@@ -44,7 +44,7 @@ struct Run {
 
 impl Run {
     async fn of(seed: u64) -> Self {
-        // The product's own jitter and ids come from here too.
+        // The gateway's own jitter and ids use this generator too, so they repeat as well.
         fastrand::seed(seed);
         let scenario = Arc::new(Scenario::draw());
         let (upstream, database) = (Upstream::new(scenario.clone()), Arc::new(InMemory::flaky()));

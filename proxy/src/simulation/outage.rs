@@ -1,4 +1,4 @@
-//! The ledger's queue, through ten minutes without a database.
+//! Tests the ledger's queue through a ten-minute database outage.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},

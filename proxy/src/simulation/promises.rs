@@ -1,4 +1,4 @@
-//! What must hold under any faults. It is judged by what clients and providers saw, never by the walk's own account.
+//! What must hold under any faults. It is judged by what clients and providers saw, not by the gateway's attempt log.
 
 use std::{thread, time::Duration};
 
@@ -19,7 +19,7 @@ use super::{
     upstream::{Called, Fault},
 };
 
-/// For how long a failed call may keep its target out of use: the longest time-out, and then the longest rest.
+/// How long a failed call may keep its target out of use: the longest timeout plus the longest cooldown.
 const GRUDGE: Duration = Duration::from_secs(10 + 20);
 
 pub(super) async fn check(run: &Run) {
@@ -107,7 +107,7 @@ impl Case<'_> {
         let is_unrecorded = exchange.body.contains("cannot be checked or recorded");
         let is_over_budget = is_unrecorded || (budget_usd < 1.0 && exchange.body.contains("budget"));
         let has_broken = exchange.body.contains("broke off");
-        // A call is kept back for each target, which only a short allowance or a broken stream can undo.
+        // Failover reserves an attempt for each target, so only a low `max_attempts` or a broken stream can skip one.
         let is_capped = calls.len() == setup.max_attempts && (setup.max_attempts < setup.route.len() || has_broken);
         let mut refusers = calls.iter().filter(|call| call.fault == Some(Fault::Status(400))).map(|call| call.provider);
         let is_callers_fault = refusers.next().is_some_and(|first| refusers.any(|other| other != first)) && !has_broken;
@@ -125,7 +125,7 @@ impl Case<'_> {
     fn the_row_is_true(&self) {
         let Self { row, calls, exchange, .. } = self;
         assert_eq!(row.attempts as usize, calls.len(), "the ledger counts every call");
-        // A client may leave between the provider's last word and its own first read.
+        // A client that hung up may have missed an answer that the provider did complete.
         if !exchange.hung_up {
             assert_eq!(&*row.outcome == "ok", self.looks_answered(), "the ledger and the client agree");
         }
@@ -147,7 +147,7 @@ fn text_in(event: &Value) -> Option<&str> {
     }
 }
 
-/// A key that may have one request in flight gets it only if nothing is held, and only with more than it has spent.
+/// Probes with a concurrency of 1, which fails if a reservation leaked, and with budgets at and just over the spending.
 async fn every_reservation_settles(run: &Run, rows: &[Entry]) {
     let shortage_with = async |budget: Money| {
         let budget = Some(Budget { usd: budget.usd(), per: Per::Total });

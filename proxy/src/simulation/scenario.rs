@@ -1,4 +1,4 @@
-//! What a seed draws: providers and their spells of illness, the configs that follow each other, and the requests.
+//! A random scenario: providers and their outages, a sequence of config reloads, and the requests.
 
 use std::{ops::Range, time::Duration};
 
@@ -10,12 +10,12 @@ use super::provider::Say;
 
 pub(super) const KEY: &str = "a-key-for-the-simulation-only";
 const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
-/// Requests, spells and reloads begin within this many milliseconds.
+/// Requests, outages and reloads begin within this many milliseconds.
 const SPAN: u64 = 40_000;
 
 pub(super) struct Scenario {
     pub providers: Vec<Provider>,
-    /// By when they take over.
+    /// Each version of the config, sorted by the time at which it is loaded.
     pub setups: Vec<Setup>,
     pub asks: Vec<Ask>,
     pub budget_usd: f64,
@@ -26,7 +26,7 @@ pub(super) struct Provider {
     pub api: Api,
     keys: usize,
     takes_prefill: bool,
-    /// When it is ill, and how many calls in a hundred then fail.
+    /// The periods in which it fails, each with the percentage of calls that fail.
     spells: Vec<(Range<Duration>, u8)>,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Ask {
     /// The client's pause after each piece that it reads.
     pub dawdles: Duration,
     pub hangs_up_after: Option<Duration>,
-    /// Every model gives this answer, so the client's copy has one right form however it was put together.
+    /// From here on, the answer. Every model gives the same one, so a resumed stream has only one correct result.
     pub thinks: bool,
     pub text: String,
     pub calls: Vec<String>,
@@ -74,7 +74,7 @@ pub(super) fn one_of<T, const N: usize>(options: [T; N]) -> T {
 impl Scenario {
     pub(super) fn draw() -> Self {
         let providers: Vec<_> = (0..usize(1..=4)).map(|_| Provider::draw()).collect();
-        // Requests come at even milliseconds and reloads at odd ones, so each request's config is beyond doubt.
+        // Requests come at even milliseconds and reloads at odd ones, so each request's config is unambiguous.
         let reloads = (0..usize(..3)).map(|_| millis(0..SPAN / 2) * 2 + Duration::from_millis(1));
         let mut starts: Vec<_> = reloads.chain([Duration::ZERO]).collect();
         starts.sort();
@@ -164,7 +164,7 @@ impl Setup {
 
 impl Ask {
     fn draw(id: usize, at: Duration) -> Self {
-        // No two words begin alike, so no join is a matter of taste.
+        // Each word has its own first letter, so the overlap at which a resumed stream is joined is unambiguous.
         let word =
             |initial| format!("{initial}{}{}", one_of(["x", "ord", "é\"\\", "你好🙂"]), one_of([" ", " ", ".\n\n"]));
         let calls: Vec<_> = (0..one_of([0, 0, 1, 2])).map(|n| json!({"n": n, "to": "Zoë"}).to_string()).collect();
@@ -188,7 +188,7 @@ impl Ask {
         format!("request-{}", self.id)
     }
 
-    /// The answer, with this for its text.
+    /// The parts of the answer, with `text` as its text.
     pub(super) fn says<'a>(&'a self, text: &'a str) -> Vec<Say<'a>> {
         let (head, tail) = text.split_at(text.floor_char_boundary(usize(..=text.len())));
         let texts = [head, tail].into_iter().filter(|text| !text.is_empty()).map(Say::Text);

@@ -1,4 +1,4 @@
-//! The providers: each gives a request's answer, or the rest of it, unless it fails first.
+//! The simulated providers. Each sends a request's answer, or the rest of a resumed one, unless a fault is injected.
 
 use std::{
     sync::{Arc, Mutex, Weak},
@@ -47,11 +47,11 @@ pub(super) enum Fault {
     Unreachable,
     Silent,
     Status(u16),
-    /// With the wait that it names, in milliseconds.
+    /// A 429, with its `retry-after-ms`.
     Limited(u64),
-    /// A reply that stops at some byte.
+    /// A reply that is truncated at a random byte.
     Cut(Cut),
-    /// Asked for the rest, it starts again in other words.
+    /// When asked to resume, the model starts again in different words.
     Rewords,
 }
 
@@ -101,7 +101,7 @@ impl Upstream {
         self.log.lock().unwrap().push(Called { ask: ask.id, provider, at, fault, line: Arc::downgrade(&line) });
 
         sleep(millis(0..one_of([100, 100, 4000]))).await;
-        // Some servers stream, or don't, whatever they are asked.
+        // Some real servers ignore the request's `stream` field.
         let streams = (body["stream"] == true) != one_in(20);
         let reply = || provider::reply(api, streams, &ask.says(&text), false);
         let refusal = || in_pieces(json!({"error": {"message": "Not now."}}).to_string().into());
@@ -127,7 +127,8 @@ fn words_of(turn: &Value) -> String {
     parts.chain([&turn["content"]]).filter_map(Value::as_str).collect()
 }
 
-/// A model goes on from a prefill. Asked in a user turn, it may repeat the words that it is told to, all, or none.
+/// The text to generate. After a prefill, a model continues. Told to in a user turn, it may first repeat the last words
+/// as instructed, or everything, or nothing.
 fn unavailable_for(ask: &Ask, turns: &[String]) -> String {
     let Some(said) = turns.get(1) else { return ask.text.clone() };
     let rest = ask.text.strip_prefix(said).unwrap_or_else(|| panic!("nobody said {said:?} to {ask:?}"));
@@ -138,7 +139,7 @@ fn unavailable_for(ask: &Ask, turns: &[String]) -> String {
 
 type Pieces = BoxStream<'static, Result<Bytes, Failure>>;
 
-/// Split at any bytes, and never so slow that a time-out is due.
+/// Splits at random bytes, with delays that are too short to cause a timeout.
 fn in_pieces(mut bytes: Bytes) -> Pieces {
     let longest = one_of([300, 1000, 100_000]);
     let next = move || (!bytes.is_empty()).then(|| bytes.split_to(usize(1..longest).min(bytes.len())));

@@ -1,4 +1,4 @@
-//! Notices trouble that needs the operator. With no listener, a request pays for one emptiness check.
+//! Raises alerts for the operator: an exhausted chain, a dead credential, or a budget that is nearly spent.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -35,7 +35,7 @@ fn raise(registries: &Registries, alert: &Alert) {
     registries.alert_listeners.iter().for_each(|(_, listener)| listener.raise(alert));
 }
 
-/// Callers choose model names, so a chain goes by its providers, and a request's own faults do not count.
+/// The subject names only providers, because callers choose model names. A caller's own errors raise no alert.
 fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
     let kinds = || attempts.iter().filter_map(|attempt| Some(attempt.failure.as_ref()?.kind));
     let is_outage =
@@ -55,7 +55,7 @@ fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
     })
 }
 
-/// A credential's last call counts, as a refused token may have been refreshed.
+/// Only a credential's last attempt counts, since a refused token may have been refreshed and then accepted.
 fn dead_credentials(attempts: &[Attempt]) -> impl Iterator<Item = Alert> {
     attempts.iter().enumerate().filter_map(|(at, attempt)| {
         let (provider, label, id) = (&attempt.target.provider.id, attempt.credential.as_ref()?, attempt.credential_id?);

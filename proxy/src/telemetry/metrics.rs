@@ -1,4 +1,4 @@
-//! The instruments that requests feed.
+//! The counters and histograms that requests update.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -55,7 +55,7 @@ pub(crate) struct Metrics {
 /// Provider, model, key, task and API.
 type Names = ([Arc<str>; 4], &'static str);
 
-/// The instruments of one set of labels, each bound at first use. Looking labels up at every count is what costs.
+/// The instruments for one set of labels. Each is bound at first use, to avoid a costly label lookup at every update.
 #[derive(Default)]
 struct Series {
     requests: [OnceLock<BoundCounter<u64>>; Outcome::COUNT],
@@ -111,7 +111,7 @@ impl Metrics {
             keys: LabelSet::default(),
             plugin_names: LabelSet::default(),
         };
-        // An alert sees no increase in a series that begins at one.
+        // Start these at zero, because Prometheus sees no increase in a series whose first sample is 1.
         metrics.ledger_lost.add(0);
         metrics.reloads.add(0, &[KeyValue::new("outcome", "failed")]);
         metrics
@@ -212,7 +212,7 @@ impl Metrics {
         }
     }
 
-    /// A model that only a caller has spelled becomes a label once a provider has answered to it.
+    /// To bound cardinality, a model that neither config nor catalog knows gets a label only once it has answered.
     fn names(&self, snapshot: &Snapshot, target: &Target, answered: bool) -> [Arc<str>; 2] {
         let Target { provider, model, .. } = target;
         let known = provider.knows(model).then(|| model.clone()).or_else(|| self.models.get(model));
@@ -224,7 +224,7 @@ impl Metrics {
     }
 }
 
-/// `names` are the first few of provider, model, key and task.
+/// `names` is a prefix of [provider, model, key, task].
 pub(crate) fn labels(names: &[Arc<str>], more: &[(&'static str, &'static str)]) -> Vec<KeyValue> {
     let named = ["gen_ai.provider.name", "gen_ai.request.model", "key", "task"].into_iter().zip(names);
     let named = named.filter(|(_, name)| !name.is_empty()).map(|(label, name)| KeyValue::new(label, name.clone()));

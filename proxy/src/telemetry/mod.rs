@@ -1,4 +1,4 @@
-//! One set of OpenTelemetry instruments, read by `/metrics` and, where the `OTEL_*` variables ask, sent over OTLP.
+//! OpenTelemetry instruments. `/metrics` serves them, and they are exported over OTLP if `OTEL_*` variables say so.
 
 pub(crate) mod alerts;
 pub(crate) mod metrics;
@@ -68,7 +68,7 @@ impl Telemetry {
         TextEncoder::new().encode_to_string(&families)
     }
 
-    /// A collector that hangs costs a few seconds, and nothing else.
+    /// Exports what is pending. It has a timeout, so a collector that hangs delays shutdown by only a few seconds.
     pub(crate) async fn flush(&self) {
         let (meters, tracers) = (self.meters.clone(), self.tracers.clone());
         let metrics = spawn_blocking(move || meters.shutdown());
@@ -79,12 +79,12 @@ impl Telemetry {
     }
 }
 
-/// The SDK reads the process's own environment, and so does this.
+/// Reads the process's environment and not the config's `.env`, because the OpenTelemetry SDK does the same.
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_ascii_lowercase()).filter(|value| !value.is_empty())
 }
 
-/// Nothing is sent unless an endpoint or the exporter is named.
+/// A signal is exported only if its endpoint is set, or its exporter is set to `otlp`.
 fn is_exported(signal: &str) -> Result<bool, String> {
     let setting = |name| {
         variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{name}")).or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))

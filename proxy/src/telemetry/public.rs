@@ -1,4 +1,4 @@
-//! The metrics that anyone may read once there are keys: no key's name, and no spending.
+//! Filters the metrics for unauthenticated readers of a server that has keys. Key names and spending are removed.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ const KEY_LABEL: &str = "key";
 
 /// A counter is summed over the keys. Any other metric that names a key is left out.
 pub(crate) fn without_keys(mut family: MetricFamily) -> Option<MetricFamily> {
-    // Prices are public, so tokens tell the spending too.
+    // Prices are public, so token counts would reveal the spending too.
     if family.name().split('_').any(|word| matches!(word, "usd" | "tokens")) {
         return None;
     }

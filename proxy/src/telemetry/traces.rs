@@ -1,4 +1,4 @@
-//! Spans, after the GenAI conventions. They hold names and counts, never a prompt, an answer or a tool's arguments.
+//! Spans in OpenTelemetry's GenAI conventions. They hold names and counts, never prompts, answers or tool arguments.
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
@@ -15,14 +15,14 @@ use crate::accounting::record::{Outcome, Record};
 
 const TRACEPARENT: &str = "traceparent";
 
-/// `None` while traces go nowhere, and then nothing is made.
+/// The tracer is `None` if traces are not exported, and then no span is created.
 pub(crate) struct Traces(pub(crate) Option<SdkTracer>);
 
-/// Ends when it is dropped.
+/// A span that ends when it is dropped.
 pub(crate) struct Span(Context);
 
 impl Traces {
-    /// `parent` is a `traceparent`, and becomes this span's own, for whatever is done inside it.
+    /// Starts a child of the `traceparent` in `parent`, and replaces that with its own, so that later spans nest in it.
     pub(crate) fn start(
         &self,
         parent: &mut Option<Arc<str>>,
@@ -41,7 +41,7 @@ impl Traces {
         Some(Span(context))
     }
 
-    /// Adds a span for each attempt, and says how the request went.
+    /// Adds a child span for each attempt, and sets the request's outcome on `span`.
     pub(crate) fn finish(&self, Span(context): &Span, record: &Record) {
         let Some(tracer) = self.0.as_ref().filter(|_| context.span().is_recording()) else { return };
         let operation = operation(record.api);

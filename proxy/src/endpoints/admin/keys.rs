@@ -8,7 +8,7 @@ use waypost_registry::store::{Day, Money};
 
 use crate::{cluster::Stores, endpoints::admin::AdminError};
 
-/// The config's keys and then the issued ones, with what each has spent in its budget's period, or in all.
+/// Lists the config's keys, then the issued ones. Spending is for the budget's period, or for all time with no budget.
 pub async fn list(settings: &Settings, stores: &Stores) -> Result<Vec<Value>, AdminError> {
     let database = stores.database()?;
     let issued = KeyStore(database).list().await?;
@@ -30,7 +30,7 @@ pub async fn list(settings: &Settings, stores: &Stores) -> Result<Vec<Value>, Ad
     Ok(keys)
 }
 
-/// `fields` is a `name`, and what an entry under `keys` may hold. The answer holds the secret, as `key`.
+/// `fields` has a `name`, an optional `owner`, and the fields of a grant. The result includes the secret, as `key`.
 pub async fn create(settings: &Settings, stores: &Stores, mut fields: Value) -> Result<Value, AdminError> {
     let name = fields.as_object_mut().and_then(|fields| fields.remove("name"));
     let name = name.as_ref().and_then(Value::as_str).ok_or_else(|| invalid("give the key a `name`"))?;
@@ -50,7 +50,7 @@ pub async fn create(settings: &Settings, stores: &Stores, mut fields: Value) -> 
     Ok(key)
 }
 
-/// `patch` is a JSON merge patch: what it leaves out stays, and `null` lifts a limit.
+/// `patch` is a JSON merge patch: an omitted field is unchanged, and `null` removes a limit.
 pub async fn update(settings: &Settings, stores: &Stores, name: &str, patch: &Value) -> Result<Value, AdminError> {
     let keys = KeyStore(stores.database()?);
     let key = keys.list().await?.into_iter().find(|key| key.name == name);
@@ -70,7 +70,7 @@ pub async fn update(settings: &Settings, stores: &Stores, name: &str, patch: &Va
     Ok(with_warnings(settings, &key))
 }
 
-/// RFC 7396.
+/// Applies a JSON merge patch (RFC 7396).
 fn merge(target: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else { return *target = patch.clone() };
     let mut fields = target.as_object().cloned().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What is going on now: the chains' health, and the latest requests.
+//! The JSON for `/admin/chains` and `/admin/requests`: each target's health, and the latest requests.
 
 use serde_json::{Value, json};
 use waypost_registry::store::Entry;

@@ -1,4 +1,4 @@
-//! What an operator can do. The command line calls the same functions as `/admin` does.
+//! The `/admin` routes. The command line calls the same functions in [`keys`] and [`usage`].
 
 pub mod keys;
 pub(crate) mod live;
@@ -84,7 +84,7 @@ async fn reset_health(context: RequestContext, uri: Uri) -> Handled {
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-/// So that a report holds every request that this process has answered.
+/// Call it before a report, so that the report includes every request that this process has answered.
 async fn flush_ledger(context: &RequestContext) {
     if let Some(ledger) = &context.gateway.ledger {
         tokio::time::timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();

@@ -45,7 +45,7 @@ fn day(text: &str) -> Option<Day> {
     }
 }
 
-/// The totals, and under `groups` the same for each group: in order of day, and else the dearest first.
+/// Returns the overall totals, and each group's under `groups`. Groups are sorted by day, then by highest cost.
 pub async fn report(stores: &Stores, query: &UsageQuery) -> Result<Value, AdminError> {
     let mut groups = stores.database()?.usage(query).await?;
     let day_at = query.group_by.iter().position(|dimension| *dimension == Dimension::Day);

@@ -1,4 +1,4 @@
-//! A request's body, which may be JSON or a form with files.
+//! Reads a media request's body, which is either JSON or a multipart form.
 
 use std::{convert::Infallible, sync::Arc};
 

@@ -1,4 +1,4 @@
-//! Video jobs. The client gets an id of ours, and the database knows whose job it is and where it runs.
+//! Video jobs. The client gets a Waypost id, which the database maps to the job's owner, target and credential.
 
 use std::sync::Arc;
 
@@ -25,9 +25,9 @@ const KEEP_DAYS: i64 = 30;
 #[derive(Deserialize, Serialize)]
 struct Job {
     format: u32,
-    /// The caller's owner.
+    /// The owner id of the caller that created the job.
     caller: String,
-    /// What the request named. An endpoint that only a route describes can be found no other way.
+    /// The model name in the request. An endpoint that is defined only inside a route can be found no other way.
     asked: Option<String>,
     task: Option<Arc<str>>,
     provider: Arc<str>,
@@ -35,7 +35,7 @@ struct Job {
     base_url: String,
     credential_id: Option<u64>,
     credential: Option<Arc<str>>,
-    /// The provider's own.
+    /// The provider's id for the job.
     id: String,
 }
 
@@ -113,7 +113,7 @@ async fn follow(
     )
 }
 
-/// The request to make, the one target to make it of, and the id of the credential to show.
+/// Returns the follow-up request, a plan with only the job's target, and the id of the credential to use.
 async fn find(
     media: Media,
     context: &RequestContext,
@@ -157,7 +157,7 @@ impl Job {
             let is_there = |target: &&Target| {
                 (&target.provider.id, &target.model, target.base_url()) == (&self.provider, &self.model, &self.base_url)
             };
-            // Two entries may differ only in their keys.
+            // Two targets may differ only in their credentials, so prefer the one with the job's.
             let has_key = |target: &&Target| self.credential_at(target).map(Credential::id) == self.credential_id;
             let mut there = plan.targets.iter().filter(is_there);
             if let Some(target) = there.clone().find(has_key).or(there.next()) {
@@ -167,7 +167,7 @@ impl Job {
         None
     }
 
-    /// A key that has been replaced is known by its label.
+    /// Finds the job's credential by id, or by label if its secret has been rotated since.
     fn credential_at<'t>(&self, target: &'t Target) -> Option<&'t Credential> {
         let pool = || target.client().into_iter().flat_map(|client| &client.credentials);
         let same = pool().find(|credential| Some(credential.id()) == self.credential_id);

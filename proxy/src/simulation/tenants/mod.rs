@@ -1,7 +1,7 @@
-//! Several keys on one or two processes that share a database, and that crash.
+//! Simulates several keys on one or two processes, which share a database and may crash.
 //!
-//! The providers are healthy, so whatever goes wrong for a key is another key's doing, or Waypost's. Each provider
-//! keeps its own bill, and the promises are judged by what the providers saw.
+//! The providers are healthy, so any failure that a key sees was caused by another key or by Waypost. Each provider
+//! keeps its own bill, and the invariants are judged by what the providers saw.
 
 mod provider;
 mod scenario;
@@ -46,7 +46,7 @@ struct Fleet {
     processes: Mutex<BTreeMap<usize, Process>>,
 }
 
-/// What a client got. With no status, it left first or its process was down.
+/// The response that a client got. It has no status if the client disconnected first, or its process was down.
 #[derive(Debug, Default)]
 struct Got {
     status: Option<StatusCode>,
@@ -112,7 +112,7 @@ impl Fleet {
     }
 }
 
-/// Gives what happened, for the tally.
+/// Runs one seed, checks the invariants, and returns labels of what happened, for the coverage tally.
 async fn run(seed: u64) -> Vec<String> {
     fastrand::seed(seed);
     let scenario = Arc::new(Scenario::draw());
@@ -130,7 +130,7 @@ async fn run(seed: u64) -> Vec<String> {
         }
     }));
     let (answers, _) = tokio::join!(join_all(scenario.asks.iter().map(|ask| fleet.send(ask))), mishaps);
-    // Until abandoned streams have been read to their ends, and the dead processes' leases are booked.
+    // Wait until abandoned streams have been read to their ends, and crashed processes' leases have been charged.
     sleep(Duration::from_secs(170)).await;
 
     let _story = scopeguard::guard((), |()| {

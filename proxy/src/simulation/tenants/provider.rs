@@ -1,4 +1,4 @@
-//! Two healthy providers that keep a bill. Unless they are set to stop, they finish and bill an abandoned answer.
+//! Two healthy providers that record what they bill. Unless set to stop, they bill an abandoned answer in full.
 
 use std::{
     sync::{Arc, Mutex},
@@ -23,9 +23,9 @@ use crate::simulation::{
 };
 
 const TOKENS_A_SECOND: u64 = 150;
-/// How far a provider that stops on a disconnect may still write.
+/// How many tokens a provider that stops on a disconnect may still generate.
 const TOKENS_AFTER_HANG_UP: u64 = 4096;
-/// What one request can draw from a healthy provider. A status of 0 is a dropped connection.
+/// Errors that one request can provoke from a healthy provider. Status 0 means a dropped connection.
 const REFUSALS: [(u16, &str); 10] = [
     (0, ""),
     (400, "Authentication failed for your MCP server"),

@@ -1,4 +1,4 @@
-//! What a seed draws: keys and their budgets, their requests, and the mishaps of the processes.
+//! A random scenario: keys and their budgets, their requests, and crashes and database outages of the processes.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use waypost_providers::Api;
 
 use crate::simulation::scenario::{millis, one_in, one_of};
 
-/// The key that sends requests which make providers fail. Failures that two keys meet rightly count for all.
+/// The only key that sends requests which make providers fail. A failure that two keys meet would rightly affect all.
 pub(super) const PROVOKER: usize = 0;
-/// The key that tries to read what others stored, and to spend more than it has.
+/// The key that tries to read other keys' stored responses, and to overspend its budget.
 const CHEAT: usize = 1;
 pub(super) const USD_A_TOKEN: f64 = 0.0001;
 pub(super) const ORDINARY_CALL_USD: f64 = 4096.0 * USD_A_TOKEN;
@@ -22,7 +22,7 @@ const SPAN_MILLIS: u64 = 30_000;
 pub(super) struct Scenario {
     /// The dialect of both providers.
     pub api: Api,
-    /// By key, in dollars.
+    /// Each key's budget, in dollars.
     pub budgets: Vec<Option<f64>>,
     pub processes: usize,
     pub mishaps: Vec<Mishap>,
@@ -58,13 +58,13 @@ pub(super) struct Ask {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Act {
-    /// Every key opens with the same words, and gets the same call id.
+    /// Starts a conversation. All keys send the same prompt and get the same tool call id, to tempt a mix-up.
     Opens,
-    /// Sends the result of that call, without the reasoning that led to it.
+    /// Sends the result of that tool call, without the reasoning that led to it.
     Answers,
-    /// Names the response to an earlier request.
+    /// Sets `previous_response_id` to the response of the request with this index.
     Continues(usize),
-    /// The first provider refuses it in this way.
+    /// Makes the first provider fail. The number selects the error from `REFUSALS`.
     Provokes(usize),
 }
 
@@ -72,11 +72,11 @@ pub(super) enum Act {
 pub(super) enum Leaves {
     Never,
     After(Duration),
-    /// When it has the content, before the usage.
+    /// The client disconnects after the content, but before the usage.
     AtTheEnd,
 }
 
-/// It is in all the reasoning that a key's requests get.
+/// A marker in all reasoning that is generated for this key. It must never reach another key's request or response.
 pub(super) fn secret_of(key: usize) -> String {
     format!("secret-{key}-")
 }
