@@ -1,4 +1,4 @@
-//! Access never widens by accident.
+//! Config reloads and metrics must never widen access by accident.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! A key's budget, against each way of spending past it.
+//! Tries each way of overspending a key's budget.
 
 use futures_util::future::join_all;
 use serde_json::json;
@@ -99,7 +99,7 @@ async fn a_price_for_media_is_no_price_for_tokens() {
 
 #[tokio::test]
 async fn a_reservation_covers_the_descriptions_that_a_prompt_will_hold() {
-    // A prompt with its description costs four cents, and would be reserved under one by its bytes.
+    // The prompt costs four cents with the image's description, but under one cent if estimated from its bytes alone.
     let config = config("budget: {usd: 0.035, per: day}")
         .replace("memory: {provider: b}", "vision: {provider: b}")
         .replace("input: 0, output: 5000", "input: 10, output: 0")
@@ -116,7 +116,7 @@ async fn a_reservation_covers_the_descriptions_that_a_prompt_will_hold() {
 
 #[tokio::test]
 async fn a_broken_stream_is_resumed_only_while_money_remains() {
-    // The 70 bytes before the break are taken for 20 tokens, which cost ten cents.
+    // The 70 bytes before the break are estimated as 20 tokens, which cost ten cents.
     for (usd, calls, spent) in [(0.09, 1, 0.1), (0.11, 2, 0.11)] {
         let config = config(&format!("rpm: 1, concurrency: 1, budget: {{usd: {usd}, per: day}}"));
         let waypost = Waypost::with(&(config + "routing: {resume: true}")).await;

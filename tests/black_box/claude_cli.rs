@@ -1,4 +1,4 @@
-//! How the Claude Code CLI is started and ended, with a script in its place. The interop suite runs the real one.
+//! How the Claude Code CLI is started and stopped, with a script as its stand-in. The interop suite runs the real one.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 

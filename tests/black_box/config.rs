@@ -1,4 +1,4 @@
-//! Loading and reloading.
+//! Loading and reloading the config.
 
 use std::{fs, os::unix::fs::symlink};
 

@@ -1,4 +1,4 @@
-//! What a call is charged when its tokens don't tell the whole price, and how much one call may cost.
+//! Charges that token counts don't cover, such as fees and hosted tools, and the limit on one call's cost.
 
 use futures_util::future::join_all;
 use http::Method;
@@ -9,7 +9,7 @@ use crate::support::{Answer, Reply, Waypost, chat, chunk, eventually, finish, te
 const ADMIN: [(&str, &str); 1] = [("x-api-key", "admin")];
 const ANA: [(&str, &str); 1] = [("x-api-key", "key-of-ana")];
 
-/// A thousand tokens cost one cent as input and ten as output, and ten times that at `dear`.
+/// A thousand tokens cost one cent as input and ten as output. The model `dear` costs ten times as much.
 async fn serve(api_mode: &str, grant: &str) -> Waypost {
     Waypost::with(&format!(
         "
@@ -81,7 +81,7 @@ async fn a_reported_cost_is_booked_and_any_other_surcharge_is_an_estimate() {
         (json!({"completion_tokens_details": {"audio_tokens": 1000}}), none.clone(), (1.01, true)),
     ] {
         waypost.mock.script("a", [completion(&usage, &more)]);
-        // Forwarded, and translated.
+        // The first path is forwarded, and the second is translated.
         for path in ["/v1/chat/completions", "/v1/responses"] {
             assert_eq!(ask(&waypost, path, &none).await.status, 200);
             assert_eq!(booked(&waypost).await, expected, "{path} {usage} {more}");

@@ -1,4 +1,4 @@
-//! A budget through a kill, a second signal, a database that can't be written, and a second process.
+//! Budgets must hold through a kill, a second stop signal, an unwritable database, and a second process.
 
 use std::time::Duration;
 
@@ -80,7 +80,7 @@ async fn two_processes_on_one_database_share_a_budget() {
 async fn while_nothing_can_be_recorded_budgets_are_refused_and_a_stop_says_what_was_lost() {
     let config = config("budget: {usd: 1, per: day}").replace("keys: {", "keys: {free: {key: free-key}, ");
     let home = Home::new(&config).await;
-    // A file that doesn't exist reads as empty, and this one can't be made.
+    // A missing database reads as empty. This dangling symlink also keeps it from being created, so writes fail.
     std::os::unix::fs::symlink(home.path("missing/folder/db"), home.path("waypost.db")).unwrap();
     let mut waypost = home.serve().await;
 

@@ -198,7 +198,7 @@ async fn a_refreshed_login_that_cannot_be_saved_is_used_across_a_reload_and_save
     let login =
         json!({"id": "one", "access_token": "old", "refresh_token": "spent", "obtained_at": 1, "expires_at": 2});
     let file = |padding: usize| json!({"version": 1, "credentials": {"lab": [{"label": "l", "login": login}]}, "pad": "x".repeat(padding)});
-    // The new token takes the file past its limit, as it might fill a disk.
+    // The new token takes the file over its size limit, so the save fails as it would on a full disk.
     let (home, token) = (Home::new(&config).await, "t".repeat(2000));
     home.write("auth.json", file((1 << 20) - 1000).to_string());
     let tokens = json!({"access_token": token, "refresh_token": "next", "expires_in": 3600});

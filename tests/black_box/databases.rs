@@ -1,4 +1,4 @@
-//! One suite over both databases. PostgreSQL takes part when `WAYPOST_TEST_DATABASE_URL` names a server.
+//! Runs the same tests on SQLite and PostgreSQL. The latter is skipped unless `WAYPOST_TEST_DATABASE_URL` is set.
 
 use std::{
     fs,
@@ -16,7 +16,7 @@ use waypost_registry::store::{
 /// 2026-01-31.
 const DAY: Day = Day(20_484);
 
-/// Each call is another replica's view of the same database.
+/// Opens a new connection to the same database, as another replica would.
 type Open<'a> = &'a dyn Fn() -> Arc<dyn Database>;
 
 async fn on_each(test: impl AsyncFn(Open<'_>)) {
@@ -32,7 +32,7 @@ fn sqlite(path: &std::path::Path) -> Arc<dyn Database> {
 /// Gives the test a schema of its own.
 async fn on_postgres(test: impl AsyncFnOnce(&str, &Client)) {
     let Ok(url) = std::env::var("WAYPOST_TEST_DATABASE_URL") else {
-        // Not a macro, whose output the test runner would hide.
+        // Written directly, because the test runner would capture `eprintln!`.
         static NOTICE: Once = Once::new();
         let notice = b"PostgreSQL: SKIPPED, as WAYPOST_TEST_DATABASE_URL is not set.\n";
         return NOTICE.call_once(|| io::stderr().write_all(notice).unwrap());

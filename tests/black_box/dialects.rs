@@ -1,4 +1,4 @@
-//! What the Responses and Messages clients need beyond translation, and images for text-only models.
+//! Dialect features beyond translation: error shapes, token counts, images for text-only models, and embeddings.
 
 use serde_json::{Value, json};
 

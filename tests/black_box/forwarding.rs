@@ -1,4 +1,4 @@
-//! Same-dialect bytes pass untouched.
+//! When client and provider share a dialect, bytes are forwarded unchanged.
 
 use std::io::Write;
 

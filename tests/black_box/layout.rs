@@ -6,7 +6,7 @@ use std::{fs, process::Command};
 
 use serde_json::Value;
 
-/// Each may depend only on those after it.
+/// Each crate may depend only on those after it.
 const LAYERS: [&str; 6] = ["proxy", "routing", "auth", "registry", "providers", "config"];
 const FOR_PLUGINS: [&str; 4] = ["support", "registry", "providers", "config"];
 

@@ -60,7 +60,7 @@ async fn a_fallback_is_charged_at_its_own_long_tier_and_one_hour_rate() {
     waypost.mock.script("a", [Reply::error(404, "gone")]);
     waypost.mock.script("b", [Reply::json(200, &message)]);
     assert_eq!(waypost.chat("ma", false).await.text(), "from b");
-    // In cents: 6 of input, 7 read, 28 and 72 written, and 2 of output.
+    // In cents: 6 for input, 7 for cache reads, 28 and 72 for five-minute and one-hour cache writes, and 2 for output.
     assert_eq!(usage(&waypost, "").await["cost_usd"], 1.15);
 }
 

@@ -1,10 +1,10 @@
-//! Memory, and the jobs that live by it.
+//! The memory tools, and the scheduled jobs that use memory.
 
 use serde_json::{Value, json};
 
 use crate::support::{CHAIN, Home, Reply, Seen, Waypost, eventually};
 
-/// `c` writes the notes.
+/// Sends the `memory` side task, which writes the notes, to provider `c`.
 const SCRIBE: &str = "auxiliary: {memory: {provider: c, model: mc}}\n";
 
 fn saying(text: &str) -> Reply {

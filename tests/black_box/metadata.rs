@@ -1,4 +1,4 @@
-//! What is known of models, and where it comes from.
+//! Model metadata: updating it, overriding it, and warnings about it.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! More than the server may hold.
+//! Load shedding at the limits on memory, connections and file descriptors.
 
 use std::io::Write;
 

@@ -1,4 +1,4 @@
-//! Stored data belongs to a key, and not to its name.
+//! Stored data belongs to a key's owner id, so a new key that reuses the name doesn't inherit it.
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ async fn save(waypost: &Waypost, secret: &str) {
     assert_eq!(saved.json()["is_error"], false, "{saved:?}");
 }
 
-/// Waits until the server knows the secret.
+/// Waits until the server accepts the secret, and returns whether that key sees any notes.
 async fn has_notes(waypost: &Waypost, secret: &str) -> bool {
     let search = async || waypost.post("/v1/tools/memory_search", json!({"query": ""}), &[("x-api-key", secret)]).await;
     eventually("the key", async || search().await.status == 200).await;

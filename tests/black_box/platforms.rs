@@ -1,4 +1,4 @@
-//! Each adapter against a server that holds it to its platform's rules.
+//! Tests each chat platform's adapter against a mock that enforces the platform's rules.
 
 use std::{
     collections::HashMap,
@@ -33,7 +33,7 @@ fn sign(key: &str, text: &str) -> String {
     BASE64_STANDARD.encode(mac.finalize().into_bytes())
 }
 
-/// The text as its readers see it, if the request keeps every rule.
+/// Returns the text as the chat's readers would see it, or `None` if the request breaks a rule.
 fn read(platform: &str, head: &Parts, raw: &str) -> Option<String> {
     let body: Value = serde_json::from_str(raw).ok()?;
     let header = |name| head.headers.get(name).map_or("", |value| value.to_str().unwrap());
@@ -88,7 +88,7 @@ fn read(platform: &str, head: &Parts, raw: &str) -> Option<String> {
     (keeps_rules && header("content-type").starts_with("application/json") && !text.trim().is_empty()).then_some(shown)
 }
 
-/// Its status, `Retry-After` and body, each asking for three seconds where it can ask.
+/// The platform's rate-limit reply: status, `Retry-After` and body. It asks for a three-second wait where it can.
 fn too_fast(platform: &str) -> (u16, &'static str, Value) {
     match platform {
         "telegram" => (429, "", json!({"ok": false, "error_code": 429, "parameters": {"retry_after": 3}})),
@@ -109,7 +109,7 @@ struct Chat {
 
 type Chats = Arc<Mutex<HashMap<String, Chat>>>;
 
-/// Turns away the first call, and any that does not wait as it was told to.
+/// Rate-limits the first call, and rejects any later one that comes too soon or breaks a rule.
 async fn answer(chats: Chats, request: Request) -> (StatusCode, [(&'static str, &'static str); 1], String) {
     let (head, body) = request.into_parts();
     let raw = String::from_utf8(axum::body::to_bytes(body, 1 << 20).await.unwrap().into()).unwrap();
@@ -204,7 +204,7 @@ async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_
         for (model, status) in [("auto", 502), ("auto", 502), ("c:mc", 400)] {
             assert_eq!(waypost.chat(model, false).await.status, status);
         }
-        // Stopping waits for alerts that are on their way.
+        // A graceful stop waits for pending alerts to be delivered.
         waypost = waypost.restart().await;
     }
     let expected = [

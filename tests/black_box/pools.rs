@@ -10,7 +10,7 @@ async fn pool(strategy: &str, api_mode: &str) -> Waypost {
     Waypost::with(&format!("model: {{provider: a, default: m}}\nproviders: {{a: {provider}}}\n{strategies}")).await
 }
 
-/// The number of each call's key.
+/// One digit for each call: the number of the credential that it used.
 fn keys(waypost: &Waypost) -> String {
     waypost.mock.seen("a").iter().map(|seen| seen.header("authorization").unwrap().replace("Bearer key-", "")).collect()
 }

@@ -30,7 +30,7 @@ async fn resolves(waypost: &Waypost, headers: &[(&str, &str)], cases: &[(&str, &
     }
 }
 
-/// For providers at their real URLs, which must not be called.
+/// Checks with `waypost explain`, for providers at their real URLs, which tests must not call.
 async fn explains(home: &Home, cases: &[(&str, &str)]) {
     for (model, route) in cases {
         let plan = home.run(&["explain", model, "--json"]).await.json();

@@ -1,4 +1,4 @@
-//! A key goes only to its own provider, and shows nowhere.
+//! A credential goes only to its own provider, and never appears in a response, a log or a command's output.
 
 use std::sync::Arc;
 
@@ -109,7 +109,7 @@ async fn a_key_that_a_provider_quotes_is_masked() {
     assert!(!shown.contains("key-of-provider") && !shown.contains("query-secret"), "{shown}");
 }
 
-/// An HTTP proxy that plays `llm.test` itself, with a certificate from a private authority, in front of the mock.
+/// Starts an HTTP proxy that terminates TLS for `llm.test` with a private CA's certificate, and forwards to the mock.
 async fn tls_proxy(home: &Home) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -121,7 +121,7 @@ async fn tls_proxy(home: &Home) -> String {
     let tls = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let mut tls = tls.with_single_cert(vec![leaf.der().clone()], key).unwrap();
-    // As vendors do. The mock speaks no HTTP/2, so a client that took this offer would fail.
+    // Offer HTTP/2, as vendors do. The mock speaks only HTTP/1.1, so a client that accepted the offer would fail.
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -164,7 +164,7 @@ async fn streams_to_an_origin_that_offers_http2_do_not_queue() {
     let waypost = home.env("HTTPS_PROXY", &proxy).serve().await;
     waypost.mock.script("a", [Reply::events([text("Hello")]).then_hang()]);
     let open = || waypost.request(http::Method::POST, "/v1/chat/completions", &[]).body(chat("auto", true).to_string());
-    // A connection of HTTP/2 commonly carries 100.
+    // More than the 100 concurrent streams that one HTTP/2 connection commonly allows.
     let streams = futures_util::future::try_join_all((0..120).map(|_| open().send())).await.unwrap();
     assert!(streams.iter().all(|stream| stream.headers()["x-waypost-provider"] == "a"));
     eventually("all are open at once", async || waypost.mock.open_calls() == 120).await;

@@ -1,4 +1,4 @@
-//! What a signal to stop does to readiness, new requests and streams.
+//! Graceful shutdown: its effect on readiness, new requests and streams.
 
 use http::Method;
 

@@ -1,4 +1,4 @@
-//! The routes beside chat, and the shape of errors.
+//! The routes other than chat, the shape of errors, and each request's log line and metrics.
 
 use http::Method;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Keys can't see or hurt each other.
+//! Tenant isolation: one key can neither read another's data nor degrade its service.
 
 use http::Method;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! No setting is passed over in silence.
+//! `check` reports every setting that has no effect.
 
 use crate::support::{CHAIN, Home};
 

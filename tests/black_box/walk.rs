@@ -1,4 +1,4 @@
-//! Every row of the walk's table, streamed and not.
+//! How failover handles each kind of failure, for streamed and whole responses.
 
 use serde_json::json;
 
@@ -16,7 +16,7 @@ fn overflow() -> Reply {
     Reply::error(400, "This model's maximum context length is 8192 tokens. However, you requested 9000 tokens.")
 }
 
-/// With `a` replying like this, a request makes these calls and is answered by the last.
+/// Asserts that when `a` gives `replies`, a request calls the providers in `calls`, and the last of them answers.
 async fn walks(config: &str, replies: &[Reply], calls: &[&str]) {
     for stream in [false, true] {
         let waypost = Waypost::with(config).await;
@@ -165,7 +165,7 @@ async fn an_overflow_goes_to_a_target_that_may_be_larger() {
           c: {base_url: '${MOCK}/c/v1', models: {mc: {context_length: 8192}}}
         fallback_providers: [{provider: c, model: mc}, {provider: b, model: mb}]";
     walks(config, &[overflow()], &["a", "b"]).await;
-    // The refusal itself says how large the window is.
+    // With no `context_length` in the config, the window's size is read from the error.
     walks(&config.replace("ma, context_length: 8192", "ma"), &[overflow()], &["a", "b"]).await;
 
     let waypost = Waypost::with(config).await;
@@ -209,7 +209,7 @@ async fn a_target_that_keeps_failing_is_skipped_until_a_probe_succeeds() {
         for attempts in [2, 2, 2, 1, 1] {
             assert_eq!(waypost.chat("auto", stream).await.route(), format!("b mb config {attempts}"));
         }
-        // With nothing else left, it is tried all the same.
+        // When every other target has failed, one with an open circuit breaker is still tried.
         waypost.mock.script("a", [Reply::Good]);
         waypost.mock.script("b", [Reply::error(500, "down")]);
         assert_eq!(waypost.chat("auto", stream).await.route(), "a ma config 2");

@@ -1,4 +1,4 @@
-//! Routes whose targets share the traffic.
+//! Weighted routes, whose targets share the traffic.
 
 use serde_json::json;
 
@@ -30,7 +30,7 @@ async fn a_tier_shares_the_traffic_by_weight() {
         for _ in 0..400 {
             by_a += usize::from(served_by(&waypost, chat("shared", false), headers).await == "a");
         }
-        // Over six standard deviations from 300 either way.
+        // Each bound is over six standard deviations from the expected 300.
         assert!((245..355).contains(&by_a), "{by_a}");
     }
     assert!(waypost.mock.seen("c").is_empty());

@@ -30,7 +30,7 @@ pub(crate) fn dead_url() -> String {
 
 #[derive(Clone)]
 pub(crate) enum Reply {
-    /// "from NAME", streamed if that was asked for.
+    /// Answers "from NAME", as a stream if the request asks for one.
     Good,
     Raw {
         status: u16,
@@ -38,7 +38,7 @@ pub(crate) enum Reply {
         pieces: Vec<Bytes>,
         then: Then,
     },
-    /// Not even headers.
+    /// Never answers, not even with headers.
     Silence,
 }
 
@@ -48,7 +48,7 @@ pub(crate) enum Then {
     Drop,
     Hang,
     Ping,
-    /// After a pause, in which a client can leave.
+    /// Sends these bytes after a pause that is long enough for a client to disconnect.
     Say(Bytes),
 }
 
@@ -144,7 +144,7 @@ struct State {
     connections: AtomicUsize,
 }
 
-/// Counts a call as open for as long as it lives.
+/// Counts a call as open until it is dropped.
 struct Open(Arc<State>);
 
 impl Drop for Open {
@@ -174,7 +174,7 @@ impl Mock {
         format!("http://{}", self.address)
     }
 
-    /// The last reply repeats. A script for `NAME/models` answers that provider's listing.
+    /// Sets a provider's replies, in order. The last one repeats. The name `NAME/models` scripts its model listing.
     pub(crate) fn script(&self, provider: &str, replies: impl IntoIterator<Item = Reply>) {
         self.state.scripts.lock().unwrap().insert(provider.to_owned(), replies.into_iter().collect());
     }
@@ -183,13 +183,12 @@ impl Mock {
         self.state.seen.lock().unwrap().iter().filter(|seen| seen.provider == provider).cloned().collect()
     }
 
-    /// Who was called for a model, in order.
+    /// The provider of each call, in order. Model listings are left out.
     pub(crate) fn calls(&self) -> Vec<String> {
         let seen = self.state.seen.lock().unwrap();
         seen.iter().map(|seen| seen.provider.clone()).filter(|provider| !provider.ends_with("/models")).collect()
     }
 
-    /// How many connections it has accepted.
     pub(crate) fn connections(&self) -> usize {
         self.state.connections.load(Ordering::SeqCst)
     }

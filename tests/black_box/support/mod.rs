@@ -11,7 +11,7 @@ pub(crate) fn chat(model: &str, stream: bool) -> Value {
     json!({"model": model, "stream": stream, "messages": [{"role": "user", "content": "hi"}]})
 }
 
-/// Waits for something that happens in another process. The limit only keeps a broken build from hanging.
+/// Polls until a condition in another process holds. The long timeout only keeps a broken build from hanging.
 pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     for _ in 0..1500 {
         if holds().await {

@@ -1,4 +1,4 @@
-//! The binary under test, in a home of its own and an environment that leads nowhere but to the mock.
+//! Runs the binary under test in a temporary home, with an environment in which only the mock can be reached.
 
 use std::{
     fs,
@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{Mock, chat, dead_url, eventually};
 
-/// With no idle connections kept, tests on different runtimes can share it.
+/// It keeps no idle connections, so that tests on different Tokio runtimes can share it.
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
     let client = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
     client.timeout(Duration::from_secs(60)).build().unwrap()
@@ -242,7 +242,7 @@ impl Answer {
         self.json()["error"]["message"].as_str().unwrap_or_else(|| panic!("not an error: {self:?}")).to_owned()
     }
 
-    /// `provider model source attempts`, of an answer that is whole.
+    /// Asserts that the answer succeeded, and returns `provider model source attempts` from its headers.
     #[track_caller]
     pub(crate) fn route(&self) -> String {
         assert_eq!(self.status, 200, "{self:?}");
