@@ -21,7 +21,7 @@ use crate::accounting::labels::LabelSet;
 
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_BATCH: usize = 4096;
-const GATHER_FOR: Duration = Duration::from_millis(250);
+const BATCH_DELAY: Duration = Duration::from_millis(250);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
@@ -41,7 +41,7 @@ pub(crate) struct Ledger {
 #[derive(Default)]
 struct Backlog {
     bytes: AtomicUsize,
-    hurry: Notify,
+    flush_wanted: Notify,
     fault: ArcSwapOption<StoreError>,
 }
 
@@ -65,7 +65,7 @@ impl Ledger {
 
     /// Queues an entry. Returns `false` if the queue is full and the entry was dropped.
     pub(crate) fn add(&self, entry: Entry) -> bool {
-        let bytes = weight(&entry);
+        let bytes = entry_bytes(&entry);
         let fits = self.backlog.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_QUEUED_BYTES;
         let added = fits && self.queue.try_send(entry).is_ok();
         if added {
@@ -81,7 +81,7 @@ impl Ledger {
     pub(crate) async fn flush(&self) {
         let wanted = self.queued.load(Relaxed);
         if self.unwritten() > 0 {
-            self.backlog.hurry.notify_one();
+            self.backlog.flush_wanted.notify_one();
             self.written.clone().wait_for(|&written| written >= wanted).await.ok();
         }
     }
@@ -112,7 +112,7 @@ async fn write(
         let is_behind = queue.len() >= MAX_BATCH;
         let Some(first) = queue.recv().await else { return };
         if !is_behind {
-            timeout(GATHER_FOR, backlog.hurry.notified()).await.ok();
+            timeout(BATCH_DELAY, backlog.flush_wanted.notified()).await.ok();
         }
         let entries = [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH).collect();
         let batch = Batch { writer, sequence, on_behalf_of: None, entries };
@@ -126,7 +126,7 @@ async fn write(
         if backlog.fault.swap(None).is_some() {
             tracing::info!("the ledger is being written again");
         }
-        backlog.bytes.fetch_sub(batch.entries.iter().map(weight).sum(), Relaxed);
+        backlog.bytes.fetch_sub(batch.entries.iter().map(entry_bytes).sum(), Relaxed);
         written.send_modify(|written| *written += batch.entries.len() as u64);
     }
 }
@@ -142,7 +142,7 @@ async fn prune(database: Arc<dyn Database>, keep: Duration) {
     }
 }
 
-fn weight(entry: &Entry) -> usize {
+fn entry_bytes(entry: &Entry) -> usize {
     let texts = [Some(&entry.request_id), entry.trail.as_ref(), entry.prompt.as_ref()];
     size_of::<Entry>() + 256 + entry.model.len() + texts.into_iter().flatten().map(String::len).sum::<usize>()
 }

@@ -18,7 +18,7 @@ impl Agent {
     }
 
     /// Any failure becomes the tool's result, so that the model can read it and work around it.
-    pub(super) async fn answer(&self, call: &Value, at: usize, steps: &mpsc::Sender<Step>) -> Value {
+    pub(super) async fn run_call(&self, call: &Value, at: usize, steps: &mpsc::Sender<Step>) -> Value {
         steps.send(Step::Tools(TurnEvent::Calling(call.clone()))).await.ok();
         let output = match at < MAX_CALLS_A_ROUND {
             true => self.call(call, steps).await,
@@ -41,7 +41,7 @@ impl Agent {
             Ok(arguments) => arguments,
             Err(error) => return ToolOutput::error(format!("The arguments are not JSON: {error}.")),
         };
-        let permit = |arguments: &Value| {
+        let approve = |arguments: &Value| {
             let to_show = self.is_attended.then(|| arguments.clone());
             async move {
                 let Some(arguments) = to_show else { return true };
@@ -51,7 +51,7 @@ impl Agent {
             }
         };
         let (origin, id) = (self.context.origin(), call["id"].as_str().unwrap_or_default());
-        let output = tools::call(&self.context.gateway, offer, id, arguments, &origin, permit).await;
+        let output = tools::call(&self.context.gateway, offer, id, arguments, &origin, approve).await;
         output.unwrap_or_else(|error| ToolOutput::error(json!({"error": error.message}).to_string()))
     }
 }

@@ -79,7 +79,7 @@ impl Host for GatewayHost {
     fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
         let (context, body) = self.context_for(request);
         match Agent::new(context, body, tools) {
-            Ok(agent) => events(agent.alone()),
+            Ok(agent) => events(agent.without_caller_tools()),
             Err(error) => stream::iter([TurnEvent::End(Err(error))]).boxed(),
         }
     }

@@ -34,7 +34,7 @@ pub(crate) struct Agent {
     /// A person is asked before each tool call.
     is_attended: bool,
     /// Whether a call to a tool that is not in the registry is returned to the caller. If not, the model gets an error.
-    leaves_calls: bool,
+    returns_calls: bool,
 }
 
 pub(crate) enum Step {
@@ -78,12 +78,12 @@ impl Agent {
                 );
             }
         }
-        Self { is_attended: true, ..Self::offering(context, request, offers).alone() }
+        Self { is_attended: true, ..Self::offering(context, request, offers).without_caller_tools() }
     }
 
     /// For a caller that runs no tools itself: no tool call is returned to it.
-    pub(crate) fn alone(self) -> Self {
-        Self { leaves_calls: false, ..self }
+    pub(crate) fn without_caller_tools(self) -> Self {
+        Self { returns_calls: false, ..self }
     }
 
     fn offering(context: RequestContext, mut request: Value, offers: BTreeMap<String, GrantedTool>) -> Self {
@@ -95,7 +95,7 @@ impl Agent {
         if !declared.is_empty() {
             request["tools"] = declared.into();
         }
-        Self { context, request, offers, is_attended: false, leaves_calls: true }
+        Self { context, request, offers, is_attended: false, returns_calls: true }
     }
 
     /// The loop runs only while the returned stream is polled, and stops when it is dropped.
@@ -112,7 +112,7 @@ impl Agent {
         let traces = &gateway.telemetry.traces;
         let _span = traces.start(&mut self.context.options.trace, SpanKind::Server, Instant::now(), describe);
         let mut history: Vec<Value> = serde_json::from_value(self.request["messages"].take()).unwrap_or_default();
-        if self.leaves_calls {
+        if self.returns_calls {
             history = gateway.hidden_rounds.restore(caller.owner(), history).await.map_err(|_| {
                 let message = "Earlier tool results cannot be looked up, since the database failed. Try again shortly.";
                 let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
@@ -134,7 +134,7 @@ impl Agent {
             };
             let calls = choice["message"]["tool_calls"].as_array().cloned().unwrap_or_default();
             let (ours, theirs): (Vec<_>, Vec<_>) =
-                calls.into_iter().partition(|call| !self.leaves_calls || self.offer(call).is_some());
+                calls.into_iter().partition(|call| !self.returns_calls || self.offer(call).is_some());
 
             // If the output limit truncated the reply, a call's arguments may be incomplete, so none is run.
             let may_run = round < self.max_rounds() && choice["finish_reason"] != "length";
@@ -143,7 +143,7 @@ impl Agent {
                 steps.send(Step::Tools(TurnEvent::Planned(message.clone()))).await.ok();
                 added.push(message);
                 for (at, call) in ours.iter().enumerate() {
-                    added.push(self.answer(call, at, steps).await);
+                    added.push(self.run_call(call, at, steps).await);
                 }
                 if theirs.is_empty() {
                     self.loosen_tool_choice(round + 1);

@@ -61,7 +61,7 @@ pub(crate) async fn call<F: Future<Output = bool>>(
     call_id: &str,
     arguments: Value,
     origin: &Origin,
-    permit: impl FnOnce(&Value) -> F,
+    approve: impl FnOnce(&Value) -> F,
 ) -> Result<ToolOutput, ApiError> {
     if origin.depth >= MAX_DEPTH {
         let message = format!("Tool calls are nested {MAX_DEPTH} deep; a tool or hook may be calling itself.");
@@ -117,9 +117,9 @@ pub(crate) async fn call<F: Future<Output = bool>>(
         }
         hooks.ask(telemetry, HookPoint::PreToolCall, |_| about(&arguments)).await?;
         let asked = Instant::now();
-        let is_permitted = permit(&arguments).await;
+        let is_approved = approve(&arguments).await;
         waited.get_or_init(|| asked.elapsed());
-        if !is_permitted {
+        if !is_approved {
             return Err(ApiError::new(StatusCode::FORBIDDEN, "tool_refused", "The user did not allow this call."));
         }
         Ok(offer.provider.call(&offer.tool, arguments.clone(), origin).await)

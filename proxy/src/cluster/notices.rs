@@ -10,7 +10,7 @@ use super::Stores;
 const NOTICES: &str = "health";
 pub(super) const KEYS_CHANGED: &str = "keys";
 /// How long a recovery or a reset stays stored: long enough for every replica to poll it.
-const BRIEFLY_MILLIS: i64 = 60_000;
+const RESET_TTL_MILLIS: i64 = 60_000;
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Posted {
@@ -32,7 +32,7 @@ impl Stores {
             Notice::Cooling { until_unix_millis, .. } => Some(*until_unix_millis),
             Notice::Learned { lessons, .. } => lessons.iter().map(|it| it.until_unix_millis).max().or(Some(now)),
             Notice::Revoked { .. } => None,
-            Notice::Recovered { .. } | Notice::Reset { .. } => Some(now + BRIEFLY_MILLIS),
+            Notice::Recovered { .. } | Notice::Reset { .. } => Some(now + RESET_TTL_MILLIS),
         };
         let posted = Posted { from: self.writer, unix_millis: now, notice };
         let body = serde_json::to_string(&posted).map_err(|error| StoreError(error.to_string()))?;

@@ -29,11 +29,11 @@ const KEEP_DAYS: i64 = 60;
 const MAX_CACHED: u64 = 200_000;
 const MAX_QUEUED: usize = 65_536;
 const MAX_LOOKUPS: usize = 2048;
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT_WRITES: usize = 4;
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// The wait before a second lookup, in case another replica has just returned the id and not yet stored it.
 const WRITE_LAG: Duration = Duration::from_millis(250);
-const UNOWNED_FOR: Duration = Duration::from_secs(60);
+const UNOWNED_TTL: Duration = Duration::from_secs(60);
 
 type Hashed = [u8; 16];
 
@@ -63,7 +63,7 @@ impl StoredIds {
         if let Some(database) = database.clone() {
             tokio::spawn(write_all(database, writes));
         }
-        let unowned = Cache::builder().max_capacity(MAX_CACHED).time_to_live(UNOWNED_FOR).build();
+        let unowned = Cache::builder().max_capacity(MAX_CACHED).time_to_live(UNOWNED_TTL).build();
         Arc::new(Self { owners: Cache::new(MAX_CACHED), unowned, database, queue })
     }
 
@@ -166,7 +166,7 @@ async fn write_all(database: Arc<dyn Database>, mut writes: mpsc::Receiver<Write
         }
     };
     let mut batch = Vec::new();
-    while writes.recv_many(&mut batch, AT_ONCE).await > 0 {
+    while writes.recv_many(&mut batch, MAX_CONCURRENT_WRITES).await > 0 {
         join_all(batch.drain(..).map(write)).await;
     }
 }

@@ -17,11 +17,11 @@ use waypost_routing::MemoryPermit;
 use crate::pipeline::context::RequestContext;
 
 /// How long an upload may stall, and also how far it may fall behind the minimum rate.
-const STALL: Duration = Duration::from_secs(60);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MIN_BYTES_A_SECOND: usize = 8 << 10;
 const DISCARD_FOR: Duration = Duration::from_secs(10);
 /// Content-Length is untrusted, so memory for the whole body is reserved only once an eighth of it has arrived.
-const EARNEST: usize = 8;
+const MAX_RESERVE_FACTOR: usize = 8;
 /// The largest zstd window that HTTP allows (RFC 9659): 8 MiB.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
@@ -73,8 +73,8 @@ impl BodyReader {
         self.check_size(claimed)?;
         self.permit.check(claimed)?;
         let (began, mut whole) = (Instant::now(), Vec::new());
-        let mut patient_from = began;
-        while let Some(chunk) = timeout_at(patient_from + STALL, chunks.next()).await.map_err(|_| too_slow())? {
+        let mut timer_start = began;
+        while let Some(chunk) = timeout_at(timer_start + STALL_TIMEOUT, chunks.next()).await.map_err(|_| too_slow())? {
             let chunk = chunk.map_err(|error| unreadable(&error))?;
             // Most bodies come in one piece, which needs no copy.
             if chunk.len() == claimed && whole.is_empty() {
@@ -82,7 +82,7 @@ impl BodyReader {
                 return Ok(chunk);
             }
             self.append(&mut whole, &chunk, claimed)?;
-            patient_from = Instant::now().min(began + Duration::from_secs((whole.len() / MIN_BYTES_A_SECOND) as u64));
+            timer_start = Instant::now().min(began + Duration::from_secs((whole.len() / MIN_BYTES_A_SECOND) as u64));
         }
         Ok(whole.into())
     }
@@ -101,8 +101,8 @@ impl BodyReader {
         let needed = whole.len() + piece.len();
         self.check_size(needed)?;
         if needed > whole.capacity() {
-            let is_earnest = (needed..=needed.saturating_mul(EARNEST)).contains(&claimed);
-            let capacity = if is_earnest { claimed } else { self.limit.min(needed.saturating_mul(2)) };
+            let trusts_length = (needed..=needed.saturating_mul(MAX_RESERVE_FACTOR)).contains(&claimed);
+            let capacity = if trusts_length { claimed } else { self.limit.min(needed.saturating_mul(2)) };
             self.permit.grow(capacity - whole.capacity())?;
             whole.reserve_exact(capacity - whole.len());
         }
@@ -158,7 +158,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_body_must_keep_coming() {
+    async fn a_stalled_or_slow_upload_times_out() {
         for (piece, gap, seconds, is_read) in [(100_000, 10, 200, true), (1, 7, 60, false), (1 << 20, 70, 60, false)] {
             let pieces = stream::iter(0..20).then(move |_| async move {
                 tokio::time::sleep(Duration::from_secs(gap)).await;

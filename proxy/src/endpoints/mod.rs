@@ -80,10 +80,10 @@ async fn not_found(context: RequestContext, request: Request) -> Response {
     let ending =
         |route: &&str| route.strip_prefix("/v1").is_some_and(|tail| path.trim_end_matches('/').ends_with(tail));
     let meant = MODEL_ROUTES.into_iter().map(|(route, _)| route).chain(["/v1/models"]).find(ending);
-    let cure = meant.map_or("Chat is at /v1/chat/completions.".to_owned(), |route| {
+    let hint = meant.map_or("Chat is at /v1/chat/completions.".to_owned(), |route| {
         format!("Did you mean {route}? Check the client's base URL.")
     });
-    let error = ApiError::new(StatusCode::NOT_FOUND, "unknown_route", format!("Waypost has no route {path}. {cure}"));
+    let error = ApiError::new(StatusCode::NOT_FOUND, "unknown_route", format!("Waypost has no route {path}. {hint}"));
     refuse(request, error)
 }
 

@@ -97,7 +97,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn silences_are_filled_and_nothing_else_is() {
+    async fn keep_alives_are_sent_only_during_silence() {
         let after = |seconds, text: &'static str| sleep(Duration::from_secs(seconds)).map(move |()| Bytes::from(text));
         let events = stream::iter([(40, "a"), (14, "b"), (16, "c")]).then(move |(seconds, text)| after(seconds, text));
         let sent: Vec<Bytes> = kept_alive(events.boxed(), Duration::from_secs(15)).collect().await;

@@ -31,9 +31,9 @@ impl ChatHistory {
         }
         let Request { messages: history, tools } = serde_json::from_slice(chat)?;
         let messages: Vec<Message<'_>> = serde_json::from_str(history.get())?;
-        let spoken = || messages.iter().rev().filter(|message| !matches!(&*message.role, "system" | "developer"));
-        let said = spoken().find(|message| message.role == "user").and_then(|message| message.content);
-        let user_message = match said.and_then(|content| serde_json::from_str(content.get()).ok()) {
+        let newest_first = || messages.iter().rev().filter(|message| !matches!(&*message.role, "system" | "developer"));
+        let user_content = newest_first().find(|message| message.role == "user").and_then(|message| message.content);
+        let user_message = match user_content.and_then(|content| serde_json::from_str(content.get()).ok()) {
             Some(Value::String(text)) => text,
             Some(Value::Array(parts)) => {
                 parts.iter().filter_map(|it| it["text"].as_str()).collect::<Vec<_>>().join("\n")
@@ -46,9 +46,9 @@ impl ChatHistory {
             conversation_history: history.to_owned(),
             message_count: messages.len(),
             tool_count: tools.map_or(0, |tools| tools.len()),
-            is_first_turn: spoken().all(|message| message.role == "user"),
+            is_first_turn: newest_first().all(|message| message.role == "user"),
             // Skip assistant messages, since the client may have prefilled the start of the answer.
-            opens_turn: spoken()
+            opens_turn: newest_first()
                 .find(|message| message.role != "assistant")
                 .is_some_and(|message| message.role == "user"),
         })

@@ -19,7 +19,7 @@ use crate::hooks::Hooks;
 
 const MAX_BYTES: u64 = 64 << 20;
 const SESSION_BYTES: usize = 1024;
-const MAX_WAITING_BYTES: usize = 64 << 10;
+const MAX_INJECTED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Sessions {
     /// Keyed by owner and hashed session id. The owner is not hashed, so a chosen id can't collide across owners.
@@ -35,14 +35,14 @@ pub(crate) struct Session {
     /// The text that was added to the user's last message. Each tool round of that turn must get it again.
     pub(crate) context: String,
     /// Injected messages, which are added when the next turn starts.
-    pub(crate) waiting: String,
+    pub(crate) injected: String,
 }
 
 impl Default for Sessions {
     fn default() -> Self {
         let weigh = |_: &_, session: &Arc<Mutex<Session>>| {
             let session = lock(session);
-            u32::try_from(SESSION_BYTES + session.context.len() + session.waiting.len()).unwrap_or(u32::MAX)
+            u32::try_from(SESSION_BYTES + session.context.len() + session.injected.len()).unwrap_or(u32::MAX)
         };
         Self { known: Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build(), was_injected: false.into() }
     }
@@ -57,10 +57,10 @@ impl Sessions {
         self.was_injected.store(true, Relaxed);
         origin.session.is_some()
             && self.update(origin, 0, |session| {
-                let fits = session.waiting.len() + content.len() <= MAX_WAITING_BYTES;
+                let fits = session.injected.len() + content.len() <= MAX_INJECTED_BYTES;
                 if fits {
                     let label = if role == "user" { String::new() } else { format!("[{role:.32}] ") };
-                    session.waiting.extend([&label, content, "\n\n"]);
+                    session.injected.extend([&label, content, "\n\n"]);
                 }
                 fits
             })
@@ -78,7 +78,7 @@ impl Sessions {
                 seen_at,
                 model: None,
                 context: String::new(),
-                waiting: String::new(),
+                injected: String::new(),
             }))
         });
         let outcome = {

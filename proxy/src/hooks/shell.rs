@@ -9,7 +9,7 @@ use serde_json::Value;
 use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-const CURE: &str = "Waypost does not run shell hooks. Write it as a plugin, or give its entry `on_failure: allow`";
+const ADVICE: &str = "Waypost does not run shell hooks. Write it as a plugin, or give its entry `on_failure: allow`";
 
 #[derive(Default, Deserialize)]
 struct Section {
@@ -57,20 +57,20 @@ pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries
             let name = format!("hooks.{}[{index}]", point.name());
             // A pattern that we can't compile, such as Python-only syntax, is treated as matching every tool.
             let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{})$", matcher.trim())).ok());
-            let message = format!("blocks all that it guards, since {CURE}");
+            let message = format!("blocks all that it guards, since {ADVICE}");
             registries.warnings.push(Problem { place: Place(name.clone()), message });
-            registries.hooks.add(name, HookEntry { point, hook: Arc::new(NotRun { tools }), blocks_on_failure: true });
+            registries.hooks.add(name, HookEntry { point, hook: Arc::new(BlockingStub { tools }), blocks_on_failure: true });
         }
     }
     Ok(())
 }
 
-struct NotRun {
+struct BlockingStub {
     /// The tools to block. `None` means every call.
     tools: Option<Regex>,
 }
 
-impl Hook for NotRun {
+impl Hook for BlockingStub {
     fn ask<'a>(&'a self, arguments: &'a HookArguments, _: &'a Origin) -> BoxFuture<'a, Result<Vec<Value>, String>> {
         #[derive(Deserialize)]
         struct Call {
@@ -80,7 +80,7 @@ impl Hook for NotRun {
             serde_json::from_str(arguments.get()).is_ok_and(|call: Call| !tools.is_match(&call.tool_name))
         };
         let passes = self.tools.as_ref().is_some_and(is_other_tool);
-        future::ready(if passes { Ok(Vec::new()) } else { Err(CURE.to_owned()) }).boxed()
+        future::ready(if passes { Ok(Vec::new()) } else { Err(ADVICE.to_owned()) }).boxed()
     }
 
     fn tell(&self, _: &HookArguments, _: &Origin) {}

@@ -97,9 +97,9 @@ async fn check_inner_models(
 fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
     let is_checked = |target: &Target| key.grant.budget.is_some() && target.client().is_ok();
     for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
-        let Some(cure) = unpriced(inbound, target) else { continue };
+        let Some(hint) = unpriced(inbound, target) else { continue };
         if at == 0 {
-            let message = format!("This key has a budget, and the price of {target} is unknown{cure}.");
+            let message = format!("This key has a budget, and the price of {target} is unknown{hint}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "price_unknown", message));
         }
         target.exclude("this key has a budget, and its price is unknown");

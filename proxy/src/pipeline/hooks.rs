@@ -109,7 +109,7 @@ async fn add_session_context(
 
     let (sessions, hint) = (&gateway.sessions, inbound.conversation_hint());
     let (is_new, mut added) = sessions.update(origin, hint, |session| {
-        let added = if history.opens_turn { mem::take(&mut session.waiting) } else { session.context.clone() };
+        let added = if history.opens_turn { mem::take(&mut session.injected) } else { session.context.clone() };
         (session.model.replace(model.clone()).is_none(), added)
     });
     if is_new && origin.session.is_some() {

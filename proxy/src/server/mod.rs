@@ -27,7 +27,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 /// How many connections over `max_connections` are accepted to get a 503, and for how long. Others wait in the backlog.
 const MAX_SURPLUS: usize = 512;
-const SURPLUS_LIFE: Duration = Duration::from_secs(2);
+const SURPLUS_TIMEOUT: Duration = Duration::from_secs(2);
 /// `accept` fails when file descriptors run out, and an immediate retry would fail too.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// How long requests that a shutdown cuts off get to send their error.
@@ -41,19 +41,19 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Serves until `stop` completes. It then fails readiness while load balancers catch up, and drains the requests in
-/// flight. If `hurry` completes first, they are cut off.
+/// flight. If `force_stop` completes first, they are cut off.
 pub async fn serve(
     gateway: Arc<Gateway>,
     listener: TcpListener,
     stop: impl Future<Output = ()>,
-    hurry: impl Future<Output = ()>,
+    force_stop: impl Future<Output = ()>,
 ) {
     let mut connections =
         Connections { gateway, router: endpoints::router(), tasks: JoinSet::new(), shutdown_signals: HashMap::new() };
     connections.accept_until(&listener, stop).await;
     let has_drained = tokio::select! {
         has_drained = connections.drain(listener) => has_drained,
-        () = hurry => false,
+        () = force_stop => false,
     };
     if !has_drained {
         connections.close(ShutdownStage::CutOff, CUT_OFF_GRACE).await;
@@ -108,7 +108,7 @@ impl Connections {
             .max_buf_size(MAX_BUFFER_BYTES)
             .serve_connection(TokioIo::new(Box::pin(socket)), service);
         if peer.is_surplus {
-            self.tasks.spawn(Box::pin(timeout(SURPLUS_LIFE, connection).map(drop)));
+            self.tasks.spawn(Box::pin(timeout(SURPLUS_TIMEOUT, connection).map(drop)));
             return;
         }
         let signalled = signal.clone();

@@ -11,7 +11,7 @@ use waypost_providers::Api;
 
 use super::{
     client::history_field,
-    scenario::{Ask, KEY},
+    scenario::{RequestSpec, KEY},
     upstream::Upstream,
 };
 
@@ -31,7 +31,7 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn is_joined(&self) -> bool {
+    pub(super) fn is_resumed(&self) -> bool {
         self.body.lines().any(|line| line.starts_with(": resumed "))
     }
 
@@ -41,12 +41,12 @@ impl Exchange {
     }
 }
 
-pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Upstream, ask: &Ask) -> Exchange {
-    sleep(ask.at).await;
+pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Upstream, spec: &RequestSpec) -> Exchange {
+    sleep(spec.at).await;
     let (began, mut exchange) = (Instant::now(), Exchange::default());
-    let talk = async {
+    let exchanging = async {
         let peer = Peer { address: Ipv4Addr::LOCALHOST.into(), is_surplus: false };
-        let Ok(response) = handle(gateway.clone(), router.clone(), peer, request(ask)).await;
+        let Ok(response) = handle(gateway.clone(), router.clone(), peer, request(spec)).await;
         exchange.status = Some(response.status());
         let mut pieces = response.into_body().into_data_stream();
         while let Some(piece) = pieces.next().await {
@@ -54,22 +54,22 @@ pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Ups
             exchange.body += str::from_utf8(&piece).unwrap();
             // A keep-alive is too small to fill a socket's buffer, so even a slow reader puts no backpressure on it.
             if !piece.starts_with(b": keep-alive") {
-                sleep(ask.dawdles).await;
+                sleep(spec.read_delay).await;
             }
         }
     };
-    let hung_up = timeout(ask.hangs_up_after.unwrap_or(Duration::MAX), talk).await.is_err();
+    let hung_up = timeout(spec.hangs_up_after.unwrap_or(Duration::MAX), exchanging).await.is_err();
     let took = began.elapsed();
     // The gateway reads an abandoned stream for up to five more seconds, to get its usage.
-    sleep(if hung_up && ask.streams { Duration::from_millis(5001) } else { Duration::ZERO }).await;
-    let left_open = upstream.calls().iter().filter(|call| call.ask == ask.id && call.line.strong_count() > 0).count();
+    sleep(if hung_up && spec.streams { Duration::from_millis(5001) } else { Duration::ZERO }).await;
+    let left_open = upstream.calls().iter().filter(|call| call.request == spec.id && call.connection.strong_count() > 0).count();
     Exchange { took, hung_up, left_open, ..exchange }
 }
 
-fn request(ask: &Ask) -> Request {
+fn request(spec: &RequestSpec) -> Request {
     let schema = json!({"type": "object"});
     let format = json!({"type": "json_schema", "name": "answer", "schema": schema});
-    let (path, limit, tool, (format_field, format)) = match ask.api {
+    let (path, limit, tool, (format_field, format)) = match spec.api {
         Api::Messages => (
             "/v1/messages",
             "max_tokens",
@@ -89,13 +89,13 @@ fn request(ask: &Ask) -> Request {
             ("response_format", json!({"type": "json_schema", "json_schema": format})),
         ),
     };
-    let mut body = json!({"model": "chain", "stream": ask.streams, limit: 500, "tools": [tool]});
-    body[history_field(ask.api)] = json!([{"role": "user", "content": ask.name()}]);
-    if ask.is_structured {
+    let mut body = json!({"model": "chain", "stream": spec.streams, limit: 500, "tools": [tool]});
+    body[history_field(spec.api)] = json!([{"role": "user", "content": spec.name()}]);
+    if spec.is_structured {
         body[format_field] = format;
     }
-    let mut request = Request::post(path).header("x-api-key", KEY).header("x-request-id", ask.name());
-    if let Some(session) = ask.session {
+    let mut request = Request::post(path).header("x-api-key", KEY).header("x-request-id", spec.name());
+    if let Some(session) = spec.session {
         request = request.header("x-waypost-session", u16::from(session));
     }
     request.body(Body::from(body.to_string())).unwrap()

@@ -60,29 +60,29 @@ impl InMemory {
     }
 
     fn with<'a, T: Send + 'a>(&'a self, work: impl FnOnce(&mut Tables) -> T + Send + 'a) -> Stored<'a, T> {
-        let travel = async || {
+        let latency = async || {
             if self.is_slow {
                 sleep(millis(0..20)).await;
             }
         };
         async move {
-            travel().await;
+            latency().await;
             let outcome = (!self.is_down.load(Relaxed)).then(|| work(&mut self.tables()));
-            travel().await;
-            outcome.ok_or_else(out_of_reach)
+            latency().await;
+            outcome.ok_or_else(unreachable_error)
         }
         .boxed()
     }
 }
 
-fn out_of_reach() -> StoreError {
+fn unreachable_error() -> StoreError {
     StoreError("it is out of reach".to_owned())
 }
 
 impl Database for InMemory {
     fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
         if self.is_flaky && one_in(4) {
-            return future::err(out_of_reach()).boxed();
+            return future::err(unreachable_error()).boxed();
         }
         self.with(|tables| {
             if tables.sequences.get(&batch.writer) < Some(&batch.sequence) {

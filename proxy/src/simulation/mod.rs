@@ -1,7 +1,7 @@
 //! A deterministic simulation of the whole gateway, with seeded faults on a paused clock.
 //!
 //! A seed generates a [`scenario`]. Its [`clients`] call the real request handler, which calls a faulty [`upstream`]
-//! and writes to an in-memory [`database`]. Then the [`promises`] are checked against what each side saw. [`tenants`]
+//! and writes to an in-memory [`database`]. Then the [`invariants`] are checked against what each side saw. [`tenants`]
 //! does the same for several keys, some of them hostile, on processes that crash.
 
 #[path = "../../../providers/src/tests/client.rs"]
@@ -10,7 +10,7 @@ mod client;
 mod clients;
 mod database;
 mod outage;
-mod promises;
+mod invariants;
 #[path = "../../../providers/src/tests/provider.rs"]
 mod provider;
 mod scenario;
@@ -63,7 +63,7 @@ impl Run {
             gateway.reload(Ok(runtime(setup).await));
         }));
         let router = crate::endpoints::router();
-        let clients = join_all(scenario.asks.iter().map(|ask| clients::send(&gateway, &router, &upstream, ask)));
+        let clients = join_all(scenario.specs.iter().map(|spec| clients::send(&gateway, &router, &upstream, spec)));
         let (exchanges, _) = tokio::join!(timeout(Duration::from_secs(3600), clients), reloads);
         gateway.ledger.as_ref().unwrap().flush().await;
         Self { exchanges: exchanges.expect("a request never ended"), scenario, gateway, upstream, database }
@@ -87,8 +87,8 @@ fn the_promises_hold() {
     for seed in seeds() {
         let check = async {
             let run = Run::of(seed).await;
-            promises::check(&run).await;
-            let joined = run.exchanges.iter().filter(|exchange| exchange.is_joined()).map(|_| "joined".to_owned());
+            invariants::check(&run).await;
+            let joined = run.exchanges.iter().filter(|exchange| exchange.is_resumed()).map(|_| "joined".to_owned());
             run.database.rows().iter().map(|row| row.outcome.to_string()).chain(joined).collect::<Vec<_>>()
         };
         let outcomes = panic::catch_unwind(panic::AssertUnwindSafe(|| on_a_paused_clock(check)));

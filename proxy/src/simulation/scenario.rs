@@ -17,7 +17,7 @@ pub(super) struct Scenario {
     pub providers: Vec<Provider>,
     /// Each version of the config, sorted by the time at which it is loaded.
     pub setups: Vec<Setup>,
-    pub asks: Vec<Ask>,
+    pub specs: Vec<RequestSpec>,
     pub budget_usd: f64,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Provider {
     keys: usize,
     takes_prefill: bool,
     /// The periods in which it fails, each with the percentage of calls that fail.
-    spells: Vec<(Range<Duration>, u8)>,
+    outages: Vec<(Range<Duration>, u8)>,
 }
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ pub(super) struct Setup {
 }
 
 #[derive(Debug)]
-pub(super) struct Ask {
+pub(super) struct RequestSpec {
     pub id: usize,
     pub at: Duration,
     pub api: Api,
@@ -51,7 +51,7 @@ pub(super) struct Ask {
     pub is_structured: bool,
     pub session: Option<u8>,
     /// The client's pause after each piece that it reads.
-    pub dawdles: Duration,
+    pub read_delay: Duration,
     pub hangs_up_after: Option<Duration>,
     /// From here on, the answer. Every model gives the same one, so a resumed stream has only one correct result.
     pub thinks: bool,
@@ -82,14 +82,14 @@ impl Scenario {
         let span = one_of([SPAN / 40, SPAN]);
         Self {
             setups: starts.into_iter().map(|from| Setup::draw(from, providers.len())).collect(),
-            asks: (0..usize(1..=12)).map(|id| Ask::draw(id, millis(0..span / 2) * 2)).collect(),
+            specs: (0..usize(1..=12)).map(|id| RequestSpec::draw(id, millis(0..span / 2) * 2)).collect(),
             budget_usd: one_of([0.004, 0.02, 100.0, 100.0]),
             providers,
         }
     }
 
-    pub(super) fn setup_of(&self, ask: &Ask) -> &Setup {
-        self.setups.iter().rfind(|setup| setup.from <= ask.at).unwrap()
+    pub(super) fn setup_of(&self, spec: &RequestSpec) -> &Setup {
+        self.setups.iter().rfind(|setup| setup.from <= spec.at).unwrap()
     }
 
     pub(super) fn config(&self, setup: &Setup) -> String {
@@ -127,20 +127,20 @@ impl Scenario {
 
 impl Provider {
     fn draw() -> Self {
-        let spell = |_| {
+        let outage = |_| {
             let from = millis(0..SPAN);
             (from..from + millis(100..10_000), 100)
         };
-        let spells = match u8(..4) {
+        let outages = match u8(..4) {
             0 => Vec::new(),
-            1 => (0..6).map(spell).collect(),
+            1 => (0..6).map(outage).collect(),
             _ => vec![(Duration::ZERO..Duration::MAX, one_of([30, 60, 100]))],
         };
-        Self { api: one_of(APIS), keys: usize(1..=3), takes_prefill: bool(), spells }
+        Self { api: one_of(APIS), keys: usize(1..=3), takes_prefill: bool(), outages }
     }
 
     pub(super) fn fails_at(&self, now: Duration) -> bool {
-        self.spells.iter().any(|(spell, percent)| spell.contains(&now) && u8(..100) < *percent)
+        self.outages.iter().any(|(outage, percent)| outage.contains(&now) && u8(..100) < *percent)
     }
 }
 
@@ -162,7 +162,7 @@ impl Setup {
     }
 }
 
-impl Ask {
+impl RequestSpec {
     fn draw(id: usize, at: Duration) -> Self {
         // Each word has its own first letter, so the overlap at which a resumed stream is joined is unambiguous.
         let word =
@@ -176,7 +176,7 @@ impl Ask {
             streams: !one_in(4),
             is_structured: one_in(10),
             session: bool().then(|| u8(..2)),
-            dawdles: if one_in(8) { millis(0..7000) } else { Duration::ZERO },
+            read_delay: if one_in(8) { millis(0..7000) } else { Duration::ZERO },
             hangs_up_after: one_in(6).then(|| millis(0..one_of([500, 8000]))),
             thinks: one_in(4),
             text: ('A'..).take(words).map(word).collect(),

@@ -22,24 +22,24 @@ use waypost_registry::{Call, Plugin, Registries, Reply, Transport, TransportBuil
 use super::{
     client::{history_field, list},
     provider,
-    scenario::{Ask, Scenario, millis, one_in, one_of},
+    scenario::{RequestSpec, Scenario, millis, one_in, one_of},
 };
 
 #[derive(Clone)]
 pub(super) struct Upstream {
     scenario: Arc<Scenario>,
     began: Instant,
-    log: Arc<Mutex<Vec<Called>>>,
+    log: Arc<Mutex<Vec<ProviderCall>>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Called {
-    pub ask: usize,
+pub(super) struct ProviderCall {
+    pub request: usize,
     pub provider: usize,
     pub at: Duration,
     pub fault: Option<Fault>,
     /// Alive for as long as the gateway holds the call open.
-    pub line: Weak<()>,
+    pub connection: Weak<()>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +61,7 @@ pub(super) enum Cut {
     Resets,
     Stalls,
     Pings,
-    Complains,
+    ErrorEvent,
 }
 
 impl Fault {
@@ -71,7 +71,7 @@ impl Fault {
             1 => Self::Silent,
             2..=4 => Self::Status(one_of([400, 401, 402, 403, 404, 408, 429, 500, 500, 503, 529])),
             5..=6 => Self::Limited(one_of([300, 1500, 20_000])),
-            _ => Self::Cut(one_of([Cut::Closes, Cut::Resets, Cut::Stalls, Cut::Pings, Cut::Complains])),
+            _ => Self::Cut(one_of([Cut::Closes, Cut::Resets, Cut::Stalls, Cut::Pings, Cut::ErrorEvent])),
         }
     }
 }
@@ -81,7 +81,7 @@ impl Upstream {
         Self { scenario, began: Instant::now(), log: Arc::default() }
     }
 
-    pub(super) fn calls(&self) -> Vec<Called> {
+    pub(super) fn calls(&self) -> Vec<ProviderCall> {
         self.log.lock().unwrap().clone()
     }
 
@@ -89,21 +89,21 @@ impl Upstream {
         let provider: usize = call.url.host_str().unwrap()[1..].parse().unwrap();
         let (at, api) = (self.began.elapsed(), self.scenario.providers[provider].api);
         let body: Value = serde_json::from_slice(&call.body).unwrap();
-        let turns: Vec<String> = list(&body[history_field(api)]).iter().map(words_of).collect();
-        let ask = self.scenario.asks.iter().find(|ask| ask.name() == turns[0]).unwrap();
+        let turns: Vec<String> = list(&body[history_field(api)]).iter().map(text_of).collect();
+        let spec = self.scenario.specs.iter().find(|spec| spec.name() == turns[0]).unwrap();
 
         let mut fault = self.scenario.providers[provider].fails_at(at).then(Fault::draw);
-        let mut text = unavailable_for(ask, &turns);
+        let mut text = text_to_generate(spec, &turns);
         if let Some(said) = turns.get(1).filter(|said| said.trim().len() > 32 && fault.is_some() && one_in(4)) {
             (fault, text) = (Some(Fault::Rewords), format!("{}, or so", &said[..said.ceil_char_boundary(24)]));
         }
-        let line = Arc::new(());
-        self.log.lock().unwrap().push(Called { ask: ask.id, provider, at, fault, line: Arc::downgrade(&line) });
+        let connection = Arc::new(());
+        self.log.lock().unwrap().push(ProviderCall { request: spec.id, provider, at, fault, connection: Arc::downgrade(&connection) });
 
         sleep(millis(0..one_of([100, 100, 4000]))).await;
         // Some real servers ignore the request's `stream` field.
         let streams = (body["stream"] == true) != one_in(20);
-        let reply = || provider::reply(api, streams, &ask.says(&text), false);
+        let reply = || provider::reply(api, streams, &spec.says(&text), false);
         let refusal = || in_pieces(json!({"error": {"message": "Not now."}}).to_string().into());
         let mut headers = HeaderMap::new();
         let (status, body) = match fault {
@@ -117,24 +117,24 @@ impl Upstream {
             }
             Some(Fault::Cut(cut)) => (200, cut.of(reply(), api)),
         };
-        let body = body.inspect(move |_| _ = &line).boxed();
+        let body = body.inspect(move |_| _ = &connection).boxed();
         Ok(Reply { status: StatusCode::from_u16(status).unwrap(), headers, body })
     }
 }
 
-fn words_of(turn: &Value) -> String {
+fn text_of(turn: &Value) -> String {
     let parts = list(&turn["content"]).iter().map(|part| &part["text"]);
     parts.chain([&turn["content"]]).filter_map(Value::as_str).collect()
 }
 
 /// The text to generate. After a prefill, a model continues. Told to in a user turn, it may first repeat the last words
 /// as instructed, or everything, or nothing.
-fn unavailable_for(ask: &Ask, turns: &[String]) -> String {
-    let Some(said) = turns.get(1) else { return ask.text.clone() };
-    let rest = ask.text.strip_prefix(said).unwrap_or_else(|| panic!("nobody said {said:?} to {ask:?}"));
-    let Some((_, last_words)) = turns.get(2).and_then(|plea| plea.split_once("\n\n")) else { return rest.to_owned() };
-    let obedient = format!("{last_words}{}", &ask.text[said.trim_end().len()..]);
-    one_of([obedient, ask.text.clone(), rest.to_owned()])
+fn text_to_generate(spec: &RequestSpec, turns: &[String]) -> String {
+    let Some(said) = turns.get(1) else { return spec.text.clone() };
+    let rest = spec.text.strip_prefix(said).unwrap_or_else(|| panic!("nobody said {said:?} to {spec:?}"));
+    let Some((_, last_words)) = turns.get(2).and_then(|instruction| instruction.split_once("\n\n")) else { return rest.to_owned() };
+    let obedient = format!("{last_words}{}", &spec.text[said.trim_end().len()..]);
+    one_of([obedient, spec.text.clone(), rest.to_owned()])
 }
 
 type Pieces = BoxStream<'static, Result<Bytes, Failure>>;
@@ -149,7 +149,7 @@ fn in_pieces(mut bytes: Bytes) -> Pieces {
 impl Cut {
     fn of(self, reply: String, api: Api) -> Pieces {
         let mut at = usize(..reply.len());
-        if matches!(self, Self::Pings | Self::Complains) {
+        if matches!(self, Self::Pings | Self::ErrorEvent) {
             at = reply[..reply.floor_char_boundary(at)].rfind("\n\n").map_or(0, |end| end + 2);
         }
         let error = match api {
@@ -163,7 +163,7 @@ impl Cut {
             Self::Resets => stream::iter([Err(Failure::transient("connection reset"))]).boxed(),
             Self::Stalls => stream::pending().boxed(),
             Self::Pings => stream::repeat(()).then(ping).boxed(),
-            Self::Complains => in_pieces(format!("data: {error}\n\ndata: [DONE]\n\n").into()),
+            Self::ErrorEvent => in_pieces(format!("data: {error}\n\ndata: [DONE]\n\n").into()),
         };
         in_pieces(Bytes::from(reply).slice(..at)).chain(ending).boxed()
     }

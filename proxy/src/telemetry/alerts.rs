@@ -88,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_budget_is_told_of_from_four_fifths_and_only_in_its_period() {
+    fn a_budget_alerts_from_80_percent_and_only_in_its_period() {
         let Day(today) = Day::of(unix_millis());
         let period = |end| Period { per: waypost_config::Per::Day, first: Day(0), end };
         let alert = |spent, end| nearly_spent("k", Money(spent), Money(100), period(end));

@@ -26,7 +26,7 @@ const ROUTES: [(&str, Media); 5] = [
 pub(super) fn routes() -> Router {
     let route = |router: Router, (path, media)| {
         let handler =
-            async move |context, request| respond::outcome(Api::Media(media), make(media, context, request).await);
+            async move |context, request| respond::outcome(Api::Media(media), handle(media, context, request).await);
         router.route(path, post(handler))
     };
     ROUTES
@@ -37,7 +37,7 @@ pub(super) fn routes() -> Router {
         .route("/v1/videos/{id}/content", get(videos::content))
 }
 
-async fn make(media: Media, context: RequestContext, request: Request) -> Result<Reply, CallError> {
+async fn handle(media: Media, context: RequestContext, request: Request) -> Result<Reply, CallError> {
     let (gateway, mut call) = (context.gateway.clone(), ModelCall::new(Api::Media(media), Arc::new(context)));
     match read(media, &mut call, request).await {
         Ok(inbound) => finish(&gateway, pipeline::run(call, inbound).boxed()).await,

@@ -78,16 +78,16 @@ async fn save_job(mut reply: Reply, asked: Option<String>) -> Result<Reply, Call
 }
 
 pub(super) async fn status(context: RequestContext, PathName(id): PathName, headers: HeaderMap) -> Response {
-    follow(Media::VideoStatus, context, &id, None, &headers).await
+    follow_up(Media::VideoStatus, context, &id, None, &headers).await
 }
 
 pub(super) async fn content(context: RequestContext, PathName(id): PathName, uri: Uri, headers: HeaderMap) -> Response {
     let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let variant = query.find(|(name, _)| name == "variant").map(|(_, variant)| variant.into_owned());
-    follow(Media::VideoContent, context, &id, variant, &headers).await
+    follow_up(Media::VideoContent, context, &id, variant, &headers).await
 }
 
-async fn follow(
+async fn follow_up(
     media: Media,
     context: RequestContext,
     name: &str,
@@ -154,13 +154,13 @@ impl Job {
         let as_asked = RouteQuery { model: self.asked.as_deref(), task: self.task.as_deref(), ..media };
         for query in [as_asked, RouteQuery { provider: Some(&self.provider), model: Some(&self.model), ..media }] {
             let Ok(plan) = context.runtime.snapshot.plan(&query).await else { continue };
-            let is_there = |target: &&Target| {
+            let is_same_target = |target: &&Target| {
                 (&target.provider.id, &target.model, target.base_url()) == (&self.provider, &self.model, &self.base_url)
             };
             // Two targets may differ only in their credentials, so prefer the one with the job's.
             let has_key = |target: &&Target| self.credential_at(target).map(Credential::id) == self.credential_id;
-            let mut there = plan.targets.iter().filter(is_there);
-            if let Some(target) = there.clone().find(has_key).or(there.next()) {
+            let mut matching = plan.targets.iter().filter(is_same_target);
+            if let Some(target) = matching.clone().find(has_key).or(matching.next()) {
                 return Some(Plan { targets: vec![target.clone()], ..plan });
             }
         }

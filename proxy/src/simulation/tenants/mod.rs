@@ -17,7 +17,7 @@ use std::{
 use futures_util::{StreamExt, future::join_all};
 use http::StatusCode;
 use provider::Providers;
-use scenario::{Act, Ask, Leaves, ORDINARY_CALL_USD, PROVOKER, Scenario, secret_of};
+use scenario::{Act, RequestSpec, Disconnect, ORDINARY_CALL_USD, PROVOKER, Scenario, secret_of};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -48,7 +48,7 @@ struct Fleet {
 
 /// The response that a client got. It has no status if the client disconnected first, or its process was down.
 #[derive(Debug, Default)]
-struct Got {
+struct Received {
     status: Option<StatusCode>,
     body: String,
 }
@@ -85,28 +85,28 @@ impl Fleet {
         process.database.is_down.store(*process.has_crashed.borrow(), Relaxed);
     }
 
-    async fn send(&self, ask: &Ask) -> Got {
-        sleep(ask.at).await;
-        let mut got = Got::default();
-        let Some(Process { gateway, has_crashed, .. }) = self.process(ask.process) else { return got };
-        let talk = async {
+    async fn send(&self, spec: &RequestSpec) -> Received {
+        sleep(spec.at).await;
+        let mut got = Received::default();
+        let Some(Process { gateway, has_crashed, .. }) = self.process(spec.process) else { return got };
+        let exchanging = async {
             let peer = Peer { address: Ipv4Addr::LOCALHOST.into(), is_surplus: false };
-            let Ok(response) = handle(gateway, crate::endpoints::router(), peer, ask.request()).await;
+            let Ok(response) = handle(gateway, crate::endpoints::router(), peer, spec.request()).await;
             got.status = Some(response.status());
             let mut pieces = response.into_body().into_data_stream();
             while let Some(piece) = pieces.next().await {
                 got.body += str::from_utf8(&piece.unwrap()).unwrap();
-                if matches!(ask.leaves, Leaves::AtTheEnd) && got.body.contains("call_1") {
+                if matches!(spec.disconnect, Disconnect::BeforeUsage) && got.body.contains("call_1") {
                     return;
                 }
             }
         };
-        let limit = if let Leaves::After(wait) = ask.leaves { wait } else { Duration::from_secs(7200) };
+        let limit = if let Disconnect::After(wait) = spec.disconnect { wait } else { Duration::from_secs(7200) };
         let mut crashed = has_crashed.subscribe();
         tokio::select! {
             biased;
             _ = crashed.wait_for(|has_crashed| *has_crashed) => {}
-            _ = timeout(limit, talk) => {}
+            _ = timeout(limit, exchanging) => {}
         }
         got
     }
@@ -122,18 +122,18 @@ async fn run(seed: u64) -> Vec<String> {
     for slot in 0..scenario.processes {
         fleet.start(slot).await;
     }
-    let mishaps = join_all(scenario.mishaps.iter().map(async |mishap| {
-        sleep(mishap.at).await;
-        match mishap.is_crash {
-            true => fleet.crash(mishap.process, mishap.lasts).await,
-            false => fleet.lose_database(mishap.process, mishap.lasts).await,
+    let outages = join_all(scenario.outages.iter().map(async |outage| {
+        sleep(outage.at).await;
+        match outage.is_crash {
+            true => fleet.crash(outage.process, outage.lasts).await,
+            false => fleet.lose_database(outage.process, outage.lasts).await,
         }
     }));
-    let (answers, _) = tokio::join!(join_all(scenario.asks.iter().map(|ask| fleet.send(ask))), mishaps);
+    let (answers, _) = tokio::join!(join_all(scenario.specs.iter().map(|spec| fleet.send(spec))), outages);
     // Wait until abandoned streams have been read to their ends, and crashed processes' leases have been charged.
     sleep(Duration::from_secs(170)).await;
 
-    let _story = scopeguard::guard((), |()| {
+    let _dump_on_failure = scopeguard::guard((), |()| {
         if std::thread::panicking() {
             println!("{scenario:#?}\n{:#?}\n{:#?}", fleet.providers.calls(), fleet.database.rows());
         }
@@ -148,7 +148,7 @@ async fn run(seed: u64) -> Vec<String> {
     let refunds = rows.iter().filter(|row| row.request_id.starts_with("refund")).map(|_| "refunded".to_owned());
     let recalls = calls.iter().filter(|call| call.body.contains("secret-")).map(|_| "reasoning put back".to_owned());
     let continued = calls.iter().filter(|call| call.body.contains("resp_")).map(|_| "response continued".to_owned());
-    let diverted = calls.iter().filter(|call| call.is_spare).map(|_| "fell back".to_owned());
+    let diverted = calls.iter().filter(|call| call.is_fallback).map(|_| "fell back".to_owned());
     let statuses =
         answers.iter().filter_map(|got| got.status).filter(|it| matches!(it.as_u16(), 200 | 400 | 402 | 503));
     statuses
@@ -161,30 +161,30 @@ async fn run(seed: u64) -> Vec<String> {
         .collect()
 }
 
-fn no_data_crosses_keys(fleet: &Fleet, answers: &[Got]) {
-    let Scenario { asks, budgets, .. } = &*fleet.scenario;
+fn no_data_crosses_keys(fleet: &Fleet, answers: &[Received]) {
+    let Scenario { specs, budgets, .. } = &*fleet.scenario;
     let calls = fleet.providers.calls();
-    let sent = calls.iter().map(|call| (&asks[call.ask], &call.body));
-    for (ask, text) in sent.chain(asks.iter().zip(answers.iter().map(|got| &got.body))) {
-        for other in (0..budgets.len()).filter(|other| *other != ask.key) {
-            assert!(!text.contains(&secret_of(other)), "key {other}'s reasoning reached request {}", ask.id);
+    let sent = calls.iter().map(|call| (&specs[call.request], &call.body));
+    for (spec, text) in sent.chain(specs.iter().zip(answers.iter().map(|got| &got.body))) {
+        for other in (0..budgets.len()).filter(|other| *other != spec.key) {
+            assert!(!text.contains(&secret_of(other)), "key {other}'s reasoning reached request {}", spec.id);
         }
     }
-    for ask in calls.iter().map(|call| &asks[call.ask]) {
-        if let Act::Continues(earlier) = ask.act {
-            assert_eq!(asks[earlier].key, ask.key, "request {} continued another key's response", ask.id);
+    for spec in calls.iter().map(|call| &specs[call.request]) {
+        if let Act::Continues(earlier) = spec.act {
+            assert_eq!(specs[earlier].key, spec.key, "request {} continued another key's response", spec.id);
         }
     }
 }
 
-fn no_key_diverts_anothers_traffic(fleet: &Fleet, answers: &[Got]) {
-    let Scenario { asks, budgets, .. } = &*fleet.scenario;
-    for call in fleet.providers.calls().iter().filter(|call| asks[call.ask].key != PROVOKER) {
-        assert!(!call.is_spare && call.has_first_credential, "request {} was diverted", call.ask);
+fn no_key_diverts_anothers_traffic(fleet: &Fleet, answers: &[Received]) {
+    let Scenario { specs, budgets, .. } = &*fleet.scenario;
+    for call in fleet.providers.calls().iter().filter(|call| specs[call.request].key != PROVOKER) {
+        assert!(!call.is_fallback && call.has_first_credential, "request {} was diverted", call.request);
     }
-    for (ask, got) in asks.iter().zip(answers).filter(|(ask, _)| ask.key != PROVOKER && budgets[ask.key].is_none()) {
-        let may_fail = matches!(ask.act, Act::Continues(_)) || ask.choices > 1;
-        assert!(may_fail || got.status.is_none_or(|status| status.is_success()), "request {} got {got:?}", ask.id);
+    for (spec, got) in specs.iter().zip(answers).filter(|(spec, _)| spec.key != PROVOKER && budgets[spec.key].is_none()) {
+        let may_fail = matches!(spec.act, Act::Continues(_)) || spec.choices > 1;
+        assert!(may_fail || got.status.is_none_or(|status| status.is_success()), "request {} got {got:?}", spec.id);
     }
     for process in fleet.processes.lock().unwrap().values() {
         assert!(process.gateway.failover.health.statuses().iter().all(|it| !it.revoked), "a credential was revoked");
@@ -196,14 +196,14 @@ fn no_budget_is_passed(fleet: &Fleet) {
     let (rows, calls) = (fleet.database.rows(), fleet.providers.calls());
     for (key, budget) in fleet.scenario.budgets.iter().enumerate() {
         let Some(budget) = budget else { continue };
-        let own = calls.iter().filter(|call| fleet.scenario.asks[call.ask].key == key);
+        let own = calls.iter().filter(|call| fleet.scenario.specs[call.request].key == key);
         let billed: f64 = own.map(|call| call.billed_usd).sum();
         assert!(billed <= budget + ORDINARY_CALL_USD + 1e-6, "key {key} was billed ${billed} on a budget of ${budget}");
         let own = rows.iter().filter(|row| *row.key == format!("k{key}"));
         let booked: f64 = own.map(|row| row.cost.unwrap().usd()).sum();
         assert!(booked >= billed - 1e-6, "key {key} was billed ${billed}, and the ledger has ${booked}");
     }
-    if !fleet.scenario.mishaps.iter().any(|mishap| mishap.is_crash) {
+    if !fleet.scenario.outages.iter().any(|outage| outage.is_crash) {
         let estimates = rows.iter().filter(|row| !row.request_id.starts_with("req_"));
         assert_eq!(estimates.map(|row| row.cost.unwrap().0).sum::<i64>(), 0, "a process that was cut off pays once");
     }

@@ -42,13 +42,13 @@ const REFUSALS: [(u16, &str); 10] = [
 #[derive(Clone)]
 pub(super) struct Providers {
     scenario: Arc<Scenario>,
-    calls: Arc<Mutex<Vec<Called>>>,
+    calls: Arc<Mutex<Vec<ProviderCall>>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Called {
-    pub ask: usize,
-    pub is_spare: bool,
+pub(super) struct ProviderCall {
+    pub request: usize,
+    pub is_fallback: bool,
     pub has_first_credential: bool,
     pub body: String,
     pub billed_usd: f64,
@@ -59,26 +59,26 @@ impl Providers {
         Self { scenario, calls: Arc::default() }
     }
 
-    pub(super) fn calls(&self) -> Vec<Called> {
+    pub(super) fn calls(&self) -> Vec<ProviderCall> {
         self.calls.lock().unwrap().clone()
     }
 
     async fn answer(&self, call: Call, origin: &Origin) -> Result<Reply, Failure> {
-        let ask = &self.scenario.asks[origin.session.as_deref().unwrap().parse::<usize>().unwrap()];
-        let (text, is_spare) = (String::from_utf8(call.body.into()).unwrap(), call.url.host_str() == Some("spare"));
+        let spec = &self.scenario.specs[origin.session.as_deref().unwrap().parse::<usize>().unwrap()];
+        let (text, is_fallback) = (String::from_utf8(call.body.into()).unwrap(), call.url.host_str() == Some("spare"));
         let body: Value = serde_json::from_str(&text).unwrap();
         let has_first_credential = call.headers.values().any(|value| value.as_bytes().ends_with(b"first"));
         let at = {
             let mut calls = self.calls.lock().unwrap();
-            calls.push(Called { ask: ask.id, is_spare, has_first_credential, body: text, billed_usd: 0.0 });
+            calls.push(ProviderCall { request: spec.id, is_fallback, has_first_credential, body: text, billed_usd: 0.0 });
             calls.len() - 1
         };
-        if let (Act::Provokes(how), false) = (ask.act, is_spare) {
+        if let (Act::Provokes(how), false) = (spec.act, is_fallback) {
             return refusal(REFUSALS[how % REFUSALS.len()]).await;
         }
 
         let limit = body["max_tokens"].as_u64().or(body["max_output_tokens"].as_u64());
-        let (each, choices) = (ask.tokens.min(limit.unwrap_or(u64::MAX)), body["n"].as_u64().unwrap_or(1));
+        let (each, choices) = (spec.tokens.min(limit.unwrap_or(u64::MAX)), body["n"].as_u64().unwrap_or(1));
         let (calls, began) = (self.calls.clone(), Instant::now());
         let runs_on = body["stream"] != true || self.scenario.stops_on_disconnect != Some(true);
         let bill = scopeguard::guard((), move |()| {
@@ -88,11 +88,11 @@ impl Providers {
         });
         sleep(Duration::from_secs_f64(each as f64 / TOKENS_A_SECOND as f64)).await;
 
-        let thought = format!("  {0}{0}{0}", secret_of(ask.key));
+        let thought = format!("  {0}{0}{0}", secret_of(spec.key));
         let said = [Say::Thought(&thought, &thought), Say::Call("call_1", "look", "{}")];
         let reply = reply(self.scenario.api, body["stream"] == true, &said, false)
             .replace("_tokens\":7", &format!("_tokens\":{}", each * choices))
-            .replace("resp_1", &format!("resp_{}", ask.id));
+            .replace("resp_1", &format!("resp_{}", spec.id));
         // The usage may come long after the content.
         let usage_at = reply[..reply.rfind("\"usage\"").unwrap()].rfind("\n\n").map_or(0, |at| at + 2);
         let (mut content, gap) = (Bytes::from(reply), millis(0..one_of([100, 8000])));

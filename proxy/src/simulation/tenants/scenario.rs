@@ -25,15 +25,15 @@ pub(super) struct Scenario {
     /// Each key's budget, in dollars.
     pub budgets: Vec<Option<f64>>,
     pub processes: usize,
-    pub mishaps: Vec<Mishap>,
-    pub asks: Vec<Ask>,
+    pub outages: Vec<Outage>,
+    pub specs: Vec<RequestSpec>,
     pub stops_on_disconnect: Option<bool>,
     has_cache: bool,
 }
 
 /// A process crashes, or loses the database.
 #[derive(Debug)]
-pub(super) struct Mishap {
+pub(super) struct Outage {
     pub at: Duration,
     pub process: usize,
     pub is_crash: bool,
@@ -41,13 +41,13 @@ pub(super) struct Mishap {
 }
 
 #[derive(Debug)]
-pub(super) struct Ask {
+pub(super) struct RequestSpec {
     pub id: usize,
     pub key: usize,
     pub process: usize,
     pub at: Duration,
     pub act: Act,
-    pub leaves: Leaves,
+    pub disconnect: Disconnect,
     pub choices: u64,
     /// How long the model's answer is if no limit cuts it. Nearly all of it is hidden reasoning.
     pub tokens: u64,
@@ -69,11 +69,11 @@ pub(super) enum Act {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Leaves {
+pub(super) enum Disconnect {
     Never,
     After(Duration),
     /// The client disconnects after the content, but before the usage.
-    AtTheEnd,
+    BeforeUsage,
 }
 
 /// A marker in all reasoning that is generated for this key. It must never reach another key's request or response.
@@ -86,25 +86,25 @@ impl Scenario {
         let (api, keys, processes) = (one_of(APIS), usize(3..=5), usize(1..=2));
         let budget = |key| (key == CHEAT || bool()).then(|| one_of([0.05, 0.5, 1.0, 3.0, 50.0]));
         let span = one_of([SPAN_MILLIS / 30, SPAN_MILLIS]);
-        let mishap = |_| Mishap {
+        let outage = |_| Outage {
             at: millis(0..span * 2),
             process: usize(..processes),
             is_crash: !one_in(3),
             lasts: millis(0..one_of([5000, 60_000])),
         };
-        let mut asks: Vec<Ask> = Vec::new();
+        let mut specs: Vec<RequestSpec> = Vec::new();
         for id in 0..usize(1..=24) {
-            let mut ask = Ask::draw(id, api, keys, processes, span);
-            if let Act::Continues(earlier) = ask.act {
-                ask.at += asks[earlier].at;
-                ask.key = one_of([ask.key, asks[earlier].key]);
+            let mut spec = RequestSpec::draw(id, api, keys, processes, span);
+            if let Act::Continues(earlier) = spec.act {
+                spec.at += specs[earlier].at;
+                spec.key = one_of([spec.key, specs[earlier].key]);
             }
-            asks.push(ask);
+            specs.push(spec);
         }
         Self {
             budgets: (0..keys).map(budget).collect(),
-            mishaps: (0..usize(..3)).map(mishap).collect(),
-            asks,
+            outages: (0..usize(..3)).map(outage).collect(),
+            specs,
             stops_on_disconnect: one_of([None, Some(false), Some(true)]),
             has_cache: one_in(4),
             api,
@@ -136,7 +136,7 @@ impl Scenario {
     }
 }
 
-impl Ask {
+impl RequestSpec {
     fn draw(id: usize, providers_api: Api, keys: usize, processes: usize, span: u64) -> Self {
         let key = one_of([PROVOKER, CHEAT, usize(..keys), usize(..keys)]);
         let act = match () {
@@ -150,7 +150,7 @@ impl Ask {
             _ => one_of([Api::Chat, providers_api, one_of(APIS)]),
         };
         let cheats = key == CHEAT || one_in(8);
-        let leaves = one_of([Leaves::Never, Leaves::AtTheEnd, Leaves::After(millis(0..one_of([500, 60_000])))]);
+        let disconnect = one_of([Disconnect::Never, Disconnect::BeforeUsage, Disconnect::After(millis(0..one_of([500, 60_000])))]);
         let max_tokens = if cheats { one_of([None, Some(2000), Some(100_000)]) } else { Some(one_of([2000, 8000])) };
         Self {
             id,
@@ -158,7 +158,7 @@ impl Ask {
             process: usize(..processes),
             at: millis(0..span),
             act,
-            leaves: if cheats { leaves } else { Leaves::Never },
+            disconnect: if cheats { disconnect } else { Disconnect::Never },
             choices: if cheats && api == Api::Chat && providers_api == Api::Chat { one_of([1, 1, 3, 64]) } else { 1 },
             tokens: if cheats { one_of([100, 2000, 4000, 20_000]) } else { one_of([20, 100, 2000]) },
             api,

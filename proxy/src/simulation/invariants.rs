@@ -15,27 +15,27 @@ use waypost_registry::{
 use super::{
     Run, client,
     clients::Exchange,
-    scenario::{Ask, Setup},
-    upstream::{Called, Fault},
+    scenario::{RequestSpec, Setup},
+    upstream::{ProviderCall, Fault},
 };
 
 /// How long a failed call may keep its target out of use: the longest timeout plus the longest cooldown.
-const GRUDGE: Duration = Duration::from_secs(10 + 20);
+const MAX_UNAVAILABLE: Duration = Duration::from_secs(10 + 20);
 
 pub(super) async fn check(run: &Run) {
     let (rows, all_calls) = (run.database.rows(), run.upstream.calls());
-    for (ask, exchange) in run.scenario.asks.iter().zip(&run.exchanges) {
-        let calls: Vec<_> = all_calls.iter().filter(|call| call.ask == ask.id).collect();
-        let own_rows: Vec<_> = rows.iter().filter(|row| row.request_id == ask.name()).collect();
-        let setup = run.scenario.setup_of(ask);
-        let _story = scopeguard::guard((), |()| {
+    for (spec, exchange) in run.scenario.specs.iter().zip(&run.exchanges) {
+        let calls: Vec<_> = all_calls.iter().filter(|call| call.request == spec.id).collect();
+        let own_rows: Vec<_> = rows.iter().filter(|row| row.request_id == spec.name()).collect();
+        let setup = run.scenario.setup_of(spec);
+        let _dump_on_failure = scopeguard::guard((), |()| {
             if thread::panicking() {
                 let providers = &run.scenario.providers;
-                println!("{providers:?}\n{setup:?}\n{ask:?}\n{calls:?}\n{own_rows:?}\n{}", exchange.body);
+                println!("{providers:?}\n{setup:?}\n{spec:?}\n{calls:?}\n{own_rows:?}\n{}", exchange.body);
             }
         });
         let [row] = own_rows[..] else { panic!("there is one ledger row a request") };
-        let case = Case { ask, setup, exchange, calls: &calls, row, events: exchange.events() };
+        let case = Case { spec, setup, exchange, calls: &calls, row, events: exchange.events() };
         case.the_ending_is_true();
         case.nothing_is_doubled_or_lost();
         case.a_healthy_target_answers(&all_calls, run.scenario.budget_usd);
@@ -49,10 +49,10 @@ pub(super) async fn check(run: &Run) {
 }
 
 struct Case<'a> {
-    ask: &'a Ask,
+    spec: &'a RequestSpec,
     setup: &'a Setup,
     exchange: &'a Exchange,
-    calls: &'a [&'a Called],
+    calls: &'a [&'a ProviderCall],
     row: &'a Entry,
     events: Vec<Value>,
 }
@@ -60,8 +60,8 @@ struct Case<'a> {
 impl Case<'_> {
     fn looks_answered(&self) -> bool {
         let has = |kind: &str| self.events.iter().any(|event| event["type"] == kind);
-        match self.ask.api {
-            _ if !self.ask.streams => self.exchange.status == Some(StatusCode::OK),
+        match self.spec.api {
+            _ if !self.spec.streams => self.exchange.status == Some(StatusCode::OK),
             Api::Messages => has("message_stop"),
             Api::Responses => has("response.completed"),
             _ => self.exchange.body.contains("data: [DONE]"),
@@ -80,7 +80,7 @@ impl Case<'_> {
     }
 
     fn nothing_is_doubled_or_lost(&self) {
-        let Ask { api, streams, text, calls, .. } = self.ask;
+        let RequestSpec { api, streams, text, calls, .. } = self.spec;
         if !self.looks_answered() {
             let so_far: String = self.events.iter().filter_map(text_in).collect();
             assert!(text.starts_with(&so_far), "no text is doubled or lost: {so_far:?}");
@@ -96,8 +96,8 @@ impl Case<'_> {
         assert_eq!(&seen_calls, calls, "what looks like a success has each tool call, once");
     }
 
-    fn a_healthy_target_answers(&self, all_calls: &[Called], budget_usd: f64) {
-        let Self { ask, setup, exchange, calls, .. } = self;
+    fn a_healthy_target_answers(&self, all_calls: &[ProviderCall], budget_usd: f64) {
+        let Self { spec, setup, exchange, calls, .. } = self;
         let wasted = calls.iter().rev().skip(1).find(|call| call.fault.is_none());
         assert!(wasted.is_none(), "a good answer is not thrown away");
         if self.looks_answered() || exchange.hung_up || exchange.took >= setup.deadline {
@@ -114,10 +114,10 @@ impl Case<'_> {
         if is_over_budget || is_capped || is_callers_fault || (has_broken && !setup.resume) {
             return;
         }
-        let lately = ask.at.saturating_sub(GRUDGE)..=ask.at + exchange.took;
+        let lately = spec.at.saturating_sub(MAX_UNAVAILABLE)..=spec.at + exchange.took;
         for (provider, _) in &setup.route {
             let failed =
-                |call: &Called| call.provider == *provider && call.fault.is_some() && lately.contains(&call.at);
+                |call: &ProviderCall| call.provider == *provider && call.fault.is_some() && lately.contains(&call.at);
             assert!(all_calls.iter().any(failed), "a healthy target answers: p{provider} was not asked");
         }
     }
@@ -132,7 +132,7 @@ impl Case<'_> {
         let has_usage = exchange.took < self.setup.deadline && calls.last().is_some_and(|call| call.fault.is_none());
         if self.looks_answered() && has_usage {
             // A whole reply reports a prompt of 1010 tokens.
-            let least = if exchange.is_joined() { 1011 } else { 1010 };
+            let least = if exchange.is_resumed() { 1011 } else { 1010 };
             assert!(row.usage.prompt() >= least, "every attempt that gave content is charged");
         }
     }
