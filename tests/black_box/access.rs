@@ -24,7 +24,7 @@ async fn logged(waypost: &Waypost, text: &str, count: usize) {
 }
 
 #[tokio::test]
-async fn a_config_that_is_emptied_cut_short_or_deleted_is_not_taken_up() {
+async fn an_emptied_truncated_or_deleted_config_is_not_loaded() {
     let config = format!("{CHAIN}{KEYS}");
     let waypost = Waypost::with(&config).await;
     let cuts = [Some(0), config.find("    models"), config.find("-of-ana"), config.find("fallback_providers"), None];

@@ -9,11 +9,11 @@ use crate::{
 };
 
 #[tokio::test]
-async fn a_burst_passes_a_budget_by_one_request_at_most_and_a_restart_forgets_nothing() {
+async fn a_burst_overspends_by_at_most_one_request_and_spending_survives_a_restart() {
     let mut waypost = Waypost::with(&config("budget: {usd: 0.035, per: total}")).await;
-    let mut habit = chat("ma", false);
-    habit["max_tokens"] = 128_000.into();
-    let answers = join_all((0..20).map(|_| waypost.send(&habit, &TEAM))).await;
+    let mut request = chat("ma", false);
+    request["max_tokens"] = 128_000.into();
+    let answers = join_all((0..20).map(|_| waypost.send(&request, &TEAM))).await;
     assert_eq!((answers.iter().filter(|answer| answer.status == 200).count(), waypost.mock.calls().len()), (4, 4));
     for refused in answers.iter().filter(|answer| answer.status != 200) {
         assert_eq!((refused.status, refused.header("x-should-retry")), (402, "false"));
@@ -130,7 +130,7 @@ async fn a_broken_stream_is_resumed_only_while_money_remains() {
 }
 
 #[tokio::test]
-async fn a_time_out_that_spends_the_rest_ends_the_walk() {
+async fn a_timeout_that_spends_the_budget_ends_failover() {
     let config = config("budget: {usd: 0.001, per: day}").replace("input: 0", "input: 5000");
     let config =
         config.replace("key-b", "key-b, cost: {input: 1, output: 1}") + "routing: {first_token_timeout: 200ms}";

@@ -25,7 +25,7 @@ async fn an_answer_is_replayed_in_either_form_and_only_to_its_own_key() {
 }
 
 #[tokio::test]
-async fn what_broke_or_is_too_large_is_not_kept() {
+async fn a_broken_or_oversized_answer_is_not_cached() {
     let waypost = Waypost::with(&format!("{CHAIN}cache: {{enabled: true, max_bytes: 16000}}")).await;
     let long = json!({"choices": [{"index": 0, "message": {"content": "x".repeat(2000)}, "finish_reason": "stop"}]});
     waypost.mock.script("a", [Reply::events([text("half")]), Reply::json(200, &long), Reply::Good]);

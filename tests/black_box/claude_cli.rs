@@ -18,7 +18,7 @@ async fn with_script(script: &str, more: &str) -> Waypost {
 }
 
 #[tokio::test]
-async fn the_prompt_goes_by_its_input_and_no_key_goes_at_all() {
+async fn the_cli_gets_the_prompt_on_stdin_and_no_api_key() {
     let waypost = with_script(&format!("cat > input; echo \"$@\" > arguments; env > variables\n{ANSWER}"), "").await;
     let prompt = "--tools=Bash $(touch ran) `touch ran`";
     let messages = [json!({"role": "system", "content": prompt}), json!({"role": "user", "content": prompt})];

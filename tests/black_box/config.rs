@@ -6,7 +6,7 @@ use http::Method;
 
 use crate::support::{Answer, CHAIN, Home, Reply, Waypost, chat, chunk, eventually, text};
 
-async fn comes_to_serve(waypost: &Waypost, model: &str) {
+async fn wait_for_model(waypost: &Waypost, model: &str) {
     eventually(model, async || waypost.chat("auto", false).await.header("x-waypost-model") == model).await;
 }
 
@@ -40,8 +40,8 @@ async fn variables_beat_the_file_and_the_process_beats_the_dotenv() {
 }
 
 #[tokio::test]
-async fn a_bad_config_gives_the_line_and_the_cure_but_no_secret() {
-    for (config, line, cure) in [
+async fn a_config_error_gives_the_line_and_a_hint_but_no_secret() {
+    for (config, line, hint) in [
         ("\nrouting:\n  retrys: 2", 3, "did you mean `retries`"),
         ("\nrouting: {retries: sk-the-secret}", 2, "number"),
         ("\nmodel: {provider: opnai}", 2, "did you mean `openai`"),
@@ -56,23 +56,23 @@ async fn a_bad_config_gives_the_line_and_the_cure_but_no_secret() {
         for args in [&["check"][..], &["serve", "--listen", "127.0.0.1:0"]] {
             let run = home.run(args).await;
             assert_eq!(run.code, 2, "{config}");
-            assert!(run.stderr.contains(&format!("config.yaml:{line}")) && run.stderr.contains(cure), "{}", run.stderr);
+            assert!(run.stderr.contains(&format!("config.yaml:{line}")) && run.stderr.contains(hint), "{}", run.stderr);
             assert!(!run.stderr.contains("sk-the-secret"), "{}", run.stderr);
         }
     }
 }
 
 #[tokio::test]
-async fn a_slip_that_still_loads_is_pointed_out() {
-    for (slip, cure) in [
+async fn a_mistake_that_still_loads_gets_a_warning() {
+    for (mistake, hint) in [
         ("  - groq", "did you mean `groq:MODEL`"),
         ("  - 'opnrouter:m'", "did you mean `openrouter:m`"),
         ("routes: {fast: [{provider: c}]}\nkeys: {ci: {key: k, models: [fastt]}}", "did you mean `fast`"),
         ("server: {cors_origins: ['localhost:5173']}", "starts with its scheme"),
         ("plugins: {enabeld: [x]}", "did you mean `enabled`"),
     ] {
-        let run = Home::new(&format!("{CHAIN}{slip}")).await.run(&["check", "--strict"]).await;
-        assert!(run.code == 2 && run.stderr.contains(cure), "{slip}: {}", run.stderr);
+        let run = Home::new(&format!("{CHAIN}{mistake}")).await.run(&["check", "--strict"]).await;
+        assert!(run.code == 2 && run.stderr.contains(hint), "{mistake}: {}", run.stderr);
     }
 }
 
@@ -106,7 +106,7 @@ async fn a_swapped_config_map_takes_effect_each_time_and_a_bad_one_does_not() {
     let waypost = home.serve().await;
     for version in ["v1", "v2"] {
         publish(&waypost, version, CHAIN.replace("default: ma", &format!("default: {version}")));
-        comes_to_serve(&waypost, version).await;
+        wait_for_model(&waypost, version).await;
     }
     publish(&waypost, "v3", "model: {provider: nobody}".to_owned());
     waypost.printed("config not reloaded").await;
@@ -115,7 +115,7 @@ async fn a_swapped_config_map_takes_effect_each_time_and_a_bad_one_does_not() {
 }
 
 #[tokio::test]
-async fn a_hangup_reloads_and_a_running_stream_ends_on_the_old_config() {
+async fn sighup_reloads_and_a_running_stream_ends_on_the_old_config() {
     let waypost = Waypost::with(&format!("{CHAIN}routing: {{idle_timeout: 2s}}")).await;
     waypost.signal("HUP").await;
     waypost.printed("config reloaded").await;
@@ -125,7 +125,7 @@ async fn a_hangup_reloads_and_a_running_stream_ends_on_the_old_config() {
     let running = request.send().await.unwrap();
     waypost.mock.script("a", [Reply::Good]);
     waypost.write("config.yaml", "model: {base_url: '${MOCK}/new/v1', default: new}");
-    comes_to_serve(&waypost, "new").await;
+    wait_for_model(&waypost, "new").await;
     assert_eq!(Answer::read(running).await.route(), "a ma config 1");
 }
 

@@ -112,7 +112,7 @@ async fn searches_and_a_second_models_tokens_are_charged() {
 }
 
 #[tokio::test]
-async fn a_model_named_inside_a_request_is_held_to_the_list_and_the_budget() {
+async fn the_model_list_and_budget_apply_to_models_named_inside_a_request() {
     let inside = |model: &str| {
         [
             json!({"fallbacks": [model]}),
@@ -199,7 +199,7 @@ async fn a_burst_of_calls_with_fees_stops_where_the_budget_does() {
 }
 
 #[tokio::test]
-async fn a_client_that_leaves_pays_the_real_cost_if_it_comes_and_else_an_estimate() {
+async fn a_client_that_disconnects_pays_the_reported_usage_or_else_an_estimate() {
     let waypost = serve("chat_completions", "concurrency: 1").await;
     let usage =
         format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 500}}));

@@ -42,7 +42,7 @@ async fn calls_in_flight_at_a_kill_are_booked_once_at_the_next_start() {
 }
 
 #[tokio::test]
-async fn a_cost_that_nobody_foresaw_is_on_record_before_the_client_has_its_answer() {
+async fn a_cost_above_the_reservation_is_stored_before_the_client_gets_the_answer() {
     let waypost = Waypost::with(&config("budget: {usd: 50, per: month}")).await;
     let choice = json!({"message": {"content": "x"}, "finish_reason": "stop"});
     waypost

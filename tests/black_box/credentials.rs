@@ -13,15 +13,15 @@ fn lab(settings: &str) -> String {
     format!("model: {{provider: lab, default: m}}\nproviders:\n  lab: {{base_url: '${{MOCK}}/a/v1', {settings}}}\n")
 }
 
-fn shown(waypost: &Waypost, provider: &str) -> Vec<String> {
+fn keys_sent(waypost: &Waypost, provider: &str) -> Vec<String> {
     let seen = waypost.mock.seen(provider);
     seen.iter().map(|seen| seen.header("authorization").unwrap_or_default().replace("Bearer ", "")).collect()
 }
 
-async fn comes_to_show(waypost: &Waypost, key: &str) {
+async fn wait_for_key(waypost: &Waypost, key: &str) {
     eventually(key, async || {
         waypost.chat("auto", false).await;
-        shown(waypost, "a").last().is_some_and(|last| last == key)
+        keys_sent(waypost, "a").last().is_some_and(|last| last == key)
     })
     .await;
 }
@@ -58,7 +58,7 @@ async fn a_saved_key_stays_away_from_an_entry_with_a_key_or_an_endpoint_of_its_o
         waypost.mock.script(provider, [Reply::error(401, "no")]);
     }
     assert_eq!(waypost.chat("auto", false).await.status, 200);
-    assert_eq!(["a", "b", "c"].map(|provider| shown(&waypost, provider)), [[KEY], ["its-own"], [""]]);
+    assert_eq!(["a", "b", "c"].map(|provider| keys_sent(&waypost, provider)), [[KEY], ["its-own"], [""]]);
 }
 
 #[tokio::test]
@@ -67,7 +67,7 @@ async fn a_server_follows_a_key_file_that_comes_late_and_is_rotated() {
     assert!(waypost.chat("auto", false).await.message().contains("key_file does not exist"));
     for key in ["first", "second"] {
         waypost.write("secret", format!("{key}\n"));
-        comes_to_show(&waypost, key).await;
+        wait_for_key(&waypost, key).await;
     }
 }
 
@@ -77,11 +77,11 @@ async fn key_cmd_runs_once_in_a_clean_environment_and_again_after_a_refusal() {
     let home = Home::new(&lab(&format!("key_cmd: '{script}', key_cmd_env: [VAULT]"))).await;
     let waypost = home.env("VAULT", "v").env("OPENAI_API_KEY", "not-for-it").serve().await;
     join_all((0..10).map(|_| waypost.chat("auto", false))).await;
-    assert_eq!(shown(&waypost, "a"), ["key-1-v-"; 10]);
+    assert_eq!(keys_sent(&waypost, "a"), ["key-1-v-"; 10]);
 
     waypost.mock.script("a", [Reply::error(401, "expired"), Reply::Good]);
     assert_eq!(waypost.chat("auto", false).await.status, 200);
-    assert_eq!(shown(&waypost, "a")[10..], ["key-1-v-", "key-2-v-"]);
+    assert_eq!(keys_sent(&waypost, "a")[10..], ["key-1-v-", "key-2-v-"]);
 }
 
 #[tokio::test]
@@ -94,7 +94,7 @@ async fn a_printed_key_goes_in_the_dialects_own_header() {
 }
 
 #[tokio::test]
-async fn a_failing_key_cmd_is_explained_without_its_words() {
+async fn a_failing_key_cmd_is_explained_without_its_output() {
     for (script, cause) in [
         ("echo hunter2 >&2; exit 3", "exit status: 3"),
         ("echo the hunter2", "one key"),
@@ -111,14 +111,14 @@ async fn a_running_server_sees_keys_added_and_removed() {
     let waypost = Waypost::with(&lab("default_model: m")).await;
     let added = waypost.run(&["auth", "add", "lab", "--api-key", KEY]).await;
     assert_eq!(added.stdout, "Saved ****6789 for lab as key-1.\n");
-    comes_to_show(&waypost, KEY).await;
+    wait_for_key(&waypost, KEY).await;
     assert!(!waypost.run(&["auth", "list"]).await.stdout.contains(KEY));
     assert_eq!(waypost.run(&["auth", "remove", "lab"]).await.code, 0);
-    comes_to_show(&waypost, "").await;
+    wait_for_key(&waypost, "").await;
 }
 
 #[tokio::test]
-async fn writers_at_once_lose_nothing_of_each_others_or_of_a_later_versions() {
+async fn concurrent_writers_keep_each_others_keys_and_unknown_fields() {
     let home = Home::new("").await;
     let file = json!({"version": 1, "later": 1, "credentials": {"openai": [{"label": "old", "key": "k", "later": 2}]}});
     home.write("auth.json", format!("\u{feff}{file}\r\n"));
@@ -147,9 +147,9 @@ async fn a_damaged_or_newer_file_is_left_as_it_is() {
 }
 
 #[tokio::test]
-async fn a_mistake_names_its_cure() {
+async fn an_auth_command_error_says_how_to_fix_it() {
     let home = Home::new(&lab("oauth: {client_id: c, device_url: 'http://sso.invalid', token_url: '${MOCK}'}")).await;
-    for (args, cure) in [
+    for (args, hint) in [
         (&["add", "opnai", "--api-key", KEY][..], "openai"),
         (&["add", "openai"], "standard input"),
         (&["add", "openai", "--api-key", "two words"], "no spaces"),
@@ -162,7 +162,7 @@ async fn a_mistake_names_its_cure() {
         (&["login", "lab"], "device_url must be an https URL"),
     ] {
         let run = home.run(&[&["auth"], args].concat()).await;
-        assert!(run.code == 2 && run.stderr.contains(cure), "{args:?}: {}", run.stderr);
+        assert!(run.code == 2 && run.stderr.contains(hint), "{args:?}: {}", run.stderr);
     }
     assert!(!home.path("auth.json").exists());
 }
@@ -186,7 +186,7 @@ async fn the_codex_login_is_read_when_named_and_never_refreshed() {
     })
     .await;
     let seen = waypost.mock.seen("a").remove(0);
-    assert_eq!(shown(&waypost, "a")[0], valid);
+    assert_eq!(keys_sent(&waypost, "a")[0], valid);
     assert_eq!((seen.header("chatgpt-account-id"), seen.header("originator")), (Some("acct"), Some("waypost")));
     assert_eq!((&seen.json()["stream"], &seen.json()["store"]), (&json!(true), &json!(false)));
     assert_eq!(waypost.read("codex/auth.json"), file(valid));
@@ -208,7 +208,7 @@ async fn a_refreshed_login_that_cannot_be_saved_is_used_across_a_reload_and_save
     waypost.write("config.yaml", format!("{config}routing: {{retries: 0}}"));
     waypost.printed("config reloaded").await;
     assert_eq!(waypost.chat("auto", false).await.status, 200);
-    assert!(shown(&waypost, "a") == [token.clone(), token] && waypost.read("auth.json").contains("spent"));
+    assert!(keys_sent(&waypost, "a") == [token.clone(), token] && waypost.read("auth.json").contains("spent"));
 
     waypost.write("next.json", file(0).to_string());
     fs::rename(waypost.path("next.json"), waypost.path("auth.json")).unwrap();

@@ -22,7 +22,7 @@ async fn runs(waypost: &Waypost) -> Vec<Value> {
     waypost.get("/admin/cron/j/runs", &[]).await.json()["runs"].as_array().unwrap().clone()
 }
 
-async fn ran(waypost: &Waypost, count: usize) {
+async fn wait_for_runs(waypost: &Waypost, count: usize) {
     let is_ok = |run: &&Value| run["status"] == "ok";
     eventually("the runs", async || runs(waypost).await.iter().filter(is_ok).count() >= count).await;
 }
@@ -36,7 +36,7 @@ async fn a_job_falls_back_uses_a_tool_delivers_and_is_in_the_ledger() {
     home.mock
         .script("b", [saying(&calling), Reply::Good, saying(&json!({"role": "assistant", "content": "[SILENT]"}))]);
     let waypost = home.serve().await;
-    ran(&waypost, 2).await;
+    wait_for_runs(&waypost, 2).await;
     let delivered: Vec<_> = waypost.mock.seen("hook").iter().map(|seen| seen.json()["text"].take()).collect();
     assert_eq!(delivered, ["working", "from b"]);
     let first = runs(&waypost).await.pop().unwrap();
@@ -57,7 +57,7 @@ async fn runs_never_overlap_and_a_stop_is_recorded_and_frees_the_job() {
     assert_eq!(waypost.mock.calls(), ["a"]);
 
     let waypost = waypost.restart().await;
-    ran(&waypost, 1).await;
+    wait_for_runs(&waypost, 1).await;
     assert_eq!(runs(&waypost).await.last().unwrap()["error"], "Waypost was stopped");
 }
 
@@ -71,7 +71,7 @@ async fn a_call_to_a_tool_that_the_job_lacks_is_not_its_answer() {
 }
 
 #[tokio::test]
-async fn what_came_due_with_no_server_is_caught_up_once() {
+async fn runs_missed_while_the_server_was_down_are_caught_up_once() {
     let home = Home::new(CHAIN).await;
     for (name, schedule) in [("j", "every 1s"), ("once", "2s")] {
         assert_eq!(home.run(&["cron", "add", name, schedule, name]).await.code, 0);
@@ -79,7 +79,7 @@ async fn what_came_due_with_no_server_is_caught_up_once() {
     tokio::time::sleep(Duration::from_secs(4)).await;
     assert_eq!(home.run(&["cron", "list", "--json"]).await.json()[0]["last_run"], Value::Null);
     let waypost = home.serve().await;
-    ran(&waypost, 2).await;
+    wait_for_runs(&waypost, 2).await;
     let due = |run: &Value| run["due"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
     let times: Vec<_> = runs(&waypost).await.iter().rev().map(due).collect();
     assert!(times[1] - times[0] >= 3, "{times:?}");
@@ -166,15 +166,15 @@ async fn an_untrusted_install_has_no_jobs_and_no_destinations() {
 }
 
 #[tokio::test]
-async fn a_bad_job_is_named_with_its_cure() {
-    for (fields, cure) in [
+async fn a_bad_job_is_reported_with_a_hint() {
+    for (fields, hint) in [
         ("schedule: daily", "`every 30m`"),
         ("schedule: every 1h, timezone: Mars/Olympus", "IANA"),
         ("schedule: every 1h, budget: {usd: -1, per: day}", "from 0"),
         ("schedule: every 1h, modle: m", "did you mean `model`"),
     ] {
         let run = Home::new(&with_job(fields)).await.run(&["check"]).await;
-        assert!(run.code == 2 && run.stderr.contains(cure), "{}", run.stderr);
+        assert!(run.code == 2 && run.stderr.contains(hint), "{}", run.stderr);
     }
     let lacking = Home::new(&with_job("schedule: every 1h, deliver: nowhere")).await.run(&["check"]).await;
     assert!(lacking.stderr.contains("under `destinations`"), "{}", lacking.stderr);

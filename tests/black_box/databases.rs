@@ -134,7 +134,7 @@ async fn entries_come_back_whole_and_add_up() {
 }
 
 #[tokio::test]
-async fn replicas_that_start_together_and_repeat_themselves_count_once() {
+async fn a_batch_repeated_by_concurrent_replicas_counts_once() {
     on_each(async |open| {
         join_all((0..8).map(async |replica| {
             let database = open();
@@ -150,7 +150,7 @@ async fn replicas_that_start_together_and_repeat_themselves_count_once() {
 }
 
 #[tokio::test]
-async fn an_absurd_entry_spoils_nothing() {
+async fn extreme_values_in_an_entry_break_no_batch() {
     let long: String = (0..9000u32).filter_map(|n| char::from_u32(0x4e00 + n * 7919 % 20_000)).collect();
     let absurd = |model: &str| Entry {
         usage: Usage { input: u64::MAX, ..Usage::default() },
@@ -173,7 +173,7 @@ async fn an_absurd_entry_spoils_nothing() {
 }
 
 #[tokio::test]
-async fn pruning_keeps_the_totals_and_the_memory_of_batches() {
+async fn pruning_keeps_the_totals_and_the_sequence_numbers() {
     on_each(async |open| {
         let database = open();
         let entries: Vec<_> = (0..4500).map(|n| entry("ci", "a", (n % 1500 == 0).into())).collect();
@@ -265,7 +265,7 @@ async fn postgres_reconnects() {
 }
 
 #[tokio::test]
-async fn errors_keep_the_password_to_themselves() {
+async fn errors_never_show_the_password() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for (url, cause) in [
         (format!("postgres://ana:hunter2@127.0.0.1:{port}/db"), "connecting"),

@@ -53,7 +53,7 @@ async fn an_estimate_covers_system_and_tools_and_says_what_it_is() {
 }
 
 #[tokio::test]
-async fn a_provider_that_fails_to_count_is_not_held_to_be_unwell() {
+async fn a_failed_token_count_does_not_affect_the_providers_health() {
     let waypost = Waypost::with(&CHAIN.replace("/a/v1',", "/a', api_mode: anthropic_messages,")).await;
     let count = async || waypost.post("/v1/messages/count_tokens", question(), &[]).await;
     waypost.mock.script("a", [Reply::json(200, &json!({"input_tokens": 77})), Reply::error(400, "bad tool")]);
@@ -90,7 +90,7 @@ async fn a_text_only_model_gets_each_image_described_once() {
 }
 
 #[tokio::test]
-async fn images_are_described_only_when_the_walk_reaches_a_text_only_model() {
+async fn images_are_described_only_when_failover_reaches_a_text_only_model() {
     let config = CHAIN.replace("model: mb", "model: mb, supports_vision: false") + "auxiliary: {vision: {provider: c}}";
     let waypost = Waypost::with(&config).await;
     waypost.mock.script("a", [Reply::Good, Reply::error(404, "gone")]);

@@ -21,7 +21,7 @@ async fn a_request_changes_only_in_its_model_at_every_hop() {
 }
 
 #[tokio::test]
-async fn a_reply_keeps_what_we_have_never_seen() {
+async fn a_reply_keeps_unknown_fields() {
     let waypost = Waypost::with(CHAIN).await;
     let whole =
         r#"{"new": 1.50, "choices": [{"index": 0, "message": {"content": "hi", "x": [{}]}, "finish_reason": "stop"}]}"#;
@@ -35,7 +35,7 @@ async fn a_reply_keeps_what_we_have_never_seen() {
 }
 
 #[tokio::test]
-async fn what_must_change_is_told() {
+async fn a_changed_request_is_reported_in_a_header() {
     let waypost = Waypost::with(&CHAIN.replace("default: ma", "default: ma, max_tokens: 100")).await;
     let mut request = chat("auto", false);
     request["max_tokens"] = 32000.into();
@@ -47,7 +47,7 @@ async fn what_must_change_is_told() {
 }
 
 #[tokio::test]
-async fn a_server_that_refuses_the_ask_for_usage_is_asked_again_without() {
+async fn a_server_that_refuses_stream_options_is_retried_without_them() {
     let waypost = Waypost::with(CHAIN).await;
     waypost.mock.script("a", [Reply::error(400, "Unknown parameter: stream_options"), Reply::Good]);
     assert_eq!(waypost.chat("ma", true).await.route(), "a ma config 2");
@@ -88,7 +88,7 @@ async fn a_body_one_byte_over_the_limit_is_refused_by_name() {
 }
 
 #[tokio::test]
-async fn a_compressed_body_goes_on_plain() {
+async fn a_compressed_body_is_forwarded_decompressed() {
     let waypost = Waypost::with(CHAIN).await;
     let plain = chat("ma", false).to_string();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -56,7 +56,7 @@ async fn statuses(waypost: &Waypost) -> [u16; 2] {
 }
 
 #[tokio::test]
-async fn a_guard_is_missed_after_a_restart_though_its_manifest_never_named_it() {
+async fn a_missing_guard_blocks_after_a_restart_though_its_manifest_never_named_it() {
     let mut waypost = home("", &["llm_request", "pre_tool_call"], "answer null").await.serve().await;
     assert_eq!(statuses(&waypost).await, [200, 200]);
 
@@ -135,7 +135,7 @@ async fn an_unknown_verdict_or_a_late_one_blocks_unless_failures_are_allowed() {
 }
 
 #[tokio::test]
-async fn a_hook_refuses_with_its_own_status_and_words_even_if_failures_are_allowed() {
+async fn a_hook_refuses_with_its_own_status_and_message_even_if_failures_are_allowed() {
     let ask = r#"answer '[{"action":"block","status":422,"message":"No card numbers."}]'"#;
     for hook in ["llm_request", "pre_llm_call"] {
         let waypost = home("on_failure: allow", &[hook], ask).await.serve().await;
@@ -161,7 +161,7 @@ async fn a_request_that_hangs_a_hook_fails_alone() {
 }
 
 #[tokio::test]
-async fn each_request_hook_gets_what_the_one_before_left_on_every_route() {
+async fn request_hooks_are_chained_on_every_route() {
     let home = Home::new(&format!("{CHAIN}plugins: {{enabled: [cards, pins]}}\nmemory: {{provider: builtin}}")).await;
     install(&home, "cards", &["llm_request"], "swap 4111 card");
     install(&home, "pins", &["llm_request"], "swap 9999 pin");

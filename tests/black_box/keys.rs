@@ -66,7 +66,7 @@ async fn a_named_chain_or_a_pattern_grants_its_targets() {
 }
 
 #[tokio::test]
-async fn a_rate_is_told_in_the_standard_headers() {
+async fn rate_limits_are_reported_in_the_standard_headers() {
     let waypost = Waypost::with(&config("rpm: 2, tpm: 1000")).await;
     let first = ask(&waypost, "ma").await;
     let told = ["limit-requests", "remaining-requests", "reset-requests", "limit-tokens"];
@@ -79,7 +79,7 @@ async fn a_rate_is_told_in_the_standard_headers() {
 }
 
 #[tokio::test]
-async fn a_place_is_freed_on_every_path() {
+async fn a_concurrency_slot_is_freed_on_every_path() {
     let config =
         config("concurrency: 1, budget: {usd: 100, per: day}") + "cache: {enabled: true}\nrouting: {retries: 0}";
     let waypost = Waypost::with(&config).await;
@@ -97,7 +97,7 @@ async fn a_place_is_freed_on_every_path() {
 }
 
 #[tokio::test]
-async fn a_place_is_freed_by_a_time_out() {
+async fn a_concurrency_slot_is_freed_by_a_timeout() {
     let config = config("concurrency: 1, budget: {usd: 1, per: day}") + "routing: {first_token_timeout: 200ms}";
     let waypost = Waypost::with(&config).await;
     waypost.mock.script("a", [Reply::Silence, Reply::Good]);
@@ -188,7 +188,7 @@ async fn an_issued_keys_limits_change_and_its_secret_and_spending_stay() {
 }
 
 #[tokio::test]
-async fn a_slip_in_a_new_keys_models_is_pointed_out() {
+async fn a_typo_in_a_new_keys_models_gets_a_warning() {
     let home = Home::new(&config("rpm: 1")).await;
     let warned = home.run(&["keys", "create", "app", "--models", "boht,a,quick,gpt-5"]).await.stderr;
     assert!(warned.contains("did you mean `both`") && warned.contains("write `a:*`"), "{warned}");
@@ -218,7 +218,7 @@ async fn a_grant_at_one_provider_opens_no_other() {
 }
 
 #[tokio::test]
-async fn a_client_that_stops_reading_loses_its_place() {
+async fn a_client_that_stops_reading_loses_its_concurrency_slot() {
     let waypost = Waypost::with(&(config("concurrency: 1") + "routing: {idle_timeout: 1s}")).await;
     waypost.mock.script("a", [Reply::events(vec![text(&"x".repeat(1 << 20)); 40]).then_hang(), Reply::Good]);
     let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(chat("ma", true).to_string());

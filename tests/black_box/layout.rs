@@ -11,7 +11,7 @@ const LAYERS: [&str; 6] = ["proxy", "routing", "auth", "registry", "providers", 
 const FOR_PLUGINS: [&str; 4] = ["support", "registry", "providers", "config"];
 
 #[test]
-fn every_arrow_points_down() {
+fn crates_depend_only_on_lower_layers() {
     let metadata = Command::new(env!("CARGO"))
         .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
         .output()

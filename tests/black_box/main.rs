@@ -46,13 +46,13 @@ mod refusals;
 mod resolution;
 mod resume;
 mod secrets;
-mod stopping;
+mod shutdown;
 mod streams;
 mod support;
-mod surface;
+mod endpoints;
 mod tenants;
 #[cfg(feature = "mcp")]
 mod tool_loop;
 mod unused;
-mod walk;
+mod failover;
 mod weights;

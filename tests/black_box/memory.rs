@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{CHAIN, Home, Reply, Seen, Waypost, eventually};
 
 /// Sends the `memory` side task, which writes the notes, to provider `c`.
-const SCRIBE: &str = "auxiliary: {memory: {provider: c, model: mc}}\n";
+const MEMORY_TASK: &str = "auxiliary: {memory: {provider: c, model: mc}}\n";
 
 fn saying(text: &str) -> Reply {
     let choice = json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
@@ -17,7 +17,7 @@ fn message(seen: &Seen, at: usize) -> String {
 }
 
 fn agent(fields: &str) -> String {
-    format!("{CHAIN}{SCRIBE}cron: {{jobs: {{scout: {{prompt: Check the vault, {fields}}}}}}}\n")
+    format!("{CHAIN}{MEMORY_TASK}cron: {{jobs: {{scout: {{prompt: Check the vault, {fields}}}}}}}\n")
 }
 
 async fn tool(waypost: &Waypost, key: &str, name: &str, arguments: Value) -> Value {
@@ -29,7 +29,7 @@ async fn tool(waypost: &Waypost, key: &str, name: &str, arguments: Value) -> Val
 async fn notes_are_written_by_the_memory_task_found_by_word_and_kept_apart_by_caller() {
     let keys = "keys: {ada: {key: k1, tools: ['memory_*']}, bob: {key: k2, tools: ['memory_*']}}\n";
     let rest = "memory: {provider: builtin}\nserver: {admin_key: admin}";
-    let waypost = Waypost::with(&format!("{CHAIN}{SCRIBE}{keys}{rest}")).await;
+    let waypost = Waypost::with(&format!("{CHAIN}{MEMORY_TASK}{keys}{rest}")).await;
     waypost.mock.script("c", [saying("- Ada drinks oolong\n- The launch moved to Friday")]);
     for _ in 0..2 {
         tool(&waypost, "k1", "save", json!({"text": "Some chatter"})).await;
@@ -62,7 +62,7 @@ async fn the_tools_are_off_until_asked_for_and_a_failed_save_says_so() {
 
     home.write(
         "config.yaml",
-        format!("{CHAIN}{SCRIBE}memory: {{memory_enabled: true, provider: '', nudge_interval: 10}}"),
+        format!("{CHAIN}{MEMORY_TASK}memory: {{memory_enabled: true, provider: '', nudge_interval: 10}}"),
     );
     home.mock.script("c", [Reply::error(404, "gone")]);
     for (arguments, cause) in [(r#"{"text": "Tea"}"#, "nothing was kept"), (r#"{"text": 7}"#, "`text` must be")] {

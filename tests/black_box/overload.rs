@@ -20,7 +20,7 @@ async fn connect(waypost: &Waypost, head: &str) -> TcpStream {
     socket
 }
 
-async fn buffers(waypost: &Waypost, bytes: usize) {
+async fn wait_for_buffered(waypost: &Waypost, bytes: usize) {
     let line = format!("\nwaypost_buffered_bytes {bytes}\n");
     eventually(&line, async || waypost.get("/metrics", &[]).await.body.contains(&line)).await;
 }
@@ -34,12 +34,12 @@ fn is_shed(answer: &Answer, setting: &str) -> bool {
 }
 
 #[tokio::test]
-async fn large_bodies_are_shed_first_and_their_room_comes_back() {
+async fn large_bodies_are_shed_first_and_their_memory_is_released() {
     let waypost = Waypost::with(&format!("{CHAIN}\nserver: {{max_buffered_bytes: 8MiB}}")).await;
     let head = format!("POST /v1/chat/completions HTTP/1.1\r\ncontent-length: {}\r\n\r\n", 6 * MIB);
     let mut slow = connect(&waypost, &head).await;
     slow.write_all(&vec![b' '; 5 * MIB]).await.unwrap();
-    buffers(&waypost, 6 * MIB).await;
+    wait_for_buffered(&waypost, 6 * MIB).await;
 
     assert!(is_shed(&waypost.send(question(2 * MIB), &[]).await, "max_buffered_bytes"));
     assert_eq!(waypost.send(question(MIB / 2), &[]).await.status, 200);
@@ -54,11 +54,11 @@ async fn large_bodies_are_shed_first_and_their_room_comes_back() {
     assert!(is_shed(&waypost.send(&many_values, &[]).await, "max_buffered_bytes"));
 
     drop(slow);
-    buffers(&waypost, 0).await;
+    wait_for_buffered(&waypost, 0).await;
     assert_eq!(waypost.send(question(2 * MIB), &[]).await.status, 200);
     assert_eq!(waypost.send(&many_values, &[]).await.status, 200);
     assert_eq!(waypost.send(question(7 * MIB), &[]).await.status, 413);
-    buffers(&waypost, 0).await;
+    wait_for_buffered(&waypost, 0).await;
 }
 
 async fn status_line(waypost: &Waypost, head: &str) -> String {
@@ -68,7 +68,7 @@ async fn status_line(waypost: &Waypost, head: &str) -> String {
 }
 
 #[tokio::test]
-async fn connections_past_the_limit_are_told_so_and_probes_pass() {
+async fn connections_over_the_limit_get_503_and_probes_pass() {
     let waypost = Waypost::with(&format!("{CHAIN}\nserver: {{max_connections: 2}}")).await;
     let idle = [connect(&waypost, "").await, connect(&waypost, "").await];
     assert_eq!(status_line(&waypost, "GET /v1/registry HTTP/1.1\r\n\r\n").await, "HTTP/1.1 503");
@@ -80,7 +80,7 @@ async fn connections_past_the_limit_are_told_so_and_probes_pass() {
 }
 
 #[tokio::test]
-async fn a_head_that_never_ends_is_refused() {
+async fn oversized_headers_are_refused() {
     let waypost = Waypost::with(CHAIN).await;
     let opening = "GET /healthz HTTP/1.1\r\nx-long: ";
     let head = opening.to_owned() + &"x".repeat((128 << 10) - opening.len());
@@ -123,7 +123,7 @@ async fn a_reply_that_does_not_fit_is_refused_and_counted() {
     waypost.mock.script("a", [endless_line, huge]);
     assert_eq!(waypost.chat("auto", true).await.route(), "b mb config 2");
     assert!(is_shed(&waypost.send(chat("auto", false), &[("x-waypost-fallback", "off")]).await, "max_buffered_bytes"));
-    buffers(&waypost, 0).await;
+    wait_for_buffered(&waypost, 0).await;
     assert!(waypost.get("/metrics", &[]).await.body.contains("\nwaypost_memory_refusals_total 2\n"));
     assert_eq!(waypost.get("/admin/health", &[]).await.json()["troubles"], json!([]), "the provider is not to blame");
 }
@@ -140,5 +140,5 @@ async fn a_large_file_streams_through_and_one_that_breaks_off_is_no_success() {
         assert_eq!(response.headers()["content-type"], "audio/mpeg");
         assert_eq!(response.bytes().await.ok().map(|bytes| bytes == file), is_whole.then_some(true));
     }
-    buffers(&waypost, 0).await;
+    wait_for_buffered(&waypost, 0).await;
 }

@@ -89,7 +89,7 @@ fn read(platform: &str, head: &Parts, raw: &str) -> Option<String> {
 }
 
 /// The platform's rate-limit reply: status, `Retry-After` and body. It asks for a three-second wait where it can.
-fn too_fast(platform: &str) -> (u16, &'static str, Value) {
+fn rate_limited(platform: &str) -> (u16, &'static str, Value) {
     match platform {
         "telegram" => (429, "", json!({"ok": false, "error_code": 429, "parameters": {"retry_after": 3}})),
         "discord" => (429, "", json!({"message": "You are being rate limited.", "retry_after": 3.0})),
@@ -118,7 +118,7 @@ async fn answer(chats: Chats, request: Request) -> (StatusCode, [(&'static str, 
     let chat = chats.entry(platform.to_owned()).or_default();
     let wait = Duration::from_secs(if matches!(platform, "feishu" | "dingtalk") { 0 } else { 3 });
     let (status, retry_after, body) = match (chat.first_call, read(platform, &head, &raw)) {
-        (None, _) => too_fast(platform),
+        (None, _) => rate_limited(platform),
         (Some(first), Some(text)) if first.elapsed() >= wait => {
             chat.shown += &text;
             chat.paths.push(head.uri.path().to_owned());
@@ -158,7 +158,7 @@ async fn every_platform_gets_all_of_a_long_text_full_of_mentions_after_asking_fo
 }
 
 #[tokio::test]
-async fn a_refusal_is_told_without_the_token_and_is_not_tried_again() {
+async fn a_refusal_is_reported_without_the_token_and_is_not_retried() {
     let team = "destinations: {team: {platform: slack, url: '${MOCK}/slack', token: xoxb-secret, chat: C1}}";
     let waypost = Waypost::with(&format!("{CHAIN}{team}")).await;
     waypost.mock.script("slack", [Reply::json(200, &json!({"ok": false, "error": "xoxb-secret is revoked"}))]);
@@ -168,15 +168,15 @@ async fn a_refusal_is_told_without_the_token_and_is_not_tried_again() {
 }
 
 #[tokio::test]
-async fn a_bad_destination_is_named_with_its_cure() {
-    for (entry, cure) in [
+async fn a_bad_destination_is_reported_with_a_hint() {
+    for (entry, hint) in [
         ("platform: irc", "one of telegram"),
         ("platform: slack, token: t", "needs a `chat`"),
         ("platform: webhook, secret: s, url: 'file:///x'", "needs a `url`"),
         ("platform: slack, tokn: t", "did you mean `token`"),
     ] {
         let run = Home::new(&format!("{CHAIN}destinations: {{x: {{{entry}}}}}")).await.run(&["check"]).await;
-        assert!(run.code == 2 && run.stderr.contains(cure), "{}", run.stderr);
+        assert!(run.code == 2 && run.stderr.contains(hint), "{}", run.stderr);
     }
 }
 
@@ -195,7 +195,7 @@ fn alerts(waypost: &Waypost) -> Vec<String> {
 
 #[cfg(feature = "sqlite")]
 #[tokio::test]
-async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_restarts() {
+async fn a_dead_key_and_an_exhausted_chain_each_alert_once_across_restarts() {
     let mut waypost = Waypost::with(&format!("{CHAIN}{ALERTS}")).await;
     waypost.mock.script("a", [Reply::error(401, "key-of-provider-a is wrong")]);
     waypost.mock.script("b", [Reply::error(500, "down")]);
@@ -216,7 +216,7 @@ async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_
 
 #[cfg(feature = "sqlite")]
 #[tokio::test]
-async fn a_budget_is_told_of_at_four_fifths() {
+async fn a_budget_alerts_at_80_percent() {
     let priced = CHAIN.replace("default_model: mc", "default_model: mc, cost: {input: 100000, output: 100000}");
     let keys = "keys: {near: {key: k1, budget: {usd: 1, per: total}}, far: {key: k2, budget: {usd: 2, per: total}}}";
     let mut waypost = Waypost::with(&format!("{priced}{ALERTS}{keys}")).await;

@@ -145,7 +145,7 @@ async fn a_child_gets_only_what_it_declares_or_is_granted() {
 }
 
 #[tokio::test]
-async fn junk_is_passed_over_and_a_fault_ends_in_a_restart() {
+async fn junk_output_is_ignored_and_a_fault_restarts_the_plugin() {
     let config = "plugins: {enabled: [sh], entries: {sh: {timeout: 2s}}}";
     for (fault, why) in [
         ("echo dying >&2; exit 3", "it ended (exit status: 3) dying"),

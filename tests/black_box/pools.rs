@@ -51,7 +51,7 @@ async fn a_conversation_moves_only_when_its_credential_fails() {
 }
 
 #[tokio::test]
-async fn a_conversation_is_not_moved_by_another_that_opens_alike() {
+async fn a_conversation_is_not_moved_by_another_with_the_same_opening() {
     let waypost = pool("round_robin", "chat_completions").await;
     for number in [0, 1, 0, 2, 1] {
         waypost.send(turn(number), &[]).await;
@@ -71,7 +71,7 @@ async fn a_response_is_continued_with_the_credential_that_made_it() {
 }
 
 #[tokio::test]
-async fn a_revoked_key_stays_aside_through_a_restart_until_it_is_reset() {
+async fn a_revoked_key_is_skipped_across_a_restart_until_it_is_reset() {
     let mut waypost = pool("fill_first", "chat_completions").await;
     waypost.mock.script("a", [Reply::error(401, "revoked"), Reply::Good]);
     waypost.chat("m", false).await;

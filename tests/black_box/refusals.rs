@@ -52,7 +52,7 @@ async fn a_content_policy_refusal_is_returned_at_once_unless_the_route_opts_in()
 }
 
 #[tokio::test]
-async fn a_request_that_continues_held_state_stays_with_its_provider() {
+async fn a_request_that_uses_provider_side_state_does_not_fail_over() {
     let waypost = Waypost::with(THREE).await;
     for status in [400, 503] {
         waypost.mock.script("a", [Reply::error(status, "No.")]);
@@ -80,7 +80,7 @@ async fn a_repair_is_named_remembered_shown_and_forgotten_on_reset() {
 }
 
 #[tokio::test]
-async fn a_repair_that_fails_teaches_nothing() {
+async fn a_repair_that_fails_is_not_remembered() {
     let waypost = Waypost::with(THREE).await;
     waypost.mock.script("a", [Reply::error(400, "Unsupported parameter: 'top_p'")]);
     let answer = waypost.send(with("top_p", json!(0.5)), &[]).await;

@@ -114,7 +114,7 @@ async fn by_default_the_models_vendor_serves_it_and_else_the_first_with_a_key() 
 }
 
 #[tokio::test]
-async fn a_local_server_serves_when_no_key_is_for_us() {
+async fn a_local_server_is_the_default_when_only_general_purpose_tokens_are_set() {
     let home = Home::new("").await.env("HF_TOKEN", "hf_for-other-work").env("GITHUB_TOKEN", "ghp_for-other-work");
     let waypost = home.env("LM_BASE_URL", "${MOCK}/lmstudio/v1").serve().await;
     let cases = [
@@ -185,7 +185,7 @@ async fn a_prefix_with_no_key_is_a_failed_target_that_names_its_variable() {
 }
 
 #[tokio::test]
-async fn a_vendor_yields_anothers_model_and_a_custom_endpoint_does_not() {
+async fn a_model_is_rerouted_to_its_own_vendor_unless_the_url_is_custom() {
     let stock =
         Home::new("model: {provider: deepseek}").await.env("DEEPSEEK_API_KEY", "key-of-deepseek").keyed("openai");
     explains(&stock, &[("claude-sonnet-4-5", "deepseek claude-sonnet-4-5 config"), ("x", "deepseek x config")]).await;

@@ -66,7 +66,7 @@ async fn half_a_tool_call_is_never_seen() {
 }
 
 #[tokio::test]
-async fn where_no_join_is_safe_the_error_names_the_first_failure() {
+async fn when_a_stream_cannot_be_resumed_the_error_names_the_first_failure() {
     let again = [text("Paris is the capital, and the largest city"), text(" of France."), finish()];
     for (first, second, cause) in [
         (text("Paris is"), Reply::error(500, "b is down"), "no target could finish it"),

@@ -145,7 +145,7 @@ async fn tls_proxy(home: &Home) -> String {
 }
 
 #[tokio::test]
-async fn a_proxy_and_a_private_authority_are_honoured() {
+async fn an_https_proxy_and_a_private_ca_are_honoured() {
     let config = CHAIN
         .replace("'${MOCK}/a/v1'", "'https://llm.test/a/v1', ssl_ca_cert: ca.pem")
         .replace("${MOCK}/c", "https://llm.test/c");

@@ -39,7 +39,7 @@ async fn a_target_whose_streams_keep_breaking_is_skipped() {
 }
 
 #[tokio::test]
-async fn untidy_framing_reads_like_the_tidy_kind() {
+async fn unusual_sse_framing_is_read_correctly() {
     let waypost = Waypost::with(CHAIN).await;
     let usage = json!({"prompt_tokens": 11, "completion_tokens": 3, "total_tokens": 14});
     let last = json!({"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "🙂"}, "finish_reason": "length"}], "usage": usage});
@@ -66,7 +66,7 @@ async fn usage_that_never_came_is_not_invented() {
 }
 
 #[tokio::test]
-async fn a_finished_answer_survives_a_rude_goodbye() {
+async fn a_finished_answer_survives_an_unclean_end_of_stream() {
     let waypost = Waypost::with(CHAIN).await;
     let finished = || Reply::events([text("all"), chunk(&json!({}), Some("stop"))]);
     for reply in [finished(), finished().then_drop(), Reply::events([text("all"), finish()]).then_hang()] {
@@ -78,7 +78,7 @@ async fn a_finished_answer_survives_a_rude_goodbye() {
 }
 
 #[tokio::test]
-async fn after_keep_alives_fallback_still_works_and_is_told_in_a_comment() {
+async fn after_keep_alives_fallback_still_works_and_is_reported_in_a_comment() {
     let waypost =
         Waypost::with(&format!("{CHAIN}routing: {{keep_alive: 20ms, first_token_timeout: 2s, retries: 0}}")).await;
     waypost.mock.script("a", [Reply::events([chunk(&json!({"role": "assistant"}), None)]).then_hang()]);

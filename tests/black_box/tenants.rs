@@ -171,7 +171,7 @@ async fn stalled_uploads_use_up_only_their_own_keys_share() {
 }
 
 #[tokio::test]
-async fn a_providers_words_are_logged_only_where_prompts_are_kept() {
+async fn a_providers_error_message_is_logged_only_if_prompts_are_kept() {
     for keeps_prompts in [false, true] {
         let waypost = Waypost::with(&format!("{}ledger: {{prompts: {keeps_prompts}}}", config("api_key: key-a"))).await;
         let error = json!({"error": {"message": "could not read: QUOTED", "type": "server_error", "code": "QUOTED 1"}});

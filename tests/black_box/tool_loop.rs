@@ -55,7 +55,7 @@ async fn the_client_gets_one_answer_and_sees_a_fallback_in_a_later_round() {
 }
 
 #[tokio::test]
-async fn the_clients_own_call_comes_back_and_the_model_keeps_what_ours_told_it() {
+async fn a_client_tool_call_is_returned_and_hidden_rounds_are_restored() {
     let (waypost, _docs) = with_docs("").await;
     waypost.mock.script("a", [calling(&[SEARCH, "mine"]), Reply::Good]);
     let mut request = chat("auto", false);

@@ -49,7 +49,7 @@ async fn a_tier_is_used_up_before_the_next_and_no_weight_means_last() {
 }
 
 #[tokio::test]
-async fn a_conversation_stays_where_it_is() {
+async fn a_conversation_stays_on_its_target() {
     let waypost = Waypost::with(&format!("{CHAIN}{SHARED}")).await;
     for conversation in 0..30 {
         let mut messages = vec![json!({"role": "user", "content": format!("question {conversation}")})];

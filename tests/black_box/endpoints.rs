@@ -107,7 +107,7 @@ async fn a_request_is_one_log_line_and_a_few_metrics() {
 }
 
 #[tokio::test]
-async fn callers_cannot_grow_the_metrics() {
+async fn callers_cannot_grow_the_metrics_cardinality() {
     let waypost = Waypost::with(CHAIN).await;
     let mut sizes = Vec::new();
     for round in 0..2 {
@@ -122,7 +122,7 @@ async fn callers_cannot_grow_the_metrics() {
 }
 
 #[tokio::test]
-async fn a_chat_model_that_cannot_embed_is_not_held_to_be_unwell() {
+async fn failed_embeddings_do_not_open_the_chat_circuit_breaker() {
     let waypost = Waypost::with(&format!("{CHAIN}delegation: {{provider: c}}")).await;
     waypost.mock.script("a", [vec![Reply::error(404, "cannot embed"); 4], vec![Reply::Good]].concat());
     for header in [("x-waypost-task", "memory"), ("x-waypost-surface", "subagent")].repeat(2) {

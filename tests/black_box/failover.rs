@@ -17,7 +17,7 @@ fn overflow() -> Reply {
 }
 
 /// Asserts that when `a` gives `replies`, a request calls the providers in `calls`, and the last of them answers.
-async fn walks(config: &str, replies: &[Reply], calls: &[&str]) {
+async fn assert_calls(config: &str, replies: &[Reply], calls: &[&str]) {
     for stream in [false, true] {
         let waypost = Waypost::with(config).await;
         waypost.mock.script("a", replies.iter().cloned());
@@ -29,7 +29,7 @@ async fn walks(config: &str, replies: &[Reply], calls: &[&str]) {
     }
 }
 
-fn keys_shown(waypost: &Waypost) -> Vec<String> {
+fn keys_sent(waypost: &Waypost) -> Vec<String> {
     let seen = waypost.mock.seen("a");
     seen.iter()
         .map(|seen| seen.header("authorization").unwrap().replace("Bearer ", "").replace("-key-of-a", ""))
@@ -37,13 +37,13 @@ fn keys_shown(waypost: &Waypost) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_server_error_is_retried_and_then_left() {
+async fn a_server_error_is_retried_and_then_fails_over() {
     for status in [408, 500, 502, 503, 504, 529] {
-        walks(CHAIN, &[Reply::error(status, "oops")], &["a", "a", "b"]).await;
+        assert_calls(CHAIN, &[Reply::error(status, "oops")], &["a", "a", "b"]).await;
     }
-    walks(CHAIN, &[Reply::error(500, "oops"), Reply::Good], &["a", "a"]).await;
-    walks(&format!("{CHAIN}routing: {{retries: 0}}"), &[Reply::error(500, "oops")], &["a", "b"]).await;
-    walks(&format!("{CHAIN}routing: {{retries: 2}}"), &[Reply::error(500, "oops")], &["a", "a", "a", "b"]).await;
+    assert_calls(CHAIN, &[Reply::error(500, "oops"), Reply::Good], &["a", "a"]).await;
+    assert_calls(&format!("{CHAIN}routing: {{retries: 0}}"), &[Reply::error(500, "oops")], &["a", "b"]).await;
+    assert_calls(&format!("{CHAIN}routing: {{retries: 2}}"), &[Reply::error(500, "oops")], &["a", "a", "a", "b"]).await;
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn a_200_with_no_answer_in_it_is_a_server_error() {
         Reply::events([role(), "data: [DONE]\n\n".to_owned()]),
         Reply::events([role()]).then_drop(),
     ] {
-        walks(CHAIN, &[reply], &["a", "a", "b"]).await;
+        assert_calls(CHAIN, &[reply], &["a", "a", "b"]).await;
     }
 }
 
@@ -83,10 +83,10 @@ async fn a_stop_reason_with_no_text_is_an_answer() {
 #[tokio::test]
 async fn a_rate_limit_is_retried_only_if_the_wait_is_short() {
     let limited = || Reply::error(429, "slow down");
-    walks(CHAIN, &[limited(), Reply::Good], &["a", "a"]).await;
-    walks(CHAIN, &[limited()], &["a", "a", "b"]).await;
-    walks(CHAIN, &[limited().header("retry-after-ms", "50"), Reply::Good], &["a", "a"]).await;
-    walks(CHAIN, &[limited().header("retry-after", "30")], &["a", "b"]).await;
+    assert_calls(CHAIN, &[limited(), Reply::Good], &["a", "a"]).await;
+    assert_calls(CHAIN, &[limited()], &["a", "a", "b"]).await;
+    assert_calls(CHAIN, &[limited().header("retry-after-ms", "50"), Reply::Good], &["a", "a"]).await;
+    assert_calls(CHAIN, &[limited().header("retry-after", "30")], &["a", "b"]).await;
 }
 
 #[tokio::test]
@@ -102,7 +102,7 @@ async fn a_rate_limit_cools_one_credential_for_one_model_until_it_is_cleared() {
         assert_eq!((&trouble["credential"], &trouble["cause"]), (&json!("api_keys[0]"), &json!("rate_limited")));
         assert_eq!(waypost.request(http::Method::DELETE, "/admin/health", &[]).send().await.unwrap().status(), 204);
         waypost.chat("ma", stream).await;
-        assert_eq!(keys_shown(&waypost), ["first", "second", "second", "first", "first"]);
+        assert_eq!(keys_sent(&waypost), ["first", "second", "second", "first", "first"]);
     }
 }
 
@@ -115,23 +115,23 @@ async fn a_refused_credential_gives_way_to_the_next_and_then_to_the_next_target(
         Reply::error(400, "Incorrect API key provided."),
         Reply::error(400, "Your credit balance is too low to access the API."),
     ] {
-        walks(POOL, &[refusal.clone(), Reply::Good], &["a", "a"]).await;
-        walks(CHAIN, &[refusal], &["a", "b"]).await;
+        assert_calls(POOL, &[refusal.clone(), Reply::Good], &["a", "a"]).await;
+        assert_calls(CHAIN, &[refusal], &["a", "b"]).await;
     }
     let waypost = Waypost::with(POOL).await;
     waypost.mock.script("a", [Reply::error(401, "no")]);
     assert_eq!(waypost.chat("auto", false).await.route(), "b mb config 3");
-    assert_eq!(keys_shown(&waypost), ["first", "second"]);
+    assert_eq!(keys_sent(&waypost), ["first", "second"]);
 }
 
 #[tokio::test]
-async fn an_unknown_model_is_left_at_once() {
-    walks(POOL, &[Reply::error(404, "nothing here")], &["a", "b"]).await;
-    walks(POOL, &[Reply::error(400, "Invalid model: ma")], &["a", "b"]).await;
+async fn an_unknown_model_fails_over_at_once() {
+    assert_calls(POOL, &[Reply::error(404, "nothing here")], &["a", "b"]).await;
+    assert_calls(POOL, &[Reply::error(400, "Invalid model: ma")], &["a", "b"]).await;
 }
 
 #[tokio::test]
-async fn an_unreachable_target_is_left_at_once() {
+async fn an_unreachable_target_fails_over_at_once() {
     // The second URL speaks TLS to a server that does not.
     let home = crate::support::Home::new("").await;
     for url in [crate::support::dead_url(), format!("https://{}", home.mock.address)] {
@@ -145,7 +145,7 @@ async fn an_unreachable_target_is_left_at_once() {
 }
 
 #[tokio::test]
-async fn a_target_that_never_starts_is_left_and_hung_up_on() {
+async fn a_target_that_sends_no_content_times_out_and_is_disconnected() {
     let config = CHAIN.replace("provider-a}", "provider-a, request_timeout_seconds: 0.2}");
     let waypost = Waypost::with(&format!("{config}routing: {{first_token_timeout: 2s}}")).await;
     waypost.mock.script("a", [Reply::Silence, Reply::events([chunk(&json!({"role": "assistant"}), None)]).then_ping()]);
@@ -164,9 +164,9 @@ async fn an_overflow_goes_to_a_target_that_may_be_larger() {
           b: {base_url: '${MOCK}/b/v1'}
           c: {base_url: '${MOCK}/c/v1', models: {mc: {context_length: 8192}}}
         fallback_providers: [{provider: c, model: mc}, {provider: b, model: mb}]";
-    walks(config, &[overflow()], &["a", "b"]).await;
+    assert_calls(config, &[overflow()], &["a", "b"]).await;
     // With no `context_length` in the config, the window's size is read from the error.
-    walks(&config.replace("ma, context_length: 8192", "ma"), &[overflow()], &["a", "b"]).await;
+    assert_calls(&config.replace("ma, context_length: 8192", "ma"), &[overflow()], &["a", "b"]).await;
 
     let waypost = Waypost::with(config).await;
     waypost.mock.script("a", [overflow()]);
@@ -191,14 +191,14 @@ async fn the_callers_own_fault_is_returned_and_penalises_nobody() {
             assert_eq!((answer.status, answer.json()), (status, error.clone()));
         }
     }
-    assert_eq!(keys_shown(&waypost), ["first"; 6]);
+    assert_eq!(keys_sent(&waypost), ["first"; 6]);
     assert_eq!(waypost.mock.seen("b").len(), 6);
 }
 
 #[tokio::test]
-async fn a_refusal_of_what_we_altered_moves_on() {
+async fn a_refusal_of_a_request_that_waypost_changed_fails_over() {
     let config = CHAIN.replace("provider-a}", "provider-a, quirks: {default_max_tokens: 99}}");
-    walks(&config, &[Reply::error(400, "that will not do")], &["a", "b"]).await;
+    assert_calls(&config, &[Reply::error(400, "that will not do")], &["a", "b"]).await;
 }
 
 #[tokio::test]
@@ -218,7 +218,7 @@ async fn a_target_that_keeps_failing_is_skipped_until_a_probe_succeeds() {
 }
 
 #[tokio::test]
-async fn a_lone_target_is_never_refused_for_its_past() {
+async fn a_lone_target_is_tried_despite_earlier_failures() {
     let waypost = Waypost::with(&format!("{CHAIN}routing: {{retries: 0}}")).await;
     for failure in [500, 401] {
         waypost.mock.script("a", [Reply::error(failure, "down")]);
@@ -232,7 +232,7 @@ async fn a_lone_target_is_never_refused_for_its_past() {
 }
 
 #[tokio::test]
-async fn a_spent_chain_lists_its_attempts_under_a_status_that_sdks_treat_rightly() {
+async fn an_exhausted_chain_lists_its_attempts_and_tells_sdks_whether_to_retry() {
     for (a, b, status, should_retry) in
         [(500, 503, 502, ""), (401, 403, 502, "false"), (404, 404, 404, ""), (401, 500, 502, "")]
     {
