@@ -3,33 +3,17 @@
 use bytes::Bytes;
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use serde_json::json;
-use waypost_config::{Config, ConfigError, Env};
+use waypost_config::{Config, Env};
 use waypost_providers::Failure;
-use waypost_registry::{Call, Caller, Plugin, Registries, Transport, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, Caller, Transport};
 
 use super::{context::request_id, filters::ResponseFilter, *};
 use crate::accounting::record::Record;
 use crate::gateway::{Gateway, runtime::Runtime};
+use crate::simulation::upstream::SimPlugin;
 
 /// Streams "one", "two" and "three".
 struct Counting;
-
-impl Plugin for Counting {
-    fn name(&self) -> &'static str {
-        "counting"
-    }
-
-    fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        crate::simulation::upstream::register_transport(Arc::new(Self), registries);
-        Ok(())
-    }
-}
-
-impl TransportBuilder for Counting {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(Self))
-    }
-}
 
 impl Transport for Counting {
     fn send(&self, _: Call) -> BoxFuture<'_, Result<waypost_registry::Reply, Failure>> {
@@ -49,7 +33,8 @@ impl<F: FnMut(String, bool) -> Result<String, ApiError> + Send + Sync> ResponseF
 /// Returns the pieces that the client gets, and the recorded outcome.
 async fn filtered(filter: impl ResponseFilter + 'static) -> (Vec<String>, &'static str) {
     let config = Config::from_yaml("model: {base_url: 'sim://a', default: m}", Env::default()).unwrap();
-    let gateway = Gateway::start(Runtime::new(&config, &[Box::new(Counting)]).await.unwrap()).await.unwrap();
+    let runtime = Runtime::new(&config, &[Box::new(SimPlugin(Arc::new(Counting)))]).await.unwrap();
+ let gateway = Gateway::start(runtime).await.unwrap();
     let (runtime, headers, options) = (gateway.runtime(), HeaderMap::new(), Default::default());
     let context = RequestContext { gateway, runtime, caller: Caller::Operator, id: request_id(&headers), options };
     let mut call = ModelCall::new(Api::Chat, Arc::new(context));

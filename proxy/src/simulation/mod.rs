@@ -17,14 +17,14 @@ mod scenario;
 mod tenants;
 pub(crate) mod upstream;
 
-use std::{env, ops::Range, panic, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, env, ops::Range, panic, sync::Arc, time::Duration};
 
 use clients::Exchange;
 use database::InMemory;
 use futures_util::future::join_all;
 use scenario::{Scenario, Setup};
 use tokio::time::{sleep, timeout};
-use upstream::Upstream;
+use upstream::{SimPlugin, Upstream};
 use waypost_config::{Config, Env};
 use waypost_providers::Api;
 use waypost_registry::Plugin;
@@ -48,7 +48,7 @@ impl Run {
         fastrand::seed(seed);
         let scenario = Arc::new(Scenario::draw());
         let (upstream, database) = (Upstream::new(scenario.clone()), Arc::new(InMemory::flaky()));
-        let plugins: [Box<dyn Plugin>; 1] = [Box::new(upstream.clone())];
+        let plugins: [Box<dyn Plugin>; 1] = [Box::new(SimPlugin(Arc::new(upstream.clone())))];
         let runtime = async |setup: &Setup| {
             let config = Config::from_yaml(&scenario.config(setup), Env::default()).unwrap();
             let mut runtime = Runtime::new(&config, &plugins).await.unwrap();
@@ -81,22 +81,27 @@ fn seeds() -> Range<u64> {
     seeds.split_once("..").map_or_else(|| number(&seeds)..number(&seeds) + 1, |(from, to)| number(from)..number(to))
 }
 
-#[test]
-fn the_promises_hold() {
-    let mut tally = std::collections::BTreeMap::<String, u64>::new();
+/// Runs every seed, and counts the labels that the runs return. If one fails, it says which.
+fn tally_seeds(run: impl AsyncFn(u64) -> Vec<String>) -> BTreeMap<String, u64> {
+    let mut tally = BTreeMap::new();
     for seed in seeds() {
-        let check = async {
-            let run = Run::of(seed).await;
-            invariants::check(&run).await;
-            let joined = run.exchanges.iter().filter(|exchange| exchange.is_resumed()).map(|_| "joined".to_owned());
-            run.database.rows().iter().map(|row| row.outcome.to_string()).chain(joined).collect::<Vec<_>>()
-        };
-        let outcomes = panic::catch_unwind(panic::AssertUnwindSafe(|| on_a_paused_clock(check)));
+        let outcomes = panic::catch_unwind(panic::AssertUnwindSafe(|| on_a_paused_clock(run(seed))));
         for outcome in outcomes.unwrap_or_else(|_| panic!("repeat this alone with WAYPOST_SEEDS={seed}")) {
             *tally.entry(outcome).or_default() += 1;
         }
     }
     println!("seeds {:?}: {tally:?}", seeds());
+    tally
+}
+
+#[test]
+fn the_promises_hold() {
+    let tally = tally_seeds(async |seed| {
+        let run = Run::of(seed).await;
+        invariants::check(&run).await;
+        let joined = run.exchanges.iter().filter(|exchange| exchange.is_resumed()).map(|_| "joined".to_owned());
+        run.database.rows().iter().map(|row| row.outcome.to_string()).chain(joined).collect()
+    });
     if seeds() == USUAL_SEEDS {
         assert!(tally.len() == 6 && tally.values().all(|count| *count > 20), "some outcome is hardly ever drawn");
     }

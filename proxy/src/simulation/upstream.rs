@@ -175,26 +175,24 @@ impl Transport for Upstream {
     }
 }
 
-impl TransportBuilder for Upstream {
+/// A plugin that serves `sim://` URLs with the given transport, in the three built-in dialects.
+pub(crate) struct SimPlugin(pub(crate) Arc<dyn Transport>);
+
+impl TransportBuilder for SimPlugin {
     fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
+        Ok(self.0.clone())
     }
 }
 
-impl Plugin for Upstream {
+impl Plugin for SimPlugin {
     fn name(&self) -> &'static str {
         "simulation"
     }
 
     fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        register_transport(Arc::new(self.clone()), registries);
+        let dialects: [Arc<dyn Dialect>; 3] = [Arc::new(ChatCompletions), Arc::new(Responses), Arc::new(Messages)];
+        dialects.into_iter().for_each(|dialect| registries.dialects.add(dialect.name(), dialect));
+        registries.transport_builders.add("sim", Arc::new(Self(self.0.clone())));
         Ok(())
     }
-}
-
-/// Serves `sim://` URLs, in the three built-in dialects.
-pub(crate) fn register_transport(builder: Arc<dyn TransportBuilder>, registries: &mut Registries) {
-    let dialects: [Arc<dyn Dialect>; 3] = [Arc::new(ChatCompletions), Arc::new(Responses), Arc::new(Messages)];
-    dialects.into_iter().for_each(|dialect| registries.dialects.add(dialect.name(), dialect));
-    registries.transport_builders.add("sim", builder);
 }

@@ -9,7 +9,6 @@ mod scenario;
 use std::{
     collections::BTreeMap,
     net::Ipv4Addr,
-    panic,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -25,7 +24,7 @@ use tokio::{
 use waypost_config::{Config, Env};
 use waypost_registry::Plugin;
 
-use super::{USUAL_SEEDS, database::InMemory, on_a_paused_clock, seeds};
+use super::{USUAL_SEEDS, database::InMemory, seeds, tally_seeds, upstream::SimPlugin};
 
 use crate::{
     gateway::{Gateway, runtime::Runtime},
@@ -55,7 +54,7 @@ struct Received {
 
 impl Fleet {
     async fn start(&self, slot: usize) {
-        let plugins: [Box<dyn Plugin>; 1] = [Box::new(self.providers.clone())];
+        let plugins: [Box<dyn Plugin>; 1] = [Box::new(SimPlugin(Arc::new(self.providers.clone())))];
         let config = Config::from_yaml(&self.scenario.config(), Env::default()).unwrap();
         let mut runtime = Runtime::new(&config, &plugins).await.unwrap();
         let database = Arc::new(self.database.another_connection());
@@ -212,14 +211,7 @@ fn no_budget_is_passed(fleet: &Fleet) {
 
 #[test]
 fn keys_are_kept_apart_and_within_their_budgets() {
-    let mut tally = BTreeMap::<String, u64>::new();
-    for seed in seeds() {
-        let outcomes = panic::catch_unwind(|| on_a_paused_clock(run(seed)));
-        for outcome in outcomes.unwrap_or_else(|_| panic!("repeat this alone with WAYPOST_SEEDS={seed}")) {
-            *tally.entry(outcome).or_default() += 1;
-        }
-    }
-    println!("seeds {:?}: {tally:?}", seeds());
+    let tally = tally_seeds(run);
     if seeds() == USUAL_SEEDS {
         assert!(tally.len() == 9 && tally.values().all(|count| *count > 2), "some outcome is hardly drawn: {tally:?}");
     }

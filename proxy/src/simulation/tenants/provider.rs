@@ -10,16 +10,14 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-use waypost_config::{Config, ConfigError};
 use waypost_providers::Failure;
-use waypost_registry::{Call, Origin, Plugin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, Origin, Reply, Transport};
 
 use super::scenario::{Act, Scenario, USD_A_TOKEN, secret_of};
 
 use crate::simulation::{
     provider::{Say, reply},
     scenario::{millis, one_of},
-    upstream::register_transport,
 };
 
 const TOKENS_A_SECOND: u64 = 150;
@@ -118,22 +116,5 @@ impl Transport for Providers {
 
     fn send_for<'a>(&'a self, call: Call, origin: &'a Origin) -> BoxFuture<'a, Result<Reply, Failure>> {
         self.answer(call, origin).boxed()
-    }
-}
-
-impl TransportBuilder for Providers {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
-impl Plugin for Providers {
-    fn name(&self) -> &'static str {
-        "simulation"
-    }
-
-    fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        register_transport(Arc::new(self.clone()), registries);
-        Ok(())
     }
 }
