@@ -2,7 +2,6 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use http::Method;
 
 use crate::support::{Answer, CHAIN, Home, Reply, Waypost, chat, chunk, eventually, text};
 
@@ -121,8 +120,7 @@ async fn sighup_reloads_and_a_running_stream_ends_on_the_old_config() {
     waypost.printed("config reloaded").await;
 
     waypost.mock.script("a", [Reply::events([text("old"), chunk(&serde_json::json!({}), Some("stop"))]).then_hang()]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("auto", true).to_string());
-    let running = request.send().await.unwrap();
+    let running = waypost.open_stream(chat("auto", true), &[]).await;
     waypost.mock.script("a", [Reply::Good]);
     waypost.write("config.yaml", "model: {base_url: '${MOCK}/new/v1', default: new}");
     wait_for_model(&waypost, "new").await;

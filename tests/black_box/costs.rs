@@ -1,10 +1,9 @@
 //! Charges that token counts don't cover, such as fees and hosted tools, and the limit on one call's cost.
 
 use futures_util::future::join_all;
-use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Answer, Reply, Waypost, chat, chunk, eventually, finish, text};
+use crate::support::{Answer, Reply, Waypost, chat, chunk, eventually, finish, text, usage_chunk};
 
 const ADMIN: [(&str, &str); 1] = [("x-api-key", "admin")];
 const ANA: [(&str, &str); 1] = [("x-api-key", "key-of-ana")];
@@ -202,7 +201,7 @@ async fn a_burst_of_calls_with_fees_stops_where_the_budget_does() {
 async fn a_client_that_disconnects_pays_the_reported_usage_or_else_an_estimate() {
     let waypost = serve("chat_completions", "concurrency: 1").await;
     let usage =
-        format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 500}}));
+        usage_chunk(&json!({"prompt_tokens": 0, "completion_tokens": 500}));
     let answer = [text("42"), chunk(&json!({}), Some("stop"))];
     let cases = [
         (Reply::events(answer).then_say(usage + "data: [DONE]\n\n"), (0.05, false)),
@@ -211,7 +210,7 @@ async fn a_client_that_disconnects_pays_the_reported_usage_or_else_an_estimate()
     for (count, (reply, (cost, estimated))) in (1..).zip(cases) {
         waypost.mock.script("a", [reply]);
         let body = merged(chat("m", true), &json!({"max_tokens": 2000}));
-        drop(waypost.request(Method::POST, "/v1/chat/completions", &ANA).body(body.to_string()).send().await.unwrap());
+        drop(waypost.open_stream(&body, &ANA).await);
         eventually("its entry", async || waypost.get("/admin/usage", &ADMIN).await.json()["requests"] == count).await;
         let booked = booked(&waypost).await;
         assert!((booked.0 - cost).abs() < 0.001 && booked.1 == estimated, "{booked:?}");
@@ -234,7 +233,7 @@ async fn a_budget_pays_the_whole_limit_where_an_abandoned_answer_may_run_on() {
     let waypost = serve("chat_completions", "budget: {usd: 50, per: day}").await;
     waypost.mock.script("a", [Reply::events([text("42")]).then_hang()]);
     let body = merged(chat("m", true), &json!({"max_tokens": 20_000}));
-    drop(waypost.request(Method::POST, "/v1/chat/completions", &ANA).body(body.to_string()).send().await.unwrap());
+    drop(waypost.open_stream(&body, &ANA).await);
     waypost.printed("cancelled").await;
     assert!(matches!(booked(&waypost).await, (2.0..2.01, true)));
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use http::Method;
 use serde_json::json;
 
 use crate::{
@@ -17,7 +16,7 @@ async fn hang(waypost: &Waypost, calls: usize) {
     let (before, mut question) = (waypost.mock.calls().len(), chat("ma", false));
     question["max_tokens"] = 20.into();
     for _ in 0..calls {
-        tokio::spawn(waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(question.to_string()).send());
+        tokio::spawn(waypost.chat_request(&question, &TEAM).send());
     }
     eventually("the calls", async || waypost.mock.calls().len() == before + calls).await;
     waypost.mock.script("a", [Reply::Good]);

@@ -86,8 +86,7 @@ async fn a_concurrency_slot_is_freed_on_every_path() {
     waypost.mock.script("a", [Reply::events([text("held")]).then_hang(), Reply::error(500, "no"), Reply::Good]);
     let mut question = chat("ma", true);
     question["max_tokens"] = 100.into();
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(question.to_string());
-    let held = request.send().await.unwrap();
+    let held = waypost.open_stream(&question, &TEAM).await;
     assert_eq!(ask(&waypost, "ma").await.status, 429);
     drop(held);
     waypost.printed("cancelled").await;
@@ -221,8 +220,7 @@ async fn a_grant_at_one_provider_opens_no_other() {
 async fn a_client_that_stops_reading_loses_its_concurrency_slot() {
     let waypost = Waypost::with(&(config("concurrency: 1") + "routing: {idle_timeout: 1s}")).await;
     waypost.mock.script("a", [Reply::events(vec![text(&"x".repeat(1 << 20)); 40]).then_hang(), Reply::Good]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(chat("ma", true).to_string());
-    let _unread = request.send().await.unwrap();
+    let _unread = waypost.open_stream(chat("ma", true), &TEAM).await;
     eventually("a free place", async || ask(&waypost, "ma").await.status == 200).await;
 }
 

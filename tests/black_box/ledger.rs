@@ -1,9 +1,8 @@
 //! What the ledger records, and the reports on it.
 
-use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{CHAIN, Reply, Waypost, chat, eventually, finish, text};
+use crate::support::{CHAIN, Reply, Waypost, chat, eventually, finish, text, usage_chunk};
 
 fn priced() -> String {
     CHAIN
@@ -13,6 +12,11 @@ fn priced() -> String {
 
 async fn usage(waypost: &Waypost, query: &str) -> Value {
     waypost.get(&format!("/admin/usage?{query}"), &[]).await.json()
+}
+
+fn early_usage() -> String {
+    let details = json!({"cached_tokens": 1000});
+    usage_chunk(&json!({"prompt_tokens": 1010, "completion_tokens": 0, "prompt_tokens_details": details}))
 }
 
 fn stored(waypost: &Waypost) -> String {
@@ -67,12 +71,8 @@ async fn a_fallback_is_charged_at_its_own_long_tier_and_one_hour_rate() {
 #[tokio::test]
 async fn a_client_that_hangs_up_is_charged_what_is_known_and_an_estimate_of_the_rest() {
     let waypost = Waypost::with(&priced()).await;
-    let counts =
-        json!({"prompt_tokens": 1010, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 1000}});
-    let opening = format!("data: {}\n\n", json!({"choices": [], "usage": counts}));
-    waypost.mock.script("a", [Reply::events([opening, text(&"word ".repeat(70))]).then_hang(), Reply::Silence]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("ma", true).to_string());
-    drop(request.send().await.unwrap());
+    waypost.mock.script("a", [Reply::events([early_usage(), text(&"word ".repeat(70))]).then_hang(), Reply::Silence]);
+    drop(waypost.open_stream(chat("ma", true), &[]).await);
     eventually("one entry", async || usage(&waypost, "").await["requests"] == 1).await;
     let report = usage(&waypost, "").await;
     let figures = ["input_tokens", "cache_read_tokens", "output_tokens", "estimated"].map(|name| &report[name]);
@@ -92,12 +92,9 @@ async fn a_client_that_hangs_up_is_charged_what_is_known_and_an_estimate_of_the_
 #[tokio::test]
 async fn what_a_provider_reported_or_wrote_counts_though_the_client_got_none_of_it() {
     let waypost = Waypost::with(&(priced() + "routing: {first_token_timeout: 1s, retries: 0}")).await;
-    let counts =
-        json!({"prompt_tokens": 1010, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 1000}});
-    let opening = format!("data: {}\n\n", json!({"choices": [], "usage": counts}));
-    let broken = Reply::events([opening.clone(), text(&"word ".repeat(70))]).then_drop();
-    waypost.mock.script("a", [Reply::events([opening]).then_hang(), broken]);
-    let counts = format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}));
+    let broken = Reply::events([early_usage(), text(&"word ".repeat(70))]).then_drop();
+    waypost.mock.script("a", [Reply::events([early_usage()]).then_hang(), broken]);
+    let counts = usage_chunk(&json!({"prompt_tokens": 7, "completion_tokens": 2}));
     waypost.mock.script("b", [Reply::events([text("from b"), counts, finish()]), Reply::Good]);
     for stream in [true, false] {
         assert_eq!(waypost.chat("ma", stream).await.text(), "from b");
@@ -113,7 +110,7 @@ async fn a_stop_writes_everything_out_and_the_command_reports_it() {
     waypost.chat("=cmd|' /C calc'!A0", false).await;
     waypost.mock.script("a", [Reply::events([text("cut short")]).then_hang()]);
     let _held =
-        waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("ma", true).to_string()).send().await;
+        waypost.chat_request(chat("ma", true), &[]).send().await;
     waypost.stop().await;
 
     assert_eq!(waypost.run(&["usage", "--json", "--since", "1d"]).await.json()["requests"], 2);

@@ -1,18 +1,14 @@
 //! Streams that break after content, and are finished by another target.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, text};
+use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, text, roles};
 
 async fn resuming(config: &str) -> Waypost {
     let waypost = Waypost::with(&format!("{config}\nrouting: {{resume: true, retries: 0}}")).await;
     waypost.mock.script("a", [Reply::events([text("Paris is the capital ")]).then_drop()]);
     waypost.mock.script("b", [Reply::events([text("the capi"), text("tal of France."), finish()])]);
     waypost
-}
-
-fn roles(request: &Value) -> Vec<&str> {
-    request["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect()
 }
 
 #[tokio::test]

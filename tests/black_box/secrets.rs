@@ -163,7 +163,7 @@ async fn streams_to_an_origin_that_offers_http2_do_not_queue() {
     let proxy = tls_proxy(&home).await;
     let waypost = home.env("HTTPS_PROXY", &proxy).serve().await;
     waypost.mock.script("a", [Reply::events([text("Hello")]).then_hang()]);
-    let open = || waypost.request(http::Method::POST, "/v1/chat/completions", &[]).body(chat("auto", true).to_string());
+    let open = || waypost.chat_request(chat("auto", true), &[]);
     // More than the 100 concurrent streams that one HTTP/2 connection commonly allows.
     let streams = futures_util::future::try_join_all((0..120).map(|_| open().send())).await.unwrap();
     assert!(streams.iter().all(|stream| stream.headers()["x-waypost-provider"] == "a"));

@@ -1,6 +1,5 @@
 //! Graceful shutdown: its effect on readiness, new requests and streams.
 
-use http::Method;
 
 use crate::support::{Answer, CHAIN, Home, Reply, chat, eventually, text};
 
@@ -9,8 +8,7 @@ async fn readiness_fails_first_and_a_stream_that_outlasts_the_drain_gets_an_erro
     let home = Home::new(&format!("{CHAIN}server: {{drain_timeout: 100ms}}")).await;
     let mut waypost = home.env("WAYPOST__SERVER__DRAIN_DELAY", "4").serve().await;
     waypost.mock.script("a", [Reply::events([text("begun")]).then_ping(), Reply::Good]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("ma", true).to_string());
-    let endless = request.send().await.unwrap();
+    let endless = waypost.open_stream(chat("ma", true), &[]).await;
 
     waypost.signal("TERM").await;
     eventually("failed readiness", async || waypost.get("/readyz", &[]).await.status == 503).await;

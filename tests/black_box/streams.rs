@@ -1,6 +1,5 @@
 //! What a client sees of a stream that is slow, untidy or broken.
 
-use http::Method;
 use serde_json::json;
 
 use crate::support::{Answer, CHAIN, Reply, Waypost, chat, chunk, eventually, finish, text};
@@ -104,7 +103,7 @@ async fn a_client_that_hangs_up_cancels_the_call() {
         [(Reply::events([text("one")]).then_hang(), true), (Reply::Silence, true), (Reply::Silence, false)]
     {
         waypost.mock.script("a", [reply]);
-        let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("auto", stream).to_string());
+        let request = waypost.chat_request(chat("auto", stream), &[]);
         let client = tokio::spawn(Answer::to(request));
         eventually("the call", async || waypost.mock.open_calls() == 1).await;
         client.abort();
@@ -118,8 +117,7 @@ async fn a_client_that_hangs_up_cancels_the_call() {
 async fn stopping_lets_a_running_stream_end() {
     let mut waypost = Waypost::with(&format!("{CHAIN}routing: {{idle_timeout: 1s}}")).await;
     waypost.mock.script("a", [Reply::events([text("one"), chunk(&json!({}), Some("stop"))]).then_hang()]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("auto", true).to_string());
-    let response = request.send().await.unwrap();
+    let response = waypost.open_stream(chat("auto", true), &[]).await;
     waypost.signal("TERM").await;
     assert!(Answer::read(response).await.body.ends_with("data: [DONE]\n\n"));
     assert!(waypost.child.wait().await.unwrap().success());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     mcp::Docs,
-    support::{CHAIN, Reply, Waypost, chat},
+    support::{CHAIN, Reply, Waypost, chat, roles},
 };
 
 const SEARCH: &str = "mcp__docs__search";
@@ -24,10 +24,6 @@ fn calling(names: &[&str]) -> Reply {
         200,
         &json!({"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}], "usage": usage}),
     )
-}
-
-fn roles(sent: &Value) -> Vec<&str> {
-    sent["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect()
 }
 
 #[tokio::test]

@@ -114,6 +114,10 @@ pub(crate) fn text(content: &str) -> String {
     chunk(&json!({"content": content}), None)
 }
 
+pub(crate) fn usage_chunk(usage: &Value) -> String {
+    format!("data: {}\n\n", json!({"choices": [], "usage": usage}))
+}
+
 pub(crate) fn finish() -> String {
     chunk(&json!({}), Some("stop")) + "data: [DONE]\n\n"
 }
@@ -140,17 +144,9 @@ impl Seen {
 struct State {
     scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
     seen: Mutex<Vec<Seen>>,
-    open: AtomicUsize,
+    /// Each open call holds a clone.
+    open: Arc<()>,
     connections: AtomicUsize,
-}
-
-/// Counts a call as open until it is dropped.
-struct Open(Arc<State>);
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.0.open.fetch_sub(1, Ordering::SeqCst);
-    }
 }
 
 pub(crate) struct Mock {
@@ -194,13 +190,12 @@ impl Mock {
     }
 
     pub(crate) fn open_calls(&self) -> usize {
-        self.state.open.load(Ordering::SeqCst)
+        Arc::strong_count(&self.state.open) - 1
     }
 }
 
 async fn answer(state: Arc<State>, request: Request) -> Response {
-    state.open.fetch_add(1, Ordering::SeqCst);
-    let open = Open(state.clone());
+    let open = state.open.clone();
     let (head, body) = request.into_parts();
     let path = head.uri.path();
     let name = path.split('/').nth(1).unwrap_or_default();
@@ -236,30 +231,22 @@ async fn answer(state: Arc<State>, request: Request) -> Response {
 fn good(name: &str, path: &str, seen: &Seen) -> Reply {
     let (said, usage) =
         (format!("from {name}"), json!({"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}));
-    let whole = |object: &str, choice: Value| {
-        Reply::json(
-            200,
-            &json!({"id": "c1", "object": object, "created": 1, "model": "m", "choices": [choice], "usage": usage}),
-        )
+    let whole = |object: &str, choices: [Value; 1]| {
+        let it = json!({"id": "c1", "object": object, "created": 1, "model": "m", "choices": choices, "usage": usage});
+        Reply::json(200, &it)
     };
     if path.ends_with("/models") {
-        Reply::json(
-            200,
-            &json!({"object": "list", "data": [{"id": format!("listed-by-{name}"), "context_length": 4096}]}),
-        )
+        let model = json!({"id": format!("listed-by-{name}"), "context_length": 4096});
+        Reply::json(200, &json!({"object": "list", "data": [model]}))
     } else if path.ends_with("/embeddings") {
-        Reply::json(
-            200,
-            &json!({"object": "list", "model": "m", "data": [{"object": "embedding", "index": 0, "embedding": [0.5]}]}),
-        )
+        let embedding = json!({"object": "embedding", "index": 0, "embedding": [0.5]});
+        Reply::json(200, &json!({"object": "list", "model": "m", "data": [embedding]}))
     } else if !path.ends_with("/chat/completions") {
-        whole("text_completion", json!({"index": 0, "text": said, "finish_reason": "stop"}))
+        whole("text_completion", [json!({"index": 0, "text": said, "finish_reason": "stop"})])
     } else if seen.json()["stream"] == true {
         Reply::events([chunk(&json!({"role": "assistant", "content": ""}), None), text("from "), text(name), finish()])
     } else {
-        whole(
-            "chat.completion",
-            json!({"index": 0, "message": {"role": "assistant", "content": said}, "finish_reason": "stop"}),
-        )
+        let message = json!({"role": "assistant", "content": said});
+ whole("chat.completion", [json!({"index": 0, "message": message, "finish_reason": "stop"})])
     }
 }

@@ -3,12 +3,16 @@ mod waypost;
 
 use std::time::Duration;
 
-pub(crate) use mock::{Mock, Reply, Seen, chunk, dead_url, finish, text};
+pub(crate) use mock::{Mock, Reply, Seen, chunk, dead_url, finish, text, usage_chunk};
 use serde_json::{Value, json};
 pub(crate) use waypost::{Answer, Home, Waypost};
 
 pub(crate) fn chat(model: &str, stream: bool) -> Value {
     json!({"model": model, "stream": stream, "messages": [{"role": "user", "content": "hi"}]})
+}
+
+pub(crate) fn roles(request: &Value) -> Vec<&str> {
+    request["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect()
 }
 
 /// Polls until a condition in another process holds. The long timeout only keeps a broken build from hanging.

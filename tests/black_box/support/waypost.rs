@@ -152,6 +152,15 @@ impl Waypost {
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))
     }
 
+    pub(crate) fn chat_request(&self, body: impl ToString, headers: &[(&str, &str)]) -> RequestBuilder {
+        self.request(Method::POST, "/v1/chat/completions", headers).body(body.to_string())
+    }
+
+    /// Returns when the headers arrive, and leaves the body unread.
+    pub(crate) async fn open_stream(&self, body: impl ToString, headers: &[(&str, &str)]) -> reqwest::Response {
+        self.chat_request(body, headers).send().await.unwrap()
+    }
+
     pub(crate) async fn get(&self, path: &str, headers: &[(&str, &str)]) -> Answer {
         Answer::to(self.request(Method::GET, path, headers)).await
     }
