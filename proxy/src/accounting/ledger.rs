@@ -30,7 +30,7 @@ pub(crate) struct Ledger {
     pub(crate) surfaces: LabelSet<100>,
     pub(crate) models: LabelSet<1000>,
     /// Models that have only ever failed. They have their own set, so that they can't crowd out the working ones.
-    pub(crate) failed_models: LabelSet<1000>,
+    pub(super) failed_models: LabelSet<1000>,
     queue: mpsc::Sender<Entry>,
     queued: AtomicU64,
     dropped: AtomicU64,

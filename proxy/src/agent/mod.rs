@@ -68,7 +68,7 @@ impl Agent {
         Ok(Self::offering(context, request, offers))
     }
 
-    pub(crate) fn attended(context: RequestContext, request: Value, own: &[Arc<dyn ToolProvider>]) -> Self {
+    fn attended(context: RequestContext, request: Value, own: &[Arc<dyn ToolProvider>]) -> Self {
         let mut offers = tools::granted(&context.runtime.registries, &context.caller);
         for provider in own {
             for tool in provider.tools() {
@@ -82,7 +82,7 @@ impl Agent {
     }
 
     /// For a caller that runs no tools itself: no tool call is returned to it.
-    pub(crate) fn without_caller_tools(self) -> Self {
+    fn without_caller_tools(self) -> Self {
         Self { returns_calls: false, ..self }
     }
 

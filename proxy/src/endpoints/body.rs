@@ -25,7 +25,7 @@ const MAX_RESERVE_FACTOR: usize = 8;
 /// The largest zstd window that HTTP allows (RFC 9659): 8 MiB.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-pub(crate) async fn read(
+pub(super) async fn read(
     context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
@@ -35,7 +35,7 @@ pub(crate) async fn read(
 }
 
 /// Also returns the body's memory permit, so that the caller can grow it to cover data that it derives from the body.
-pub(crate) async fn read_with_permit(
+pub(super) async fn read_with_permit(
     context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
@@ -56,7 +56,7 @@ pub(crate) async fn read_with_permit(
 }
 
 /// Drains an unread body. Many clients finish sending before they read, and would see a broken pipe, not our error.
-pub(crate) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
+pub(super) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
     if !headers.contains_key(header::EXPECT) && !chunks.is_end_stream() {
         tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = chunks.next().await {} }));
     }

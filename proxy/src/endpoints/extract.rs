@@ -18,7 +18,7 @@ impl FromRequestParts<()> for RequestContext {
 
 /// The one parameter in a route's path. It is empty if it is not UTF-8, so that the handler treats it as an unknown
 /// name and answers in the client's dialect.
-pub(crate) struct PathName(pub String);
+pub(super) struct PathName(pub String);
 
 impl FromRequestParts<()> for PathName {
     type Rejection = Infallible;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{endpoints::respond, gateway::ShutdownStage, pipeline::context::RequestContext};
 
-pub(crate) async fn check(context: RequestContext) -> Response {
+pub(super) async fn check(context: RequestContext) -> Response {
     let RequestContext { gateway, runtime, .. } = &context;
     if gateway.has_reached(ShutdownStage::Unready) {
         return (StatusCode::SERVICE_UNAVAILABLE, respond::json(&json!({"status": "stopping"}))).into_response();

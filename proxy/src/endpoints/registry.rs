@@ -48,11 +48,11 @@ fn entry(registries: &Registries, kind: &str, name: &str, plugin: &str) -> Value
     details.unwrap_or_else(|| json!({"name": name, "plugin": plugin}))
 }
 
-pub(crate) async fn registry(context: RequestContext) -> Response {
+pub(super) async fn registry(context: RequestContext) -> Response {
     respond::json(&describe(&context.runtime.registries, &context.caller).into())
 }
 
-pub(crate) async fn one_kind(context: RequestContext, PathName(kind): PathName) -> Response {
+pub(super) async fn one_kind(context: RequestContext, PathName(kind): PathName) -> Response {
     let mut kinds = describe(&context.runtime.registries, &context.caller);
     let entries = kinds.remove(&kind).map(|entries| json!({"object": "list", "data": entries}));
     answer(entries.ok_or_else(|| {
@@ -60,7 +60,7 @@ pub(crate) async fn one_kind(context: RequestContext, PathName(kind): PathName) 
     }))
 }
 
-pub(crate) async fn call_tool(context: RequestContext, PathName(name): PathName, request: Request) -> Response {
+pub(super) async fn call_tool(context: RequestContext, PathName(name): PathName, request: Request) -> Response {
     let called = async {
         let (origin, arguments) = read_json(&context, request).await?;
         let output = tools::call_by_name(&context.gateway, &name, arguments, &origin).await?;
@@ -69,7 +69,7 @@ pub(crate) async fn call_tool(context: RequestContext, PathName(name): PathName,
     answer(called.await)
 }
 
-pub(crate) async fn run_command(context: RequestContext, PathName(name): PathName, request: Request) -> Response {
+pub(super) async fn run_command(context: RequestContext, PathName(name): PathName, request: Request) -> Response {
     let ran = async {
         let (origin, body) = read_json(&context, request).await?;
         let command = context.runtime.registries.commands.get(&name).filter(|_| context.caller.may_use(&name));
@@ -80,7 +80,7 @@ pub(crate) async fn run_command(context: RequestContext, PathName(name): PathNam
     answer(ran.await)
 }
 
-pub(crate) async fn read_skill(context: RequestContext, PathName(name): PathName) -> Response {
+pub(super) async fn read_skill(context: RequestContext, PathName(name): PathName) -> Response {
     let read = async {
         let skill = context.runtime.registries.skills.get(&name).filter(|_| context.caller.may_use(&name));
         let skill = skill.ok_or_else(|| missing(format!("skill `{name}`")))?;
@@ -89,7 +89,7 @@ pub(crate) async fn read_skill(context: RequestContext, PathName(name): PathName
     answer(read.await)
 }
 
-pub(crate) async fn call_plugin_route(route: &dyn Route, context: &RequestContext, request: Request) -> Response {
+pub(super) async fn call_plugin_route(route: &dyn Route, context: &RequestContext, request: Request) -> Response {
     let (origin, mut head, body) = match read(context, request).await {
         Ok(read) => read,
         Err(error) => return respond::error(Api::Chat, error),

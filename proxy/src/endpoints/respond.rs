@@ -34,7 +34,7 @@ pub(super) fn outcome(api: Api, outcome: Result<Reply, CallError>) -> Response {
 }
 
 /// An error in the client's dialect, with the headers that tell its SDK whether and when to retry.
-pub(crate) fn error(api: Api, failure: impl Into<CallError>) -> Response {
+pub(super) fn error(api: Api, failure: impl Into<CallError>) -> Response {
     let CallError { error, native_body, is_retryable, headers: more } = failure.into();
     let mut response = with_type(JSON, native_body.unwrap_or_else(|| api.error_body(&error)).into());
     *response.status_mut() = error.status;

@@ -48,7 +48,7 @@ impl Runtime {
     }
 
     /// Prepares to replace `current`. A truncated config, or one that lost its keys, must not widen access.
-    pub(crate) fn replacing(mut self, current: &Self, needs_key: bool) -> Result<Self, ConfigError> {
+    pub(super) fn replacing(mut self, current: &Self, needs_key: bool) -> Result<Self, ConfigError> {
         let has_guards = current.registries.hooks.iter().any(|(_, hook)| hook.blocks_on_failure);
         if needs_key || has_guards || current.settings.server.metrics_token.is_some() {
             self.config.check_not_truncated(&current.config)?;

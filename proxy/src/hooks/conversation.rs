@@ -4,7 +4,7 @@ use serde_json::{Value, value::RawValue};
 /// The conversation in OpenAI chat's form, whatever the client speaks.
 #[derive(Serialize)]
 pub(crate) struct ChatHistory {
-    pub(crate) turn_id: String,
+    pub(super) turn_id: String,
     user_message: String,
     conversation_history: Box<RawValue>,
     message_count: usize,

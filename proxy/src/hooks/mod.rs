@@ -4,7 +4,7 @@ pub(crate) mod conversation;
 pub(crate) mod observer;
 pub(crate) mod sessions;
 pub(crate) mod shell;
-pub(crate) mod verdict;
+mod verdict;
 
 use std::sync::Arc;
 

@@ -59,7 +59,9 @@ pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries
             let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{})$", matcher.trim())).ok());
             let message = format!("blocks all that it guards, since {ADVICE}");
             registries.warnings.push(Problem { place: Place(name.clone()), message });
-            registries.hooks.add(name, HookEntry { point, hook: Arc::new(BlockingStub { tools }), blocks_on_failure: true });
+            registries
+                .hooks
+                .add(name, HookEntry { point, hook: Arc::new(BlockingStub { tools }), blocks_on_failure: true });
         }
     }
     Ok(())

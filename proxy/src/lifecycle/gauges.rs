@@ -20,7 +20,7 @@ type Reader = Box<dyn Fn(&Gateway) -> Vec<Reading> + Send + Sync>;
 type Budget = (Arc<str>, Money, Money);
 
 /// Registers the gauges, and then refreshes the budget readings forever.
-pub(crate) async fn watch(gateway: Arc<Gateway>) {
+pub(super) async fn watch(gateway: Arc<Gateway>) {
     let gauge = |name, about, read: Reader| {
         let (meter, gateway) = (&gateway.telemetry.meter, Arc::downgrade(&gateway));
         let gauge = meter.f64_observable_gauge(name).with_description(about).with_callback(move |observer| {

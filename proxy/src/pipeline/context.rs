@@ -123,7 +123,7 @@ impl RequestOptions {
     }
 
     /// Whether the caller made this request, and not Waypost or a plugin on the caller's behalf.
-    pub(crate) fn is_callers_own(&self) -> bool {
+    pub(super) fn is_callers_own(&self) -> bool {
         !self.is_side_call && self.plugin.is_none()
     }
 }

@@ -34,7 +34,7 @@ impl<F: FnMut(String, bool) -> Result<String, ApiError> + Send + Sync> ResponseF
 async fn filtered(filter: impl ResponseFilter + 'static) -> (Vec<String>, &'static str) {
     let config = Config::from_yaml("model: {base_url: 'sim://a', default: m}", Env::default()).unwrap();
     let runtime = Runtime::new(&config, &[Box::new(SimPlugin(Arc::new(Counting)))]).await.unwrap();
- let gateway = Gateway::start(runtime).await.unwrap();
+    let gateway = Gateway::start(runtime).await.unwrap();
     let (runtime, headers, options) = (gateway.runtime(), HeaderMap::new(), Default::default());
     let context = RequestContext { gateway, runtime, caller: Caller::Operator, id: request_id(&headers), options };
     let mut call = ModelCall::new(Api::Chat, Arc::new(context));

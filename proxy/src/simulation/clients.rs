@@ -11,7 +11,7 @@ use waypost_providers::Api;
 
 use super::{
     client::history_field,
-    scenario::{RequestSpec, KEY},
+    scenario::{KEY, RequestSpec},
     upstream::Upstream,
 };
 
@@ -62,7 +62,8 @@ pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Ups
     let took = began.elapsed();
     // The gateway reads an abandoned stream for up to five more seconds, to get its usage.
     sleep(if hung_up && spec.streams { Duration::from_millis(5001) } else { Duration::ZERO }).await;
-    let left_open = upstream.calls().iter().filter(|call| call.request == spec.id && call.connection.strong_count() > 0).count();
+    let left_open =
+        upstream.calls().iter().filter(|call| call.request == spec.id && call.connection.strong_count() > 0).count();
     Exchange { took, hung_up, left_open, ..exchange }
 }
 

@@ -16,7 +16,7 @@ use super::{
     Run, client,
     clients::Exchange,
     scenario::{RequestSpec, Setup},
-    upstream::{ProviderCall, Fault},
+    upstream::{Fault, ProviderCall},
 };
 
 /// How long a failed call may keep its target out of use: the longest timeout plus the longest cooldown.

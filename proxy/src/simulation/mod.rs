@@ -9,8 +9,8 @@
 mod client;
 mod clients;
 mod database;
-mod outage;
 mod invariants;
+mod outage;
 #[path = "../../../providers/src/tests/provider.rs"]
 mod provider;
 mod scenario;

@@ -98,7 +98,13 @@ impl Upstream {
             (fault, text) = (Some(Fault::Rewords), format!("{}, or so", &said[..said.ceil_char_boundary(24)]));
         }
         let connection = Arc::new(());
-        self.log.lock().unwrap().push(ProviderCall { request: spec.id, provider, at, fault, connection: Arc::downgrade(&connection) });
+        self.log.lock().unwrap().push(ProviderCall {
+            request: spec.id,
+            provider,
+            at,
+            fault,
+            connection: Arc::downgrade(&connection),
+        });
 
         sleep(millis(0..one_of([100, 100, 4000]))).await;
         // Some real servers ignore the request's `stream` field.
@@ -132,7 +138,9 @@ fn text_of(turn: &Value) -> String {
 fn text_to_generate(spec: &RequestSpec, turns: &[String]) -> String {
     let Some(said) = turns.get(1) else { return spec.text.clone() };
     let rest = spec.text.strip_prefix(said).unwrap_or_else(|| panic!("nobody said {said:?} to {spec:?}"));
-    let Some((_, last_words)) = turns.get(2).and_then(|instruction| instruction.split_once("\n\n")) else { return rest.to_owned() };
+    let Some((_, last_words)) = turns.get(2).and_then(|instruction| instruction.split_once("\n\n")) else {
+        return rest.to_owned();
+    };
     let obedient = format!("{last_words}{}", &spec.text[said.trim_end().len()..]);
     one_of([obedient, spec.text.clone(), rest.to_owned()])
 }

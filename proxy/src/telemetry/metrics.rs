@@ -68,7 +68,7 @@ struct Series {
 }
 
 impl Metrics {
-    pub(crate) fn new(meter: &Meter) -> Self {
+    pub(super) fn new(meter: &Meter) -> Self {
         let counter = |name, about| meter.u64_counter(name).with_description(about).build();
         let dollars = |name, about| meter.f64_counter(name).with_description(about).build();
         let seconds = |name, about, buckets: &[f64]| {

@@ -2,7 +2,7 @@
 
 pub(crate) mod alerts;
 pub(crate) mod metrics;
-pub(crate) mod public;
+mod public;
 pub(crate) mod request_log;
 pub(crate) mod traces;
 

@@ -7,7 +7,7 @@ use prometheus::proto::{Counter, Metric, MetricFamily, MetricType};
 const KEY_LABEL: &str = "key";
 
 /// A counter is summed over the keys. Any other metric that names a key is left out.
-pub(crate) fn without_keys(mut family: MetricFamily) -> Option<MetricFamily> {
+pub(super) fn without_keys(mut family: MetricFamily) -> Option<MetricFamily> {
     // Prices are public, so token counts would reveal the spending too.
     if family.name().split('_').any(|word| matches!(word, "usd" | "tokens")) {
         return None;

@@ -112,7 +112,7 @@ impl Span {
     }
 }
 
-pub(crate) fn operation(api: Api) -> &'static str {
+pub(super) fn operation(api: Api) -> &'static str {
     match api.operation() {
         Operation::Conversation => "chat",
         Operation::Completion => "text_completion",

@@ -1,7 +1,7 @@
 //! The `/admin` routes. The command line calls the same functions in [`keys`] and [`usage`].
 
 pub mod keys;
-pub(crate) mod live;
+mod live;
 pub mod usage;
 
 use std::time::Duration;
@@ -56,7 +56,7 @@ impl IntoResponse for AdminError {
 
 type Handled = Result<Response, AdminError>;
 
-pub(crate) fn routes() -> Router {
+pub(super) fn routes() -> Router {
     Router::new()
         .route("/admin/health", get(health).delete(reset_health))
         .route("/admin/chains", get(chains))

@@ -16,7 +16,7 @@ use std::{
 use futures_util::{StreamExt, future::join_all};
 use http::StatusCode;
 use provider::Providers;
-use scenario::{Act, RequestSpec, Disconnect, ORDINARY_CALL_USD, PROVOKER, Scenario, secret_of};
+use scenario::{Act, Disconnect, ORDINARY_CALL_USD, PROVOKER, RequestSpec, Scenario, secret_of};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -181,7 +181,8 @@ fn no_key_diverts_anothers_traffic(fleet: &Fleet, answers: &[Received]) {
     for call in fleet.providers.calls().iter().filter(|call| specs[call.request].key != PROVOKER) {
         assert!(!call.is_fallback && call.has_first_credential, "request {} was diverted", call.request);
     }
-    for (spec, got) in specs.iter().zip(answers).filter(|(spec, _)| spec.key != PROVOKER && budgets[spec.key].is_none()) {
+    for (spec, got) in specs.iter().zip(answers).filter(|(spec, _)| spec.key != PROVOKER && budgets[spec.key].is_none())
+    {
         let may_fail = matches!(spec.act, Act::Continues(_)) || spec.choices > 1;
         assert!(may_fail || got.status.is_none_or(|status| status.is_success()), "request {} got {got:?}", spec.id);
     }

@@ -68,7 +68,13 @@ impl Providers {
         let has_first_credential = call.headers.values().any(|value| value.as_bytes().ends_with(b"first"));
         let at = {
             let mut calls = self.calls.lock().unwrap();
-            calls.push(ProviderCall { request: spec.id, is_fallback, has_first_credential, body: text, billed_usd: 0.0 });
+            calls.push(ProviderCall {
+                request: spec.id,
+                is_fallback,
+                has_first_credential,
+                body: text,
+                billed_usd: 0.0,
+            });
             calls.len() - 1
         };
         if let (Act::Provokes(how), false) = (spec.act, is_fallback) {

@@ -150,7 +150,8 @@ impl RequestSpec {
             _ => one_of([Api::Chat, providers_api, one_of(APIS)]),
         };
         let cheats = key == CHEAT || one_in(8);
-        let disconnect = one_of([Disconnect::Never, Disconnect::BeforeUsage, Disconnect::After(millis(0..one_of([500, 60_000])))]);
+        let disconnect =
+            one_of([Disconnect::Never, Disconnect::BeforeUsage, Disconnect::After(millis(0..one_of([500, 60_000])))]);
         let max_tokens = if cheats { one_of([None, Some(2000), Some(100_000)]) } else { Some(one_of([2000, 8000])) };
         Self {
             id,
