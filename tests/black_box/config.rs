@@ -2,7 +2,6 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-
 use crate::support::{Answer, CHAIN, Home, Reply, Waypost, chat, chunk, eventually, text};
 
 async fn wait_for_model(waypost: &Waypost, model: &str) {

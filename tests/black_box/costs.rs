@@ -200,8 +200,7 @@ async fn a_burst_of_calls_with_fees_stops_where_the_budget_does() {
 #[tokio::test]
 async fn a_client_that_disconnects_pays_the_reported_usage_or_else_an_estimate() {
     let waypost = serve("chat_completions", "concurrency: 1").await;
-    let usage =
-        usage_chunk(&json!({"prompt_tokens": 0, "completion_tokens": 500}));
+    let usage = usage_chunk(&json!({"prompt_tokens": 0, "completion_tokens": 500}));
     let answer = [text("42"), chunk(&json!({}), Some("stop"))];
     let cases = [
         (Reply::events(answer).then_say(usage + "data: [DONE]\n\n"), (0.05, false)),

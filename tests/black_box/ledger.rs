@@ -109,8 +109,7 @@ async fn a_stop_writes_everything_out_and_the_command_reports_it() {
     let mut waypost = Waypost::with(&(priced() + "server: {drain_timeout: 0}")).await;
     waypost.chat("=cmd|' /C calc'!A0", false).await;
     waypost.mock.script("a", [Reply::events([text("cut short")]).then_hang()]);
-    let _held =
-        waypost.chat_request(chat("ma", true), &[]).send().await;
+    let _held = waypost.chat_request(chat("ma", true), &[]).send().await;
     waypost.stop().await;
 
     assert_eq!(waypost.run(&["usage", "--json", "--since", "1d"]).await.json()["requests"], 2);

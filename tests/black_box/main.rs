@@ -19,6 +19,8 @@ mod cron;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod databases;
 mod dialects;
+mod endpoints;
+mod failover;
 mod forwarding;
 mod guards;
 #[cfg(feature = "external")]
@@ -49,10 +51,8 @@ mod secrets;
 mod shutdown;
 mod streams;
 mod support;
-mod endpoints;
 mod tenants;
 #[cfg(feature = "mcp")]
 mod tool_loop;
 mod unused;
-mod failover;
 mod weights;

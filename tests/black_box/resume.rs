@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, text, roles};
+use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, roles, text};
 
 async fn resuming(config: &str) -> Waypost {
     let waypost = Waypost::with(&format!("{config}\nrouting: {{resume: true, retries: 0}}")).await;

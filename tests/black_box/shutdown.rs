@@ -1,6 +1,5 @@
 //! Graceful shutdown: its effect on readiness, new requests and streams.
 
-
 use crate::support::{Answer, CHAIN, Home, Reply, chat, eventually, text};
 
 #[tokio::test]

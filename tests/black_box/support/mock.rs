@@ -247,6 +247,6 @@ fn good(name: &str, path: &str, seen: &Seen) -> Reply {
         Reply::events([chunk(&json!({"role": "assistant", "content": ""}), None), text("from "), text(name), finish()])
     } else {
         let message = json!({"role": "assistant", "content": said});
- whole("chat.completion", [json!({"index": 0, "message": message, "finish_reason": "stop"})])
+        whole("chat.completion", [json!({"index": 0, "message": message, "finish_reason": "stop"})])
     }
 }
