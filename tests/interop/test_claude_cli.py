@@ -78,7 +78,7 @@ def test_a_session_continues_one_conversation(mock, tmp_path):
         ask(waypost, "three", session="s")
         assert heard(mock)[2:] == ["user: two", "assistant: Noted.", "user: three"]
 
-        # A turn that it did not answer, or a conversation that it no longer has, is told to it.
+        # If the CLI missed a turn or has lost the session, it gets the history as a transcript in the prompt.
         ask(waypost, "one", "From b.", "four", session="s")
         assert heard(mock) == ["user: The conversation so far: [user] one [assistant] From b. [user] four"]
         shutil.rmtree(tmp_path / ".claude/projects")

@@ -1,4 +1,4 @@
-"""What the ledger charges for each recorded exchange is the cost that it reports, or else a figure worked out here."""
+"""The ledger charges each recorded exchange its reported cost, or else a cost that is computed independently here."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from harness.processes import serving
 from harness.recorded import FOLDER, recordings
 
 pytestmark = needs_catalogue
-# By the start of a recording's name: our id for its provider, and the price list's.
+# Maps the prefix of a recording's name to its provider's id in Waypost and in models.dev.
 PROVIDERS = {name: (name, name) for name in ("openai", "anthropic", "deepseek", "groq", "mistral", "xai", "openrouter")}
 PROVIDERS |= {"google": ("gemini", "google"), "bedrock": ("bedrock", "amazon-bedrock")}
 PRICES = json.loads(CATALOGUE.read_text(), parse_float=Decimal) if CATALOGUE.exists() else {}

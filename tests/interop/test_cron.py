@@ -30,7 +30,7 @@ def test_each_run_is_one_replicas_and_killing_the_holder_stops_nothing_later(moc
     with contextlib.ExitStack() as stack:
         redis, postgres = (stack.enter_context(started(kind)) for kind in (Redis, Postgres))
         replicas = {}
-        # Each has its own path at the provider, which tells who ran what.
+        # Each replica calls its own path at the mock, which shows which replica ran a job.
         for name in "abc":
             config = {
                 "model": {"provider": "lab", "default": "m"},

@@ -45,7 +45,7 @@ PLUGIN_FILES = {"plugin.yaml": "name: sample", "__init__.py": PLUGIN, "SKILL.md"
 
 @pytest.fixture(scope="module")
 def waypost(tmp_path_factory):
-    # server-everything binds every interface.
+    # server-everything listens on every interface, so it may run only where loopback is the only one.
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "start this suite with tests/interop/run"
     port, home = free_port(), tmp_path_factory.mktemp("mcp")
     servers = {

@@ -12,7 +12,7 @@ from harness.provider import Reply
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
-# No text, and it holds what ends a part of a form.
+# Binary data that includes the start of a multipart boundary.
 FILE = bytes(range(256)) * 64 + b"\r\n--\r\n"
 BASE64 = base64.b64encode(FILE).decode()
 KEYS = {"operator": "key-of-the-operator", "thrifty": "key-of-the-thrifty", "narrow": "key-of-the-narrow"}

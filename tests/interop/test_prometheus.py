@@ -94,7 +94,7 @@ def scraped(mock, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         waypost = stack.enter_context(serving(home, config(mock)))
         unwell = stack.enter_context(serving(other, troubled))
-        stack.callback(unwell.process.kill)  # Or it would wait for its database.
+        stack.callback(unwell.process.kill)  # A graceful stop would wait for its database.
         targets = [it.url.removeprefix("http://") for it in (waypost, unwell)]
         settings = {
             "global": {"scrape_interval": "500ms"},
@@ -122,7 +122,7 @@ def scraped(mock, tmp_path_factory):
         (other / "config.yaml").write_text("routing: {retries: many}")
 
         def is_enough():
-            """A rate needs scrapes with traffic between them."""
+            """Prometheus can compute a rate only from scrapes with traffic between them."""
             traffic(waypost)
             time.sleep(0.3)
             signs = ["waypost_config_reloads_total", "changes(waypost_plugin_call_duration_seconds_count[5m]) > 2"]
@@ -137,7 +137,7 @@ def has_data(scraped, query):
 
 
 def expand(query, values):
-    """As Grafana does. A variable that the dashboard lacks is a KeyError."""
+    """Substitutes variables as Grafana does. A variable that the dashboard lacks is a KeyError."""
     return re.sub(r"\$(\w+)", lambda found: {"__range": "1h", "__rate_interval": "5m", **values}[found[1]], query)
 
 
@@ -195,7 +195,7 @@ def test_the_dashboards_fit_grafanas_types(tmp_path):
             custom = panel["fieldConfig"]["defaults"].get("custom", {})
             lines.append(f"({json.dumps(panel['options'])}) satisfies Some<{options}.Options>;")
             lines.append(f"({json.dumps(custom)}) satisfies Some<GraphFieldConfig>;")
-    # Proof that the types have teeth.
+    # A deliberately invalid panel, to prove that the type check can fail.
     lines += ["// @ts-expect-error", '({type: "stat", gridPos: {x: "left"}}) satisfies Json<Panel>;']
     (tmp_path / "dashboards.ts").write_text("\n".join(lines))
     flags = ["--strict", "--noEmit", "--skipLibCheck", "--module", "preserve", "--lib", "es2022"]

@@ -14,7 +14,7 @@ from harness.processes import TOOLS, eventually, free_port, run, running, servin
 OPENING = "The President of the United"
 REQUEST = {"model": "auto", "messages": [{"role": "user", "content": OPENING}], "max_tokens": 12, "temperature": 0}
 
-# The model only goes on with a text, so the turns are joined. That also lets it take a prefill.
+# A base model only continues text, so the template concatenates the turns. That also makes prefill work.
 TEMPLATE = "{{ range .Messages }}{{ .Content }}{{ end }}"
 
 

@@ -1,4 +1,4 @@
-"""Every recorded reply reaches every SDK saying what it said, and every recorded error is acted on rightly."""
+"""Every recorded reply reaches every SDK with its content intact, and every recorded error is classified correctly."""
 
 import base64
 import re
@@ -28,7 +28,7 @@ CLASSES = [
     ("-400", "invalid_request", 1),
 ]
 BREAK_AFTER_CONTENT = {"groq-stream-error-tool-use-failed", "openrouter-stream-error"}
-# These hold no answer: a job that is only queued, and a call to a tool that the provider then disowns.
+# These hold no answer: a job that is only queued, and a call to a tool that the provider then reports as unexpected.
 NO_ANSWER = {"openai-background", "vertex-unexpected-tool-call"}
 
 
@@ -60,7 +60,7 @@ def test_an_answer(mock, waypost, client, recording):
     said = recording.says()
     read = replay(mock, waypost, client, recording, dict(said.calls)).ask("hi", recording.streams)
     if client == "messages":
-        # This dialect must give counts, and has no way to hold half of a call's arguments.
+        # Messages always reports usage, and can't represent a tool call's truncated arguments.
         read.usage = said.usage and read.usage
         if said.stop == "length" and said.calls:
             read.calls[-1:] = said.calls[-1:]

@@ -1,4 +1,4 @@
-"""The requests that Waypost builds, held against the vendors' own types and against requests that others built."""
+"""Checks the requests that Waypost builds against the vendors' own types, and against recorded requests."""
 
 import json
 import urllib.error
@@ -47,7 +47,7 @@ def test_a_real_request_is_translated_validly(mock, waypost, recording, dialect)
     try:
         send(waypost, recording, dialect, MODELS[dialect])
     except urllib.error.HTTPError as error:
-        # What has no form in the dialect is refused before any call, with the reason.
+        # A request that the dialect can't express is refused before any call, with the reason.
         assert not mock.calls, mock.calls[0].reply.content
         assert (error.status, json.load(error)["error"]["code"]) == (400, "unsupported_request")
     else:

@@ -88,7 +88,7 @@ MISHAPS = {
 @pytest.mark.parametrize("rpm", [180, 60000])
 @pytest.mark.parametrize("mishap", MISHAPS)
 def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
-    """200 clients ask until they hear that the money is gone, which is after 230 answers.
+    """200 clients ask until the budget is spent, which takes 230 answers.
 
     At the low rate the last 50 take 17 s, far longer than any outage. At the high one, all reach the end at once.
     """
@@ -114,7 +114,7 @@ def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
     assert all(client[-1] == 402 for client in statuses) and bool(seen[429]) == (rpm == 180), seen
     assert all(count <= rpm + rpm / 60 * at for count, at in enumerate(sorted(moments))), "the rate was passed"
     if mishap == "a replica killed":
-        # What it had in flight is charged for 12 tokens and not 10, whether or not it reached the provider.
+        # The dead replica's calls in flight are charged their limit of 12 tokens, not 10, even if never sent.
         assert 200 < len(moments) <= 230, seen
         return
     assert len(moments) == seen[200] == 230, seen
@@ -124,7 +124,7 @@ def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
 
 
 def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
-    """Five calls for 12 tokens are charged 6 cents, and one for 128,000 is charged for 4,096. Both leave 3.5 cents."""
+    """Five 12-token calls are charged 6 cents, and a 128,000-token call 4,096 tokens. Each key has 3.5 cents left."""
     modest, greedy = (issue(fleet, budget={"usd": usd, "per": "total"}) for usd in (0.095, 4.131))
     release = threading.Event()
     mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
@@ -164,7 +164,7 @@ def test_reservations_in_an_old_snapshot_are_not_charged_again(mock, fleet, writ
         fleet.replicas[0].process.kill()
     restart(fleet.redis)
     assert fleet.redis.ask("KEYS *:holds") != b"*0\r\n"
-    # Until they have lapsed.
+    # Wait until the stale holds that Redis restored from its snapshot have expired.
     time.sleep(15)
     assert [ask(fleet.replicas[1], key) for _ in range(4)] == [200, 200, 200, 402]
 
@@ -226,7 +226,7 @@ def test_redis_keeps_only_so_many_conversations(fleet):
     fill = "for at = 1, 200000 do redis.call('ZADD', KEYS[1], at, 'old' .. at) end"
     index, key = "waypost:1:pins:86400", issue(fleet)
     fleet.redis.ask(f'EVAL "{fill}" 1 {index}')
-    # A lone turn with no name pushes out none of them.
+    # A single-turn request with no session id evicts no pin.
     assert ask(fleet.replicas[0], key) == 200
     assert [ask(fleet.replicas[0], key | {"x-waypost-session": name}) for name in "ab"] == [200, 200]
     eventually("the two oldest, dropped", lambda: fleet.redis.ask(f"ZCOUNT {index} 1 2") == b":0\r\n")

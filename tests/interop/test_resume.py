@@ -1,4 +1,4 @@
-"""Every recorded stream is cut after each of its events, and every SDK still reads the one answer that it held."""
+"""Every recorded stream is cut after each of its events, and every SDK still reads the original answer."""
 
 import dataclasses
 import re

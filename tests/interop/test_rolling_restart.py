@@ -16,7 +16,7 @@ from harness.stores import Postgres, Redis, started
 CLIENTS, WORDS = 16, 10
 ADMIN = {"authorization": "Bearer admin"}
 QUESTION = {"stream": True, "max_tokens": 20, "messages": [{"role": "user", "content": "hi"}]}
-# It never retries, so it hides no failure. It learns of a change only when it is told, as a cluster's balancer does.
+# nginx never retries here, so it hides no failure. Like a cluster's balancer, it sees a change only when it is told.
 NGINX = """
 daemon off; pid nginx.pid; error_log stderr; user root root;
 events {{}}
@@ -36,7 +36,7 @@ http {{
 
 
 def slow_stream(_call):
-    """It outlasts `drain_delay`, so a replica that did not wait for its streams would cut some. It costs one cent."""
+    """A one-cent stream that outlasts `drain_delay`, so a replica that did not drain its streams would cut it."""
     words = [{"choices": [{"delta": {"content": "word "}}]}] * WORDS
     usage = {"prompt_tokens": 7, "completion_tokens": WORDS}
     end = {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": usage}

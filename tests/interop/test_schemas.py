@@ -75,7 +75,7 @@ class Anything(BaseModel):
 
 PYDANTIC = {"bounds": Bounds, "reuse": Reuse, "tuple": Tuple, "nested_union": NestedUnion, "root_union": RootModel[Pet]}
 PYDANTIC |= {"recursive": Tree, "map": Map, "any": Anything}
-# The only output schemas that a dialect may be skipped for, and a word of the reason.
+# The only output schemas that a dialect may be skipped for, and a word that the reason must contain.
 CLOSED = {"recursive": "recursive", "map": "arbitrary keys", "any": "any type"}
 SKIPPED = {"anthropic": CLOSED, "bedrock": CLOSED, "gemini": {"recursive": "recursive"}}
 

@@ -1,4 +1,4 @@
-"""A copy of the models.dev catalogue, where one lies beside the recordings."""
+"""A local copy of the models.dev catalogue. Tests that need it are skipped if it is not beside the recordings."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ needs_catalogue = pytest.mark.skipif(not CATALOGUE.exists(), reason="there is no
 
 
 def update(home):
-    """Runs `waypost models update` against it, and gives the file that this wrote."""
+    """Runs `waypost models update` against the local copy, and returns the `models.json` that it wrote."""
     handler = functools.partial(SimpleHTTPRequestHandler, directory=CATALOGUE.parent)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -1,4 +1,4 @@
-"""A conversation held through each official SDK, with what it read put in one shape."""
+"""Holds a conversation through each official SDK, and normalizes each reply to a `Turn`."""
 
 import json
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ ERRORS = (openai.APIError, anthropic.APIError)
 @dataclass
 class Turn:
     text: str = ""
-    # (name, arguments), the arguments parsed where they are whole.
+    # Each is (name, arguments). The arguments are parsed if they are complete JSON.
     calls: list = field(default_factory=list)
     # end, tools, length or refusal.
     stop: str = "end"
@@ -28,7 +28,7 @@ def arguments(text):
 
 
 class Conversation:
-    """Replays each answer as its SDK's own documentation does."""
+    """Adds each answer to the history in the way that its SDK's documentation shows."""
 
     def __init__(self, waypost, model, tools=(), **fields):
         self.url, self.history, self.headers, self.pending = waypost.url, [], {}, []
@@ -44,7 +44,7 @@ class Conversation:
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, http_client=OPENAI_HTTP)
 
 
-# Making a client loads every root certificate, which costs more than a test.
+# Clients are reused, because making one loads every root certificate, which takes longer than a test.
 OPENAI_HTTP, ANTHROPIC_HTTP = openai.DefaultHttpxClient(), anthropic.DefaultHttpxClient()
 
 

@@ -11,12 +11,12 @@ OWN_DIALECT = {"chat": "openai-chat", "responses": "openai-responses", "messages
 
 
 def provider(mock, name, dialect, **settings):
-    """The config of a provider that the mock plays under `name`."""
+    """The config entry for a provider that the mock serves under `name`."""
     api_mode, path = API_MODES[dialect]
     return {"base_url": f"{mock.url}/{name}{path}", "api_mode": api_mode, "api_key": f"key-of-{name}", **settings}
 
 
-# Names under which each dialect's provider is taken to reason, and to sign its reasoning.
+# For each dialect, a model name that Waypost treats as a reasoning model with signed reasoning.
 MODELS = {
     "openai-chat": "deepseek-reasoner",
     "openai-responses": "gpt-5",

@@ -1,4 +1,4 @@
-"""An editor, on the official ACP client, and a model that it can steer."""
+"""A mock editor built on the official ACP client, and a mock model that its prompts control."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from .provider import Reply
 class Editor:
     def __init__(self, home):
         self.home, self.updates, self.asked, self.files = home, [], [], {}
-        # The kind of option to pick when asked. With none, the question stays open.
+        # The kind of option to pick in a permission request. With none, the request is never answered.
         self.choice = "allow_once"
 
     async def session_update(self, session_id, update, **_):

@@ -54,7 +54,7 @@ class Service:
         self.url, self.life, self.delay = "", 3600, 0.0
         self.codes, self.devices, self.approved, self.access, self.refresh = {}, {}, {}, set(), set()
         self.refreshes, self.polls, self.refused = [], 0, 0
-        # While it is set, every call is told to wait so many seconds.
+        # While it is set, every model call gets a 429 with this `Retry-After`.
         self.retry_after = None
         self.app = Flask(__name__)
         self.server = AuthorizationServer(self.app, lambda name: Client() if name == CLIENT_ID else None, self.save)
@@ -151,7 +151,7 @@ class Service:
                 return {"error": {"message": "slow down"}}, 429, {"retry-after": self.retry_after}
             return {"choices": [{"message": {"role": "assistant", "content": "hello"}, "finish_reason": "stop"}]}
 
-        # Two vendors' variants, which no library serves.
+        # Two vendors' nonstandard flows, which Authlib does not implement.
         @app.post("/nous/token")
         def refresh_by_header():
             assert request.form["grant_type"] == "refresh_token" and "refresh_token" not in request.form

@@ -1,4 +1,4 @@
-"""A provider on loopback. The first segment of a path picks the function that answers."""
+"""A mock provider on loopback. The first segment of a path picks the function that answers."""
 
 import contextlib
 import json

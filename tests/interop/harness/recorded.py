@@ -1,4 +1,4 @@
-"""Recorded exchanges, and what each of them says, read without any of Waypost's code."""
+"""Loads recorded exchanges, and parses their replies independently of Waypost, to get the expected results."""
 
 import base64
 import json

@@ -20,13 +20,13 @@ class Server:
         eventually(f"{type(self).__name__} ready", self.is_ready)
 
     def stop(self):
-        """As a crash does."""
+        """Stops the server abruptly, as a crash would."""
         self.process.send_signal(self.CRASH)
         self.process.wait(30)
 
 
 class Redis(Server):
-    """It saves nothing unless it is asked to, so a restart loses everything."""
+    """Persistence is off, so a restart loses everything that was not explicitly saved."""
 
     CRASH = signal.SIGKILL
 

@@ -8,7 +8,7 @@ from .base import Strict, conforms, halves, require
 
 
 class StrictChat(Strict):
-    """OpenAI's rules, and DeepSeek's demand that the reasoning behind its own calls comes back."""
+    """OpenAI's rules, and DeepSeek's rule that its tool calls must be sent back with their reasoning."""
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
@@ -51,7 +51,7 @@ class StrictChat(Strict):
 
     def answer(self, call, move):
         thought, _ = self.think()
-        # Ids as some open models make them, which other dialects refuse.
+        # Call ids in the style of some open models, which other dialects refuse.
         calls = [(f"functions.f:{self.next_serial()}", name, arguments) for name, arguments in move.calls]
         self.reasons |= {id: thought for id, *_ in calls}
         head = {"id": "chatcmpl-1", "created": 1, "model": "m"}

@@ -16,7 +16,7 @@ def blocks(message):
 class StrictMessages(Strict):
     def check_types(self, body):
         kind = params.MessageCreateParamsStreaming if body.get("stream") else params.MessageCreateParamsNonStreaming
-        # The newest models refuse sampling settings, so the type has lost them. Older ones still take them.
+        # The newest models refuse sampling settings, so the SDK's type lacks them. Older ones accept them.
         conforms({key: body[key] for key in body if key not in ("temperature", "top_p", "top_k")}, kind)
 
     def check(self, body):

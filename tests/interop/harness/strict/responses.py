@@ -12,7 +12,7 @@ ID_PREFIXES = {"function_call": "fc", "reasoning": "rs", "message": "msg"}
 class StrictResponses(Strict):
     def check_types(self, body):
         kind = params.ResponseCreateParamsStreaming if body.get("stream") else params.ResponseCreateParamsNonStreaming
-        # The type demands an id of a replayed message, but the API does not: Codex CLI sends none.
+        # The SDK's type requires an id on a replayed message, but the API does not: Codex CLI sends none.
         items = [{"id": "msg", **item} if "status" in item and "role" in item else item for item in body["input"]]
         conforms({**body, "input": items}, kind)
 
