@@ -1,4 +1,4 @@
-//! How the Claude Code CLI is started and ended, with a script in its place. The interop suite runs the real one.
+//! How the Claude Code CLI is started and stopped, with a script as its stand-in. The interop suite runs the real one.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -18,7 +18,7 @@ async fn with_script(script: &str, more: &str) -> Waypost {
 }
 
 #[tokio::test]
-async fn the_prompt_goes_by_its_input_and_no_key_goes_at_all() {
+async fn the_cli_gets_the_prompt_on_stdin_and_no_api_key() {
     let waypost = with_script(&format!("cat > input; echo \"$@\" > arguments; env > variables\n{ANSWER}"), "").await;
     let prompt = "--tools=Bash $(touch ran) `touch ran`";
     let messages = [json!({"role": "system", "content": prompt}), json!({"role": "user", "content": prompt})];

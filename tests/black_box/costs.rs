@@ -1,15 +1,14 @@
-//! What a call is charged when its tokens don't tell the whole price, and how much one call may cost.
+//! Charges that token counts don't cover, such as fees and hosted tools, and the limit on one call's cost.
 
 use futures_util::future::join_all;
-use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Answer, Reply, Waypost, chat, chunk, eventually, finish, text};
+use crate::support::{Answer, Reply, Waypost, chat, chunk, eventually, finish, text, usage_chunk};
 
 const ADMIN: [(&str, &str); 1] = [("x-api-key", "admin")];
 const ANA: [(&str, &str); 1] = [("x-api-key", "key-of-ana")];
 
-/// A thousand tokens cost one cent as input and ten as output, and ten times that at `dear`.
+/// A thousand tokens cost one cent as input and ten as output. The model `dear` costs ten times as much.
 async fn serve(api_mode: &str, grant: &str) -> Waypost {
     Waypost::with(&format!(
         "
@@ -81,7 +80,7 @@ async fn a_reported_cost_is_booked_and_any_other_surcharge_is_an_estimate() {
         (json!({"completion_tokens_details": {"audio_tokens": 1000}}), none.clone(), (1.01, true)),
     ] {
         waypost.mock.script("a", [completion(&usage, &more)]);
-        // Forwarded, and translated.
+        // The first path is forwarded, and the second is translated.
         for path in ["/v1/chat/completions", "/v1/responses"] {
             assert_eq!(ask(&waypost, path, &none).await.status, 200);
             assert_eq!(booked(&waypost).await, expected, "{path} {usage} {more}");
@@ -112,7 +111,7 @@ async fn searches_and_a_second_models_tokens_are_charged() {
 }
 
 #[tokio::test]
-async fn a_model_named_inside_a_request_is_held_to_the_list_and_the_budget() {
+async fn the_model_list_and_budget_apply_to_models_named_inside_a_request() {
     let inside = |model: &str| {
         [
             json!({"fallbacks": [model]}),
@@ -199,10 +198,9 @@ async fn a_burst_of_calls_with_fees_stops_where_the_budget_does() {
 }
 
 #[tokio::test]
-async fn a_client_that_leaves_pays_the_real_cost_if_it_comes_and_else_an_estimate() {
+async fn a_client_that_disconnects_pays_the_reported_usage_or_else_an_estimate() {
     let waypost = serve("chat_completions", "concurrency: 1").await;
-    let usage =
-        format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 500}}));
+    let usage = usage_chunk(&json!({"prompt_tokens": 0, "completion_tokens": 500}));
     let answer = [text("42"), chunk(&json!({}), Some("stop"))];
     let cases = [
         (Reply::events(answer).then_say(usage + "data: [DONE]\n\n"), (0.05, false)),
@@ -211,7 +209,7 @@ async fn a_client_that_leaves_pays_the_real_cost_if_it_comes_and_else_an_estimat
     for (count, (reply, (cost, estimated))) in (1..).zip(cases) {
         waypost.mock.script("a", [reply]);
         let body = merged(chat("m", true), &json!({"max_tokens": 2000}));
-        drop(waypost.request(Method::POST, "/v1/chat/completions", &ANA).body(body.to_string()).send().await.unwrap());
+        drop(waypost.open_stream(&body, &ANA).await);
         eventually("its entry", async || waypost.get("/admin/usage", &ADMIN).await.json()["requests"] == count).await;
         let booked = booked(&waypost).await;
         assert!((booked.0 - cost).abs() < 0.001 && booked.1 == estimated, "{booked:?}");
@@ -234,7 +232,7 @@ async fn a_budget_pays_the_whole_limit_where_an_abandoned_answer_may_run_on() {
     let waypost = serve("chat_completions", "budget: {usd: 50, per: day}").await;
     waypost.mock.script("a", [Reply::events([text("42")]).then_hang()]);
     let body = merged(chat("m", true), &json!({"max_tokens": 20_000}));
-    drop(waypost.request(Method::POST, "/v1/chat/completions", &ANA).body(body.to_string()).send().await.unwrap());
+    drop(waypost.open_stream(&body, &ANA).await);
     waypost.printed("cancelled").await;
     assert!(matches!(booked(&waypost).await, (2.0..2.01, true)));
 }

@@ -1,9 +1,8 @@
-//! A budget through a kill, a second signal, a database that can't be written, and a second process.
+//! Budgets must hold through a kill, a second stop signal, an unwritable database, and a second process.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use http::Method;
 use serde_json::json;
 
 use crate::{
@@ -17,7 +16,7 @@ async fn hang(waypost: &Waypost, calls: usize) {
     let (before, mut question) = (waypost.mock.calls().len(), chat("ma", false));
     question["max_tokens"] = 20.into();
     for _ in 0..calls {
-        tokio::spawn(waypost.request(Method::POST, "/v1/chat/completions", &TEAM).body(question.to_string()).send());
+        tokio::spawn(waypost.chat_request(&question, &TEAM).send());
     }
     eventually("the calls", async || waypost.mock.calls().len() == before + calls).await;
     waypost.mock.script("a", [Reply::Good]);
@@ -42,7 +41,7 @@ async fn calls_in_flight_at_a_kill_are_booked_once_at_the_next_start() {
 }
 
 #[tokio::test]
-async fn a_cost_that_nobody_foresaw_is_on_record_before_the_client_has_its_answer() {
+async fn a_cost_above_the_reservation_is_stored_before_the_client_gets_the_answer() {
     let waypost = Waypost::with(&config("budget: {usd: 50, per: month}")).await;
     let choice = json!({"message": {"content": "x"}, "finish_reason": "stop"});
     waypost
@@ -80,7 +79,7 @@ async fn two_processes_on_one_database_share_a_budget() {
 async fn while_nothing_can_be_recorded_budgets_are_refused_and_a_stop_says_what_was_lost() {
     let config = config("budget: {usd: 1, per: day}").replace("keys: {", "keys: {free: {key: free-key}, ");
     let home = Home::new(&config).await;
-    // A file that doesn't exist reads as empty, and this one can't be made.
+    // A missing database reads as empty. This dangling symlink also keeps it from being created, so writes fail.
     std::os::unix::fs::symlink(home.path("missing/folder/db"), home.path("waypost.db")).unwrap();
     let mut waypost = home.serve().await;
 

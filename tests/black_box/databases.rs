@@ -1,4 +1,4 @@
-//! One suite over both databases. PostgreSQL takes part when `WAYPOST_TEST_DATABASE_URL` names a server.
+//! Runs the same tests on SQLite and PostgreSQL. The latter is skipped unless `WAYPOST_TEST_DATABASE_URL` is set.
 
 use std::{
     fs,
@@ -16,7 +16,7 @@ use waypost_registry::store::{
 /// 2026-01-31.
 const DAY: Day = Day(20_484);
 
-/// Each call is another replica's view of the same database.
+/// Opens a new connection to the same database, as another replica would.
 type Open<'a> = &'a dyn Fn() -> Arc<dyn Database>;
 
 async fn on_each(test: impl AsyncFn(Open<'_>)) {
@@ -32,7 +32,7 @@ fn sqlite(path: &std::path::Path) -> Arc<dyn Database> {
 /// Gives the test a schema of its own.
 async fn on_postgres(test: impl AsyncFnOnce(&str, &Client)) {
     let Ok(url) = std::env::var("WAYPOST_TEST_DATABASE_URL") else {
-        // Not a macro, whose output the test runner would hide.
+        // Written directly, because the test runner would capture `eprintln!`.
         static NOTICE: Once = Once::new();
         let notice = b"PostgreSQL: SKIPPED, as WAYPOST_TEST_DATABASE_URL is not set.\n";
         return NOTICE.call_once(|| io::stderr().write_all(notice).unwrap());
@@ -134,7 +134,7 @@ async fn entries_come_back_whole_and_add_up() {
 }
 
 #[tokio::test]
-async fn replicas_that_start_together_and_repeat_themselves_count_once() {
+async fn a_batch_repeated_by_concurrent_replicas_counts_once() {
     on_each(async |open| {
         join_all((0..8).map(async |replica| {
             let database = open();
@@ -150,7 +150,7 @@ async fn replicas_that_start_together_and_repeat_themselves_count_once() {
 }
 
 #[tokio::test]
-async fn an_absurd_entry_spoils_nothing() {
+async fn extreme_values_in_an_entry_break_no_batch() {
     let long: String = (0..9000u32).filter_map(|n| char::from_u32(0x4e00 + n * 7919 % 20_000)).collect();
     let absurd = |model: &str| Entry {
         usage: Usage { input: u64::MAX, ..Usage::default() },
@@ -173,7 +173,7 @@ async fn an_absurd_entry_spoils_nothing() {
 }
 
 #[tokio::test]
-async fn pruning_keeps_the_totals_and_the_memory_of_batches() {
+async fn pruning_keeps_the_totals_and_the_sequence_numbers() {
     on_each(async |open| {
         let database = open();
         let entries: Vec<_> = (0..4500).map(|n| entry("ci", "a", (n % 1500 == 0).into())).collect();
@@ -265,7 +265,7 @@ async fn postgres_reconnects() {
 }
 
 #[tokio::test]
-async fn errors_keep_the_password_to_themselves() {
+async fn errors_never_show_the_password() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for (url, cause) in [
         (format!("postgres://ana:hunter2@127.0.0.1:{port}/db"), "connecting"),

@@ -19,6 +19,8 @@ mod cron;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod databases;
 mod dialects;
+mod endpoints;
+mod failover;
 mod forwarding;
 mod guards;
 #[cfg(feature = "external")]
@@ -46,13 +48,11 @@ mod refusals;
 mod resolution;
 mod resume;
 mod secrets;
-mod stopping;
+mod shutdown;
 mod streams;
 mod support;
-mod surface;
 mod tenants;
 #[cfg(feature = "mcp")]
 mod tool_loop;
 mod unused;
-mod walk;
 mod weights;

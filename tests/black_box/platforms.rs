@@ -1,4 +1,4 @@
-//! Each adapter against a server that holds it to its platform's rules.
+//! Tests each chat platform's adapter against a mock that enforces the platform's rules.
 
 use std::{
     collections::HashMap,
@@ -33,7 +33,7 @@ fn sign(key: &str, text: &str) -> String {
     BASE64_STANDARD.encode(mac.finalize().into_bytes())
 }
 
-/// The text as its readers see it, if the request keeps every rule.
+/// Returns the text as the chat's readers would see it, or `None` if the request breaks a rule.
 fn read(platform: &str, head: &Parts, raw: &str) -> Option<String> {
     let body: Value = serde_json::from_str(raw).ok()?;
     let header = |name| head.headers.get(name).map_or("", |value| value.to_str().unwrap());
@@ -88,8 +88,8 @@ fn read(platform: &str, head: &Parts, raw: &str) -> Option<String> {
     (keeps_rules && header("content-type").starts_with("application/json") && !text.trim().is_empty()).then_some(shown)
 }
 
-/// Its status, `Retry-After` and body, each asking for three seconds where it can ask.
-fn too_fast(platform: &str) -> (u16, &'static str, Value) {
+/// The platform's rate-limit reply: status, `Retry-After` and body. It asks for a three-second wait where it can.
+fn rate_limited(platform: &str) -> (u16, &'static str, Value) {
     match platform {
         "telegram" => (429, "", json!({"ok": false, "error_code": 429, "parameters": {"retry_after": 3}})),
         "discord" => (429, "", json!({"message": "You are being rate limited.", "retry_after": 3.0})),
@@ -109,7 +109,7 @@ struct Chat {
 
 type Chats = Arc<Mutex<HashMap<String, Chat>>>;
 
-/// Turns away the first call, and any that does not wait as it was told to.
+/// Rate-limits the first call, and rejects any later one that comes too soon or breaks a rule.
 async fn answer(chats: Chats, request: Request) -> (StatusCode, [(&'static str, &'static str); 1], String) {
     let (head, body) = request.into_parts();
     let raw = String::from_utf8(axum::body::to_bytes(body, 1 << 20).await.unwrap().into()).unwrap();
@@ -118,7 +118,7 @@ async fn answer(chats: Chats, request: Request) -> (StatusCode, [(&'static str, 
     let chat = chats.entry(platform.to_owned()).or_default();
     let wait = Duration::from_secs(if matches!(platform, "feishu" | "dingtalk") { 0 } else { 3 });
     let (status, retry_after, body) = match (chat.first_call, read(platform, &head, &raw)) {
-        (None, _) => too_fast(platform),
+        (None, _) => rate_limited(platform),
         (Some(first), Some(text)) if first.elapsed() >= wait => {
             chat.shown += &text;
             chat.paths.push(head.uri.path().to_owned());
@@ -158,7 +158,7 @@ async fn every_platform_gets_all_of_a_long_text_full_of_mentions_after_asking_fo
 }
 
 #[tokio::test]
-async fn a_refusal_is_told_without_the_token_and_is_not_tried_again() {
+async fn a_refusal_is_reported_without_the_token_and_is_not_retried() {
     let team = "destinations: {team: {platform: slack, url: '${MOCK}/slack', token: xoxb-secret, chat: C1}}";
     let waypost = Waypost::with(&format!("{CHAIN}{team}")).await;
     waypost.mock.script("slack", [Reply::json(200, &json!({"ok": false, "error": "xoxb-secret is revoked"}))]);
@@ -168,15 +168,15 @@ async fn a_refusal_is_told_without_the_token_and_is_not_tried_again() {
 }
 
 #[tokio::test]
-async fn a_bad_destination_is_named_with_its_cure() {
-    for (entry, cure) in [
+async fn a_bad_destination_is_reported_with_a_hint() {
+    for (entry, hint) in [
         ("platform: irc", "one of telegram"),
         ("platform: slack, token: t", "needs a `chat`"),
         ("platform: webhook, secret: s, url: 'file:///x'", "needs a `url`"),
         ("platform: slack, tokn: t", "did you mean `token`"),
     ] {
         let run = Home::new(&format!("{CHAIN}destinations: {{x: {{{entry}}}}}")).await.run(&["check"]).await;
-        assert!(run.code == 2 && run.stderr.contains(cure), "{}", run.stderr);
+        assert!(run.code == 2 && run.stderr.contains(hint), "{}", run.stderr);
     }
 }
 
@@ -195,7 +195,7 @@ fn alerts(waypost: &Waypost) -> Vec<String> {
 
 #[cfg(feature = "sqlite")]
 #[tokio::test]
-async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_restarts() {
+async fn a_dead_key_and_an_exhausted_chain_each_alert_once_across_restarts() {
     let mut waypost = Waypost::with(&format!("{CHAIN}{ALERTS}")).await;
     waypost.mock.script("a", [Reply::error(401, "key-of-provider-a is wrong")]);
     waypost.mock.script("b", [Reply::error(500, "down")]);
@@ -204,7 +204,7 @@ async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_
         for (model, status) in [("auto", 502), ("auto", 502), ("c:mc", 400)] {
             assert_eq!(waypost.chat(model, false).await.status, status);
         }
-        // Stopping waits for alerts that are on their way.
+        // A graceful stop waits for pending alerts to be delivered.
         waypost = waypost.restart().await;
     }
     let expected = [
@@ -216,7 +216,7 @@ async fn a_dead_key_and_an_exhausted_chain_are_each_told_once_though_the_server_
 
 #[cfg(feature = "sqlite")]
 #[tokio::test]
-async fn a_budget_is_told_of_at_four_fifths() {
+async fn a_budget_alerts_at_80_percent() {
     let priced = CHAIN.replace("default_model: mc", "default_model: mc, cost: {input: 100000, output: 100000}");
     let keys = "keys: {near: {key: k1, budget: {usd: 1, per: total}}, far: {key: k2, budget: {usd: 2, per: total}}}";
     let mut waypost = Waypost::with(&format!("{priced}{ALERTS}{keys}")).await;

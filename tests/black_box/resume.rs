@@ -1,18 +1,14 @@
 //! Streams that break after content, and are finished by another target.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, text};
+use crate::support::{CHAIN, Reply, Waypost, chat, chunk, finish, roles, text};
 
 async fn resuming(config: &str) -> Waypost {
     let waypost = Waypost::with(&format!("{config}\nrouting: {{resume: true, retries: 0}}")).await;
     waypost.mock.script("a", [Reply::events([text("Paris is the capital ")]).then_drop()]);
     waypost.mock.script("b", [Reply::events([text("the capi"), text("tal of France."), finish()])]);
     waypost
-}
-
-fn roles(request: &Value) -> Vec<&str> {
-    request["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect()
 }
 
 #[tokio::test]
@@ -66,7 +62,7 @@ async fn half_a_tool_call_is_never_seen() {
 }
 
 #[tokio::test]
-async fn where_no_join_is_safe_the_error_names_the_first_failure() {
+async fn when_a_stream_cannot_be_resumed_the_error_names_the_first_failure() {
     let again = [text("Paris is the capital, and the largest city"), text(" of France."), finish()];
     for (first, second, cause) in [
         (text("Paris is"), Reply::error(500, "b is down"), "no target could finish it"),

@@ -1,6 +1,5 @@
 //! What a client sees of a stream that is slow, untidy or broken.
 
-use http::Method;
 use serde_json::json;
 
 use crate::support::{Answer, CHAIN, Reply, Waypost, chat, chunk, eventually, finish, text};
@@ -39,7 +38,7 @@ async fn a_target_whose_streams_keep_breaking_is_skipped() {
 }
 
 #[tokio::test]
-async fn untidy_framing_reads_like_the_tidy_kind() {
+async fn unusual_sse_framing_is_read_correctly() {
     let waypost = Waypost::with(CHAIN).await;
     let usage = json!({"prompt_tokens": 11, "completion_tokens": 3, "total_tokens": 14});
     let last = json!({"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "🙂"}, "finish_reason": "length"}], "usage": usage});
@@ -66,7 +65,7 @@ async fn usage_that_never_came_is_not_invented() {
 }
 
 #[tokio::test]
-async fn a_finished_answer_survives_a_rude_goodbye() {
+async fn a_finished_answer_survives_an_unclean_end_of_stream() {
     let waypost = Waypost::with(CHAIN).await;
     let finished = || Reply::events([text("all"), chunk(&json!({}), Some("stop"))]);
     for reply in [finished(), finished().then_drop(), Reply::events([text("all"), finish()]).then_hang()] {
@@ -78,7 +77,7 @@ async fn a_finished_answer_survives_a_rude_goodbye() {
 }
 
 #[tokio::test]
-async fn after_keep_alives_fallback_still_works_and_is_told_in_a_comment() {
+async fn after_keep_alives_fallback_still_works_and_is_reported_in_a_comment() {
     let waypost =
         Waypost::with(&format!("{CHAIN}routing: {{keep_alive: 20ms, first_token_timeout: 2s, retries: 0}}")).await;
     waypost.mock.script("a", [Reply::events([chunk(&json!({"role": "assistant"}), None)]).then_hang()]);
@@ -104,7 +103,7 @@ async fn a_client_that_hangs_up_cancels_the_call() {
         [(Reply::events([text("one")]).then_hang(), true), (Reply::Silence, true), (Reply::Silence, false)]
     {
         waypost.mock.script("a", [reply]);
-        let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("auto", stream).to_string());
+        let request = waypost.chat_request(chat("auto", stream), &[]);
         let client = tokio::spawn(Answer::to(request));
         eventually("the call", async || waypost.mock.open_calls() == 1).await;
         client.abort();
@@ -118,8 +117,7 @@ async fn a_client_that_hangs_up_cancels_the_call() {
 async fn stopping_lets_a_running_stream_end() {
     let mut waypost = Waypost::with(&format!("{CHAIN}routing: {{idle_timeout: 1s}}")).await;
     waypost.mock.script("a", [Reply::events([text("one"), chunk(&json!({}), Some("stop"))]).then_hang()]);
-    let request = waypost.request(Method::POST, "/v1/chat/completions", &[]).body(chat("auto", true).to_string());
-    let response = request.send().await.unwrap();
+    let response = waypost.open_stream(chat("auto", true), &[]).await;
     waypost.signal("TERM").await;
     assert!(Answer::read(response).await.body.ends_with("data: [DONE]\n\n"));
     assert!(waypost.child.wait().await.unwrap().success());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     mcp::Docs,
-    support::{CHAIN, Reply, Waypost, chat},
+    support::{CHAIN, Reply, Waypost, chat, roles},
 };
 
 const SEARCH: &str = "mcp__docs__search";
@@ -24,10 +24,6 @@ fn calling(names: &[&str]) -> Reply {
         200,
         &json!({"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}], "usage": usage}),
     )
-}
-
-fn roles(sent: &Value) -> Vec<&str> {
-    sent["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect()
 }
 
 #[tokio::test]
@@ -55,7 +51,7 @@ async fn the_client_gets_one_answer_and_sees_a_fallback_in_a_later_round() {
 }
 
 #[tokio::test]
-async fn the_clients_own_call_comes_back_and_the_model_keeps_what_ours_told_it() {
+async fn a_client_tool_call_is_returned_and_hidden_rounds_are_restored() {
     let (waypost, _docs) = with_docs("").await;
     waypost.mock.script("a", [calling(&[SEARCH, "mine"]), Reply::Good]);
     let mut request = chat("auto", false);

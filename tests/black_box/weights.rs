@@ -1,4 +1,4 @@
-//! Routes whose targets share the traffic.
+//! Weighted routes, whose targets share the traffic.
 
 use serde_json::json;
 
@@ -30,7 +30,7 @@ async fn a_tier_shares_the_traffic_by_weight() {
         for _ in 0..400 {
             by_a += usize::from(served_by(&waypost, chat("shared", false), headers).await == "a");
         }
-        // Over six standard deviations from 300 either way.
+        // Each bound is over six standard deviations from the expected 300.
         assert!((245..355).contains(&by_a), "{by_a}");
     }
     assert!(waypost.mock.seen("c").is_empty());
@@ -49,7 +49,7 @@ async fn a_tier_is_used_up_before_the_next_and_no_weight_means_last() {
 }
 
 #[tokio::test]
-async fn a_conversation_stays_where_it_is() {
+async fn a_conversation_stays_on_its_target() {
     let waypost = Waypost::with(&format!("{CHAIN}{SHARED}")).await;
     for conversation in 0..30 {
         let mut messages = vec![json!({"role": "user", "content": format!("question {conversation}")})];

@@ -1,6 +1,6 @@
-//! Writes the ledger in batches, off every request's path.
+//! Writes the ledger in batches from a background task, so that no request waits for the database.
 //!
-//! A batch that fails is sent again as it was, and the database ignores one that it has, so nothing counts twice.
+//! A failed batch is retried unchanged. The database skips a sequence number that it has, so retries are idempotent.
 
 use std::{
     sync::{
@@ -21,16 +21,16 @@ use crate::accounting::labels::LabelSet;
 
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_BATCH: usize = 4096;
-const GATHER_FOR: Duration = Duration::from_millis(250);
+const BATCH_DELAY: Duration = Duration::from_millis(250);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_EVERY: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) struct Ledger {
-    /// Callers choose these names, and each gets daily totals that are kept for good.
+    /// Bounded, because callers choose these names, and each name gets daily totals that are kept forever.
     pub(crate) surfaces: LabelSet<100>,
     pub(crate) models: LabelSet<1000>,
-    /// Models that have only ever failed. They are counted apart, so that they can't crowd out those that answer.
-    pub(crate) failed_models: LabelSet<1000>,
+    /// Models that have only ever failed. They have their own set, so that they can't crowd out the working ones.
+    pub(super) failed_models: LabelSet<1000>,
     queue: mpsc::Sender<Entry>,
     queued: AtomicU64,
     dropped: AtomicU64,
@@ -41,7 +41,7 @@ pub(crate) struct Ledger {
 #[derive(Default)]
 struct Backlog {
     bytes: AtomicUsize,
-    hurry: Notify,
+    flush_wanted: Notify,
     fault: ArcSwapOption<StoreError>,
 }
 
@@ -63,9 +63,9 @@ impl Ledger {
         }
     }
 
-    /// Says whether there was room.
+    /// Queues an entry. Returns `false` if the queue is full and the entry was dropped.
     pub(crate) fn add(&self, entry: Entry) -> bool {
-        let bytes = weight(&entry);
+        let bytes = entry_bytes(&entry);
         let fits = self.backlog.bytes.fetch_add(bytes, Relaxed) + bytes <= MAX_QUEUED_BYTES;
         let added = fits && self.queue.try_send(entry).is_ok();
         if added {
@@ -77,21 +77,21 @@ impl Ledger {
         added
     }
 
-    /// Ends when all that was added before it is written, which in an outage is never.
+    /// Waits until every entry queued so far is written. It has no timeout, so it blocks during a database outage.
     pub(crate) async fn flush(&self) {
         let wanted = self.queued.load(Relaxed);
         if self.unwritten() > 0 {
-            self.backlog.hurry.notify_one();
+            self.backlog.flush_wanted.notify_one();
             self.written.clone().wait_for(|&written| written >= wanted).await.ok();
         }
     }
 
-    /// Why the last write failed, until one succeeds.
+    /// The error of the last write, if that write failed.
     pub(crate) fn fault(&self) -> Option<Arc<StoreError>> {
         self.backlog.fault.load().clone()
     }
 
-    /// How many entries found no room.
+    /// How many entries were dropped because the queue was full.
     pub(crate) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
@@ -112,7 +112,7 @@ async fn write(
         let is_behind = queue.len() >= MAX_BATCH;
         let Some(first) = queue.recv().await else { return };
         if !is_behind {
-            timeout(GATHER_FOR, backlog.hurry.notified()).await.ok();
+            timeout(BATCH_DELAY, backlog.flush_wanted.notified()).await.ok();
         }
         let entries = [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH).collect();
         let batch = Batch { writer, sequence, on_behalf_of: None, entries };
@@ -126,14 +126,14 @@ async fn write(
         if backlog.fault.swap(None).is_some() {
             tracing::info!("the ledger is being written again");
         }
-        backlog.bytes.fetch_sub(batch.entries.iter().map(weight).sum(), Relaxed);
+        backlog.bytes.fetch_sub(batch.entries.iter().map(entry_bytes).sum(), Relaxed);
         written.send_modify(|written| *written += batch.entries.len() as u64);
     }
 }
 
 async fn prune(database: Arc<dyn Database>, keep: Duration) {
     loop {
-        // Not at once, since a start should be quick, and soon enough for a process that never runs an hour.
+        // The first run waits a minute, so that it doesn't slow startup, yet happens in a short-lived process too.
         sleep(PRUNE_EVERY / 60).await;
         if let Err(error) = database.prune(Day::of(unix_millis() - keep.as_millis() as i64)).await {
             tracing::warn!("old ledger entries could not be removed: {error}");
@@ -142,7 +142,7 @@ async fn prune(database: Arc<dyn Database>, keep: Duration) {
     }
 }
 
-fn weight(entry: &Entry) -> usize {
+fn entry_bytes(entry: &Entry) -> usize {
     let texts = [Some(&entry.request_id), entry.trail.as_ref(), entry.prompt.as_ref()];
     size_of::<Entry>() + 256 + entry.model.len() + texts.into_iter().flatten().map(String::len).sum::<usize>()
 }

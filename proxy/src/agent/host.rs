@@ -1,4 +1,4 @@
-//! The gateway as plugins see it.
+//! Implements [`Host`], the interface through which plugins call the gateway.
 
 use std::sync::Arc;
 
@@ -79,7 +79,7 @@ impl Host for GatewayHost {
     fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
         let (context, body) = self.context_for(request);
         match Agent::new(context, body, tools) {
-            Ok(agent) => events(agent.alone()),
+            Ok(agent) => events(agent.without_caller_tools()),
             Err(error) => stream::iter([TurnEvent::End(Err(error))]).boxed(),
         }
     }

@@ -34,7 +34,7 @@ pub(crate) struct Agent {
     /// A person is asked before each tool call.
     is_attended: bool,
     /// Whether a call to a tool that is not in the registry is returned to the caller. If not, the model gets an error.
-    leaves_calls: bool,
+    returns_calls: bool,
 }
 
 pub(crate) enum Step {
@@ -51,7 +51,7 @@ pub(crate) enum Step {
 }
 
 impl Agent {
-    /// `wanted` are names and patterns. A tool that the request declares itself stays the caller's own.
+    /// `wanted` has tool names and patterns. If the request declares a tool of the same name, the caller runs that one.
     pub(crate) fn new(context: RequestContext, request: Value, wanted: &[&str]) -> Result<Self, ApiError> {
         let mut offers = tools::granted(&context.runtime.registries, &context.caller);
         if let Some(missing) = wanted.iter().find(|name| !name.contains('*') && !offers.contains_key(**name)) {
@@ -68,7 +68,7 @@ impl Agent {
         Ok(Self::offering(context, request, offers))
     }
 
-    pub(crate) fn attended(context: RequestContext, request: Value, own: &[Arc<dyn ToolProvider>]) -> Self {
+    fn attended(context: RequestContext, request: Value, own: &[Arc<dyn ToolProvider>]) -> Self {
         let mut offers = tools::granted(&context.runtime.registries, &context.caller);
         for provider in own {
             for tool in provider.tools() {
@@ -78,12 +78,12 @@ impl Agent {
                 );
             }
         }
-        Self { is_attended: true, ..Self::offering(context, request, offers).alone() }
+        Self { is_attended: true, ..Self::offering(context, request, offers).without_caller_tools() }
     }
 
-    /// For a caller that runs no tools itself.
-    pub(crate) fn alone(self) -> Self {
-        Self { leaves_calls: false, ..self }
+    /// For a caller that runs no tools itself: no tool call is returned to it.
+    fn without_caller_tools(self) -> Self {
+        Self { returns_calls: false, ..self }
     }
 
     fn offering(context: RequestContext, mut request: Value, offers: BTreeMap<String, GrantedTool>) -> Self {
@@ -95,10 +95,10 @@ impl Agent {
         if !declared.is_empty() {
             request["tools"] = declared.into();
         }
-        Self { context, request, offers, is_attended: false, leaves_calls: true }
+        Self { context, request, offers, is_attended: false, returns_calls: true }
     }
 
-    /// The loop runs only while this is read, and stops when it is dropped.
+    /// The loop runs only while the returned stream is polled, and stops when it is dropped.
     pub(crate) fn steps(self) -> BoxStream<'static, Step> {
         let (sender, mut steps) = mpsc::channel(1);
         let running = async move { sender.send(Step::End(self.run(&sender).await)).await };
@@ -112,7 +112,7 @@ impl Agent {
         let traces = &gateway.telemetry.traces;
         let _span = traces.start(&mut self.context.options.trace, SpanKind::Server, Instant::now(), describe);
         let mut history: Vec<Value> = serde_json::from_value(self.request["messages"].take()).unwrap_or_default();
-        if self.leaves_calls {
+        if self.returns_calls {
             history = gateway.hidden_rounds.restore(caller.owner(), history).await.map_err(|_| {
                 let message = "Earlier tool results cannot be looked up, since the database failed. Try again shortly.";
                 let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);
@@ -125,7 +125,7 @@ impl Agent {
             round += 1;
             self.request["messages"] = [&history[..], &added].concat().into();
             let mut completion = self.run_round(steps, &mut so_far).await.map_err(|mut failed| {
-                // An SDK that tried again would run the tools again.
+                // Tell SDKs not to retry, because a retry would run the earlier rounds' tools again.
                 failed.headers.extend((round > 1).then_some((SHOULD_RETRY, HeaderValue::from_static("false"))));
                 failed
             })?;
@@ -134,16 +134,16 @@ impl Agent {
             };
             let calls = choice["message"]["tool_calls"].as_array().cloned().unwrap_or_default();
             let (ours, theirs): (Vec<_>, Vec<_>) =
-                calls.into_iter().partition(|call| !self.leaves_calls || self.offer(call).is_some());
+                calls.into_iter().partition(|call| !self.returns_calls || self.offer(call).is_some());
 
-            // A call that a limit cut short must not be run.
+            // If the output limit truncated the reply, a call's arguments may be incomplete, so none is run.
             let may_run = round < self.max_rounds() && choice["finish_reason"] != "length";
             if may_run && !ours.is_empty() {
                 let message = with_calls(choice["message"].clone(), ours.clone());
                 steps.send(Step::Tools(TurnEvent::Planned(message.clone()))).await.ok();
                 added.push(message);
                 for (at, call) in ours.iter().enumerate() {
-                    added.push(self.answer(call, at, steps).await);
+                    added.push(self.run_call(call, at, steps).await);
                 }
                 if theirs.is_empty() {
                     self.loosen_tool_choice(round + 1);
@@ -164,7 +164,7 @@ impl Agent {
         if self.is_attended { MAX_ATTENDED_ROUNDS } else { MAX_ROUNDS }
     }
 
-    /// A forced call has been made by now, and the last round must be an answer.
+    /// Stops forcing a tool call after the first round, and forbids calls in the last round so that it gives an answer.
     fn loosen_tool_choice(&mut self, round: usize) {
         if round == self.max_rounds() {
             self.request["tool_choice"] = "none".into();

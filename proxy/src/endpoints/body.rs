@@ -1,4 +1,4 @@
-//! Reading a request's body, within the limits of size, time and memory.
+//! Reads a request's body, within limits on its size, its upload time and the memory budget.
 
 use std::{
     io::{self, Read},
@@ -16,16 +16,16 @@ use waypost_routing::MemoryPermit;
 
 use crate::pipeline::context::RequestContext;
 
-/// How long a client may go quiet in the middle of its body, and how far it may fall behind the slowest pace.
-const STALL: Duration = Duration::from_secs(60);
+/// How long an upload may stall, and also how far it may fall behind the minimum rate.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MIN_BYTES_A_SECOND: usize = 8 << 10;
 const DISCARD_FOR: Duration = Duration::from_secs(10);
-/// A length is only a claim. Room is set aside for all of it once one part in this many has come.
-const EARNEST: usize = 8;
-/// HTTP's own limit, from RFC 9659.
+/// Content-Length is untrusted, so memory for the whole body is reserved only once an eighth of it has arrived.
+const MAX_RESERVE_FACTOR: usize = 8;
+/// The largest zstd window that HTTP allows (RFC 9659): 8 MiB.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-pub(crate) async fn read(
+pub(super) async fn read(
     context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
@@ -34,8 +34,8 @@ pub(crate) async fn read(
     Ok(read_with_permit(context, headers, body, limit).await?.0)
 }
 
-/// For a caller that will keep more than the bytes, and grows their permit by that much.
-pub(crate) async fn read_with_permit(
+/// Also returns the body's memory permit, so that the caller can grow it to cover data that it derives from the body.
+pub(super) async fn read_with_permit(
     context: &RequestContext,
     headers: &HeaderMap,
     body: Body,
@@ -55,8 +55,8 @@ pub(crate) async fn read_with_permit(
     Ok((reader.permit.attach_to(plain), reader.permit))
 }
 
-/// Many clients send the whole body before they read. Closing on them would turn a clear refusal into a broken pipe.
-pub(crate) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
+/// Drains an unread body. Many clients finish sending before they read, and would see a broken pipe, not our error.
+pub(super) fn discard(headers: &HeaderMap, mut chunks: BodyDataStream) {
     if !headers.contains_key(header::EXPECT) && !chunks.is_end_stream() {
         tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = chunks.next().await {} }));
     }
@@ -73,8 +73,8 @@ impl BodyReader {
         self.check_size(claimed)?;
         self.permit.check(claimed)?;
         let (began, mut whole) = (Instant::now(), Vec::new());
-        let mut patient_from = began;
-        while let Some(chunk) = timeout_at(patient_from + STALL, chunks.next()).await.map_err(|_| too_slow())? {
+        let mut timer_start = began;
+        while let Some(chunk) = timeout_at(timer_start + STALL_TIMEOUT, chunks.next()).await.map_err(|_| too_slow())? {
             let chunk = chunk.map_err(|error| unreadable(&error))?;
             // Most bodies come in one piece, which needs no copy.
             if chunk.len() == claimed && whole.is_empty() {
@@ -82,7 +82,7 @@ impl BodyReader {
                 return Ok(chunk);
             }
             self.append(&mut whole, &chunk, claimed)?;
-            patient_from = Instant::now().min(began + Duration::from_secs((whole.len() / MIN_BYTES_A_SECOND) as u64));
+            timer_start = Instant::now().min(began + Duration::from_secs((whole.len() / MIN_BYTES_A_SECOND) as u64));
         }
         Ok(whole.into())
     }
@@ -101,8 +101,8 @@ impl BodyReader {
         let needed = whole.len() + piece.len();
         self.check_size(needed)?;
         if needed > whole.capacity() {
-            let is_earnest = (needed..=needed.saturating_mul(EARNEST)).contains(&claimed);
-            let capacity = if is_earnest { claimed } else { self.limit.min(needed.saturating_mul(2)) };
+            let trusts_length = (needed..=needed.saturating_mul(MAX_RESERVE_FACTOR)).contains(&claimed);
+            let capacity = if trusts_length { claimed } else { self.limit.min(needed.saturating_mul(2)) };
             self.permit.grow(capacity - whole.capacity())?;
             whole.reserve_exact(capacity - whole.len());
         }
@@ -158,7 +158,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_body_must_keep_coming() {
+    async fn a_stalled_or_slow_upload_times_out() {
         for (piece, gap, seconds, is_read) in [(100_000, 10, 200, true), (1, 7, 60, false), (1 << 20, 70, 60, false)] {
             let pieces = stream::iter(0..20).then(move |_| async move {
                 tokio::time::sleep(Duration::from_secs(gap)).await;

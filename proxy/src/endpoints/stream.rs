@@ -62,7 +62,7 @@ pub(super) fn file(reply: Reply) -> Body {
     }))
 }
 
-/// Sends a comment whenever `events` is silent for `gap`. Each item of `events` must be whole events.
+/// Sends a keep-alive comment whenever `events` is silent for `gap`. Its items must end at event boundaries.
 fn kept_alive(mut events: BoxStream<'static, Bytes>, gap: Duration) -> impl Stream<Item = Bytes> + Unpin {
     let mut silence = Box::pin(sleep(gap));
     stream::poll_fn(move |context| {
@@ -97,7 +97,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn silences_are_filled_and_nothing_else_is() {
+    async fn keep_alives_are_sent_only_during_silence() {
         let after = |seconds, text: &'static str| sleep(Duration::from_secs(seconds)).map(move |()| Bytes::from(text));
         let events = stream::iter([(40, "a"), (14, "b"), (16, "c")]).then(move |(seconds, text)| after(seconds, text));
         let sent: Vec<Bytes> = kept_alive(events.boxed(), Duration::from_secs(15)).collect().await;

@@ -1,4 +1,4 @@
-//! Conversations, as far as hooks need them. One ends when it has been idle, or when the process stops.
+//! Per-conversation state for hooks. A session ends when it has been idle, or when the process stops.
 
 use std::{
     mem,
@@ -19,10 +19,10 @@ use crate::hooks::Hooks;
 
 const MAX_BYTES: u64 = 64 << 20;
 const SESSION_BYTES: usize = 1024;
-const MAX_WAITING_BYTES: usize = 64 << 10;
+const MAX_INJECTED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Sessions {
-    /// By owner and session. The owner is not hashed with the id, which a caller could choose to collide.
+    /// Keyed by owner and hashed session id. The owner is not hashed, so a chosen id can't collide across owners.
     known: Cache<(String, u64), Arc<Mutex<Session>>>,
     was_injected: AtomicBool,
 }
@@ -30,18 +30,19 @@ pub(crate) struct Sessions {
 pub(crate) struct Session {
     origin: Origin,
     seen_at: Instant,
-    /// Set by its first request.
+    /// The latest request's model. `None` until the session's first request.
     pub(crate) model: Option<Arc<str>>,
-    /// What was added to the user's last message, which each round of tool calls must get again.
+    /// The text that was added to the user's last message. Each tool round of that turn must get it again.
     pub(crate) context: String,
-    pub(crate) waiting: String,
+    /// Injected messages, which are added when the next turn starts.
+    pub(crate) injected: String,
 }
 
 impl Default for Sessions {
     fn default() -> Self {
         let weigh = |_: &_, session: &Arc<Mutex<Session>>| {
             let session = lock(session);
-            u32::try_from(SESSION_BYTES + session.context.len() + session.waiting.len()).unwrap_or(u32::MAX)
+            u32::try_from(SESSION_BYTES + session.context.len() + session.injected.len()).unwrap_or(u32::MAX)
         };
         Self { known: Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build(), was_injected: false.into() }
     }
@@ -56,16 +57,16 @@ impl Sessions {
         self.was_injected.store(true, Relaxed);
         origin.session.is_some()
             && self.update(origin, 0, |session| {
-                let fits = session.waiting.len() + content.len() <= MAX_WAITING_BYTES;
+                let fits = session.injected.len() + content.len() <= MAX_INJECTED_BYTES;
                 if fits {
                     let label = if role == "user" { String::new() } else { format!("[{role:.32}] ") };
-                    session.waiting.extend([&label, content, "\n\n"]);
+                    session.injected.extend([&label, content, "\n\n"]);
                 }
                 fits
             })
     }
 
-    /// A conversation with no id of its own goes by `hint`.
+    /// Finds or creates the session, and applies `change`. With no session id, the conversation's `hint` is the key.
     pub(crate) fn update<T>(&self, origin: &Origin, hint: u64, change: impl FnOnce(&mut Session) -> T) -> T {
         let id = origin.session.as_deref().map_or(hint, |id| stable_hash(&[id]));
         let key = (origin.caller.owner().to_owned(), id);
@@ -77,7 +78,7 @@ impl Sessions {
                 seen_at,
                 model: None,
                 context: String::new(),
-                waiting: String::new(),
+                injected: String::new(),
             }))
         });
         let outcome = {
@@ -85,7 +86,7 @@ impl Sessions {
             session.seen_at = Instant::now();
             change(&mut session)
         };
-        // Weighs it again.
+        // Insert it again, so that the cache recomputes its weight.
         self.known.insert(key, session);
         outcome
     }

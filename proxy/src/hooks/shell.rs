@@ -1,4 +1,4 @@
-//! The config's `hooks`: Hermes Agent's shell hooks. Waypost does not run them, so one that guards something blocks it.
+//! Hermes Agent's shell hooks, under the config's `hooks`. Waypost can't run them, so those that guard fail closed.
 
 use std::{future, sync::Arc};
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-const CURE: &str = "Waypost does not run shell hooks. Write it as a plugin, or give its entry `on_failure: allow`";
+const ADVICE: &str = "Waypost does not run shell hooks. Write it as a plugin, or give its entry `on_failure: allow`";
 
 #[derive(Default, Deserialize)]
 struct Section {
@@ -17,7 +17,7 @@ struct Section {
     pre_llm_call: Option<Vec<Entry>>,
     tool_request: Option<Vec<Entry>>,
     pre_tool_call: Option<Vec<Entry>>,
-    // Observers have no effect. They are named so that `check` does not take them for typos of the above.
+    // Observer hooks are ignored. They are declared so that `check` doesn't report them as typos of the fields above.
     #[serde(rename = "post_llm_call", default)]
     _post_llm_call: IgnoredAny,
     #[serde(rename = "post_tool_call", default)]
@@ -26,7 +26,7 @@ struct Section {
 
 #[derive(Deserialize)]
 struct Entry {
-    /// A regular expression for the whole of a tool's name.
+    /// A regular expression that must match the whole tool name.
     matcher: Option<String>,
     fail_closed: Option<bool>,
     on_failure: Option<OnFailure>,
@@ -55,22 +55,24 @@ pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries
                 continue;
             }
             let name = format!("hooks.{}[{index}]", point.name());
-            // A pattern that only Python can read might match any tool.
+            // A pattern that we can't compile, such as Python-only syntax, is treated as matching every tool.
             let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{})$", matcher.trim())).ok());
-            let message = format!("blocks all that it guards, since {CURE}");
+            let message = format!("blocks all that it guards, since {ADVICE}");
             registries.warnings.push(Problem { place: Place(name.clone()), message });
-            registries.hooks.add(name, HookEntry { point, hook: Arc::new(NotRun { tools }), blocks_on_failure: true });
+            registries
+                .hooks
+                .add(name, HookEntry { point, hook: Arc::new(BlockingStub { tools }), blocks_on_failure: true });
         }
     }
     Ok(())
 }
 
-struct NotRun {
-    /// `None` stands for all.
+struct BlockingStub {
+    /// The tools to block. `None` means every call.
     tools: Option<Regex>,
 }
 
-impl Hook for NotRun {
+impl Hook for BlockingStub {
     fn ask<'a>(&'a self, arguments: &'a HookArguments, _: &'a Origin) -> BoxFuture<'a, Result<Vec<Value>, String>> {
         #[derive(Deserialize)]
         struct Call {
@@ -80,7 +82,7 @@ impl Hook for NotRun {
             serde_json::from_str(arguments.get()).is_ok_and(|call: Call| !tools.is_match(&call.tool_name))
         };
         let passes = self.tools.as_ref().is_some_and(is_other_tool);
-        future::ready(if passes { Ok(Vec::new()) } else { Err(CURE.to_owned()) }).boxed()
+        future::ready(if passes { Ok(Vec::new()) } else { Err(ADVICE.to_owned()) }).boxed()
     }
 
     fn tell(&self, _: &HookArguments, _: &Origin) {}

@@ -1,4 +1,4 @@
-//! The instruments that are read from the gateway's state when they are collected.
+//! Observable metrics, which are read from the gateway's state at collection time.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -19,8 +19,8 @@ type Reader = Box<dyn Fn(&Gateway) -> Vec<Reading> + Send + Sync>;
 /// A key, its budget, and what it has spent.
 type Budget = (Arc<str>, Money, Money);
 
-/// Never ends.
-pub(crate) async fn watch(gateway: Arc<Gateway>) {
+/// Registers the gauges, and then refreshes the budget readings forever.
+pub(super) async fn watch(gateway: Arc<Gateway>) {
     let gauge = |name, about, read: Reader| {
         let (meter, gateway) = (&gateway.telemetry.meter, Arc::downgrade(&gateway));
         let gauge = meter.f64_observable_gauge(name).with_description(about).with_callback(move |observer| {

@@ -42,7 +42,7 @@ pub(super) async fn check_body(context: &RequestContext, inbound: &Inbound, plan
     if inner.is_empty() { Ok(()) } else { check_inner_models(context, inbound.api(), &inner, plan).boxed().await }
 }
 
-/// A key may name only what its own requests stored at a provider, and what it was granted. The operator may name all.
+/// A key may name only ids that its own requests stored at a provider, or was granted. The operator may name any.
 pub(super) async fn check_stored_ids(context: &RequestContext, inbound: &Inbound) -> Result<(), ApiError> {
     let named = context.caller.key().map(|_| inbound.stored_ids()).unwrap_or_default();
     if named.is_empty() { Ok(()) } else { context.gateway.stored_ids.check(&context.caller, named).boxed().await }
@@ -97,9 +97,9 @@ async fn check_inner_models(
 fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
     let is_checked = |target: &Target| key.grant.budget.is_some() && target.client().is_ok();
     for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
-        let Some(cure) = unpriced(inbound, target) else { continue };
+        let Some(hint) = unpriced(inbound, target) else { continue };
         if at == 0 {
-            let message = format!("This key has a budget, and the price of {target} is unknown{cure}.");
+            let message = format!("This key has a budget, and the price of {target} is unknown{hint}.");
             return Err(ApiError::new(StatusCode::FORBIDDEN, "price_unknown", message));
         }
         target.exclude("this key has a budget, and its price is unknown");
@@ -107,7 +107,7 @@ fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), Api
     Ok(())
 }
 
-/// If this request's price at the target is unknown, returns the end of the error message, which names the cure.
+/// If this request's price at the target is unknown, returns the end of the error message, which says how to fix it.
 fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
     let setting = || format!("providers.{}.models.{}.cost", target.provider.id, target.model);
     let Some(prices) = target.prices() else {

@@ -1,30 +1,30 @@
-//! The whole gateway under seeded faults, on a paused clock.
+//! A deterministic simulation of the whole gateway, with seeded faults on a paused clock.
 //!
-//! A seed draws a [`scenario`]. Its [`clients`] call the real request handler, which reaches faulty [`upstream`]s and
-//! writes to a [`database`] in memory. Then the [`promises`] are checked against what each side saw.
-//! [`tenants`] does the same for several keys, some of them hostile, on processes that crash.
+//! A seed generates a [`scenario`]. Its [`clients`] call the real request handler, which calls a faulty [`upstream`]
+//! and writes to an in-memory [`database`]. Then the [`invariants`] are checked against what each side saw. [`tenants`]
+//! does the same for several keys, some of them hostile, on processes that crash.
 
 #[path = "../../../providers/src/tests/client.rs"]
 #[expect(dead_code, reason = "the dialects' own tests use the rest")]
 mod client;
 mod clients;
 mod database;
+mod invariants;
 mod outage;
-mod promises;
 #[path = "../../../providers/src/tests/provider.rs"]
 mod provider;
 mod scenario;
 mod tenants;
 pub(crate) mod upstream;
 
-use std::{env, ops::Range, panic, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, env, ops::Range, panic, sync::Arc, time::Duration};
 
 use clients::Exchange;
 use database::InMemory;
 use futures_util::future::join_all;
 use scenario::{Scenario, Setup};
 use tokio::time::{sleep, timeout};
-use upstream::Upstream;
+use upstream::{SimPlugin, Upstream};
 use waypost_config::{Config, Env};
 use waypost_providers::Api;
 use waypost_registry::Plugin;
@@ -33,7 +33,7 @@ use crate::gateway::{Gateway, runtime::Runtime};
 
 const USUAL_SEEDS: Range<u64> = 0..300;
 
-/// All that is left when the last client has gone.
+/// The state of a simulation after its last client has finished.
 struct Run {
     scenario: Arc<Scenario>,
     gateway: Arc<Gateway>,
@@ -44,11 +44,11 @@ struct Run {
 
 impl Run {
     async fn of(seed: u64) -> Self {
-        // The product's own jitter and ids come from here too.
+        // The gateway's own jitter and ids use this generator too, so they repeat as well.
         fastrand::seed(seed);
         let scenario = Arc::new(Scenario::draw());
         let (upstream, database) = (Upstream::new(scenario.clone()), Arc::new(InMemory::flaky()));
-        let plugins: [Box<dyn Plugin>; 1] = [Box::new(upstream.clone())];
+        let plugins: [Box<dyn Plugin>; 1] = [Box::new(SimPlugin(Arc::new(upstream.clone())))];
         let runtime = async |setup: &Setup| {
             let config = Config::from_yaml(&scenario.config(setup), Env::default()).unwrap();
             let mut runtime = Runtime::new(&config, &plugins).await.unwrap();
@@ -63,7 +63,7 @@ impl Run {
             gateway.reload(Ok(runtime(setup).await));
         }));
         let router = crate::endpoints::router();
-        let clients = join_all(scenario.asks.iter().map(|ask| clients::send(&gateway, &router, &upstream, ask)));
+        let clients = join_all(scenario.specs.iter().map(|spec| clients::send(&gateway, &router, &upstream, spec)));
         let (exchanges, _) = tokio::join!(timeout(Duration::from_secs(3600), clients), reloads);
         gateway.ledger.as_ref().unwrap().flush().await;
         Self { exchanges: exchanges.expect("a request never ended"), scenario, gateway, upstream, database }
@@ -81,22 +81,27 @@ fn seeds() -> Range<u64> {
     seeds.split_once("..").map_or_else(|| number(&seeds)..number(&seeds) + 1, |(from, to)| number(from)..number(to))
 }
 
-#[test]
-fn the_promises_hold() {
-    let mut tally = std::collections::BTreeMap::<String, u64>::new();
+/// Runs every seed, and counts the labels that the runs return. If one fails, it says which.
+fn tally_seeds(run: impl AsyncFn(u64) -> Vec<String>) -> BTreeMap<String, u64> {
+    let mut tally = BTreeMap::new();
     for seed in seeds() {
-        let check = async {
-            let run = Run::of(seed).await;
-            promises::check(&run).await;
-            let joined = run.exchanges.iter().filter(|exchange| exchange.is_joined()).map(|_| "joined".to_owned());
-            run.database.rows().iter().map(|row| row.outcome.to_string()).chain(joined).collect::<Vec<_>>()
-        };
-        let outcomes = panic::catch_unwind(panic::AssertUnwindSafe(|| on_a_paused_clock(check)));
+        let outcomes = panic::catch_unwind(panic::AssertUnwindSafe(|| on_a_paused_clock(run(seed))));
         for outcome in outcomes.unwrap_or_else(|_| panic!("repeat this alone with WAYPOST_SEEDS={seed}")) {
             *tally.entry(outcome).or_default() += 1;
         }
     }
     println!("seeds {:?}: {tally:?}", seeds());
+    tally
+}
+
+#[test]
+fn the_promises_hold() {
+    let tally = tally_seeds(async |seed| {
+        let run = Run::of(seed).await;
+        invariants::check(&run).await;
+        let joined = run.exchanges.iter().filter(|exchange| exchange.is_resumed()).map(|_| "joined".to_owned());
+        run.database.rows().iter().map(|row| row.outcome.to_string()).chain(joined).collect()
+    });
     if seeds() == USUAL_SEEDS {
         assert!(tally.len() == 6 && tally.values().all(|count| *count > 20), "some outcome is hardly ever drawn");
     }

@@ -1,4 +1,4 @@
-//! What a seed draws: providers and their spells of illness, the configs that follow each other, and the requests.
+//! A random scenario: providers and their outages, a sequence of config reloads, and the requests.
 
 use std::{ops::Range, time::Duration};
 
@@ -10,14 +10,14 @@ use super::provider::Say;
 
 pub(super) const KEY: &str = "a-key-for-the-simulation-only";
 const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
-/// Requests, spells and reloads begin within this many milliseconds.
+/// Requests, outages and reloads begin within this many milliseconds.
 const SPAN: u64 = 40_000;
 
 pub(super) struct Scenario {
     pub providers: Vec<Provider>,
-    /// By when they take over.
+    /// Each version of the config, sorted by the time at which it is loaded.
     pub setups: Vec<Setup>,
-    pub asks: Vec<Ask>,
+    pub specs: Vec<RequestSpec>,
     pub budget_usd: f64,
 }
 
@@ -26,8 +26,8 @@ pub(super) struct Provider {
     pub api: Api,
     keys: usize,
     takes_prefill: bool,
-    /// When it is ill, and how many calls in a hundred then fail.
-    spells: Vec<(Range<Duration>, u8)>,
+    /// The periods in which it fails, each with the percentage of calls that fail.
+    outages: Vec<(Range<Duration>, u8)>,
 }
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ pub(super) struct Setup {
 }
 
 #[derive(Debug)]
-pub(super) struct Ask {
+pub(super) struct RequestSpec {
     pub id: usize,
     pub at: Duration,
     pub api: Api,
@@ -51,9 +51,9 @@ pub(super) struct Ask {
     pub is_structured: bool,
     pub session: Option<u8>,
     /// The client's pause after each piece that it reads.
-    pub dawdles: Duration,
+    pub read_delay: Duration,
     pub hangs_up_after: Option<Duration>,
-    /// Every model gives this answer, so the client's copy has one right form however it was put together.
+    /// From here on, the answer. Every model gives the same one, so a resumed stream has only one correct result.
     pub thinks: bool,
     pub text: String,
     pub calls: Vec<String>,
@@ -74,7 +74,7 @@ pub(super) fn one_of<T, const N: usize>(options: [T; N]) -> T {
 impl Scenario {
     pub(super) fn draw() -> Self {
         let providers: Vec<_> = (0..usize(1..=4)).map(|_| Provider::draw()).collect();
-        // Requests come at even milliseconds and reloads at odd ones, so each request's config is beyond doubt.
+        // Requests come at even milliseconds and reloads at odd ones, so each request's config is unambiguous.
         let reloads = (0..usize(..3)).map(|_| millis(0..SPAN / 2) * 2 + Duration::from_millis(1));
         let mut starts: Vec<_> = reloads.chain([Duration::ZERO]).collect();
         starts.sort();
@@ -82,14 +82,14 @@ impl Scenario {
         let span = one_of([SPAN / 40, SPAN]);
         Self {
             setups: starts.into_iter().map(|from| Setup::draw(from, providers.len())).collect(),
-            asks: (0..usize(1..=12)).map(|id| Ask::draw(id, millis(0..span / 2) * 2)).collect(),
+            specs: (0..usize(1..=12)).map(|id| RequestSpec::draw(id, millis(0..span / 2) * 2)).collect(),
             budget_usd: one_of([0.004, 0.02, 100.0, 100.0]),
             providers,
         }
     }
 
-    pub(super) fn setup_of(&self, ask: &Ask) -> &Setup {
-        self.setups.iter().rfind(|setup| setup.from <= ask.at).unwrap()
+    pub(super) fn setup_of(&self, spec: &RequestSpec) -> &Setup {
+        self.setups.iter().rfind(|setup| setup.from <= spec.at).unwrap()
     }
 
     pub(super) fn config(&self, setup: &Setup) -> String {
@@ -127,20 +127,20 @@ impl Scenario {
 
 impl Provider {
     fn draw() -> Self {
-        let spell = |_| {
+        let outage = |_| {
             let from = millis(0..SPAN);
             (from..from + millis(100..10_000), 100)
         };
-        let spells = match u8(..4) {
+        let outages = match u8(..4) {
             0 => Vec::new(),
-            1 => (0..6).map(spell).collect(),
+            1 => (0..6).map(outage).collect(),
             _ => vec![(Duration::ZERO..Duration::MAX, one_of([30, 60, 100]))],
         };
-        Self { api: one_of(APIS), keys: usize(1..=3), takes_prefill: bool(), spells }
+        Self { api: one_of(APIS), keys: usize(1..=3), takes_prefill: bool(), outages }
     }
 
     pub(super) fn fails_at(&self, now: Duration) -> bool {
-        self.spells.iter().any(|(spell, percent)| spell.contains(&now) && u8(..100) < *percent)
+        self.outages.iter().any(|(outage, percent)| outage.contains(&now) && u8(..100) < *percent)
     }
 }
 
@@ -162,9 +162,9 @@ impl Setup {
     }
 }
 
-impl Ask {
+impl RequestSpec {
     fn draw(id: usize, at: Duration) -> Self {
-        // No two words begin alike, so no join is a matter of taste.
+        // Each word has its own first letter, so the overlap at which a resumed stream is joined is unambiguous.
         let word =
             |initial| format!("{initial}{}{}", one_of(["x", "ord", "é\"\\", "你好🙂"]), one_of([" ", " ", ".\n\n"]));
         let calls: Vec<_> = (0..one_of([0, 0, 1, 2])).map(|n| json!({"n": n, "to": "Zoë"}).to_string()).collect();
@@ -176,7 +176,7 @@ impl Ask {
             streams: !one_in(4),
             is_structured: one_in(10),
             session: bool().then(|| u8(..2)),
-            dawdles: if one_in(8) { millis(0..7000) } else { Duration::ZERO },
+            read_delay: if one_in(8) { millis(0..7000) } else { Duration::ZERO },
             hangs_up_after: one_in(6).then(|| millis(0..one_of([500, 8000]))),
             thinks: one_in(4),
             text: ('A'..).take(words).map(word).collect(),
@@ -188,7 +188,7 @@ impl Ask {
         format!("request-{}", self.id)
     }
 
-    /// The answer, with this for its text.
+    /// The parts of the answer, with `text` as its text.
     pub(super) fn says<'a>(&'a self, text: &'a str) -> Vec<Say<'a>> {
         let (head, tail) = text.split_at(text.floor_char_boundary(usize(..=text.len())));
         let texts = [head, tail].into_iter().filter(|text| !text.is_empty()).map(Say::Text);

@@ -30,7 +30,7 @@ pub(crate) fn dead_url() -> String {
 
 #[derive(Clone)]
 pub(crate) enum Reply {
-    /// "from NAME", streamed if that was asked for.
+    /// Answers "from NAME", as a stream if the request asks for one.
     Good,
     Raw {
         status: u16,
@@ -38,7 +38,7 @@ pub(crate) enum Reply {
         pieces: Vec<Bytes>,
         then: Then,
     },
-    /// Not even headers.
+    /// Never answers, not even with headers.
     Silence,
 }
 
@@ -48,7 +48,7 @@ pub(crate) enum Then {
     Drop,
     Hang,
     Ping,
-    /// After a pause, in which a client can leave.
+    /// Sends these bytes after a pause that is long enough for a client to disconnect.
     Say(Bytes),
 }
 
@@ -114,6 +114,10 @@ pub(crate) fn text(content: &str) -> String {
     chunk(&json!({"content": content}), None)
 }
 
+pub(crate) fn usage_chunk(usage: &Value) -> String {
+    format!("data: {}\n\n", json!({"choices": [], "usage": usage}))
+}
+
 pub(crate) fn finish() -> String {
     chunk(&json!({}), Some("stop")) + "data: [DONE]\n\n"
 }
@@ -140,17 +144,9 @@ impl Seen {
 struct State {
     scripts: Mutex<HashMap<String, VecDeque<Reply>>>,
     seen: Mutex<Vec<Seen>>,
-    open: AtomicUsize,
+    /// Each open call holds a clone.
+    open: Arc<()>,
     connections: AtomicUsize,
-}
-
-/// Counts a call as open for as long as it lives.
-struct Open(Arc<State>);
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.0.open.fetch_sub(1, Ordering::SeqCst);
-    }
 }
 
 pub(crate) struct Mock {
@@ -174,7 +170,7 @@ impl Mock {
         format!("http://{}", self.address)
     }
 
-    /// The last reply repeats. A script for `NAME/models` answers that provider's listing.
+    /// Sets a provider's replies, in order. The last one repeats. The name `NAME/models` scripts its model listing.
     pub(crate) fn script(&self, provider: &str, replies: impl IntoIterator<Item = Reply>) {
         self.state.scripts.lock().unwrap().insert(provider.to_owned(), replies.into_iter().collect());
     }
@@ -183,25 +179,23 @@ impl Mock {
         self.state.seen.lock().unwrap().iter().filter(|seen| seen.provider == provider).cloned().collect()
     }
 
-    /// Who was called for a model, in order.
+    /// The provider of each call, in order. Model listings are left out.
     pub(crate) fn calls(&self) -> Vec<String> {
         let seen = self.state.seen.lock().unwrap();
         seen.iter().map(|seen| seen.provider.clone()).filter(|provider| !provider.ends_with("/models")).collect()
     }
 
-    /// How many connections it has accepted.
     pub(crate) fn connections(&self) -> usize {
         self.state.connections.load(Ordering::SeqCst)
     }
 
     pub(crate) fn open_calls(&self) -> usize {
-        self.state.open.load(Ordering::SeqCst)
+        Arc::strong_count(&self.state.open) - 1
     }
 }
 
 async fn answer(state: Arc<State>, request: Request) -> Response {
-    state.open.fetch_add(1, Ordering::SeqCst);
-    let open = Open(state.clone());
+    let open = state.open.clone();
     let (head, body) = request.into_parts();
     let path = head.uri.path();
     let name = path.split('/').nth(1).unwrap_or_default();
@@ -237,30 +231,22 @@ async fn answer(state: Arc<State>, request: Request) -> Response {
 fn good(name: &str, path: &str, seen: &Seen) -> Reply {
     let (said, usage) =
         (format!("from {name}"), json!({"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}));
-    let whole = |object: &str, choice: Value| {
-        Reply::json(
-            200,
-            &json!({"id": "c1", "object": object, "created": 1, "model": "m", "choices": [choice], "usage": usage}),
-        )
+    let whole = |object: &str, choices: [Value; 1]| {
+        let it = json!({"id": "c1", "object": object, "created": 1, "model": "m", "choices": choices, "usage": usage});
+        Reply::json(200, &it)
     };
     if path.ends_with("/models") {
-        Reply::json(
-            200,
-            &json!({"object": "list", "data": [{"id": format!("listed-by-{name}"), "context_length": 4096}]}),
-        )
+        let model = json!({"id": format!("listed-by-{name}"), "context_length": 4096});
+        Reply::json(200, &json!({"object": "list", "data": [model]}))
     } else if path.ends_with("/embeddings") {
-        Reply::json(
-            200,
-            &json!({"object": "list", "model": "m", "data": [{"object": "embedding", "index": 0, "embedding": [0.5]}]}),
-        )
+        let embedding = json!({"object": "embedding", "index": 0, "embedding": [0.5]});
+        Reply::json(200, &json!({"object": "list", "model": "m", "data": [embedding]}))
     } else if !path.ends_with("/chat/completions") {
-        whole("text_completion", json!({"index": 0, "text": said, "finish_reason": "stop"}))
+        whole("text_completion", [json!({"index": 0, "text": said, "finish_reason": "stop"})])
     } else if seen.json()["stream"] == true {
         Reply::events([chunk(&json!({"role": "assistant", "content": ""}), None), text("from "), text(name), finish()])
     } else {
-        whole(
-            "chat.completion",
-            json!({"index": 0, "message": {"role": "assistant", "content": said}, "finish_reason": "stop"}),
-        )
+        let message = json!({"role": "assistant", "content": said});
+        whole("chat.completion", [json!({"index": 0, "message": message, "finish_reason": "stop"})])
     }
 }

@@ -1,4 +1,4 @@
-//! Two healthy providers that keep a bill. Unless they are set to stop, they finish and bill an abandoned answer.
+//! Two healthy providers that record what they bill. Unless set to stop, they bill an abandoned answer in full.
 
 use std::{
     sync::{Arc, Mutex},
@@ -10,22 +10,20 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-use waypost_config::{Config, ConfigError};
 use waypost_providers::Failure;
-use waypost_registry::{Call, Origin, Plugin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
+use waypost_registry::{Call, Origin, Reply, Transport};
 
 use super::scenario::{Act, Scenario, USD_A_TOKEN, secret_of};
 
 use crate::simulation::{
     provider::{Say, reply},
     scenario::{millis, one_of},
-    upstream::register_transport,
 };
 
 const TOKENS_A_SECOND: u64 = 150;
-/// How far a provider that stops on a disconnect may still write.
+/// How many tokens a provider that stops on a disconnect may still generate.
 const TOKENS_AFTER_HANG_UP: u64 = 4096;
-/// What one request can draw from a healthy provider. A status of 0 is a dropped connection.
+/// Errors that one request can provoke from a healthy provider. Status 0 means a dropped connection.
 const REFUSALS: [(u16, &str); 10] = [
     (0, ""),
     (400, "Authentication failed for your MCP server"),
@@ -42,13 +40,13 @@ const REFUSALS: [(u16, &str); 10] = [
 #[derive(Clone)]
 pub(super) struct Providers {
     scenario: Arc<Scenario>,
-    calls: Arc<Mutex<Vec<Called>>>,
+    calls: Arc<Mutex<Vec<ProviderCall>>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Called {
-    pub ask: usize,
-    pub is_spare: bool,
+pub(super) struct ProviderCall {
+    pub request: usize,
+    pub is_fallback: bool,
     pub has_first_credential: bool,
     pub body: String,
     pub billed_usd: f64,
@@ -59,26 +57,32 @@ impl Providers {
         Self { scenario, calls: Arc::default() }
     }
 
-    pub(super) fn calls(&self) -> Vec<Called> {
+    pub(super) fn calls(&self) -> Vec<ProviderCall> {
         self.calls.lock().unwrap().clone()
     }
 
     async fn answer(&self, call: Call, origin: &Origin) -> Result<Reply, Failure> {
-        let ask = &self.scenario.asks[origin.session.as_deref().unwrap().parse::<usize>().unwrap()];
-        let (text, is_spare) = (String::from_utf8(call.body.into()).unwrap(), call.url.host_str() == Some("spare"));
+        let spec = &self.scenario.specs[origin.session.as_deref().unwrap().parse::<usize>().unwrap()];
+        let (text, is_fallback) = (String::from_utf8(call.body.into()).unwrap(), call.url.host_str() == Some("spare"));
         let body: Value = serde_json::from_str(&text).unwrap();
         let has_first_credential = call.headers.values().any(|value| value.as_bytes().ends_with(b"first"));
         let at = {
             let mut calls = self.calls.lock().unwrap();
-            calls.push(Called { ask: ask.id, is_spare, has_first_credential, body: text, billed_usd: 0.0 });
+            calls.push(ProviderCall {
+                request: spec.id,
+                is_fallback,
+                has_first_credential,
+                body: text,
+                billed_usd: 0.0,
+            });
             calls.len() - 1
         };
-        if let (Act::Provokes(how), false) = (ask.act, is_spare) {
+        if let (Act::Provokes(how), false) = (spec.act, is_fallback) {
             return refusal(REFUSALS[how % REFUSALS.len()]).await;
         }
 
         let limit = body["max_tokens"].as_u64().or(body["max_output_tokens"].as_u64());
-        let (each, choices) = (ask.tokens.min(limit.unwrap_or(u64::MAX)), body["n"].as_u64().unwrap_or(1));
+        let (each, choices) = (spec.tokens.min(limit.unwrap_or(u64::MAX)), body["n"].as_u64().unwrap_or(1));
         let (calls, began) = (self.calls.clone(), Instant::now());
         let runs_on = body["stream"] != true || self.scenario.stops_on_disconnect != Some(true);
         let bill = scopeguard::guard((), move |()| {
@@ -88,11 +92,11 @@ impl Providers {
         });
         sleep(Duration::from_secs_f64(each as f64 / TOKENS_A_SECOND as f64)).await;
 
-        let thought = format!("  {0}{0}{0}", secret_of(ask.key));
+        let thought = format!("  {0}{0}{0}", secret_of(spec.key));
         let said = [Say::Thought(&thought, &thought), Say::Call("call_1", "look", "{}")];
         let reply = reply(self.scenario.api, body["stream"] == true, &said, false)
             .replace("_tokens\":7", &format!("_tokens\":{}", each * choices))
-            .replace("resp_1", &format!("resp_{}", ask.id));
+            .replace("resp_1", &format!("resp_{}", spec.id));
         // The usage may come long after the content.
         let usage_at = reply[..reply.rfind("\"usage\"").unwrap()].rfind("\n\n").map_or(0, |at| at + 2);
         let (mut content, gap) = (Bytes::from(reply), millis(0..one_of([100, 8000])));
@@ -118,22 +122,5 @@ impl Transport for Providers {
 
     fn send_for<'a>(&'a self, call: Call, origin: &'a Origin) -> BoxFuture<'a, Result<Reply, Failure>> {
         self.answer(call, origin).boxed()
-    }
-}
-
-impl TransportBuilder for Providers {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(self.clone()))
-    }
-}
-
-impl Plugin for Providers {
-    fn name(&self) -> &'static str {
-        "simulation"
-    }
-
-    fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        register_transport(Arc::new(self.clone()), registries);
-        Ok(())
     }
 }

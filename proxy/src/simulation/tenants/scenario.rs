@@ -1,4 +1,4 @@
-//! What a seed draws: keys and their budgets, their requests, and the mishaps of the processes.
+//! A random scenario: keys and their budgets, their requests, and crashes and database outages of the processes.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use waypost_providers::Api;
 
 use crate::simulation::scenario::{millis, one_in, one_of};
 
-/// The key that sends requests which make providers fail. Failures that two keys meet rightly count for all.
+/// The only key that sends requests which make providers fail. A failure that two keys meet would rightly affect all.
 pub(super) const PROVOKER: usize = 0;
-/// The key that tries to read what others stored, and to spend more than it has.
+/// The key that tries to read other keys' stored responses, and to overspend its budget.
 const CHEAT: usize = 1;
 pub(super) const USD_A_TOKEN: f64 = 0.0001;
 pub(super) const ORDINARY_CALL_USD: f64 = 4096.0 * USD_A_TOKEN;
@@ -22,18 +22,18 @@ const SPAN_MILLIS: u64 = 30_000;
 pub(super) struct Scenario {
     /// The dialect of both providers.
     pub api: Api,
-    /// By key, in dollars.
+    /// Each key's budget, in dollars.
     pub budgets: Vec<Option<f64>>,
     pub processes: usize,
-    pub mishaps: Vec<Mishap>,
-    pub asks: Vec<Ask>,
+    pub outages: Vec<Outage>,
+    pub specs: Vec<RequestSpec>,
     pub stops_on_disconnect: Option<bool>,
     has_cache: bool,
 }
 
 /// A process crashes, or loses the database.
 #[derive(Debug)]
-pub(super) struct Mishap {
+pub(super) struct Outage {
     pub at: Duration,
     pub process: usize,
     pub is_crash: bool,
@@ -41,13 +41,13 @@ pub(super) struct Mishap {
 }
 
 #[derive(Debug)]
-pub(super) struct Ask {
+pub(super) struct RequestSpec {
     pub id: usize,
     pub key: usize,
     pub process: usize,
     pub at: Duration,
     pub act: Act,
-    pub leaves: Leaves,
+    pub disconnect: Disconnect,
     pub choices: u64,
     /// How long the model's answer is if no limit cuts it. Nearly all of it is hidden reasoning.
     pub tokens: u64,
@@ -58,25 +58,25 @@ pub(super) struct Ask {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Act {
-    /// Every key opens with the same words, and gets the same call id.
+    /// Starts a conversation. All keys send the same prompt and get the same tool call id, to tempt a mix-up.
     Opens,
-    /// Sends the result of that call, without the reasoning that led to it.
+    /// Sends the result of that tool call, without the reasoning that led to it.
     Answers,
-    /// Names the response to an earlier request.
+    /// Sets `previous_response_id` to the response of the request with this index.
     Continues(usize),
-    /// The first provider refuses it in this way.
+    /// Makes the first provider fail. The number selects the error from `REFUSALS`.
     Provokes(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Leaves {
+pub(super) enum Disconnect {
     Never,
     After(Duration),
-    /// When it has the content, before the usage.
-    AtTheEnd,
+    /// The client disconnects after the content, but before the usage.
+    BeforeUsage,
 }
 
-/// It is in all the reasoning that a key's requests get.
+/// A marker in all reasoning that is generated for this key. It must never reach another key's request or response.
 pub(super) fn secret_of(key: usize) -> String {
     format!("secret-{key}-")
 }
@@ -86,25 +86,25 @@ impl Scenario {
         let (api, keys, processes) = (one_of(APIS), usize(3..=5), usize(1..=2));
         let budget = |key| (key == CHEAT || bool()).then(|| one_of([0.05, 0.5, 1.0, 3.0, 50.0]));
         let span = one_of([SPAN_MILLIS / 30, SPAN_MILLIS]);
-        let mishap = |_| Mishap {
+        let outage = |_| Outage {
             at: millis(0..span * 2),
             process: usize(..processes),
             is_crash: !one_in(3),
             lasts: millis(0..one_of([5000, 60_000])),
         };
-        let mut asks: Vec<Ask> = Vec::new();
+        let mut specs: Vec<RequestSpec> = Vec::new();
         for id in 0..usize(1..=24) {
-            let mut ask = Ask::draw(id, api, keys, processes, span);
-            if let Act::Continues(earlier) = ask.act {
-                ask.at += asks[earlier].at;
-                ask.key = one_of([ask.key, asks[earlier].key]);
+            let mut spec = RequestSpec::draw(id, api, keys, processes, span);
+            if let Act::Continues(earlier) = spec.act {
+                spec.at += specs[earlier].at;
+                spec.key = one_of([spec.key, specs[earlier].key]);
             }
-            asks.push(ask);
+            specs.push(spec);
         }
         Self {
             budgets: (0..keys).map(budget).collect(),
-            mishaps: (0..usize(..3)).map(mishap).collect(),
-            asks,
+            outages: (0..usize(..3)).map(outage).collect(),
+            specs,
             stops_on_disconnect: one_of([None, Some(false), Some(true)]),
             has_cache: one_in(4),
             api,
@@ -136,7 +136,7 @@ impl Scenario {
     }
 }
 
-impl Ask {
+impl RequestSpec {
     fn draw(id: usize, providers_api: Api, keys: usize, processes: usize, span: u64) -> Self {
         let key = one_of([PROVOKER, CHEAT, usize(..keys), usize(..keys)]);
         let act = match () {
@@ -150,7 +150,8 @@ impl Ask {
             _ => one_of([Api::Chat, providers_api, one_of(APIS)]),
         };
         let cheats = key == CHEAT || one_in(8);
-        let leaves = one_of([Leaves::Never, Leaves::AtTheEnd, Leaves::After(millis(0..one_of([500, 60_000])))]);
+        let disconnect =
+            one_of([Disconnect::Never, Disconnect::BeforeUsage, Disconnect::After(millis(0..one_of([500, 60_000])))]);
         let max_tokens = if cheats { one_of([None, Some(2000), Some(100_000)]) } else { Some(one_of([2000, 8000])) };
         Self {
             id,
@@ -158,7 +159,7 @@ impl Ask {
             process: usize(..processes),
             at: millis(0..span),
             act,
-            leaves: if cheats { leaves } else { Leaves::Never },
+            disconnect: if cheats { disconnect } else { Disconnect::Never },
             choices: if cheats && api == Api::Chat && providers_api == Api::Chat { one_of([1, 1, 3, 64]) } else { 1 },
             tokens: if cheats { one_of([100, 2000, 4000, 20_000]) } else { one_of([20, 100, 2000]) },
             api,
