@@ -1,5 +1,7 @@
 //! Side tasks and subagents.
 
+use serde_json::json;
+
 use crate::support::{CHAIN, Home, Reply, Waypost, chat};
 
 const TASKS: &str = "
@@ -75,4 +77,17 @@ async fn a_subagent_takes_delegation_and_never_the_global_chain() {
         assert_eq!(waypost.send(chat("auto", stream), &subagent).await.route(), "a spare config 2");
         assert_eq!(waypost.send(chat("b:x", stream), &subagent).await.route(), "b x request 1");
     }
+}
+
+#[tokio::test]
+async fn counting_tokens_describes_no_image() {
+    let config = "model: {base_url: '${MOCK}/a/v1', default: m, supports_vision: false}
+auxiliary: {vision: {base_url: '${MOCK}/b/v1', model: eyes}}";
+    let waypost = Waypost::with(config).await;
+    let image = json!({"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}});
+    let request = json!({"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": [image]}]});
+    assert_eq!(waypost.post("/v1/messages/count_tokens", &request, &[]).await.status, 200);
+    assert!(waypost.mock.seen("b").is_empty());
+    waypost.post("/v1/messages", &request, &[]).await;
+    assert_eq!(waypost.mock.seen("b").len(), 1);
 }

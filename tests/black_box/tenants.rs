@@ -19,7 +19,7 @@ providers:
   b: {{base_url: '${{MOCK}}/b/v1', api_key: key-b}}
 routes: {{chain: ['a:ma', 'b:mb'], alone: ['a:ma']}}
 routing: {{retries: 0, breaker_failures: 2}}
-keys: {{ana: {{key: key-of-ana}}, bob: {{key: key-of-bob, files: [file_shared, 'vs_*']}}, eve: {{key: key-of-eve}}}}
+keys: {{ana: {{key: key-of-ana}}, bob: {{key: key-of-bob, files: [file_shared, 'vs_*', 'cntr_*']}}, eve: {{key: key-of-eve}}}}
 server: {{admin_key: admin, max_buffered_bytes: 32MiB}}
 "
     )
@@ -142,6 +142,8 @@ async fn what_a_provider_stores_can_be_named_only_by_the_key_that_stored_it() {
             assert_eq!([send(&waypost, &operators, &ANA).await, send(&waypost, &operators, &BOB).await], [404, 200]);
         }
         assert_eq!(send(&waypost, &json!({"prompt": {"id": "pmpt_1"}}), &BOB).await, 404);
+        let cites = json!([{"type": "output_text", "text": "x", "annotations": [cited[0]]}]);
+        assert_eq!(send(&waypost, &json!({"input": [{"role": "assistant", "content": cites}]}), &ANA).await, 200);
         let foreign = json!({"input": [{"type": "reasoning", "id": "rs_elsewhere", "summary": []}]});
         assert_eq!(send(&waypost, &foreign, &BOB).await, 200);
         let unknown = json!({"previous_response_id": "resp_made_elsewhere"});

@@ -129,11 +129,11 @@ impl KeyQuota {
         }
     }
 
-    pub(super) async fn report(&self, kind: ReportKind) {
-        let Some(coordinator) = self.stores.coordinator.as_deref() else { return };
+    pub(super) async fn report(&self, kind: ReportKind) -> Result<(), StoreError> {
+        let Some(coordinator) = self.stores.coordinator.as_deref() else { return Ok(()) };
         let _guard = self.store_lock.lock().await;
         let limits = self.state().present_limits();
-        self.send(coordinator, kind, limits, None).await.ok();
+        self.send(coordinator, kind, limits, None).await
     }
 
     /// Picks up spending that only the ledger has, such as that of a process which lost the coordinator and stopped.

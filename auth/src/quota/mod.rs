@@ -169,6 +169,6 @@ impl Quotas {
 
 async fn report_each(quotas: Vec<Arc<KeyQuota>>) {
     stream::iter(quotas)
-        .for_each_concurrent(REPORTS_AT_ONCE, |quota| async move { quota.report(ReportKind::Routine).await })
+        .for_each_concurrent(REPORTS_AT_ONCE, |quota| async move { _ = quota.report(ReportKind::Routine).await })
         .await;
 }

@@ -73,8 +73,10 @@ impl Quotas {
             let Some(quota) = self.by_name.get(&*charge.key).map(|quota| quota.clone()) else { continue };
             // Restore the lease first, so that calls which are not in the ledger yet stay covered.
             quota.restore_lease().await?;
+            // The other process may have failed between noting the charge and appending it.
+            charge.append(database, self.stores.writer, false).await?;
             charge.append(database, self.stores.writer, true).await?;
-            quota.report(ReportKind::Correction).await;
+            quota.report(ReportKind::Correction).await?;
             database.delete(&collection, &document.name).await?;
         }
         Ok(())
@@ -113,11 +115,14 @@ async fn charge_lease(lease: &BudgetLease, database: &dyn Database, stores: &Sto
     if lease.estimate > recorded {
         let (revision, cost) = (lease.revision, lease.estimate - recorded);
         let charge = Charge { format: CHARGE_FORMAT, key: key.clone(), revision, unix_millis: lease.unix_millis, cost };
-        charge.append(database, *writer, false).await?;
         let body = serde_json::to_string(&charge).map_err(|error| StoreError(error.to_string()))?;
         let expires_unix_millis = Some(unix_millis() + REFUND_WITHIN_MILLIS);
         let document = Document { name: format!("{key} {revision}"), body, expires_unix_millis };
         database.create(&charges_of(*writer), &document).await?;
+        // If another process noted the charge first, its amount counts, since that is what would be refunded.
+        let noted = database.document(&charges_of(*writer), &document.name).await?;
+        let noted = noted.and_then(|document| serde_json::from_str(&document.body).ok());
+        noted.unwrap_or(charge).append(database, *writer, false).await?;
     }
     if let Some(coordinator) = &stores.coordinator {
         let limits = Limits { budget: Some((lease.budget, *period)), ..Limits::default() };

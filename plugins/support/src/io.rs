@@ -82,6 +82,6 @@ impl PluginIo {
 
 impl fmt::Debug for PluginIo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Errands").finish_non_exhaustive()
+        f.debug_struct("PluginIo").finish_non_exhaustive()
     }
 }

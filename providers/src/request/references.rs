@@ -161,6 +161,11 @@ fn find_resources<'a>(value: Json<'a>, found: &mut Vec<StoredId<'a>>) {
             "file_id" | "file_ids" | "container" | "container_id" | "vector_store_ids" | "cached_content" => {
                 add_ids(inner, StoredKind::Resource, found);
             }
+            // A reply cites files that the client then sends back in its history. The provider does not read them again.
+            "annotations" | "citations" | "results" => {
+                inner.items().for_each(|item| add_ids(item.get("file_id"), StoredKind::EmptyItem, found));
+                continue;
+            }
             "audio" => add_ids(inner, StoredKind::EmptyItem, found),
             _ => {}
         }

@@ -20,7 +20,7 @@ use wildmatch::WildMatch;
 
 use self::tools::GrantedTool;
 use crate::pipeline::error::{CallError, SHOULD_RETRY};
-use crate::pipeline::{self, context::RequestContext};
+use crate::pipeline::{self, call::ModelCall, context::RequestContext};
 
 const MAX_ROUNDS: usize = 10;
 /// Higher, because a person can stop the turn, and work on a project takes many small calls.
@@ -113,6 +113,9 @@ impl Agent {
         let _span = traces.start(&mut self.context.options.trace, SpanKind::Server, Instant::now(), describe);
         let mut history: Vec<Value> = serde_json::from_value(self.request["messages"].take()).unwrap_or_default();
         if self.returns_calls {
+            // The lookups cost database reads, so a key that is over its limits is refused first.
+            let refuse = |refusal| ModelCall::new(Api::Chat, Arc::new(self.context.clone())).refuse(refusal);
+            pipeline::quota::peek(&self.context).await.map_err(refuse)?;
             history = gateway.hidden_rounds.restore(caller.owner(), history).await.map_err(|_| {
                 let message = "Earlier tool results cannot be looked up, since the database failed. Try again shortly.";
                 let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message);

@@ -55,10 +55,14 @@ impl HiddenRounds {
             if let Some(call) = message["tool_calls"].get(0) {
                 let name = name(owner, &history, call);
                 let body = match (self.cached.get(&name), self.database.as_ref().filter(|_| at >= search_from)) {
-                    (None, Some(database)) => database.document(COLLECTION, &name).await?.map(|it| it.body.into()),
-                    (cached, _) => cached,
+                    (None, Some(database)) => {
+                        // A miss is cached too, as an empty body. Rounds are saved before the client sees their call.
+                        let body = database.document(COLLECTION, &name).await?.map(|it| it.body).unwrap_or_default();
+                        self.cached.get_with(name, || body.into())
+                    }
+                    (cached, _) => cached.unwrap_or_default(),
                 };
-                let stored = body.and_then(|body| serde_json::from_str::<Stored>(&body).ok());
+                let stored = serde_json::from_str::<Stored>(&body).ok();
                 history.extend(stored.filter(|it| it.format == FORMAT).into_iter().flat_map(|it| it.messages));
             }
             history.push(message);

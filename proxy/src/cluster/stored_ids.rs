@@ -80,16 +80,19 @@ impl StoredIds {
 
     /// Refuses a request that names an id that the caller doesn't own. The error doesn't reveal whether the id exists.
     pub(crate) async fn check(&self, caller: &Caller, mut named: Vec<StoredId<'_>>) -> Result<(), ApiError> {
-        let shared: Vec<_> =
-            caller.key().iter().flat_map(|key| &key.grant.files).map(|it| WildMatch::new(it)).collect();
-        named.retain(|it| it.kind != StoredKind::Resource || !shared.iter().any(|pattern| pattern.matches(&it.id)));
+        let granted = caller.key().map_or(&[][..], |key| &key.grant.files);
+        let patterns: Vec<_> = granted.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        named.retain(|it| it.kind != StoredKind::Resource || !granted.iter().any(|id| *id == it.id));
         let is_cached = |id: &Hashed| self.owners.contains_key(id) || self.unowned.contains_key(id);
         if named.iter().filter(|stored| !is_cached(&hash(&stored.id))).count() > MAX_LOOKUPS {
             let message = format!("The request names over {MAX_LOOKUPS} stored items. Send their content instead.");
             return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_request", message));
         }
         for stored in &named {
-            self.check_one(caller, stored).await?;
+            // An empty item with an unknown id is common in a history that began at another provider. A pattern in the
+            // grant covers only the operator's ids, and never what another key stored.
+            let is_granted = stored.kind == StoredKind::Resource && patterns.iter().any(|it| it.matches(&stored.id));
+            self.check_one(caller, stored, is_granted || stored.kind == StoredKind::EmptyItem).await?;
         }
         Ok(())
     }
@@ -100,20 +103,19 @@ impl StoredIds {
         written.await.ok();
     }
 
-    async fn check_one(&self, caller: &Caller, StoredId { id, kind }: &StoredId<'_>) -> Result<(), ApiError> {
-        // An empty item with an unknown id is common in a history that began at another provider.
-        let (hashed, may_be_foreign) = (hash(id), *kind == StoredKind::EmptyItem);
-        if may_be_foreign && self.unowned.contains_key(&hashed) && !self.owners.contains_key(&hashed) {
+    async fn check_one(&self, caller: &Caller, stored: &StoredId<'_>, may_be_unowned: bool) -> Result<(), ApiError> {
+        let (StoredId { id, kind }, hashed) = (stored, hash(&stored.id));
+        if may_be_unowned && self.unowned.contains_key(&hashed) && !self.owners.contains_key(&hashed) {
             return Ok(());
         }
         let mut owner = self.owner(hashed).await?;
-        if owner.is_none() && !may_be_foreign {
+        if owner.is_none() && !may_be_unowned {
             sleep(WRITE_LAG).await;
             owner = self.owner(hashed).await?;
         }
         match owner {
             Some(owner) if *owner == *caller.owner() => return Ok(()),
-            None if may_be_foreign => {
+            None if may_be_unowned => {
                 self.unowned.insert(hashed, ());
                 return Ok(());
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, poll_immediate};
 use tokio::sync::Mutex;
-use waypost_providers::{ApiError, Failure, Inbound};
+use waypost_providers::{ApiError, Failure, Inbound, Operation};
 use waypost_routing::{Attempt, BudgetShare, FailoverCallbacks, Plan, Rewritten, Target};
 
 use super::{context::RequestContext, quota::RequestBudget, vision};
@@ -19,7 +19,7 @@ pub(super) struct Callbacks {
     observer: Option<Arc<CallObserver>>,
     describes_images: bool,
     /// The request with its images described as text. It is made for the first text-only target, and reused for others.
-    pub(super) described: Mutex<Option<Box<Described>>>,
+    described: Mutex<Option<Box<Described>>>,
 }
 
 impl Callbacks {
@@ -31,6 +31,13 @@ impl Callbacks {
     ) -> Self {
         let describes_images = vision::may_be_needed(&context.runtime.snapshot, plan);
         Self { context: context.clone(), budget, observer, describes_images, described: Mutex::default() }
+    }
+
+    /// Frees the described request. Call it when the request changes, or is no longer needed.
+    pub(super) async fn forget_described(&self) {
+        if self.describes_images {
+            self.described.lock().await.take();
+        }
     }
 
     async fn describe_images(&self, request: &Inbound) -> Described {
@@ -54,7 +61,7 @@ impl Callbacks {
 
 impl FailoverCallbacks for Callbacks {
     fn prepare<'a>(&'a self, target: &'a Target, request: &'a Inbound) -> BoxFuture<'a, Described> {
-        match self.describes_images && target.is_text_only() {
+        match self.describes_images && target.is_text_only() && request.api().operation() != Operation::CountTokens {
             true => self.describe_images(request).boxed(),
             false => async { Ok(None) }.boxed(),
         }

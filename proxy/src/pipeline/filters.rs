@@ -20,7 +20,8 @@ pub(super) trait ResponseFilter: Send + Sync {
     fn finish(self: Box<Self>, _record: &Record) {}
 }
 
-/// A call's filters, which run in the order in which they were added.
+/// A call's filters. The one that was added last runs first, since its stage is nearest the provider. So the cache stores
+/// an answer before any hook's filter has changed it, and a cached answer passes those filters only once.
 #[derive(Default)]
 pub(super) struct Filters(Vec<Box<dyn ResponseFilter>>);
 
@@ -30,7 +31,7 @@ impl Filters {
     }
 
     pub(super) fn apply(&mut self, bytes: Bytes, is_last: bool, record: &Record) -> Result<Bytes, ApiError> {
-        self.0.iter_mut().try_fold(bytes, |bytes, filter| filter.filter(bytes, is_last, record))
+        self.0.iter_mut().rev().try_fold(bytes, |bytes, filter| filter.filter(bytes, is_last, record))
     }
 
     pub(super) fn finish(&mut self, record: &Record) {

@@ -40,7 +40,7 @@ pub(super) async fn reserve(call: &mut ModelCall, inbound: &Inbound, plan: &Plan
 }
 
 /// Fails if the key's budget or request rate is used up. It takes nothing from either.
-pub(super) async fn peek(context: &RequestContext) -> Result<(), QuotaError> {
+pub(crate) async fn peek(context: &RequestContext) -> Result<(), QuotaError> {
     let Some(key) = context.caller.key() else { return Ok(()) };
     context.gateway.quotas.peek(key, free_request(context)).await
 }

@@ -13,7 +13,7 @@ use waypost_registry::Completed;
 use waypost_routing::{Answer, Body, Exhausted};
 
 use super::error::{CallError, StageError};
-use super::{call::ModelCall, context::RequestContext};
+use super::{call::ModelCall, callbacks::Callbacks, context::RequestContext};
 use crate::accounting::record::{CacheResult, Outcome, Record};
 use crate::gateway::ShutdownStage;
 
@@ -43,6 +43,7 @@ impl Reply {
                 return Err(call.fail(CallError { native_body, is_retryable: worth_retrying, ..error.into() }).await);
             }
         };
+        OptionFuture::from(call.callbacks.as_deref().map(Callbacks::forget_described)).await;
         (call.record.status, call.record.changes) = (Some(StatusCode::OK), changes);
         match &mut body {
             Body::Stream(_) => call.record.first_token = Some(call.record.started.elapsed()),

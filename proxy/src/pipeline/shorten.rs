@@ -110,7 +110,7 @@ fn engine_name(input: &FailoverInput) -> &str {
 async fn summarise(call: &mut ModelCall, input: &FailoverInput, max_tokens: u64) -> Result<(Inbound, String), String> {
     if let Some(callbacks) = &call.callbacks {
         callbacks.budget.release();
-        callbacks.described.lock().await.take();
+        callbacks.forget_described().await;
     }
     let (context, inbound, name) = (&call.context, &input.inbound, engine_name(input));
     let engines = &context.runtime.registries.context_engines;

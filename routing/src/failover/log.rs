@@ -22,7 +22,7 @@ pub struct AttemptLog {
     pub size: RequestSize,
     pub callbacks: Option<Arc<dyn FailoverCallbacks>>,
     pub(super) attempts: Vec<Attempt>,
-    /// The entries of calls that were dropped in flight. `close` moves them into `attempts`.
+    /// The entries of calls that were dropped in flight. `add` and `close` move them into `attempts`.
     cancelled: Cancelled,
     /// Why the caller's key may make no further call.
     pub(super) quota_error: Option<Box<ApiError>>,
@@ -94,7 +94,7 @@ impl AttemptLog {
 
     /// Finishes every attempt that is still open, such as a stream or a cancelled call. Call it before billing.
     pub fn close(&mut self) {
-        self.attempts.append(&mut self.cancelled.lock().unwrap_or_else(PoisonError::into_inner));
+        self.add_cancelled();
         (0..self.attempts.len()).for_each(|at| self.finish(at));
     }
 
@@ -105,8 +105,19 @@ impl AttemptLog {
         })
     }
 
+    fn add_cancelled(&mut self) {
+        let cancelled = mem::take(&mut *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner));
+        for attempt in cancelled {
+            self.attempts.push(attempt);
+            self.finish(self.attempts.len() - 1);
+        }
+    }
+
     /// Adds a call that has failed or begun to answer, and returns its index. It stays open until it is finished.
+    ///
+    /// The last entry is taken to be the one that answers, so drop any calls that raced with this one first.
     pub(super) fn add(&mut self, call: InFlight) -> usize {
+        self.add_cancelled();
         self.returned = None;
         self.attempts.push(ScopeGuard::into_inner(call).0);
         self.attempts.len() - 1

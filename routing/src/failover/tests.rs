@@ -445,8 +445,8 @@ async fn two_attempts_run_at_once_and_the_cancelled_one_still_reaches_the_log() 
         sending.push(async move { (call.send(&mut entry.0, outgoing).await, entry) }.boxed());
     }
     let ((_answer, winner), _, losers) = future::select_all(sending).await;
-    log.add(winner);
     drop(losers);
+    log.add(winner);
     log.close();
-    assert_eq!((log.to_string().as_str(), started.elapsed().as_secs()), ("b:m ok; a:m cancelled", 3));
+    assert_eq!((log.to_string().as_str(), started.elapsed().as_secs()), ("a:m cancelled; b:m ok", 3));
 }

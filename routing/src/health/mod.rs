@@ -16,7 +16,7 @@ pub(crate) mod notice;
 pub(crate) mod repairs;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
 };
 
@@ -96,8 +96,8 @@ struct State {
     cause: FailureKind,
     failed_at: Instant,
     breaker: Breaker,
-    /// Whether a probe is in flight: the shared one at index 0, and the suspect caller's at 1.
-    probing: [bool; 2],
+    /// Each is alive while a probe is in flight: the shared one at index 0, and the suspect caller's at 1.
+    probing: [Weak<()>; 2],
     revoked: bool,
     cooldown: Option<Cooldown>,
 }
@@ -119,16 +119,8 @@ pub(crate) struct Unavailable {
 /// A circuit breaker's permit to call. Its clones are shared by one request's retries.
 #[derive(Clone, Default)]
 pub(crate) struct Permit {
-    _probe: Option<Arc<Probe>>,
-}
-
-/// The single trial call that a half-open breaker allows. Dropping it allows another, even if the call was cancelled.
-struct Probe(Arc<Record>, usize);
-
-impl Drop for Probe {
-    fn drop(&mut self) {
-        self.0.state().probing[self.1] = false;
-    }
+    /// Set for the single trial call that a half-open breaker allows. Once it is dropped, another may be made.
+    _probe: Option<Arc<()>>,
 }
 
 /// One record, for operators.
@@ -210,12 +202,13 @@ impl Health {
         let probe = usize::from(state.breaker.suspects(caller));
         match state.breaker.for_caller(caller).open_until {
             None => Ok(Permit::default()),
-            Some(until) if now < until || state.probing[probe] => {
+            Some(until) if now < until || state.probing[probe].strong_count() > 0 => {
                 Err(Unavailable { cause, wait: until - now, is_cooldown: false })
             }
             Some(_) => {
-                state.probing[probe] = true;
-                Ok(Permit { _probe: Some(Arc::new(Probe(record.clone(), probe))) })
+                let in_flight = Arc::new(());
+                state.probing[probe] = Arc::downgrade(&in_flight);
+                Ok(Permit { _probe: Some(in_flight) })
             }
         }
     }
@@ -278,7 +271,7 @@ impl Health {
         if let Some(record) = self.records.get(subject) {
             let mut state = record.state();
             state.breaker.close();
-            state.probing = [false; 2];
+            state.probing = Default::default();
         }
     }
 
@@ -298,7 +291,7 @@ impl Health {
             cause,
             failed_at: now,
             breaker: Breaker::default(),
-            probing: [false; 2],
+            probing: Default::default(),
             revoked: false,
             cooldown: None,
         };
