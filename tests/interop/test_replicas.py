@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -199,6 +201,30 @@ def test_a_request_keeps_one_place_while_its_images_are_described(mock, fleet, t
         release.set()
         assert first.result()["choices"] and second.result() == 200
         eventually("every release", lambda: fleet.redis.ask("KEYS *:holds") == b"*0\r\n")
+
+
+def test_a_token_correction_that_is_sent_again_counts_once(fleet):
+    def tokens_full_at():
+        return int(redis_cli("HGET", redis_cli("KEYS", "waypost:1:key:*:account"), "tokens_full_at"))
+
+    def redis_cli(*words):
+        return subprocess.check_output(["redis-cli", "-p", str(fleet.redis.port), *words], text=True).strip()
+
+    headers = issue(fleet, tpm=6000)
+    time.sleep(3.5)  # Corrections are ignored while Redis warms up.
+    watch = ["redis-cli", "-p", str(fleet.redis.port), "MONITOR"]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE, text=True) as monitor:
+        try:
+            monitor.stdout.readline()
+            ask(fleet.replicas[0], headers)
+            report = next(line for line in monitor.stdout if re.search(r'token_correction\\":-?[1-9]', line))
+        finally:
+            monitor.kill()
+    # A bucket that is already full would hide a refund.
+    before = tokens_full_at() + 50_000_000
+    redis_cli("HSET", redis_cli("KEYS", "waypost:1:key:*:account"), "tokens_full_at", str(before))
+    assert redis_cli(*shlex.split(report.split("] ", 1)[1])) == ""
+    assert tokens_full_at() == before
 
 
 def test_a_lost_counter_is_rebuilt_once(fleet):

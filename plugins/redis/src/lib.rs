@@ -4,7 +4,10 @@ mod address;
 mod connection;
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -27,6 +30,7 @@ const PREFIX: &str = "waypost:1";
 static RESERVE: LazyLock<Script> = LazyLock::new(|| script(include_str!("reserve.lua")));
 static REPORT: LazyLock<Script> = LazyLock::new(|| script(include_str!("report.lua")));
 static REMEMBER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("remember.lua")));
+static CORRECTIONS: AtomicU64 = AtomicU64::new(0);
 
 fn script(body: &str) -> Script {
     Script::new(&[include_str!("account.lua"), body].concat())
@@ -55,7 +59,7 @@ impl Coordinator for Shared {
         let given = json!({"hold": hold, "margin": claim.margin, "tokens": claim.tokens, "purpose": claim.purpose});
         async move {
             let (word, requests, tokens, left): (String, u64, u64, i64) =
-                self.run(&RESERVE, &claim.key, claim.limits, given).await?;
+                self.run(&RESERVE, &claim.key, claim.limits, given, None).await?;
             let shortage = match word.as_str() {
                 "granted" => None,
                 "requests" => Some(Shortage::Requests),
@@ -85,7 +89,10 @@ impl Coordinator for Shared {
             "requests_full_in": report.standing.requests_full_in.as_micros() as u64,
             "tokens_full_in": report.standing.tokens_full_in.as_micros() as u64,
         });
-        self.run(&REPORT, &report.key, report.limits, given).boxed()
+        // A script is run again after a lost reply, so each correction has a key that marks it as applied.
+        let marker = (report.token_correction != 0 && report.limits.tpm.is_some())
+            .then(|| format!("{PREFIX}:corrected:{}:{}", report.writer, CORRECTIONS.fetch_add(1, Ordering::Relaxed)));
+        self.run(&REPORT, &report.key, report.limits, given, marker).boxed()
     }
 
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()> {
@@ -118,10 +125,12 @@ impl Shared {
         key: &str,
         limits: Limits,
         given: Value,
+        extra_key: Option<String>,
     ) -> Result<T, StoreError> {
         let given = given.to_string();
         let call = |mut session: Session| {
-            let invocation = invocation(script, key, limits, &session.run_id, &given);
+            let mut invocation = invocation(script, key, limits, &session.run_id, &given);
+            invocation.key(&extra_key);
             async move { invocation.invoke_async(&mut session.commands).await }
         };
         self.0.with(call).await

@@ -29,7 +29,8 @@ for _, name in ipairs(given.live) do hold(name) end
 if warming_up or not account_is_seeded then
   requests_full_in = math.max(requests_full_in, given.requests_full_in)
   tokens_full_in = math.max(tokens_full_in, given.tokens_full_in)
-elseif tpm then
+elseif tpm and KEYS[5] and redis.call('SET', KEYS[5], 1, 'NX', 'EX', 30) then
+  -- A correction is relative, so its marker key keeps a retried script from applying it twice.
   tokens_full_in = math.max(tokens_full_in + refill_time(given.token_correction, tpm), 0)
 end
 if given.seeds then redis.call('HSET', account, seeded, 1) end
