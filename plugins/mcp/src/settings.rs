@@ -195,8 +195,8 @@ impl Entry {
                 let url = url.ok_or("`url` must be an address that starts with http:// or https://")?;
                 let verify = self.ssl_verify.as_deref().unwrap_or("true");
                 let (verify_tls, ca_file) = match verify.to_lowercase().as_str() {
-                    "true" | "yes" | "on" => (true, None),
-                    "false" | "no" | "off" => (false, None),
+                    "true" | "yes" | "on" | "1" => (true, None),
+                    "false" | "no" | "off" | "0" => (false, None),
                     _ => (true, Some(in_home(verify))),
                 };
                 let headers = self.headers.iter().flatten().map(header).collect::<Result<_, _>>()?;
@@ -233,4 +233,20 @@ fn header((name, value): (&String, &String)) -> Result<(HeaderName, HeaderValue)
 
 fn seconds(seconds: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|wait| seconds >= 0.1 && *wait <= LONGEST_WAIT)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ssl_verify_is_any_boolean_or_else_a_file() {
+        for (value, expected) in [("0", (false, false)), ("1", (true, false)), ("ca.pem", (true, true))] {
+            let yaml = format!("mcp_servers: {{s: {{url: 'https://s.invalid', ssl_verify: {value}}}}}");
+            let section =
+                Section::read(&Config::from_yaml(&yaml, Default::default()).unwrap(), &mut Vec::new()).unwrap();
+            let Location::Remote(remote) = &section.servers[0].location else { panic!() };
+            assert_eq!((remote.verify_tls, remote.ca_file.is_some()), expected);
+        }
+    }
 }
