@@ -5,6 +5,8 @@
 pub struct Rules {
     /// System turns may stand inside the conversation. Otherwise they become user text.
     pub system_turns: bool,
+    /// The model refuses a system prompt, so it is moved to the start of the first user turn.
+    pub no_system_prompt: bool,
     /// The assistant may speak first. Otherwise a short user turn is put before it.
     pub assistant_first: bool,
     pub cache_markers: bool,

@@ -69,6 +69,7 @@ impl Dialect for Gemini {
     fn rules(&self, target: &Target<'_>) -> Rules {
         Rules {
             media_in_results: Family::of(target) == Family::Three,
+            no_system_prompt: bare_name(target.info.family.as_deref().unwrap_or(target.model)).starts_with("gemma-3"),
             error_results: true,
             json_mode: true,
             schemas: SchemaSubset::Open,

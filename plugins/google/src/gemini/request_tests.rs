@@ -36,6 +36,16 @@ fn settings_cross_or_are_reported() {
 }
 
 #[test]
+fn gemma_3_gets_the_system_prompt_in_the_first_user_turn() {
+    let mut request = hello(json!({}));
+    request["messages"].as_array_mut().unwrap().insert(0, json!({"role": "system", "content": "Be brief"}));
+    let (body, changes) = upstream(Gemini::Api, "models/gemma-3-27b-it").send(Api::Chat, &request);
+    assert_eq!(body, json!({"contents": [{"role": "user", "parts": [{"text": "Be brief"}, {"text": "Hello"}]}]}));
+    assert!(changes.contains("rewrote:system"), "{changes}");
+    assert!(upstream(Gemini::Api, "gemma-4-31b-it").send(Api::Chat, &request).0["systemInstruction"].is_object());
+}
+
+#[test]
 fn a_models_name_stays_one_segment_of_the_path() {
     let path = |model| upstream(Gemini::Api, model).prepare(Api::Chat, &hello(json!({"stream": true}))).unwrap().path;
     assert_eq!(path("models/gemini-2.5-pro"), "/models/gemini-2.5-pro:streamGenerateContent?alt=sse");

@@ -43,7 +43,19 @@ impl Fitter<'_> {
         self.fit_calls(request);
         self.fit_ends(request);
         self.fit_settings(request);
+        self.fit_system(request);
         Ok((names, position))
+    }
+
+    /// Runs last, because other steps add instructions to the system prompt.
+    fn fit_system(&mut self, request: &mut Request<'_>) {
+        if self.rules.no_system_prompt
+            && !request.system.is_empty()
+            && let Some(turn) = request.turns.iter_mut().find(|turn| turn.role == Role::User)
+        {
+            turn.blocks.splice(..0, request.system.drain(..));
+            self.changes.rewrote("system");
+        }
     }
 
     fn fit_ends(&mut self, request: &mut Request<'_>) {
