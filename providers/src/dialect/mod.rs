@@ -113,12 +113,7 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        _request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _changes: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, _request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} does not serve embeddings", target.provider)))
     }
 

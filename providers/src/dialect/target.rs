@@ -130,14 +130,9 @@ impl<'a> Target<'a> {
     }
 
     /// The provider's name for the nearest supported effort level, or `None` if no effort should be sent.
-    pub fn effort_name<'e>(&self, field: &str, effort: &'e str, changes: &mut Changes) -> Option<&'e str>
-    where
-        'a: 'e,
-    {
-        let name = self
-            .quirks
-            .effort_name(self.family().nearest_effort(effort))
-            .filter(|_| self.info.supports_reasoning != Some(false));
+    pub fn effort_name(&self, field: &str, effort: &'a str, changes: &mut Changes) -> Option<&'a str> {
+        let name = self.quirks.effort_name(self.family().nearest_effort(effort));
+        let name = name.filter(|_| self.info.supports_reasoning != Some(false));
         match name {
             Some(name) if name == effort => {}
             Some(name) => changes.set(field, name),

@@ -44,7 +44,7 @@ pub fn answer_as_chat(api: Api, answer: &[u8]) -> Option<Vec<u8>> {
         _ if !api.is_conversation() => return None,
         _ => {
             let (decoder, writer) = (api.client().decoder(), chat.writer());
-            CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::default(), false))
+            CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::default()))
         }
     };
     relay_all(relay, answer)

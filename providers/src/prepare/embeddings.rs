@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -53,18 +52,14 @@ impl EmbeddingList<'_> {
 /// The format in which the client expects its vectors.
 #[derive(Default)]
 pub(crate) struct VectorFormat {
-    base64: bool,
+    pub base64: bool,
     /// The model and the number of inputs, if the reply is to be translated.
-    translated: Option<(String, usize)>,
+    pub translated: Option<(String, usize)>,
     /// The token count from the reply's headers, if they have one.
-    input_tokens: Option<u64>,
+    pub input_tokens: Option<u64>,
 }
 
-pub(crate) fn read_request<'a>(
-    root: Json<'a>,
-    target: &Target<'_>,
-    changes: &mut Changes,
-) -> Result<(Embeddings<'a>, VectorFormat)> {
+pub(crate) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Embeddings<'a>> {
     let input = root.get("input");
     let inputs = input.one_or_many().map(|input| input.is_string().then(|| input.text()));
     let inputs = inputs.collect::<Option<Vec<_>>>().filter(|inputs| !inputs.is_empty());
@@ -72,9 +67,7 @@ pub(crate) fn read_request<'a>(
     let known = ["model", "models", "input", "dimensions", "encoding_format"];
     let unknown = root.fields().filter(|(key, value)| !value.is_null() && !known.contains(&key.tag()));
     unknown.for_each(|(key, _)| changes.dropped(key.tag()));
-    let format =
-        VectorFormat { translated: Some((target.model.into(), inputs.len())), ..VectorFormat::forwarded(root) };
-    Ok((Embeddings { inputs, dimensions: root.get("dimensions").u64() }, format))
+    Ok(Embeddings { inputs, dimensions: root.get("dimensions").u64() })
 }
 
 /// Splits a request with more inputs than the target accepts into batches. Empty if no split is needed.
@@ -123,10 +116,6 @@ pub fn join_embeddings(answers: &[Vec<u8>], usage: Option<Usage>) -> Result<Vec<
 impl VectorFormat {
     pub(crate) fn forwarded(root: Json<'_>) -> Self {
         Self { base64: root.get("encoding_format").is("base64"), ..Self::default() }
-    }
-
-    pub(crate) fn with_headers(self, dialect: &dyn Dialect, headers: &HeaderMap) -> Self {
-        Self { input_tokens: dialect.embedded_tokens(headers), ..self }
     }
 
     pub(crate) fn write(&self, dialect: &dyn Dialect, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {

@@ -4,7 +4,6 @@
 //! then forwarded if the target speaks the client's dialect, and translated if it does not.
 
 pub(crate) mod as_chat;
-mod buffered;
 pub(crate) mod embeddings;
 mod extra_body;
 mod forward;

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-use super::{buffered::BufferedRelay, embeddings};
+use super::embeddings::VectorFormat;
 use crate::classify::{self, OptionalParts};
 use crate::client_api::{Api, Operation, ReplyOptions};
 use crate::dialect::{Dialect, Target};
-use crate::error::{Failure, FailureKind, RefusalCause, Result};
+use crate::error::{ApiError, Failure, FailureKind, RefusalCause, Result};
 use crate::media::{Media, reply::ExpectedReply};
 use crate::memory::Issuer;
 use crate::model::Usage;
 use crate::repair::StopSequences;
 use crate::request::Inbound;
-use crate::stream::{CheckedRelay, Relay};
+use crate::stream::{CheckedRelay, Progress, Relay, framing::Body};
 use crate::translate::reply::{Context, Translated};
 use crate::wire::json::{Index, Json, object};
 
@@ -38,7 +38,7 @@ pub struct Reader {
 pub(crate) enum ReplyKind {
     Forwarded { wants_usage: bool },
     Translated(Box<Context>),
-    Vectors(embeddings::VectorFormat),
+    Vectors(VectorFormat),
     Count { translated: bool },
     Media(Box<ExpectedReply>),
 }
@@ -83,16 +83,16 @@ impl Reader {
             }
             ReplyKind::Translated(context) => {
                 let (decoder, writer) = (dialect.decoder(headers), api.client().writer());
-                CheckedRelay::boxed(Translated::new(decoder, writer, *context, issuer, streams))
+                CheckedRelay::boxed(Translated::new(decoder, writer, *context, issuer))
             }
             ReplyKind::Vectors(format) => {
-                let format = format.with_headers(&*dialect, headers);
-                CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| format.write(&*dialect, body, out)))
+                let format = VectorFormat { input_tokens: dialect.embedded_tokens(headers), ..format };
+                buffered(api, move |body, out| format.write(&*dialect, body, out))
             }
             ReplyKind::Media(expected) => expected.relay(headers),
-            ReplyKind::Count { translated } => CheckedRelay::boxed(BufferedRelay::new(api, move |body, out| {
-                write_count(translated.then_some(&*dialect), body, out)
-            })),
+            ReplyKind::Count { translated } => {
+                buffered(api, move |body, out| write_count(translated.then_some(&*dialect), body, out))
+            }
         };
         match stops {
             Some(stops) => stops.apply_to(relay),
@@ -111,4 +111,39 @@ fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> 
         _ => return Err(classify::no_answer(body)),
     }
     Ok(None)
+}
+
+/// A relay for non-streamed replies, which buffers the whole body and then checks or converts it.
+struct BufferedRelay<F> {
+    api: Api,
+    body: Body,
+    convert: F,
+    progress: Progress,
+}
+
+fn buffered(
+    api: Api,
+    convert: impl Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send + 'static,
+) -> Box<dyn Relay> {
+    CheckedRelay::boxed(BufferedRelay { api, body: Body::default(), convert, progress: Progress::default() })
+}
+
+impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send> Relay for BufferedRelay<F> {
+    fn push(&mut self, chunk: &[u8], _: &mut Vec<u8>) -> Result<()> {
+        self.body.push(chunk)
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        let usage = (self.convert)(&self.body.take(), out)?;
+        self.progress = Progress { committed: true, events: 1, done: true, usage, ..Progress::default() };
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        self.api.error_event(error, out);
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
 }

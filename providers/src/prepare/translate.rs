@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Prepared, Reader, embeddings, extra_body, reader::ReplyKind};
+use super::embeddings::{self, VectorFormat};
+use super::{Prepared, Reader, extra_body, reader::ReplyKind};
 use crate::classify::OptionalParts;
 use crate::client_api::Operation;
 use crate::dialect::{Encoded, Target};
@@ -22,8 +23,10 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
             return Err(Failure::unsupported(format!("{} does not serve the {} API", target.provider, api.name())));
         }
         Operation::Embeddings => {
-            let (request, format) = embeddings::read_request(root, target, &mut changes)?;
-            let encoded = dialect.encode_embeddings(&request, target, &mut changes)?;
+            let request = embeddings::read_request(root, target, &mut changes)?;
+            let encoded = dialect.encode_embeddings(&request, target)?;
+            let translated = Some((target.model.into(), request.inputs.len()));
+            let format = VectorFormat { translated, ..VectorFormat::forwarded(root) };
             return Ok(finish(inbound, target, encoded, changes, ReplyKind::Vectors(format)));
         }
     };
@@ -49,6 +52,7 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     let context = Context {
         model: Text::plain(target.model).into_owned(),
         names,
+        streams: inbound.streams(),
         position,
         wants_usage: client.wants_usage(root),
         estimated_input: if info.requires_usage { inbound.estimate_tokens() } else { 0 },

@@ -41,12 +41,7 @@ impl Dialect for Plain {
         reply.get("total").u64()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        _: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, _: &Target<'a>) -> Result<Encoded<'a>> {
         Ok(Encoded::new("/embed", object! { "texts": Out::from_iter(&request.inputs) }))
     }
 

@@ -4,7 +4,7 @@ use std::{borrow::Cow, mem};
 
 use memchr::{memchr2, memchr2_iter};
 
-use super::json::{Out, Text};
+use super::json::Out;
 use crate::error::{Failure, Result};
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
@@ -116,10 +116,6 @@ impl Template {
         let mut event = Vec::with_capacity(256);
         write(name, data, &mut event);
         Self(event.split(|byte| *byte == 0).map(Vec::from).collect())
-    }
-
-    pub(crate) fn write(&self, text: &Text<'_>, out: &mut Vec<u8>) {
-        self.fill([text.into()], out);
     }
 
     pub(crate) fn fill<const HOLES: usize>(&self, values: [Out<'_>; HOLES], out: &mut Vec<u8>) {

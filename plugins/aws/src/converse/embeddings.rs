@@ -7,11 +7,7 @@ use waypost_providers::{
     object,
 };
 
-pub(super) fn max_inputs(model: &str) -> usize {
-    if is_cohere(model) { 96 } else { 1 }
-}
-
-fn is_cohere(model: &str) -> bool {
+pub(super) fn is_cohere(model: &str) -> bool {
     model.contains("cohere.")
 }
 

@@ -61,17 +61,12 @@ impl Dialect for Converse {
         Box::<reply::Reply>::default()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         Ok(Encoded::new(path(target.model, "invoke")?, embeddings::body(request, target.model)?))
     }
 
     fn max_embedding_inputs(&self, model: &str) -> usize {
-        embeddings::max_inputs(model)
+        if embeddings::is_cohere(model) { 96 } else { 1 }
     }
 
     fn embedded_tokens(&self, headers: &HeaderMap) -> Option<u64> {

@@ -7,15 +7,7 @@ use waypost_providers::{
     object,
 };
 
-use super::{Gemini, path, resource_name};
-
-pub(super) fn max_inputs(dialect: Gemini, model: &str) -> usize {
-    match dialect {
-        Gemini::Api => 100,
-        Gemini::Vertex if model.contains("gemini") => 1,
-        Gemini::Vertex => 250,
-    }
-}
+use super::{path, resource_name};
 
 pub(super) fn batch<'a>(request: &'a Embeddings<'a>, model: &str) -> Encoded<'a> {
     let one = |text| {

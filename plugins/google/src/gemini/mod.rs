@@ -14,7 +14,7 @@ mod thinking;
 use http::{HeaderMap, HeaderName, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use waypost_providers::{
-    Changes, Dialect, Encoded, FailureKind, ListedModel, Result, Target,
+    Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Result, Target,
     json::{Index, Json},
     model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors},
     object,
@@ -82,9 +82,12 @@ impl Dialect for Gemini {
 
     fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         let method = if request.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        let body = request::prompt(*self, request, target, changes)?
-            .with("toolConfig", request::tool_config(request))
-            .with("generationConfig", request::generation_config(request, target, changes)?);
+        let body = request::prompt(*self, request, target, changes)?.with("toolConfig", request::tool_config(request));
+        if request.format.is_some() && !request.tools.is_empty() && Family::of(target) == Family::Two {
+            let message = format!("{} does not take tools and a JSON format together", target.model);
+            return Err(Failure::unsupported(message));
+        }
+        let body = body.with("generationConfig", request::generation_config(request, target, changes));
         Ok(Encoded::new(path(target.model, method), body))
     }
 
@@ -110,12 +113,7 @@ impl Dialect for Gemini {
         reply.get("totalTokens").u64()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         match self {
             Self::Api => Ok(embeddings::batch(request, target.model)),
             Self::Vertex => Ok(embeddings::predict(request, target.model)),
@@ -123,7 +121,11 @@ impl Dialect for Gemini {
     }
 
     fn max_embedding_inputs(&self, model: &str) -> usize {
-        embeddings::max_inputs(*self, model)
+        match self {
+            Self::Api => 100,
+            Self::Vertex if model.contains("gemini") => 1,
+            Self::Vertex => 250,
+        }
     }
 
     fn read_embeddings<'a>(&self, reply: Json<'a>) -> Option<Vectors<'a>> {

@@ -1,7 +1,7 @@
 //! Encodes the body of a Gemini request.
 
 use waypost_providers::{
-    Changes, Failure, Result, Target,
+    Changes, Result, Target,
     json::Out,
     model::{Format, Request, Tool, ToolChoice},
     object,
@@ -46,14 +46,7 @@ pub(super) fn tool_config<'a>(request: &'a Request<'a>) -> Out<'a> {
 }
 
 /// Penalties are dropped: the API has the fields, but most of its models refuse them.
-pub(super) fn generation_config<'a>(
-    request: &'a Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> Result<Out<'a>> {
-    if request.format.is_some() && !request.tools.is_empty() && Family::of(target) == Family::Two {
-        return Err(Failure::unsupported(format!("{} does not take tools and a JSON format together", target.model)));
-    }
+pub(super) fn generation_config<'a>(request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Out<'a> {
     let schema = match &request.format {
         Some(Format::Schema { schema, description, .. }) => {
             if !description.is_empty() {
@@ -76,5 +69,5 @@ pub(super) fn generation_config<'a>(
         "responseJsonSchema": schema,
         "thinkingConfig": thinking::config(request, target, changes),
     };
-    Ok(config.unless_empty())
+    config.unless_empty()
 }

@@ -34,7 +34,7 @@ struct Choice {
 }
 
 #[derive(Default)]
-pub(super) struct ChunkFixes<'a> {
+pub(super) struct Fixes<'a> {
     pub edits: Edits<'a>,
     pub has_content: bool,
     /// The indexes of the choices that get a finish reason in this chunk.
@@ -67,13 +67,8 @@ impl Choices {
     /// Fails if the stream was truncated. `saw_done` is whether `[DONE]` arrived.
     pub(super) fn check_end(&self, saw_done: bool) -> Result<()> {
         let is_whole = |choice: &Choice| {
-            let has_answer = choice.has_text || choice.calls.list.iter().any(|call| !call.is_empty());
-            let ending = EndSignals {
-                saw_done,
-                has_usage: self.usage_came_last,
-                has_whole_call: choice.calls.last_is_complete(),
-            };
-            ending.is_complete(choice.reason.is_some(), choice.finished_early, has_answer)
+            let ending = EndSignals { saw_done, has_usage: self.usage_came_last, calls: &choice.calls };
+            ending.is_complete(choice.reason.is_some(), choice.finished_early, choice.has_text)
         };
         if !self.choices.is_empty() && self.choices.iter().all(is_whole) { Ok(()) } else { Err(Failure::unfinished()) }
     }
@@ -109,28 +104,22 @@ impl Choices {
     }
 
     /// Reads a chunk of a stream, or a whole reply.
-    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<ChunkFixes<'a>> {
+    pub(super) fn read<'a>(&mut self, reply: Json<'a>, is_whole: bool) -> Result<Fixes<'a>> {
         let usage = fields::read_reply_usage(reply);
         self.progress.usage = usage.or(self.progress.usage);
-        let mut fixes = ChunkFixes::default();
-        for (position, choice) in reply.get("choices").items().enumerate() {
-            self.read_choice(choice, position as u64, is_whole, &mut fixes)?;
+        let mut fixes = Fixes::default();
+        for (position, choice) in (0..).zip(reply.get("choices").items()) {
+            let index = choice.get("index").u64().unwrap_or_else(|| {
+                fixes.edits.set(choice, "index", position);
+                position
+            });
+            self.read_choice(choice, index, is_whole, &mut fixes)?;
         }
         self.usage_came_last = usage.is_some() || (self.usage_came_last && !fixes.has_content);
         Ok(fixes)
     }
 
-    fn read_choice<'a>(
-        &mut self,
-        choice: Json<'a>,
-        position: u64,
-        is_whole: bool,
-        fixes: &mut ChunkFixes<'a>,
-    ) -> Result<()> {
-        let index = choice.get("index").u64().unwrap_or_else(|| {
-            fixes.edits.set(choice, "index", position);
-            position
-        });
+    fn read_choice<'a>(&mut self, choice: Json<'a>, index: u64, is_whole: bool, fixes: &mut Fixes<'a>) -> Result<()> {
         let state = find_choice(&mut self.choices, index)?;
         let message = choice.get(if is_whole { "message" } else { "delta" });
         let mut text = if !self.is_chat { choice.get("text").tag().len() } else { 0 };

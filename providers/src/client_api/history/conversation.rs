@@ -7,10 +7,6 @@ use crate::wire::json::{Index, Json};
 /// Only this much of a system prompt is hashed, because its end often holds the time or a growing list of notes.
 const SYSTEM_BYTES: usize = 256;
 
-pub(crate) fn hint(root: Json<'_>) -> u64 {
-    explicit_id(root).unwrap_or_else(|| opening_hash(root))
-}
-
 pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
     let is_from_model = |item: Json<'_>| {
         let kind = item.get("type").tag();
@@ -23,14 +19,14 @@ pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
 }
 
 /// The hash of an id that the client itself gives the conversation.
-fn explicit_id(root: Json<'_>) -> Option<u64> {
+pub(super) fn explicit_id(root: Json<'_>) -> Option<u64> {
     let stored = root.get("conversation");
     id_hash(root.get("prompt_cache_key"))
         .or_else(|| id_hash(stored.get("id").or(stored)))
         .or_else(|| session(&root.get("metadata").get("user_id").str()?))
 }
 
-fn opening_hash(root: Json<'_>) -> u64 {
+pub(super) fn opening_hash(root: Json<'_>) -> u64 {
     let input = root.get("messages").or(root.get("input")).or(root.get("prompt"));
     let first = |roles: &[&str]| input.items().find(|message| roles.contains(&message.get("role").tag()));
     let leading = input.items().next().filter(|message| matches!(message.get("role").tag(), "system" | "developer"));

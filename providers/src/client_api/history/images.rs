@@ -4,10 +4,6 @@ use super::Layout;
 use crate::model::Source;
 use crate::wire::json::{Edits, Json, object};
 
-pub(crate) fn urls(root: Json<'_>) -> Vec<String> {
-    find(root).map(|(_, source)| source.to_url().into_plain().into_owned()).collect()
-}
-
 /// The body with each image replaced, or `None` unless there is one text for each.
 pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
     let (mut edits, mut texts) = (Edits::default(), texts.iter());
@@ -22,7 +18,7 @@ pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Optio
 }
 
 /// Skips images that are given by a file id, because only their provider can fetch them.
-fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
+pub(super) fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
     let messages = root.get("messages").or(root.get("input")).items();
     let parts = messages.flat_map(|message| message.get("content").or(message.get("output")).items());
     parts.flat_map(|part| [part].into_iter().chain(part.get("content").items())).filter_map(|part| {

@@ -31,7 +31,7 @@ pub(crate) trait History {
     }
 
     fn conversation_hint(&self, root: Json<'_>) -> u64 {
-        conversation::hint(root)
+        conversation::explicit_id(root).unwrap_or_else(|| conversation::opening_hash(root))
     }
 
     fn continues(&self, root: Json<'_>) -> Option<u64> {
@@ -39,7 +39,7 @@ pub(crate) trait History {
     }
 
     fn images(&self, root: Json<'_>) -> Vec<String> {
-        images::urls(root)
+        images::find(root).map(|(_, source)| source.to_url().into_plain().into_owned()).collect()
     }
 
     fn with_images_as_text(&self, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {

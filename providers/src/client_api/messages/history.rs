@@ -19,8 +19,10 @@ pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool> {
         let has = |kind| content.items().any(|block| block.get("type").is(kind));
         match message.get("role").tag() {
             "system" => fit_system(request, message, awaits_results.then_some(&mut postponed)),
+            // An empty last message is a prefill, and is sent as it is.
+            "assistant" if content.is_empty() && messages.peek().is_none() => {}
             "assistant" => {
-                if let Some(thinks) = fit_assistant(request, message, messages.peek().is_none(), &mut ids) {
+                if let Some(thinks) = fit_assistant(request, message, &mut ids) {
                     loop_thinks = loop_thinks.or(Some(thinks).filter(|_| has("tool_use") || thinks));
                     awaits_results = has("tool_use");
                 }
@@ -82,12 +84,7 @@ fn fit_user<'a>(request: &mut Forward<'a>, content: Json<'a>, ids: &CallIds<'a>,
 }
 
 /// Edits an assistant message. Returns whether it still has thinking, or `None` if the message was removed.
-fn fit_assistant<'a>(
-    request: &mut Forward<'a>,
-    message: Json<'a>,
-    is_last: bool,
-    ids: &mut CallIds<'a>,
-) -> Option<bool> {
+fn fit_assistant<'a>(request: &mut Forward<'a>, message: Json<'a>, ids: &mut CallIds<'a>) -> Option<bool> {
     let content = message.get("content");
     let (mut thinks, mut has_more, mut blanks) = (false, !content.text().is_empty(), Vec::new());
     for block in content.items() {
@@ -115,7 +112,7 @@ fn fit_assistant<'a>(
         blanks.into_iter().for_each(|block| request.edits.remove_item(block));
         request.changes.dropped("blank_text");
     }
-    if thinks || has_more || (is_last && content.is_empty()) {
+    if thinks || has_more {
         return Some(thinks);
     }
     request.edits.remove_item(message);

@@ -41,7 +41,7 @@ impl Writer for Write {
     }
 
     fn delta(&mut self, text: &Text<'_>, out: &mut Vec<u8>) {
-        self.delta.write(text, out);
+        self.delta.fill([text.into()], out);
     }
 
     fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {

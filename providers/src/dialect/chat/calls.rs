@@ -62,11 +62,6 @@ impl Calls {
         call.arguments.push(&fields::arguments(stated, call.arguments.is_blank()), is_whole || is_last);
         Ok((position, more_name))
     }
-
-    /// Whether the last call's arguments are a whole object.
-    pub(crate) fn last_is_complete(&self) -> bool {
-        self.list.iter().rfind(|call| !call.is_empty()).is_some_and(|call| call.arguments.is_whole())
-    }
 }
 
 impl Call {

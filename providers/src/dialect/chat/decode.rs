@@ -75,12 +75,9 @@ impl FrameDecoder for ReplyDecoder {
 impl ReplyDecoder {
     /// `saw_done` is whether `[DONE]` arrived.
     fn end(&mut self, saw_done: bool, sink: &mut Sink<'_>) -> Result<()> {
-        let has_answer = self.has_text || self.calls.list.iter().any(|call| !call.is_empty());
-        let ending =
-            EndSignals { saw_done, has_usage: self.usage_came_last, has_whole_call: self.calls.last_is_complete() };
-        let is_complete = ending.is_complete(self.stop.is_some(), self.finished_early, has_answer);
-        let stop = is_complete.then(|| self.stop.take().unwrap_or(Stop::Finished));
-        if let Some(stop) = stop {
+        let ending = EndSignals { saw_done, has_usage: self.usage_came_last, calls: &self.calls };
+        if ending.is_complete(self.stop.is_some(), self.finished_early, self.has_text) {
+            let stop = self.stop.take().unwrap_or(Stop::Finished);
             self.sign(sink)?;
             self.announce(self.calls.list.len(), sink)?;
             for (index, call) in (0..).zip(&mut self.calls.list).filter(|(_, call)| call.is_announced) {

@@ -49,41 +49,31 @@ pub(super) fn encode<'a>(request: &'a Request<'a>, target: &Target<'a>, changes:
     for name in SETTINGS.into_iter().chain(quirks.cache_markers.then_some("cache_control")) {
         body = body.with(name, request.settings.take(name));
     }
-    if let Some(thinking) = request.thinking {
-        let (field, value) = reasoning(thinking, request, target, changes);
-        body = body.with(field, value);
-    }
-    Ok(Encoded::new("/chat/completions", body))
+    Ok(Encoded::new("/chat/completions", with_reasoning(body, request, target, changes)))
 }
 
-fn reasoning<'a>(
-    thinking: Thinking<'a>,
-    request: &Request<'a>,
-    target: &Target<'a>,
-    changes: &mut Changes,
-) -> (&'static str, Out<'a>) {
+fn with_reasoning<'a>(body: Out<'a>, request: &Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Out<'a> {
+    let Some(thinking) = request.thinking else { return body };
     let mut effort = || thinking.effort().and_then(|effort| target.effort_name("reasoning_effort", effort, changes));
-    match (target.quirks.reasoning_control, thinking) {
-        (ReasoningControl::ReasoningObject, Thinking::Budget(tokens)) => {
-            ("reasoning", object! { "max_tokens": tokens })
-        }
-        (ReasoningControl::ReasoningObject, Thinking::Effort(_)) => {
-            ("reasoning", object! { "effort": effort() }.unless_empty())
-        }
-        (ReasoningControl::ReasoningObject, _) => ("reasoning", object! { "enabled": !thinking.is_off() }),
-        (ReasoningControl::ThinkingSwitch, _) => {
+    match target.quirks.reasoning_control {
+        ReasoningControl::Effort => body.with("reasoning_effort", thinking.effort_for(target, changes)),
+        ReasoningControl::ReasoningObject => match thinking {
+            Thinking::Budget(tokens) => body.with("reasoning", object! { "max_tokens": tokens }),
+            Thinking::Effort(_) => body.with("reasoning", object! { "effort": effort() }.unless_empty()),
+            _ => body.with("reasoning", object! { "enabled": !thinking.is_off() }),
+        },
+        ReasoningControl::ThinkingSwitch => {
             // These providers refuse a forced tool call while thinking is on.
             let is_on = !thinking.is_off() && !request.forces_a_call();
             if is_on == thinking.is_off() {
                 changes.dropped("thinking");
             }
-            ("thinking", object! { "type": if is_on { "enabled" } else { "disabled" } })
+            body.with("thinking", object! { "type": if is_on { "enabled" } else { "disabled" } })
         }
-        (ReasoningControl::None, _) => {
+        ReasoningControl::None => {
             changes.dropped("thinking");
-            ("reasoning_effort", Out::Absent)
+            body.with("reasoning_effort", Out::Absent)
         }
-        (ReasoningControl::Effort, _) => ("reasoning_effort", thinking.effort_for(target, changes).into()),
     }
 }
 

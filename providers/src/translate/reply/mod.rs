@@ -17,6 +17,8 @@ use crate::wire::json::{Out, Text, object};
 pub(crate) struct Context {
     pub model: Text<'static>,
     pub names: ToolNames,
+    /// Whether the client asked for a stream.
+    pub streams: bool,
     pub position: CallPosition,
     /// A chat client asked for usage in its stream.
     pub wants_usage: bool,

@@ -18,7 +18,6 @@ struct Output {
     reply: Reply,
     writer: Box<dyn Writer>,
     issuer: Issuer,
-    streams: bool,
     progress: Progress,
     bytes_kept: usize,
     /// How many blocks have been sent completely. Only the next one streams, and later ones are buffered.
@@ -28,18 +27,11 @@ struct Output {
 }
 
 impl Translated {
-    pub(crate) fn new(
-        decoder: Box<dyn Decoder>,
-        writer: Box<dyn Writer>,
-        context: Context,
-        issuer: Issuer,
-        streams: bool,
-    ) -> Self {
+    pub(crate) fn new(decoder: Box<dyn Decoder>, writer: Box<dyn Writer>, context: Context, issuer: Issuer) -> Self {
         let (id, created) = (ids::fresh(""), crate::wire::unix_time());
         let reply = Reply { id, created, issuer: issuer.id, context, ..Reply::default() };
         let progress = Progress::default();
-        let output = Output { reply, writer, issuer, streams, progress, bytes_kept: 0, closed: 0, sent_bytes: None };
-        Self { decoder, output }
+        Self { decoder, output: Output { reply, writer, issuer, progress, bytes_kept: 0, closed: 0, sent_bytes: None } }
     }
 }
 
@@ -139,11 +131,11 @@ impl Output {
 
     /// Writes everything that is still unsent, up to and including the first block that is still open.
     fn flush(&mut self, out: &mut Vec<u8>) {
-        if self.streams && !self.progress.committed {
+        if self.reply.context.streams && !self.progress.committed {
             self.writer.start(&self.reply, out);
         }
         self.progress.saw_content();
-        while let Some(block) = self.reply.blocks.get(self.closed).filter(|_| self.streams) {
+        while let Some(block) = self.reply.blocks.get(self.closed).filter(|_| self.reply.context.streams) {
             let is_growing = block.state == State::Open;
             if is_growing && !block.streams() {
                 return;
@@ -167,7 +159,7 @@ impl Output {
     fn end(&mut self, out: &mut Vec<u8>) -> Result<()> {
         match self.reply.stop {
             None => return Err(Failure::unfinished()),
-            Some(_) if self.streams => self.writer.end(&self.reply, out),
+            Some(_) if self.reply.context.streams => self.writer.end(&self.reply, out),
             Some(_) => self.writer.whole(&self.reply, out)?,
         }
         self.progress.done = true;
