@@ -4,12 +4,10 @@
 //! client dropped it. So this cache records who issued what, and the reasoning before each tool call.
 
 pub(crate) mod envelope;
-mod stored;
 
 use std::sync::Arc;
 
 use moka::sync::Cache;
-pub use stored::StoredKind;
 
 use crate::model::Reasoning;
 use crate::wire::{ids::stable_hash, json::Json};
@@ -33,6 +31,17 @@ pub struct Memory {
 
 /// A callback that gets the id of each object that a reply shows to be stored at the provider.
 pub type OnStored = Arc<dyn Fn(&str, StoredKind) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoredKind {
+    Response,
+    /// An item of a response, which a request can refer to by id.
+    Item,
+    /// An item that has an id and no content. The provider may look it up, or may ignore the id.
+    EmptyItem,
+    /// Something that can also be made outside Waypost, such as a file, a container or a conversation.
+    Resource,
+}
 
 #[derive(Clone)]
 enum Entry {
@@ -102,7 +111,7 @@ impl Issuer {
 
     /// Reports the files and containers in a part of a reply to the `OnStored` callback.
     pub(crate) fn report_resources(&self, part: Json<'_>) {
-        self.on_stored().inspect(|on_stored| stored::resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
+        self.on_stored().inspect(|on_stored| resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
     }
 
     fn on_stored(&self) -> Option<&OnStored> {
@@ -141,5 +150,22 @@ impl Issuer {
     fn call_key(&self, call_id: &str, position: CallPosition) -> u64 {
         let position = if call_id.len() < UNIQUE_ID_BYTES { position } else { CallPosition::default() };
         stable_hash(&[call_id]) ^ self.id ^ position.conversation.wrapping_add(position.calls_before)
+    }
+}
+
+/// Calls `each` with the ids of containers in a part of a reply, and of files created in them. A file that is only
+/// cited is skipped, because it may be one that the operator shares with every key.
+fn resources_in(part: Json<'_>, each: &dyn Fn(&str)) {
+    let kind = part.get("type").tag();
+    let is_made = kind.ends_with("_output") || kind.starts_with("container_");
+    part.items().for_each(|item| resources_in(item, each));
+    for (key, value) in part.fields() {
+        match key.tag() {
+            "input" => {}
+            "container" | "container_id" => value.get("id").or(value).str().iter().for_each(|id| each(id)),
+            "file_id" if is_made => value.str().iter().for_each(|id| each(id)),
+            _ if value.is_object() || value.is_array() => resources_in(value, each),
+            _ => {}
+        }
     }
 }

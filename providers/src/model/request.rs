@@ -1,4 +1,4 @@
-//! A request for the next turn of a conversation.
+//! A request for the next turn of a conversation, or for embeddings.
 
 use std::borrow::Cow;
 
@@ -83,4 +83,19 @@ impl Request<'_> {
     pub fn forces_a_call(&self) -> bool {
         matches!(self.tool_choice, Some(ToolChoice::Required | ToolChoice::Named(_)))
     }
+}
+
+/// An embeddings request, for a provider that has its own API for them.
+#[derive(Clone, Debug)]
+pub struct Embeddings<'a> {
+    /// Never empty.
+    pub inputs: Vec<Text<'a>>,
+    pub dimensions: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Vectors<'a> {
+    /// An array of numbers for each input, in order.
+    pub vectors: Vec<Json<'a>>,
+    pub input_tokens: Option<u64>,
 }

@@ -3,18 +3,20 @@
 pub(crate) mod media;
 pub(crate) mod provider_state;
 pub(crate) mod references;
-mod silence;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use bytestring::ByteString;
 use http::{HeaderMap, StatusCode};
+use waypost_config::ModelInfo;
 
 use self::media::MediaParts;
+use crate::catalog::ModelRules;
 use crate::client_api::fields::optional;
 use crate::client_api::history::segments::Passage;
 use crate::client_api::{Api, ClientApi, FORWARDED_HEADERS, Operation, ReplyOptions};
+use crate::dialect::{Dialect, messages};
 use crate::error::ApiError;
 use crate::media::Media;
 use crate::memory::Issuer;
@@ -155,6 +157,15 @@ impl Inbound {
 
     pub(crate) fn asks_for_reasoning(&self) -> Option<bool> {
         self.thinking().map(|thinking| !thinking.is_off())
+    }
+
+    /// Whether the model will reason for this request, in a dialect that sends no heartbeats while it does.
+    pub fn may_reason_in_silence(&self, model: &str, info: &ModelInfo, dialect: &dyn Dialect) -> bool {
+        if dialect.name() == messages::NAME || info.supports_reasoning == Some(false) {
+            return false;
+        }
+        let (family, asked) = (ModelRules::of(model, info), self.asks_for_reasoning());
+        family.reasons(asked) || (asked.is_none() && !family.is_known() && info.supports_reasoning == Some(true))
     }
 
     /// Estimates the prompt's tokens, including system text and tools, without a tokenizer. It errs high.

@@ -7,7 +7,7 @@ use waypost_providers::{
     object,
 };
 
-use super::{Family, family};
+use super::Family;
 
 // Placeholders for the places where Bedrock requires text, because it refuses blank text.
 const NO_OUTPUT: &str = "(no output)";
@@ -18,6 +18,7 @@ const MAX_NAME_BYTES: usize = 100;
 
 pub(super) struct Writer<'c> {
     family: Family,
+    /// Whether the model supports the one-hour prompt cache. Only Claude does, from version 4.5.
     caches_for_an_hour: bool,
     documents: usize,
     changes: &'c mut Changes,
@@ -25,12 +26,9 @@ pub(super) struct Writer<'c> {
 
 impl<'c> Writer<'c> {
     pub(super) fn new(target: &Target<'_>, changes: &'c mut Changes) -> Self {
-        Self {
-            family: Family::of(target),
-            caches_for_an_hour: family::caches_for_an_hour(target),
-            documents: 0,
-            changes,
-        }
+        let family = Family::of(target);
+        let is_earlier = ["claude-3", "-4-2025", "-4-1-2025"].iter().any(|name| target.model.contains(name));
+        Self { family, caches_for_an_hour: family != Family::Nova && !is_earlier, documents: 0, changes }
     }
 
     pub(super) fn messages<'a>(&mut self, turns: &'a [Turn<'a>]) -> Result<Out<'a>> {

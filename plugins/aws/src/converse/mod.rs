@@ -2,7 +2,6 @@
 
 mod embeddings;
 mod event_stream;
-mod family;
 mod messages;
 mod reasoning;
 mod reply;
@@ -20,7 +19,6 @@ use waypost_providers::{
     model::{Decoder, Embeddings, Replay, Request, Rules, Vectors},
 };
 
-use self::family::Family;
 use crate::settings::Guardrail;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -88,6 +86,33 @@ impl Dialect for Converse {
             }
             _ => None,
         }
+    }
+}
+
+/// A model's family, inferred from its name. It decides which request features the model accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    Claude,
+    Nova,
+    OpenAi,
+    /// Llama and Mistral, which refuse a message that mixes tool blocks with other blocks.
+    SeparateToolBlocks,
+    Other,
+}
+
+impl Family {
+    fn of(target: &Target<'_>) -> Self {
+        let names = [
+            ("claude", Self::Claude),
+            ("nova", Self::Nova),
+            ("openai.", Self::OpenAi),
+            ("meta.", Self::SeparateToolBlocks),
+            ("mistral.", Self::SeparateToolBlocks),
+        ];
+        // A profile's ARN hides the model's name. Only Claude has `adaptive_thinking`, which a `family` also sets.
+        let unnamed = if target.info.adaptive_thinking.is_some() { Self::Claude } else { Self::Other };
+        let model = target.info.family.as_deref().unwrap_or(target.model);
+        names.into_iter().find(|(name, _)| model.contains(name)).map_or(unnamed, |(_, family)| family)
     }
 }
 

@@ -39,7 +39,7 @@ fn parts<'a>(dialect: Gemini, family: Family, turn: &'a Turn<'a>, changes: &mut 
     let id = |id: &'a Text<'a>| (dialect == Gemini::Api).then_some(id);
     // A signature goes back on the part that it came with, which is the one after its reasoning.
     let (mut for_next_part, mut for_calls) = (None, VecDeque::new());
-    let mut needs_signature = family.may_demand_signed_calls();
+    let mut needs_signature = matches!(family, Family::Three | Family::Unknown);
     let mut parts = Vec::with_capacity(turn.blocks.len());
     for part in turn.parts() {
         parts.push(match part {

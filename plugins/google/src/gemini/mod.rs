@@ -2,7 +2,6 @@
 
 mod contents;
 mod embeddings;
-mod family;
 mod reply;
 #[cfg(test)]
 mod reply_tests;
@@ -19,8 +18,6 @@ use waypost_providers::{
     model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors},
     object,
 };
-
-use self::family::Family;
 
 /// The `api_mode` of Claude on Vertex AI.
 pub(crate) const CLAUDE_API_MODE: &str = "vertex_anthropic";
@@ -138,6 +135,29 @@ impl Dialect for Gemini {
         let body = index.read(body).ok()?;
         let is_barred = body.first().or(body).get("error").get("status").is("FAILED_PRECONDITION");
         (status == StatusCode::BAD_REQUEST && is_barred).then_some(FailureKind::Forbidden)
+    }
+}
+
+/// A Gemini model's generation, inferred from its name. It decides which request features the model accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    /// Gemini 2.5 and earlier.
+    Two,
+    /// Gemini 3 and later, and the `-latest` names.
+    Three,
+    Gemma,
+    /// An unrecognized name, such as a gateway's alias. It is sent only what both `Two` and `Three` accept.
+    Unknown,
+}
+
+impl Family {
+    fn of(target: &Target<'_>) -> Self {
+        match target.family() {
+            rules if rules.family == "gemini" && rules.efforts.is_empty() => Self::Two,
+            rules if rules.family == "gemini" => Self::Three,
+            _ if bare_name(target.model).starts_with("gemma-") => Self::Gemma,
+            _ => Self::Unknown,
+        }
     }
 }
 

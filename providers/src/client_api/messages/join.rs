@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{errors::write_error, write_event};
+use super::{write_error, write_event};
 use crate::error::ApiError;
 use crate::memory::envelope;
 use crate::stream::{SendWhen, StreamJoiner};

@@ -1,7 +1,6 @@
 //! Anthropic's Messages API, and its endpoint for counting tokens.
 
 mod defaults;
-mod errors;
 mod forward;
 mod history;
 mod join;
@@ -15,7 +14,7 @@ use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use super::{
-    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, fields, forward::Forward, history::History,
+    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward, history::History,
 };
 use crate::dialect::messages::{Messages, NAME};
 use crate::dialect::{Dialect, Target};
@@ -25,7 +24,7 @@ use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{HeldText, StopFilter, StopMatcher};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
 use crate::translate::reply::Writer;
-use crate::wire::json::{Json, Out};
+use crate::wire::json::{Json, Out, object};
 use crate::wire::sse;
 
 const BETA: &str = "anthropic-beta";
@@ -94,15 +93,18 @@ impl ClientApi for MessagesApi {
     }
 
     fn error_body<'a>(&self, error: &'a ApiError) -> Out<'a> {
-        errors::body(error)
+        error_body(error)
     }
 
     fn write_error_event(&self, error: &ApiError, out: &mut Vec<u8>) {
-        errors::write_error(error, out);
+        write_error(error, out);
     }
 
     fn overflow_message(&self, failure: &Failure) -> String {
-        errors::overflow_message(failure)
+        match failure.prompt_tokens.zip(failure.context_tokens) {
+            Some((prompt, limit)) => format!("prompt is too long: {prompt} tokens > {limit} maximum"),
+            None => format!("prompt is too long: {}", failure.message),
+        }
     }
 
     fn is_native_error(&self, api_mode: &str, body: Json<'_>) -> bool {
@@ -125,4 +127,22 @@ impl ClientApi for MessagesApi {
 
 fn write_event(kind: &str, fields: Out<'_>, out: &mut Vec<u8>) {
     sse::write(kind, &fields.typed(kind), out);
+}
+
+fn write_error(error: &ApiError, out: &mut Vec<u8>) {
+    sse::write("error", &error_body(error), out);
+}
+
+fn error_body(error: &ApiError) -> Out<'_> {
+    let details = errors::details(error).with("param", Out::Absent);
+    let details = match error.status.as_u16() {
+        402 => details.with("type", "billing_error"),
+        404 => details.with("type", "not_found_error"),
+        413 => details.with("type", "request_too_large"),
+        504 => details.with("type", "timeout_error"),
+        503 | 529 => details.with("type", "overloaded_error"),
+        500.. => details.with("type", "api_error"),
+        _ => details,
+    };
+    object! { "type": "error", "error": details }
 }

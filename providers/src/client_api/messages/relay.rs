@@ -2,9 +2,8 @@
 
 use std::mem;
 
-use super::errors::write_error;
 use super::reshape::{self, Aggregator};
-use super::write_event;
+use super::{write_error, write_event};
 use crate::classify;
 use crate::dialect::chat::arguments::is_json;
 use crate::dialect::messages::decode::{is_content, update_usage};

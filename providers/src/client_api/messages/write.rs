@@ -1,6 +1,6 @@
 //! Writes a translated reply for a Messages client.
 
-use super::{errors::write_error, write_event};
+use super::{write_error, write_event};
 use crate::error::{ApiError, Result};
 use crate::model::{Stop, Usage, estimate};
 use crate::stream::framing::invalid_arguments;
