@@ -54,17 +54,10 @@ impl Process {
             Session::New => &mut command,
             Session::Resumed(at) => command.args(["--resume", &at.session, "--resume-session-at", &at.message]),
         };
-        command
-            .process_group(process_group.group())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = command.spawn()?;
-        let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        };
+        command.process_group(process_group.group());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut input), Some(output), Some(errors)) = pipes else { return Err(io::ErrorKind::BrokenPipe.into()) };
 
         // The stdin and stderr tasks both end when the process closes its pipes.
         let line = request.line(matches!(session, Session::Resumed(_)));

@@ -60,19 +60,12 @@ impl ErrorBody {
 
     fn from_json(body: Json<'_>) -> Self {
         let body = body.first().or(body);
-        let error = [body.get("error"), body.get("detail"), body.get("errors").first()]
-            .into_iter()
-            .find(|error| error.is_object());
-        let error = error.unwrap_or(body);
-        let message = [
-            error.get("message"),
-            error.get("Message"),
-            body.get("error"),
-            body.get("detail"),
-            body.get("msg"),
-            body.get("base_resp").get("status_msg"),
-        ];
-        let mut message = message.into_iter().find_map(Json::some_text).unwrap_or_default().into_plain().into_owned();
+        let holders = [body.get("error"), body.get("detail"), body.get("errors").first()];
+        let error = holders.into_iter().find(|error| error.is_object()).unwrap_or(body);
+        let in_error = [error.get("message"), error.get("Message")];
+        let in_body = [body.get("error"), body.get("detail"), body.get("msg"), body.get("base_resp").get("status_msg")];
+        let message = in_error.into_iter().chain(in_body).find_map(Json::some_text);
+        let mut message = message.unwrap_or_default().into_plain().into_owned();
         // Servers that validate against a schema list each error with its location in the request.
         let listed = [body.get("detail"), body.get("message").get("detail")].map(Json::first);
         let listed = listed.into_iter().find(|fault| fault.get("msg").is_string()).unwrap_or_default();
@@ -95,9 +88,8 @@ impl ErrorBody {
         let violated = details().map(|detail| detail.get("fieldViolations").first().get("field")).find_map(Json::some);
         let param = error.get("param").or(violated.unwrap_or_default());
         let status = |key| error.get(key).raw().trim_matches('"').parse().ok().filter(|code| (400..600).contains(code));
-        let wait = details().map(|detail| detail.get("retryDelay"));
-        let mut wait =
-            wait.chain(["resets_in_seconds", "retry_after"].map(|key| error.get(key))).filter_map(Json::some);
+        let waits = ["resets_in_seconds", "retry_after"].map(|key| error.get(key));
+        let wait = details().map(|detail| detail.get("retryDelay")).chain(waits).find_map(Json::some);
         let codes = ["type", "code", "status"].map(|key| error.get(key).raw().trim_matches('"'));
         Self {
             message,
@@ -108,7 +100,7 @@ impl ErrorBody {
             is_page: false,
             words: labels.map(|label| clip(label.tag(), 100)).collect::<Vec<_>>().join(" "),
             status: ["code", "status_code", "status"].into_iter().find_map(status),
-            wait: wait.next().map(|wait| clip(wait.raw().trim_matches('"'), 100).to_owned()),
+            wait: wait.map(|wait| clip(wait.raw().trim_matches('"'), 100).to_owned()),
         }
     }
 }

@@ -52,12 +52,11 @@ pub(crate) fn refusal_of(sent: OptionalParts, status: StatusCode, headers: &Head
 }
 
 fn cause(status: StatusCode, error_body: &ErrorBody) -> RefusalCause {
+    let is_incapable = error_body.mentions(phrases::INCAPABLE) || error_body.mentions(phrases::UNSUPPORTED);
     match status {
         _ if is_content_policy(error_body) => RefusalCause::ContentPolicy,
         StatusCode::NOT_FOUND => RefusalCause::MissingState,
-        _ if error_body.mentions(phrases::INCAPABLE) || error_body.mentions(phrases::UNSUPPORTED) => {
-            RefusalCause::Incapable
-        }
+        _ if is_incapable => RefusalCause::Incapable,
         _ => RefusalCause::Unknown,
     }
 }

@@ -149,9 +149,7 @@ impl ListedModel {
         let names = ["context_length", "context_window", "max_model_len", "max_context_length", "max_input_tokens"];
         let nested = [model.get("meta").get("n_ctx"), model.get("metadata").get("context_length")];
         let lengths = names.map(|name| model.get(name)).into_iter().chain(nested);
-        Some(Self {
-            id: id.into_plain().into(),
-            context_length: lengths.filter_map(Json::u64).find(|length| *length > 0),
-        })
+        let context_length = lengths.filter_map(Json::u64).find(|length| *length > 0);
+        Some(Self { id: id.into_plain().into(), context_length })
     }
 }

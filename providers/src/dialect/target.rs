@@ -57,9 +57,8 @@ impl<'a> Target<'a> {
     pub(crate) fn dropped_fields(&self, reasons: Option<bool>) -> impl Iterator<Item = &'a str> + use<'a> {
         let family = self.family();
         let while_reasoning = family.drop_fields_while_reasoning.iter().filter(move |_| family.reasons(reasons));
-        self.quirks
-            .dropped_fields(self.model)
-            .chain(family.drop_fields.iter().chain(while_reasoning).map(String::as_str))
+        let by_family = family.drop_fields.iter().chain(while_reasoning).map(String::as_str);
+        self.quirks.dropped_fields(self.model).chain(by_family)
     }
 
     /// The output limit for a request that names none, where the provider demands one or has a low default.
@@ -117,12 +116,11 @@ impl<'a> Target<'a> {
 
     /// A replacement for a tool call id that the target would refuse. It depends only on the old id.
     pub(crate) fn adjusted_call_id(&self, id: &str, changes: &mut Changes) -> Option<String> {
+        let is_nine_alphanumerics = id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let new = match self.quirks.tool_ids {
             ToolIds::Standard if self.dialect.takes_call_id(id) => return None,
             ToolIds::Standard => format!("call_{}", ids::digest(&[id])),
-            ToolIds::NineAlphanumerics if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
-                return None;
-            }
+            ToolIds::NineAlphanumerics if is_nine_alphanumerics => return None,
             ToolIds::NineAlphanumerics => ids::digest(&[id]),
         };
         changes.rewrote("tool_ids");

@@ -46,12 +46,8 @@ impl ExpectedReply {
     pub(crate) fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
         let declared_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let declared_type = declared_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-        CheckedRelay::boxed(MediaRelay {
-            expected: self,
-            declared_type,
-            body: Vec::new(),
-            progress: Progress::default(),
-        })
+        let relay = MediaRelay { expected: self, declared_type, body: Vec::new(), progress: Progress::default() };
+        CheckedRelay::boxed(relay)
     }
 
     fn read(&self, declared_type: &str, body: &[u8]) -> Result<(&'static str, Reported)> {

@@ -139,9 +139,8 @@ impl<'a> Format<'a> {
     pub(crate) fn spec(&self) -> Option<Out<'_>> {
         let Self::Schema { schema, name, description, strict } = self else { return None };
         let name = name.some().unwrap_or(Text::plain("response"));
-        Some(
-            object! { "name": name, "description": description.some(), "schema": Out::Raw(schema.as_ref().into()), "strict": *strict },
-        )
+        let schema = Out::Raw(schema.as_ref().into());
+        Some(object! { "name": name, "description": description.some(), "schema": schema, "strict": *strict })
     }
 }
 

@@ -20,31 +20,24 @@ pub type Sink<'s> = dyn FnMut(Event<'_>) -> Result<()> + 's;
 pub enum Event<'a> {
     /// The name of the answering model. It is ignored after the first content.
     Model(Text<'a>),
+    /// A piece of the answer.
     Text(Text<'a>),
+    /// A piece of the model's explanation of why it won't answer.
     Refusal(Text<'a>),
+    /// A piece of the model's reasoning, or of its summary.
     Reasoning(Text<'a>),
     /// A complete signature. It ends the preceding reasoning, or stands alone if it is redacted or there is none.
     Signature(Signature<'a>),
     /// Ends a run of text or reasoning, so that more of the same kind is a new block.
     Break,
     /// Starts a tool call. `index` is any number that its `Arguments` repeat. An empty id is replaced with a new one.
-    Call {
-        index: u64,
-        id: Text<'a>,
-        name: Text<'a>,
-    },
+    Call { index: u64, id: Text<'a>, name: Text<'a> },
     /// A piece of JSON text, for the latest call with this index.
-    Arguments {
-        index: u64,
-        text: Text<'a>,
-    },
+    Arguments { index: u64, text: Text<'a> },
     /// A citation for the latest text.
     Citation(Citation<'a>),
     /// A complete image.
-    Image {
-        media_type: Text<'a>,
-        base64: Text<'a>,
-    },
+    Image { media_type: Text<'a>, base64: Text<'a> },
     /// The [phase](super::Block::phase) of the text that follows.
     Phase(Text<'a>),
     /// Content that these events can't represent, such as a hosted tool's work.

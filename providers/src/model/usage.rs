@@ -27,16 +27,12 @@ impl Usage {
     }
 
     pub fn add(&mut self, more: &Self) {
-        for (count, more) in [
-            (&mut self.input, more.input),
-            (&mut self.cache_read, more.cache_read),
-            (&mut self.cache_write, more.cache_write),
-            (&mut self.cache_write_1h, more.cache_write_1h),
-            (&mut self.output, more.output),
-            (&mut self.reasoning, more.reasoning),
-        ] {
-            *count = count.saturating_add(more);
-        }
+        self.input = self.input.saturating_add(more.input);
+        self.cache_read = self.cache_read.saturating_add(more.cache_read);
+        self.cache_write = self.cache_write.saturating_add(more.cache_write);
+        self.cache_write_1h = self.cache_write_1h.saturating_add(more.cache_write_1h);
+        self.output = self.output.saturating_add(more.output);
+        self.reasoning = self.reasoning.saturating_add(more.reasoning);
     }
 
     /// All input, cached or not.

@@ -22,33 +22,15 @@ const PORTABLE: [&str; 7] = ["top_p", "top_k", "seed", "frequency_penalty", "pre
 fn owners(field: &str) -> Option<&'static [&'static str]> {
     Some(match field {
         "temperature" | "top_p" | "metadata" | "service_tier" => &[chat::NAME, responses::NAME, messages::NAME],
-        "user"
-        | "store"
-        | "parallel_tool_calls"
-        | "prompt_cache_key"
-        | "prompt_cache_retention"
-        | "safety_identifier"
-        | "top_logprobs" => &[chat::NAME, responses::NAME],
+        "user" | "safety_identifier" | "parallel_tool_calls" | "top_logprobs" => &[chat::NAME, responses::NAME],
+        "store" | "prompt_cache_key" | "prompt_cache_retention" => &[chat::NAME, responses::NAME],
         "max_tokens" => &[chat::NAME, messages::NAME],
         "context_management" => &[responses::NAME, messages::NAME],
-        "reasoning_effort"
-        | "max_completion_tokens"
-        | "stop"
-        | "seed"
-        | "n"
-        | "frequency_penalty"
-        | "presence_penalty"
-        | "logit_bias"
-        | "logprobs"
-        | "response_format"
-        | "verbosity"
-        | "stream_options"
-        | "modalities"
-        | "prediction"
-        | "web_search_options" => &[chat::NAME],
-        "reasoning" | "max_output_tokens" | "text" | "include" | "truncation" | "instructions" | "max_tool_calls" => {
-            &[responses::NAME]
-        }
+        "seed" | "n" | "frequency_penalty" | "presence_penalty" | "logit_bias" | "logprobs" => &[chat::NAME],
+        "reasoning_effort" | "max_completion_tokens" | "stop" | "response_format" | "verbosity" => &[chat::NAME],
+        "stream_options" | "modalities" | "prediction" | "web_search_options" => &[chat::NAME],
+        "reasoning" | "max_output_tokens" | "max_tool_calls" => &[responses::NAME],
+        "text" | "include" | "truncation" | "instructions" => &[responses::NAME],
         "thinking" | "output_config" | "top_k" | "stop_sequences" | "cache_control" => &[messages::NAME],
         _ => return None,
     })
@@ -56,15 +38,13 @@ fn owners(field: &str) -> Option<&'static [&'static str]> {
 
 fn is_foreign(field: &str, target: &Target<'_>) -> bool {
     let dialect = target.dialect.name();
+    let is_built_in = [chat::NAME, responses::NAME, messages::NAME].contains(&dialect);
     match owners(field) {
         // Compatible servers borrow fields from all dialects.
         _ if dialect == chat::NAME && !target.quirks.standard_only => false,
         Some(owners) => !owners.contains(&dialect),
         // Only the cloud providers' dialects have camel-case fields, so such a field belongs to one of them.
-        None => {
-            [chat::NAME, responses::NAME, messages::NAME].contains(&dialect)
-                && field.bytes().any(|byte| byte.is_ascii_uppercase())
-        }
+        None => is_built_in && field.bytes().any(|byte| byte.is_ascii_uppercase()),
     }
 }
 
@@ -141,10 +121,6 @@ pub(crate) fn fields<'a>(
 
 /// Whether one more cache marker stays within the limit, and has the same lifetime as the client's markers.
 fn has_room_for_marker(inbound: &Inbound, marker: &Value) -> bool {
-    let mut markers = inbound.root().descendants().filter_map(|node| node.get("cache_control").some());
-    let mut count = 0;
-    markers.all(|own| {
-        count += 1;
-        count < MAX_CACHE_MARKERS && own.get("ttl").is("1h") == (marker["ttl"] == "1h")
-    })
+    let markers = inbound.root().descendants().filter_map(|node| node.get("cache_control").some());
+    markers.zip(1..).all(|(own, count)| count < MAX_CACHE_MARKERS && own.get("ttl").is("1h") == (marker["ttl"] == "1h"))
 }

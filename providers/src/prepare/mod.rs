@@ -117,19 +117,16 @@ impl Inbound {
 
     /// Whether the model accepts this request only through Responses, and the request can be translated to it.
     pub fn needs_responses(&self, model: &str, info: &ModelInfo, extra_body: &JsonObject) -> bool {
-        if self.root().get("tools").is_empty()
-            || !self.api().is_conversation()
-            || self.api().api_mode() == responses::NAME
-        {
+        let tools = self.root().get("tools");
+        if tools.is_empty() || !self.api().is_conversation() || self.api().api_mode() == responses::NAME {
             return false;
         }
         let family = ModelRules::of(model, info);
         let extra =
             || extra_body.get("reasoning_effort").or_else(|| extra_body.get("reasoning")?.get("effort"))?.as_str();
         let by_default = || info.defaults.reasoning_effort.or_else(extra).map(|effort| effort != "none");
-        let is_too_many = || self.root().get("tools").items().count() > MAX_CHAT_TOOLS;
         family.tools_need_responses
-            && (family.reasons(self.asks_for_reasoning().or_else(by_default)) || is_too_many())
+            && (family.reasons(self.asks_for_reasoning().or_else(by_default)) || tools.items().count() > MAX_CHAT_TOOLS)
             && self.client().is_translatable(self.root())
     }
 }

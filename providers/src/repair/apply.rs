@@ -43,10 +43,8 @@ pub(super) fn apply<'a>(root: Json<'a>, repairs: &[&'a Repair], context: RepairC
     for (setting, outcome) in &outcomes {
         let (Setting { holder, key, value, .. }, name) = (setting, settings::public_name(&setting.path));
         if outcome.is_dropped {
-            if setting.kind == Kind::Stop
-                && !value.is_empty()
-                && context.inbound.api().client().info().stop_field.is_some()
-            {
+            let has_stops = setting.kind == Kind::Stop && !value.is_empty();
+            if has_stops && context.inbound.client().info().stop_field.is_some() {
                 let Some(sequences) = StopSequences::of(context.inbound, *value) else { continue };
                 (stops, emulated) = (Some(sequences), Some(format!("emulated:{name}").into()));
             } else {

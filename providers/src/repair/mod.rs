@@ -198,10 +198,9 @@ impl Repair {
 /// Describes what the repair does to its setting.
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_stop = settings::Kind::of(settings::key(&self.path)) == settings::Kind::Stop;
         match &self.action {
-            Action::Drop if settings::Kind::of(settings::key(&self.path)) == settings::Kind::Stop => {
-                f.write_str("applied by Waypost")
-            }
+            Action::Drop if is_stop => f.write_str("applied by Waypost"),
             Action::Drop => f.write_str("dropped"),
             Action::Rename(name) => write!(f, "sent as {name}"),
             Action::AtMost(bound) => write!(f, "at most {bound}"),

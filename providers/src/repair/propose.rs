@@ -147,14 +147,13 @@ fn repair(refusal: &RefusalText, setting: &Setting<'_>, is_chat: bool) -> Option
     if setting.key == "budget_tokens" {
         return None;
     }
+    let is_free_form = setting.value.is_string() || setting.value.is_array();
     let scope = match refusal.blames_value(setting.value) {
         _ if refusal.says_only_default() || refusal.demands_other_number(setting.value) => unconditional,
         true => Scope::Request,
         false if refusal.says_unknown_field() && setting.kind != Kind::Reasoning => unconditional,
         // The field may still accept a different value, so this is not remembered for the whole model.
-        false if setting.kind == Kind::Other && (setting.value.is_string() || setting.value.is_array()) => {
-            Scope::Caller
-        }
+        false if setting.kind == Kind::Other && is_free_form => Scope::Caller,
         false if setting.value.is_object() && setting.key != "stream_options" => Scope::Caller,
         false if refusal.says_unsupported() => unconditional,
         false => Scope::Caller,

@@ -114,10 +114,8 @@ impl RefusalText {
 
     /// Whether the refusal may hold only together with something else in the request.
     pub(super) fn is_conditional(&self) -> bool {
-        let has_companion =
-            self.words.iter().enumerate().any(|(at, word)| {
-                word == "with" && !self.words[at..].iter().take(4).any(|word| word.starts_with("model"))
-            });
+        let names_model = |at: usize| self.words[at..].iter().take(4).any(|word| word.starts_with("model"));
+        let has_companion = self.words.iter().enumerate().any(|(at, word)| word == "with" && !names_model(at));
         let plain = if self.says_only_default() { "only" } else { "request" };
         has_companion || CONDITIONS.iter().any(|word| *word != plain && self.has_word(word))
     }
@@ -156,7 +154,6 @@ impl RefusalText {
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|mark: char| !mark.is_ascii_alphanumeric() && mark != '_')
-        .map(normalized)
-        .filter(|word| !word.is_empty())
+    let words = text.split(|mark: char| !mark.is_ascii_alphanumeric() && mark != '_');
+    words.map(normalized).filter(|word| !word.is_empty())
 }

@@ -19,7 +19,6 @@ use crate::client_api::{Api, ClientApi, FORWARDED_HEADERS, Operation, ReplyOptio
 use crate::dialect::{Dialect, messages};
 use crate::error::ApiError;
 use crate::media::Media;
-use crate::memory::Issuer;
 use crate::model::Thinking;
 use crate::stream::relay_all;
 use crate::wire::json::{Index, Json};
@@ -214,13 +213,8 @@ impl Inbound {
             Operation::Media => None,
             // A relay already converts between streams and whole bodies, for providers that ignore `stream`.
             Operation::Conversation | Operation::Completion => {
-                let wants_usage = self.client().wants_usage(self.root());
-                let options = ReplyOptions {
-                    issuer: Issuer::default(),
-                    streams: self.streams,
-                    wants_usage,
-                    hides_usage: !wants_usage,
-                };
+                let (streams, wants_usage) = (self.streams, self.client().wants_usage(self.root()));
+                let options = ReplyOptions { streams, wants_usage, hides_usage: !wants_usage, ..Default::default() };
                 relay_all(self.client().relay(options), answer).map(Bytes::from)
             }
         }
@@ -275,12 +269,9 @@ impl Inbound {
 
 /// Rejects duplicate keys. Parsers disagree on which one wins, so a provider could see another model than we did.
 fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
+    let invalid = |param, message: String| Err(ApiError::invalid("invalid_json", param, message));
     if root.fields().count() > MAX_FIELDS {
-        return Err(ApiError::invalid(
-            "invalid_json",
-            None,
-            format!("The request has over {MAX_FIELDS} top-level fields."),
-        ));
+        return invalid(None, format!("The request has over {MAX_FIELDS} top-level fields."));
     }
     let mut keys: Vec<_> = root.fields().filter_map(|(key, _)| key.str()).collect();
     // Some servers' parsers ignore case, and would read `Model` in place of the `model` that was checked.
@@ -288,16 +279,14 @@ fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
     let mut odd = keys.iter().filter(|key| key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()));
     let guarded = || GUARDED_FIELDS.into_iter().chain(PRICED_OPTIONS.map(|(field, _)| field));
     if let Some(field) = odd.find_map(|key| guarded().find(|field| folds_to(key, field))) {
-        return Err(ApiError::invalid("invalid_json", Some(field), format!("Write `{field}` in lower case.")));
+        return invalid(Some(field), format!("Write `{field}` in lower case."));
     }
     for field in ["n", "best_of"] {
         optional(root, field, "a whole number", Json::u64)?;
     }
     keys.sort_unstable_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
     match keys.array_windows().find(|[one, other]| one == other) {
-        Some([key, _]) => {
-            Err(ApiError::invalid("invalid_json", None, format!("The field `{key:.64}` is given twice.")))
-        }
+        Some([key, _]) => invalid(None, format!("The field `{key:.64}` is given twice.")),
         None => Ok(()),
     }
 }

@@ -10,12 +10,9 @@ use crate::wire::json::Json;
 impl Inbound {
     /// The name of the field by which the request continues provider-held state, if any.
     pub fn held_state(&self) -> Option<&str> {
-        let mut fields = self.root().fields().map(|(key, value)| (key.tag(), value));
+        let state = self.root().fields().find(|(key, value)| is_state(key.tag(), *value));
         let refers = || self.root().get("input").items().any(|item| item.get("type").is("item_reference"));
-        fields
-            .find(|(key, value)| is_state(key, *value))
-            .map(|(key, _)| key)
-            .or_else(|| refers().then_some("item_reference"))
+        state.map(|(key, _)| key.tag()).or_else(|| refers().then_some("item_reference"))
     }
 
     /// Fails if the request continues provider-held state, which a translation can't carry over.
@@ -30,6 +27,9 @@ pub(crate) fn is_state(key: &str, value: Json<'_>) -> bool {
     let names_earlier = |key: &str, value: Json<'_>| {
         (key.starts_with("previous_") || key.starts_with("parent_")) && key.ends_with("_id") && !value.is_empty()
     };
+    let continues = |(key, value): (Json<'_>, Json<'_>)| {
+        names_earlier(key.tag(), value) || (key.is("type") && value.is("continue"))
+    };
     match key {
         "conversation" | "container" | "thread" if value.is_string() || !value.get("id").is_empty() => {
             !value.is_empty()
@@ -38,11 +38,6 @@ pub(crate) fn is_state(key: &str, value: Json<'_>) -> bool {
         "cached_content" | "cachedContent" => !value.is_empty(),
         // These only label a request, or compare it with an earlier one.
         "metadata" | "client_metadata" | "diagnostics" => false,
-        _ => {
-            names_earlier(key, value)
-                || value
-                    .fields()
-                    .any(|(key, value)| names_earlier(key.tag(), value) || (key.is("type") && value.is("continue")))
-        }
+        _ => names_earlier(key, value) || value.fields().any(continues),
     }
 }

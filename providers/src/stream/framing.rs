@@ -14,10 +14,8 @@ const MAX_BODY_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Frame<'a> {
-    Event {
-        name: &'a str,
-        data: Json<'a>,
-    },
+    /// One event of a stream. Its name may be empty.
+    Event { name: &'a str, data: Json<'a> },
     /// The `[DONE]` marker.
     Done,
     /// The end of the bytes, whether or not the reply was complete. A [`Framer`] never gives this itself.

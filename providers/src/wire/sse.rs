@@ -53,10 +53,8 @@ impl Parser {
 
     fn keep(&mut self, bytes: &[u8]) -> Result<()> {
         if self.partial.len() + bytes.len() > MAX_EVENT_BYTES {
-            return Err(Failure::transient(format!(
-                "the provider sent an event of over {} MiB",
-                MAX_EVENT_BYTES >> 20
-            )));
+            let limit = MAX_EVENT_BYTES >> 20;
+            return Err(Failure::transient(format!("the provider sent an event of over {limit} MiB")));
         }
         self.partial.extend_from_slice(bytes);
         Ok(())

@@ -78,13 +78,11 @@ impl Dialect for Converse {
     /// Bedrock names an error's class in a header. For a few classes, the HTTP status alone is misleading.
     fn failure_kind(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> Option<FailureKind> {
         let class = headers.get("x-amzn-errortype").and_then(|class| class.to_str().ok()).unwrap_or_default();
+        let is_overflow = status == StatusCode::BAD_REQUEST && body.contains("Too many input tokens");
         match class.split(':').next() {
             Some("ServiceQuotaExceededException" | "ThrottlingException") => Some(FailureKind::RateLimited),
             _ if status == StatusCode::FAILED_DEPENDENCY => Some(FailureKind::Transient),
-            _ if status == StatusCode::BAD_REQUEST && body.contains("Too many input tokens") => {
-                Some(FailureKind::Overflow)
-            }
-            _ => None,
+            _ => is_overflow.then_some(FailureKind::Overflow),
         }
     }
 }

@@ -103,17 +103,9 @@ fn stop(candidate: Json<'_>) -> Result<Option<Stop>> {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "STOP" => Stop::Finished,
         "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
-        "SAFETY"
-        | "RECITATION"
-        | "LANGUAGE"
-        | "BLOCKLIST"
-        | "PROHIBITED_CONTENT"
-        | "SPII"
-        | "ESCALATION"
-        | "MODEL_ARMOR"
-        | "IMAGE_SAFETY"
-        | "IMAGE_PROHIBITED_CONTENT"
-        | "IMAGE_RECITATION" => Stop::Filtered,
+        "SAFETY" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "ESCALATION" | "MODEL_ARMOR" => Stop::Filtered,
+        "RECITATION" | "LANGUAGE" => Stop::Filtered,
+        "IMAGE_SAFETY" | "IMAGE_PROHIBITED_CONTENT" | "IMAGE_RECITATION" => Stop::Filtered,
         "PUP_LIMITED_DISABLED" => {
             let message = "Google has limited or disabled this account under its Prohibited Use Policy";
             return Err(Failure::new(FailureKind::Forbidden, message));

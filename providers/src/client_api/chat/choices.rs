@@ -78,13 +78,11 @@ impl Choices {
         let mut missing = Vec::new();
         for choice in self.choices.iter_mut().filter(|choice| !choice.is_closed) {
             let mut calls = Vec::new();
-            for (index, call) in choice.calls.list.iter_mut().enumerate().filter(|(_, call)| !call.is_custom) {
-                if call.is_announced {
-                    call.arguments.end(choice.reason == Some("length"));
-                    let rest = call.arguments.take().some().map(Text::into_owned);
-                    calls
-                        .extend(rest.map(|rest| object! { "index": index, "function": object! { "arguments": rest } }));
-                }
+            let functions = choice.calls.list.iter_mut().enumerate().filter(|(_, call)| !call.is_custom);
+            for (index, call) in functions.filter(|(_, call)| call.is_announced) {
+                call.arguments.end(choice.reason == Some("length"));
+                let rest = call.arguments.take().some().map(Text::into_owned);
+                calls.extend(rest.map(|rest| object! { "index": index, "function": object! { "arguments": rest } }));
             }
             if !choice.has_valid_calls() {
                 return Err(invalid_arguments());
@@ -162,9 +160,8 @@ impl Choices {
         state.has_text |= text > 0;
         for call in calls.items() {
             fields::signatures(call.get("extra_content")).for_each(|token| self.issuer.record(token));
-            text += fields::arguments(call.get("function").get("arguments").or(call.get("custom").get("input")), false)
-                .as_escaped()
-                .len();
+            let arguments = call.get("function").get("arguments").or(call.get("custom").get("input"));
+            text += fields::arguments(arguments, false).as_escaped().len();
             fix_call(call, state, is_whole, &mut fixes.edits)?;
         }
         if is_whole && !state.has_valid_calls() {

@@ -120,21 +120,19 @@ fn fit_messages(request: &mut Forward<'_>) -> Result<()> {
 }
 
 fn fit_reasoning<'a>(request: &mut Forward<'a>, message: Json<'a>) {
-    match request.target.quirks.reasoning_history {
-        ReasoningHistory::Refused => {
-            for field in ["reasoning_content", "reasoning", "reasoning_details"] {
-                if request.edits.remove(message, field) {
-                    request.changes.dropped("reasoning");
-                }
+    let history = request.target.quirks.reasoning_history;
+    if history == ReasoningHistory::Refused {
+        for field in ["reasoning_content", "reasoning", "reasoning_details"] {
+            if request.edits.remove(message, field) {
+                request.changes.dropped("reasoning");
             }
         }
-        history => {
-            if history == ReasoningHistory::Required && !message.get("reasoning_content").is_string() {
-                let text = message.get("reasoning").some_text().unwrap_or(fields::no_reasoning());
-                request.edits.set(message, "reasoning_content", text);
-            }
-            keep_if_own(request, message, "reasoning_details");
+    } else {
+        if history == ReasoningHistory::Required && !message.get("reasoning_content").is_string() {
+            let text = message.get("reasoning").some_text().unwrap_or(fields::no_reasoning());
+            request.edits.set(message, "reasoning_content", text);
         }
+        keep_if_own(request, message, "reasoning_details");
     }
     keep_if_own(request, message, "extra_content");
 }

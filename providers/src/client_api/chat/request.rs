@@ -23,12 +23,10 @@ const HANDLED: [&str; 8] = [
 
 /// Names a feature of the request that no other dialect supports, if it uses one.
 pub(super) fn untranslatable(root: Json<'_>, makes_images: bool) -> Option<&'static str> {
+    let is_other_output = |kind: Json<'_>| !kind.is("text") && (!kind.is("image") || !makes_images);
     let features = [
         (root.get("n").u64().is_some_and(|n| n > 1), "`n` above 1"),
-        (
-            root.get("modalities").items().any(|kind| !kind.is("text") && (!kind.is("image") || !makes_images)),
-            "output other than text",
-        ),
+        (root.get("modalities").items().any(is_other_output), "output other than text"),
         (!root.get("functions").is_empty(), "`functions`, unlike `tools`,"),
     ];
     features.into_iter().find(|(is_asked, _)| *is_asked).map(|(_, what)| what)
@@ -73,9 +71,8 @@ pub(super) fn wants_usage(root: Json<'_>) -> bool {
 pub(super) fn read_thinking(root: Json<'_>) -> Option<Thinking<'_>> {
     let (reasoning, thinking) = (root.get("reasoning"), root.get("thinking"));
     let effort = root.get("reasoning_effort").or(reasoning.get("effort")).tag();
-    if reasoning.get("enabled").bool() == Some(false)
-        || matches!(thinking.get("type").tag(), "disabled" | "between_tools")
-    {
+    let is_switched_off = matches!(thinking.get("type").tag(), "disabled" | "between_tools");
+    if is_switched_off || reasoning.get("enabled").bool() == Some(false) {
         Some(Thinking::Off)
     } else if let Some(budget) = reasoning.get("max_tokens").or(thinking.get("budget_tokens")).u64() {
         Some(Thinking::Budget(budget))

@@ -54,8 +54,7 @@ impl Writer for Write {
         }
         sse::write("", &chunk(reply, object! {}, Some(finish_reason(reply))), out);
         if let Some(counts) = reply.usage.filter(|_| reply.context.wants_usage) {
-            let last = head(reply, CHUNK, Vec::new()).with("usage", usage(counts));
-            sse::write("", &last, out);
+            sse::write("", &head(reply, CHUNK, Vec::new()).with("usage", usage(counts)), out);
         }
         out.extend_from_slice(DONE);
     }
@@ -86,12 +85,8 @@ impl Writer for Write {
             "annotations": annotations(reply),
             "images": Out::Array(images).unless_empty(),
         };
-        let choice = object! {
-            "index": 0_u64,
-            "message": message,
-            "logprobs": Out::Null,
-            "finish_reason": finish_reason(reply),
-        };
+        let reason = finish_reason(reply);
+        let choice = object! { "index": 0_u64, "message": message, "logprobs": Out::Null, "finish_reason": reason };
         head(reply, "chat.completion", vec![choice]).with("usage", reply.usage.map(usage)).write(out);
         Ok(())
     }

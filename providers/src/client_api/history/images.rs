@@ -8,11 +8,8 @@ use crate::wire::json::{Edits, Json, object};
 pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
     let (mut edits, mut texts) = (Edits::default(), texts.iter());
     for (part, _) in find(root) {
-        let text = texts.next()?.as_str();
-        edits.replace(
-            part,
-            object! { "type": layout.user_text, "text": text, "cache_control": part.get("cache_control") },
-        );
+        let text = object! { "type": layout.user_text, "text": texts.next()?.as_str() };
+        edits.replace(part, text.with("cache_control", part.get("cache_control")));
     }
     texts.next().is_none().then(|| edits.apply(root))
 }

@@ -71,15 +71,14 @@ impl Block {
         let mut index = Index::default();
         let start = index.read(&self.start).map_err(unreadable)?;
         let mut block = Out::fields_of(start);
+        let text_field = ["text", "thinking", "content"].into_iter().find(|field| start.get(field).is_string());
         if start.get("input").exists() {
             // Tool input that the output limit truncated is left empty, as it is in a non-streamed reply.
             let input = self.pieces.to_plain();
             if Index::default().read(&input).is_ok() {
                 block = block.with("input", Out::Raw(input));
             }
-        } else if let Some(field) =
-            ["text", "thinking", "content"].into_iter().find(|field| start.get(field).is_string())
-        {
+        } else if let Some(field) = text_field {
             let mut text = start.get(field).text();
             text.push(&self.pieces);
             block = block.with(field, text);

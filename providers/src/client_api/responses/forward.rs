@@ -23,8 +23,8 @@ pub(super) fn has_special_tools(root: Json<'_>) -> bool {
 pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
     let (root, quirks) = (request.root, request.target.quirks);
     let previous = root.get("previous_response_id").tag();
-    if !previous.is_empty() && (quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous))
-    {
+    let is_unknown = || quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous);
+    if !previous.is_empty() && is_unknown() {
         return Err(missing_state("previous_response_id"));
     }
     if root.get("background").bool() == Some(true) && !request.streams {

@@ -46,12 +46,11 @@ impl ForwardedReply {
                 self.head = Head::of(response);
                 self.report_stored(response);
             }
-            "output_item.added" if matches!(item.get("type").tag(), "message" | "reasoning") => {
-                self.has_open_item = true
-            }
             "output_item.added" => {
                 self.has_open_item = true;
-                self.progress.saw_content();
+                if !matches!(item.get("type").tag(), "message" | "reasoning") {
+                    self.progress.saw_content();
+                }
             }
             "output_item.done" => {
                 self.has_open_item = false;

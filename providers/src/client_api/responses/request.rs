@@ -84,11 +84,9 @@ fn read_item<'a>(item: Json<'a>, request: &mut Request<'a>, changes: &mut Change
         _ if item.is_string() => return request.push(Role::User, Part::Text(item.text())),
         "" | "message" if item.get("role").exists() => {
             let phase = Some(item.get("phase").tag()).filter(|phase| !phase.is_empty());
+            let role = Role::read(item.get("role"));
             for part in item.get("content").one_or_many() {
-                request.push(
-                    Role::read(item.get("role")),
-                    Block { part: read_part(part), cache: Cache::read(part), phase },
-                );
+                request.push(role, Block { part: read_part(part), cache: Cache::read(part), phase });
             }
             return;
         }

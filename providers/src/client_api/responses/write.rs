@@ -62,11 +62,8 @@ impl Writer for Write {
 }
 
 fn head(reply: &Reply) -> Head<'_> {
-    Head {
-        id: Text::escaped(format!("resp{}", reply.id)),
-        model: reply.context.model.borrowed(),
-        created: reply.created,
-    }
+    let id = Text::escaped(format!("resp{}", reply.id));
+    Head { id, model: reply.context.model.borrowed(), created: reply.created }
 }
 
 fn response(reply: &Reply) -> Out<'_> {
@@ -153,11 +150,8 @@ fn item(reply: &Reply, index: usize, is_done: bool) -> Out<'_> {
                 ToolKind::Function => call.typed("function_call").with("arguments", text),
                 ToolKind::Custom => call.typed("custom_tool_call").with("input", text),
                 ToolKind::Search => {
-                    let arguments = if block.has_whole_arguments() {
-                        Out::Raw(block.text.to_plain())
-                    } else {
-                        object! {}
-                    };
+                    let whole = block.has_whole_arguments().then(|| Out::Raw(block.text.to_plain()));
+                    let arguments = whole.unwrap_or(object! {});
                     object! { "type": "tool_search_call", "call_id": id, "execution": "client", "arguments": arguments }
                 }
             }

@@ -140,11 +140,10 @@ fn assistant<'a>(turn: &'a Turn<'a>, target: &Target<'a>) -> Result<Out<'a>> {
 }
 
 fn message<'a>(role: &'a str, blocks: &'a [Block<'a>], target: &Target<'a>) -> Result<Out<'a>> {
-    Ok(if blocks.is_empty() {
-        Out::Absent
-    } else {
-        object! { "role": role, "content": content(blocks, target)? }
-    })
+    if blocks.is_empty() {
+        return Ok(Out::Absent);
+    }
+    Ok(object! { "role": role, "content": content(blocks, target)? })
 }
 
 /// Uses a plain string where possible, because every server accepts one. The choice never depends on where cache

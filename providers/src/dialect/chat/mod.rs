@@ -34,6 +34,7 @@ impl Dialect for ChatCompletions {
     }
 
     fn rules(&self, target: &Target<'_>) -> Rules {
+        let any_schema = SchemaSubset::StrictOrAny { object_root: target.quirks.standard_only };
         Rules {
             system_turns: target.quirks.system_messages && !target.cautious,
             assistant_first: true,
@@ -42,10 +43,7 @@ impl Dialect for ChatCompletions {
             strict_tools: true,
             json_mode: true,
             // The model's family decides, because a gateway passes the schema on to that model's own API.
-            schemas: target
-                .family()
-                .schemas
-                .unwrap_or(SchemaSubset::StrictOrAny { object_root: target.quirks.standard_only }),
+            schemas: target.family().schemas.unwrap_or(any_schema),
             replay: match target.quirks.reasoning_history {
                 ReasoningHistory::Accepted => Replay::Own,
                 ReasoningHistory::Required => Replay::AnyText,

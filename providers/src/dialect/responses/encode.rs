@@ -78,19 +78,14 @@ fn lacks_word_json(request: &Request<'_>) -> bool {
     matches!(request.format, Some(Format::Object)) && !texts.any(mentions_json)
 }
 
-fn add_turn<'a>(
-    turn: &'a Turn<'a>,
-    target: &Target<'a>,
-    input: &mut Vec<Out<'a>>,
-    changes: &mut Changes,
-) -> Result<()> {
+fn add_turn<'a>(turn: &'a Turn<'a>, target: &Target<'a>, out: &mut Vec<Out<'a>>, changes: &mut Changes) -> Result<()> {
     let (mut content, mut calls) = (Vec::new(), Vec::new());
     // Other dialects' clients can't send `phase` back, so infer it: text beside tool calls is commentary.
     let usual_phase = if turn.calls().next().is_some() { "commentary" } else { "final_answer" };
     let usual_phase = target.family().phases.then_some(usual_phase);
     for Block { part, phase, .. } in &turn.blocks {
         // Some servers want results straight after their calls, so text that followed a call goes before it.
-        let items = if calls.is_empty() { &mut *input } else { &mut calls };
+        let items = if calls.is_empty() { &mut *out } else { &mut calls };
         match part {
             Part::Call(call) => calls.push(object! {
                 "type": "function_call",
@@ -99,30 +94,27 @@ fn add_turn<'a>(
                 "arguments": &*call.arguments,
             }),
             Part::Result(result) => {
-                let output = match result.content.iter().all(|part| matches!(part, Part::Text(_))) {
-                    true => result.text().into(),
-                    false => {
-                        result.content.iter().map(|part| input_part(part, target)).collect::<Result<Out<'_>, _>>()?
-                    }
-                };
+                let is_text = result.content.iter().all(|part| matches!(part, Part::Text(_)));
+                let parts = result.content.iter().map(|part| input_part(part, target));
+                let output = if is_text { result.text().into() } else { parts.collect::<Result<Out<'_>>>()? };
                 items.push(object! { "type": "function_call_output", "call_id": &result.id, "output": output });
             }
             Part::Reasoning(reasoning) => items.push(reasoning_item(reasoning, changes)),
             _ if turn.role != Role::Assistant => content.push(input_part(part, target)?),
-            Part::Text(text) => input.push(
+            Part::Text(text) => out.push(
                 object! { "type": "message", "role": "assistant", "content": text, "phase": phase.or(usual_phase) },
             ),
             _ => items.push(input_part(part, target)?),
         }
     }
-    input.append(&mut calls);
+    out.append(&mut calls);
     if !content.is_empty() {
         let role = match (turn.role, target.quirks.developer_role) {
             (Role::System, Some(false)) => "system",
             (Role::System, _) => "developer",
             _ => "user",
         };
-        input.push(object! { "type": "message", "role": role, "content": content });
+        out.push(object! { "type": "message", "role": role, "content": content });
     }
     Ok(())
 }

@@ -141,13 +141,8 @@ impl Reply {
         if let Some(call) = self.blocks.last_mut().filter(|last| last.has_whole_arguments()) {
             call.end(State::Whole);
         }
-        self.blocks.push(Block {
-            kind,
-            text: Text::default(),
-            state: State::Open,
-            phase: self.phase.clone(),
-            citations: Vec::new(),
-        });
+        let phase = self.phase.clone();
+        self.blocks.push(Block { kind, text: Text::default(), state: State::Open, phase, citations: Vec::new() });
         Ok(())
     }
 }

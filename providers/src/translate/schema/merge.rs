@@ -50,10 +50,8 @@ impl<'a> Source<'a> {
         while let Some(reference) = moved.get_index(next) {
             let mut target = self.follow(reference)?;
             repoint(&mut target, &mut moved);
-            root.as_object_mut()
-                .and_then(definitions)
-                .ok_or(SchemaError::BrokenReference)?
-                .insert(moved_name(next), target);
+            let definitions = root.as_object_mut().and_then(definitions).ok_or(SchemaError::BrokenReference)?;
+            definitions.insert(moved_name(next), target);
             next += 1;
         }
         Ok(object(root))

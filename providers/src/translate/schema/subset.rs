@@ -153,15 +153,11 @@ impl Rewriter<'_> {
         }
         move_keys(old, new, &["required"]);
         let others = old.shift_remove("additionalProperties");
+        // Closing this object would allow only `{}`. That is intended only for a root with empty `properties`.
+        let is_free_form = !has_properties && (depth > 0 || others.is_some() || !new.contains_key("properties"));
         let others = match others {
             Some(Value::Bool(false)) if !old.contains_key("patternProperties") => others,
-            // Closing this object would allow only `{}`. That is intended only for a root with empty `properties`.
-            _ if self.is_closed
-                && !has_properties
-                && (depth > 0 || others.is_some() || !new.contains_key("properties")) =>
-            {
-                return Err(SchemaError::FreeFormObject);
-            }
+            _ if self.is_closed && is_free_form => return Err(SchemaError::FreeFormObject),
             _ if self.is_closed => Some(false.into()),
             Some(schema @ Value::Object(_)) => Some(self.node(schema, false, depth + 1)?.into()),
             _ => others.filter(|others| others == true),
@@ -177,20 +173,16 @@ impl Rewriter<'_> {
         };
         let mut tuple = self.nodes(tuple, is_required, depth)?;
         let rest = rest.filter(Value::is_object).map(|rest| self.node(rest, is_required, depth + 1)).transpose()?;
-        if !self.is_closed || tuple.is_empty() {
-            if !tuple.is_empty() {
-                new.insert("prefixItems".into(), tuple.into());
-            }
-            if rest.is_none() && self.is_closed {
-                return Err(SchemaError::Untyped);
-            }
+        if self.is_closed && !tuple.is_empty() {
+            describe(old, &format!("The first {} items follow the schemas under `anyOf`, in order.", tuple.len()));
+            tuple.extend(rest.map(Value::Object));
+            new.insert("items".into(), json!({"anyOf": tuple}));
+        } else if self.is_closed && rest.is_none() {
+            return Err(SchemaError::Untyped);
+        } else {
+            new.extend((!tuple.is_empty()).then(|| ("prefixItems".to_owned(), tuple.into())));
             new.extend(rest.map(|rest| ("items".to_owned(), rest.into())));
-            return Ok(());
         }
-        let order = format!("The first {} items follow the schemas under `anyOf`, in order.", tuple.len());
-        describe(old, &order);
-        tuple.extend(rest.map(Value::Object));
-        new.insert("items".into(), json!({"anyOf": tuple}));
         Ok(())
     }
 }
