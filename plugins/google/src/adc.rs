@@ -147,10 +147,8 @@ mod tests {
                 let mut request = vec![0; 4096];
                 assert!(socket.read(&mut request).await.unwrap() > 0);
                 let body = json!({"access_token": format!("t{count}"), "token_type": "Bearer", "expires_in": 3600});
-                socket
-                    .write_all(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}").as_bytes())
-                    .await
-                    .unwrap();
+                let reply = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}");
+                socket.write_all(reply.as_bytes()).await.unwrap();
                 socket.shutdown().await.unwrap();
                 _ = socket.read_to_end(&mut request).await;
             }

@@ -4,7 +4,8 @@ use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Api, Relay, classify, tests::Provider};
+use crate::tests::{Provider, parse};
+use crate::{Api, Relay, classify};
 
 fn prepare(inbound: &Inbound) -> Prepared {
     Provider { info: Default::default(), ..Provider::speaking(Api::Chat) }.prepare_parsed(inbound).unwrap()
@@ -18,7 +19,7 @@ struct Repaired {
 
 /// Repairs a body of any dialect after each of these refusals in turn.
 fn repaired(body: &Value, errors: &[Value], keeps_limit: bool) -> Option<Repaired> {
-    let inbound = Inbound::parse(Api::Chat, r#"{"messages": []}"#.into(), &HeaderMap::new()).unwrap();
+    let inbound = parse(Api::Chat, r#"{"messages": []}"#);
     let context = RepairContext { inbound: &inbound, caller: 0, keeps_limit };
     let prepared = || Prepared { body: body.to_string().into(), ..prepare(&inbound) };
     let mut repairs = Repairs::default();
@@ -32,11 +33,8 @@ fn repaired(body: &Value, errors: &[Value], keeps_limit: bool) -> Option<Repaire
     let mut prepared = prepared();
     repairs.apply(context, &mut prepared);
     let scope = repairs.found.iter().map(|found| found.scope).max()?;
-    Some(Repaired {
-        body: serde_json::from_slice(&prepared.body).unwrap(),
-        changes: prepared.changes.join(", "),
-        scope,
-    })
+    let body = serde_json::from_slice(&prepared.body).unwrap();
+    Some(Repaired { body, changes: prepared.changes.join(", "), scope })
 }
 
 #[test]
@@ -114,13 +112,12 @@ fn a_limit_that_a_budget_relies_on_is_renamed_or_lowered_but_never_dropped_or_ra
 #[test]
 fn a_stop_sequence_is_applied_wherever_the_text_is_split() {
     let text = "né EN one END two";
-    for (api, field, reason) in
-        [(Api::Chat, "stop", "\"stop\""), (Api::Messages, "stop_sequences", "\"stop_sequence\"")]
-    {
+    let dialects = [(Api::Chat, "stop", "\"stop\""), (Api::Messages, "stop_sequences", "\"stop_sequence\"")];
+    for (api, field, reason) in dialects {
         let cases = text.char_indices().flat_map(|(at, _)| [(at, true, "END"), (at, false, "END"), (at, true, "two!")]);
         for (at, streams, stop) in cases {
             let body = json!({"messages": [{"role": "user", "content": "Hi"}], "stream": streams, field: [stop]});
-            let inbound = Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap();
+            let inbound = parse(api, &body);
             let stops = StopSequences::of(&inbound, Default::default()).unwrap();
             let mut relay: Box<dyn Relay> = stops.apply_to(prepare(&inbound).reader.relay(&HeaderMap::new()));
             let mut out = Vec::new();
@@ -134,9 +131,8 @@ fn a_stop_sequence_is_applied_wherever_the_text_is_split() {
             let documents =
                 out.lines().filter_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data: ")).ok());
             let places = ["/choices/0/delta/content", "/choices/0/message/content", "/delta/text", "/content/0/text"];
-            let seen: String = documents
-                .filter_map(|it| Some(places.iter().find_map(|at| it.pointer(at))?.as_str()?.to_owned()))
-                .collect();
+            let text_in = |it: Value| Some(places.iter().find_map(|at| it.pointer(at))?.as_str()?.to_owned());
+            let seen: String = documents.filter_map(text_in).collect();
             assert_eq!(seen, text.split(stop).next().unwrap(), "{out}");
             assert_eq!(out.contains(&format!("_reason\":{reason}")), stop == "END", "{out}");
             assert_eq!(

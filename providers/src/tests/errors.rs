@@ -5,16 +5,13 @@ use crate::FailureKind::*;
 
 #[test]
 fn a_400_is_classified_by_its_body() {
-    let cases = [
-        (
-            json!([{"error": {"code": 400, "message": "No.", "details": [{"reason": "API_KEY_INVALID"}]}}]),
-            BadCredential,
-        ),
+    let details = json!([{"reason": "API_KEY_INVALID"}]);
+    for (body, kind) in [
+        (json!([{"error": {"code": 400, "message": "No.", "details": details}}]), BadCredential),
         (json!({"type": "error", "error": {"message": "Your credit balance is too low."}}), NoCredit),
         (json!({"error": {"message": "Invalid value: 'invalid api key'."}}), Invalid),
         (json!({"error": {"message": "temperature: out of range"}}), Invalid),
-    ];
-    for (body, kind) in cases {
+    ] {
         assert_eq!(Provider::speaking(Messages).errs(Messages, ask(Messages, true), 400, body).kind, kind);
     }
 }
@@ -64,9 +61,8 @@ fn a_request_that_continues_held_state_is_never_translated() {
         json!({"previous_interaction_id": "i_1"}),
         json!({"container": "container_1"}),
     ] {
-        assert!(
-            Provider::speaking(Chat).refuses(Messages, asking(Messages, state.clone())).contains("continues state")
-        );
+        let message = Provider::speaking(Chat).refuses(Messages, asking(Messages, state.clone()));
+        assert!(message.contains("continues state"));
         assert!(Provider::speaking(Messages).prepare(Messages, asking(Messages, state)).is_ok());
     }
     let labelled = asking(Messages, json!({"metadata": {"parent_run_id": "1"}, "thread": {"type": "create"}}));
@@ -76,10 +72,7 @@ fn a_request_that_continues_held_state_is_never_translated() {
 #[test]
 fn arguments_that_are_not_json_fail_a_reply_that_needs_an_object() {
     let reply = provider::reply(Chat, false, &[provider::Say::Call("c", "f", "{oops")], false);
-    assert_eq!(
-        Provider::speaking(Chat).answers(Messages, ask(Messages, false), &reply).failure.unwrap().kind,
-        Transient
-    );
+    assert_eq!(exchange(Messages, Chat, false, &reply).failure.unwrap().kind, Transient);
 }
 
 #[test]

@@ -15,12 +15,10 @@ fn with_tool(api: Api, fields: Value) -> Value {
 #[test]
 fn an_unseen_claude_gets_the_newest_rules_from_every_client() {
     for client in APIS {
-        let (sent, changes) =
-            Provider::serving(Messages, "eu/claude-opus-9").gets(client, asking(client, json!({"top_p": 0.5})));
+        let (sent, changes) = Provider::serving(Messages, "eu/claude-opus-9").gets_with(client, json!({"top_p": 0.5}));
         assert_eq!((&sent["top_p"], changes[0].as_str()), (&Value::Null, "dropped:top_p"));
     }
-    let (sent, _) =
-        Provider::serving(Messages, "claude-opus-9").gets(Chat, asking(Chat, json!({"reasoning_effort": "max"})));
+    let (sent, _) = Provider::serving(Messages, "claude-opus-9").gets_with(Chat, json!({"reasoning_effort": "max"}));
     assert_eq!(sent["thinking"], json!({"type": "adaptive", "display": "summarized"}));
     assert_eq!((&sent["output_config"]["effort"], &sent["max_tokens"]), (&json!("max"), &json!(128_000)));
 }
@@ -38,7 +36,7 @@ fn thinking_is_switched_off_in_the_models_own_way() {
             (Messages, json!({"thinking": {"type": "disabled"}})),
             (Messages, json!({"thinking": {"type": "between_tools"}})),
         ] {
-            let (sent, _) = Provider::serving(Messages, model).gets(client, asking(client, off));
+            let (sent, _) = Provider::serving(Messages, model).gets_with(client, off);
             let stated = sent["thinking"]["type"].as_str().filter(|kind| *kind != "adaptive");
             assert_eq!((stated, sent["output_config"]["effort"].as_str()), (kind, effort), "{model} {client:?}");
         }
@@ -58,9 +56,8 @@ fn a_forced_call_becomes_an_instruction_where_it_is_refused() {
         let (sent, changes) = Provider::serving(provider, "claude-sonnet-5-5").gets(client, &request);
         assert!([json!("auto"), json!({"type": "auto"})].contains(&sent["tool_choice"]), "{sent}");
         assert!(sent.to_string().contains("calling the tool `f`") && changes.contains(&"rewrote:tool_choice".into()));
-        assert!(
-            !Provider::serving(provider, "claude-sonnet-5").gets(client, request).0.to_string().contains("calling")
-        );
+        let (sent, _) = Provider::serving(provider, "claude-sonnet-5").gets(client, request);
+        assert!(!sent.to_string().contains("calling"));
     }
 }
 
@@ -157,10 +154,7 @@ fn json_mode_over_responses_mentions_json_in_the_input() {
 fn a_background_response_is_refused_unless_it_streams() {
     let provider = Provider::speaking(Responses);
     assert!(provider.refuses(Responses, asking(Responses, json!({"background": true}))).contains("can't be fetched"));
-    assert_eq!(
-        provider.gets(Responses, asking(Responses, json!({"background": true, "stream": true}))).0["background"],
-        true
-    );
+    assert_eq!(provider.gets_with(Responses, json!({"background": true, "stream": true})).0["background"], true);
 }
 
 #[test]
@@ -168,10 +162,8 @@ fn plugins_read_a_request_without_its_familys_rules() {
     let format = json!({"type": "json_schema", "schema": {"$ref": "#/nowhere"}});
     let request =
         asking(Messages, json!({"model": "claude-opus-9", "temperature": 0.5, "output_config": {"format": format}}));
-    let inbound = Inbound::parse(Messages, request.to_string().into(), &HeaderMap::new()).unwrap();
+    let inbound = parse(Messages, &request);
     let chat: Value = serde_json::from_slice(&inbound.as_chat(&Memory::default()).unwrap()).unwrap();
-    assert_eq!(
-        (&chat["temperature"], &chat["response_format"]["json_schema"]["schema"]),
-        (&json!(0.5), &format["schema"])
-    );
+    assert_eq!(chat["temperature"], json!(0.5));
+    assert_eq!(chat["response_format"]["json_schema"]["schema"], format["schema"]);
 }

@@ -40,13 +40,9 @@ fn a_beta_flag_and_its_field_pass_or_go_together() {
 fn thinking_is_restated_for_a_model_that_takes_the_other_kind() {
     let model = |adaptive| Provider::speaking(Messages).with(|provider| provider.info.adaptive_thinking = adaptive);
     let budget = |tokens| json!({"max_tokens": 32000, "thinking": {"type": "enabled", "budget_tokens": tokens}});
-    let mut adaptive = asking(
-        Messages,
-        json!({
-            "max_tokens": 8000, "thinking": {"type": "adaptive"}, "output_config": {"effort": "low"},
-            "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
-        }),
-    );
+    let mut adaptive = asking(Messages, json!({"max_tokens": 8000, "thinking": {"type": "adaptive"}}));
+    adaptive["output_config"] = json!({"effort": "low"});
+    adaptive["context_management"] = json!({"edits": [{"type": "clear_thinking_20251015"}]});
     assert_eq!(model(None).gets(Messages, &adaptive).0, adaptive);
     let sent = model(Some(false)).gets(Messages, &adaptive).0;
     assert_eq!([&sent["thinking"], &sent["output_config"]], [&budget(2048)["thinking"], &json!({})]);
@@ -104,7 +100,7 @@ fn the_parts_of_an_item_are_numbered_from_zero() {
     let part = |kind, index| json!({"type": kind, "output_index": 1, "content_index": index});
     let added = "response.content_part.added";
     let stream = sse([part(added, 1), part("response.output_text.delta", 1), part(added, 2)]);
-    let events = Provider::speaking(Responses).answers(Responses, ask(Responses, true), &stream).events();
+    let events = exchange(Responses, Responses, true, &stream).events();
     assert!(events.iter().map(|event| &event["content_index"]).eq([0, 0, 1].iter()));
 }
 
@@ -112,6 +108,6 @@ fn the_parts_of_an_item_are_numbered_from_zero() {
 fn a_chunk_with_a_delta_says_that_it_is_a_chunk() {
     let verdict = json!({"object": "", "choices": [{"index": 0, "content_filter_results": {}}]});
     let text = json!({"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]});
-    let events = Provider::speaking(Chat).answers(Chat, ask(Chat, true), &sse([verdict, text])).events();
+    let events = exchange(Chat, Chat, true, &sse([verdict, text])).events();
     assert_eq!(each(&events.into(), "object"), " chat.completion.chunk");
 }

@@ -124,16 +124,12 @@ fn a_chat_providers_signatures_return_where_they_were() {
     let (provider, body) = (Provider::speaking(Chat), ask(Messages, true));
     let mut next = go_on(Messages, &body, &provider.answers(Messages, &body, &stream).body());
     for echoes_only_the_call in [false, true] {
-        next["messages"][1]["content"]
-            .as_array_mut()
-            .unwrap()
-            .retain(|block| !echoes_only_the_call || block["type"] == "tool_use");
+        let blocks = next["messages"][1]["content"].as_array_mut().unwrap();
+        blocks.retain(|block| !echoes_only_the_call || block["type"] == "tool_use");
         let message = &provider.gets(Messages, &next).0["messages"][1];
         assert_eq!(message["reasoning"], "Hm");
-        assert_eq!(
-            message["reasoning_details"],
-            json!([{"type": "reasoning.text", "index": 0, "text": "Hm", "signature": "SIG"}])
-        );
+        let details = json!([{"type": "reasoning.text", "index": 0, "text": "Hm", "signature": "SIG"}]);
+        assert_eq!(message["reasoning_details"], details);
         assert_eq!(message["tool_calls"][0]["extra_content"], extra);
     }
 }
@@ -176,7 +172,6 @@ fn a_previous_response_goes_only_to_its_issuer() {
     for other in others {
         assert!(other.refuses(Responses, &body).contains("previous_response_id"));
     }
-    let translated =
-        Provider::speaking(Chat).answers(Responses, ask(Responses, false), &reply(Chat, false, &[], false));
+    let translated = exchange(Responses, Chat, false, &reply(Chat, false, &[], false));
     issuer.refuses(Responses, follow_up(&translated.body()["id"]));
 }

@@ -2,10 +2,6 @@
 
 use super::{provider::reply, streams::SAID, *};
 
-fn parse(api: Api, body: Value) -> Inbound {
-    Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap()
-}
-
 #[test]
 fn an_estimate_covers_system_and_tools_but_not_the_bytes_of_an_image() {
     let text = "word ".repeat(4000);
@@ -24,12 +20,10 @@ fn images_are_listed_in_order_and_replaced() {
         [json!({"type": "url", "url": urls[0]}), json!({"type": "base64", "media_type": "image/png", "data": "AAAA"})];
     let messages = sources.map(|source| json!({"type": "image", "source": source}));
     let result = json!({"type": "tool_result", "content": [messages[1]]});
+    let output = json!({"type": "function_call_output", "output": [responses[1]]});
     let cases = [
         (Chat, json!([{"role": "user", "content": [chat[0]]}, {"role": "tool", "content": [chat[1]]}])),
-        (
-            Responses,
-            json!([{"role": "user", "content": [responses[0]]}, {"type": "function_call_output", "output": [responses[1]]}]),
-        ),
+        (Responses, json!([{"role": "user", "content": [responses[0]]}, output])),
         (Messages, json!([{"role": "user", "content": [messages[0], result]}])),
     ];
     for (api, history) in cases {
@@ -49,10 +43,8 @@ fn a_conversation_keeps_its_hint_as_it_grows() {
     let system = |value| json!([{"text": format!("x-anthropic-billing-header: {value}")}, {"text": "Rules"}]);
     let marked = json!({"role": "user", "content": [{"text": "Hi", "cache_control": {}}]});
     let first = hint(json!({"system": system(1)}));
-    assert_eq!(
-        first,
-        hint(json!({"system": system(2), "messages": [marked, {"role": "assistant", "content": "Yes"}]}))
-    );
+    let longer = json!([marked, {"role": "assistant", "content": "Yes"}]);
+    assert_eq!(first, hint(json!({"system": system(2), "messages": longer})));
     assert_ne!(first, hint(json!({"system": system(1), "messages": [{"role": "user", "content": "Ho"}]})));
     assert_ne!(first, hint(json!({"system": "Other rules"})));
 
@@ -75,7 +67,7 @@ fn only_a_later_turn_or_a_named_conversation_continues() {
     }
     for stream in [true, false] {
         let reply = reply(Responses, stream, &SAID, false);
-        let answer = Provider::speaking(Responses).answers(Responses, ask(Responses, stream), &reply);
+        let answer = exchange(Responses, Responses, stream, &reply);
         let next = parse(Responses, json!({"previous_response_id": answer.body()["id"]}));
         assert_eq!(next.continues().unwrap(), answer.progress.response_id.unwrap());
     }
@@ -113,8 +105,7 @@ fn a_question_is_everything_but_the_form_of_its_answer() {
 #[test]
 fn an_answer_is_replayed_in_either_form() {
     for ((api, provider), was_stream) in pairs().flat_map(|pair| [(pair, true), (pair, false)]) {
-        let earlier =
-            Provider::speaking(provider).answers(api, ask(api, was_stream), &reply(provider, true, &SAID, false));
+        let earlier = exchange(api, provider, was_stream, &reply(provider, true, &SAID, false));
         for stream in [true, false] {
             let inbound = parse(api, ask(api, stream));
             let text = String::from_utf8(inbound.replay(earlier.text.as_bytes()).unwrap().into()).unwrap();

@@ -111,6 +111,11 @@ impl Provider {
         (serde_json::from_slice(&prepared.body).unwrap(), prepared.changes.into_iter().map(Into::into).collect())
     }
 
+    /// As [`gets`](Self::gets), for a simple question with these fields added.
+    fn gets_with(&self, api: Api, fields: Value) -> (Value, Vec<String>) {
+        self.gets(api, asking(api, fields))
+    }
+
     fn refuses(&self, api: Api, body: impl ToString) -> String {
         let failure = self.prepare(api, body).err().unwrap();
         assert_eq!(failure.kind, crate::FailureKind::Unsupported);
@@ -123,17 +128,12 @@ impl Provider {
     }
 
     fn answers(&self, api: Api, body: impl ToString, reply: &str) -> Relayed {
-        self.answers_in_pieces(api, body, [reply.as_bytes()])
+        self.answers_in_pieces(api, body, &[reply.as_bytes()])
     }
 
-    fn answers_in_pieces<'a>(
-        &self,
-        api: Api,
-        body: impl ToString,
-        pieces: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Relayed {
+    fn answers_in_pieces(&self, api: Api, body: impl ToString, pieces: &[&[u8]]) -> Relayed {
         let (mut relay, mut out) = (self.prepare(api, body).unwrap().reader.relay(&HeaderMap::new()), Vec::new());
-        let pushed = pieces.into_iter().try_for_each(|piece| relay.push(piece, &mut out));
+        let pushed = pieces.iter().try_for_each(|piece| relay.push(piece, &mut out));
         let failure = pushed.and_then(|()| relay.finish(&mut out)).err();
         if failure.is_some() && relay.progress().committed {
             relay.fail(&ApiError::new(StatusCode::BAD_GATEWAY, "stream_broken", "It broke."), &mut out);
@@ -164,6 +164,15 @@ impl Relayed {
     fn seen(&self) -> client::Seen {
         client::read(self.api, &self.body())
     }
+}
+
+/// What a client gets from a plain provider of this dialect, which sends `reply` to a simple question.
+fn exchange(client: Api, provider: Api, stream: bool, reply: &str) -> Relayed {
+    Provider::speaking(provider).answers(client, ask(client, stream), reply)
+}
+
+pub(crate) fn parse(api: Api, body: impl ToString) -> Inbound {
+    Inbound::parse(api, body.to_string().into(), &HeaderMap::new()).unwrap()
 }
 
 fn ask(api: Api, stream: bool) -> Value {

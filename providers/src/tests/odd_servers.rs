@@ -24,7 +24,7 @@ fn stop() -> Value {
 }
 
 fn relay(client: Api, stream: bool, events: &[Value], end: &str) -> Relayed {
-    Provider::speaking(Chat).answers(client, ask(client, stream), &(sse(events.to_vec()) + end))
+    exchange(client, Chat, stream, &(sse(events.to_vec()) + end))
 }
 
 /// Asserts that every client, streaming or not, sees these calls, and a chat client one final finish reason.
@@ -116,7 +116,7 @@ fn arguments_that_are_not_json_are_a_failure_unless_a_limit_cut_them() {
     for ((client, provider), stream) in pairs().flat_map(|pair| [(pair, true), (pair, false)]) {
         let failure = |is_cut| {
             let reply = reply(provider, true, &[Say::Call("call_1", "f", r#"{"x": oops}"#)], is_cut);
-            Provider::speaking(provider).answers(client, ask(client, stream), &reply).failure
+            exchange(client, provider, stream, &reply).failure
         };
         assert!(failure(false).unwrap().message.contains("not a JSON object"), "{client:?} on {provider:?}");
         assert!(failure(true).is_none());

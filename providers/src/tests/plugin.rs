@@ -69,10 +69,8 @@ fn calls_become_text_where_no_tools_may_be_offered() {
 
 #[test]
 fn a_count_comes_back_in_the_clients_words() {
-    assert_eq!(
-        plain().answers(Api::CountTokens, ask(Messages, false), r#"{"total":9}"#).body(),
-        json!({"input_tokens": 9})
-    );
+    let relayed = plain().answers(Api::CountTokens, ask(Messages, false), r#"{"total":9}"#);
+    assert_eq!(relayed.body(), json!({"input_tokens": 9}));
 }
 
 #[test]

@@ -23,11 +23,9 @@ fn any_split_of_the_bytes_gives_the_same_output() {
         for (bytes, longest) in [(&tidy, 1), (&untidy, 1), (&tidy, 9), (&untidy, 9), (&tidy, 300), (&untidy, 300)] {
             let mut rest = bytes.as_bytes();
             let pieces = std::iter::from_fn(|| rest.split_off(..rng.usize(1..=longest).min(rest.len().max(1))));
-            let relayed = provider.answers_in_pieces(client, &body, pieces);
-            assert_eq!(
-                (normalized(&relayed), relayed.progress.usage),
-                (normalized(&expected), expected.progress.usage)
-            );
+            let relayed = provider.answers_in_pieces(client, &body, &pieces.collect::<Vec<_>>());
+            assert_eq!(normalized(&relayed), normalized(&expected));
+            assert_eq!(relayed.progress.usage, expected.progress.usage);
         }
     }
 }
@@ -38,9 +36,8 @@ fn a_stream_cut_before_its_stop_never_finishes() {
         let (provider, stream) = (Provider::speaking(api), reply(api, true, &SAID, false));
         let stop = ["finish_reason", "stop_reason", "response.completed"].iter().find_map(|mark| stream.find(mark));
         for cut in (0..stop.unwrap()).step_by(41) {
-            assert!(
-                provider.answers_in_pieces(client, ask(client, true), [&stream.as_bytes()[..cut]]).failure.is_some()
-            );
+            let relayed = provider.answers_in_pieces(client, ask(client, true), &[&stream.as_bytes()[..cut]]);
+            assert!(relayed.failure.is_some());
         }
     }
 }
@@ -82,7 +79,7 @@ fn no_reply_panics_and_whatever_is_written_is_json() {
                 let at = rng.usize(..bytes.len());
                 bytes[at] = rng.u8(..);
             }
-            let relayed = provider.answers_in_pieces(client, ask(client, stream), [bytes.as_slice()]);
+            let relayed = provider.answers_in_pieces(client, ask(client, stream), &[&bytes]);
             relayed.events();
             assert!(stream || relayed.failure.is_some() || serde_json::from_str::<Value>(&relayed.text).is_ok());
         }

@@ -28,14 +28,10 @@ pub(super) fn reply(api: Api, stream: bool, said: &[Say<'_>], is_cut: bool) -> S
 
 pub(super) fn events(api: Api, said: &[Say<'_>], is_cut: bool) -> Vec<Value> {
     let has_calls = said.iter().any(|say| matches!(say, Say::Call(..)));
-    let stop = |[cut, calls, end]: [&'static str; 3]| {
-        if is_cut {
-            cut
-        } else if has_calls {
-            calls
-        } else {
-            end
-        }
+    let stop = |[cut, calls, end]: [&'static str; 3]| match (is_cut, has_calls) {
+        (true, _) => cut,
+        (false, true) => calls,
+        (false, false) => end,
     };
     match api {
         Messages => messages(said, stop(["max_tokens", "tool_use", "end_turn"])),
@@ -79,14 +75,8 @@ fn chat(said: &[Say<'_>], reason: &str) -> Vec<Value> {
     }
     let usage =
         json!({"prompt_tokens": 1010, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 1000}});
-    deltas
-        .into_iter()
-        .map(chunk)
-        .chain([
-            last_chunk(json!({}), reason),
-            json!({"object": "chat.completion.chunk", "choices": [], "usage": usage}),
-        ])
-        .collect()
+    let counts = json!({"object": "chat.completion.chunk", "choices": [], "usage": usage});
+    deltas.into_iter().map(chunk).chain([last_chunk(json!({}), reason), counts]).collect()
 }
 
 fn messages(said: &[Say<'_>], reason: &str) -> Vec<Value> {
@@ -131,13 +121,8 @@ fn responses(said: &[Say<'_>], status: &str) -> Vec<Value> {
             }
             Say::Text(text) => {
                 let content = json!([{"type": "output_text", "text": text}]);
-                (
-                    json!({"type": "message", "role": "assistant", "content": content}),
-                    "msg",
-                    "content",
-                    "output_text",
-                    text,
-                )
+                let item = json!({"type": "message", "role": "assistant", "content": content});
+                (item, "msg", "content", "output_text", text)
             }
             Say::Call(id, name, text) => {
                 let item = json!({"type": "function_call", "call_id": id, "name": name, "arguments": text});

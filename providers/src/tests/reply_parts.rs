@@ -33,7 +33,7 @@ fn cited(provider: Api) -> String {
 #[test]
 fn a_citation_of_a_web_page_reaches_every_client() {
     for (client, provider) in pairs().filter(|(client, provider)| client != provider) {
-        let relayed = |stream| Provider::speaking(provider).answers(client, ask(client, stream), &cited(provider));
+        let relayed = |stream| exchange(client, provider, stream, &cited(provider));
         let (body, streamed) = (relayed(false).body(), relayed(true));
         let citation = match client {
             Chat => &body["choices"][0]["message"]["annotations"][0]["url_citation"],
@@ -48,7 +48,7 @@ fn a_citation_of_a_web_page_reaches_every_client() {
 
 #[test]
 fn a_translated_citation_is_not_shown_to_a_provider_that_would_check_it() {
-    let answer = Provider::speaking(Chat).answers(Messages, ask(Messages, false), &cited(Chat)).body();
+    let answer = exchange(Messages, Chat, false, &cited(Chat)).body();
     let history = json!({"messages": [{"role": "assistant", "content": answer["content"]}]});
     let (sent, changes) = Provider::speaking(Messages).gets(Messages, history);
     assert_eq!(sent["messages"][0]["content"], json!([{"type": "text", "text": "Köln is big."}]));
@@ -60,17 +60,14 @@ fn a_generated_image_reaches_the_client_or_is_reported() {
     let url = format!("data:image/png;base64,{PNG}");
     let from_responses = response(json!([{"type": "image_generation_call", "result": PNG}]));
     let from_chat = sse([last_chunk(json!({"images": [{"image_url": {"url": url}}]}), "stop")]);
-    let answers =
-        |provider, client, stream, reply| Provider::speaking(provider).answers(client, ask(client, stream), reply);
-    let message = &answers(Responses, Chat, false, &from_responses).body()["choices"][0]["message"];
+    let message = &exchange(Chat, Responses, false, &from_responses).body()["choices"][0]["message"];
     assert_eq!(message["images"][0]["image_url"]["url"], url);
-    assert!(answers(Responses, Chat, true, &from_responses).text.contains(&url));
-    assert_eq!(answers(Chat, Responses, false, &from_chat).body()["output"][0]["result"], PNG);
-    assert!(answers(Chat, Responses, true, &from_chat).text.contains(PNG));
-    assert_eq!(answers(Chat, Messages, false, &from_chat).progress.skipped, 1);
-    assert!(
-        Provider::serving(Chat, "gemini-2.5-flash-image").refuses(Messages, ask(Messages, false)).contains("images")
-    );
+    assert!(exchange(Chat, Responses, true, &from_responses).text.contains(&url));
+    assert_eq!(exchange(Responses, Chat, false, &from_chat).body()["output"][0]["result"], PNG);
+    assert!(exchange(Responses, Chat, true, &from_chat).text.contains(PNG));
+    assert_eq!(exchange(Messages, Chat, false, &from_chat).progress.skipped, 1);
+    let painter = Provider::serving(Chat, "gemini-2.5-flash-image");
+    assert!(painter.refuses(Messages, ask(Messages, false)).contains("images"));
 }
 
 #[test]
@@ -79,10 +76,8 @@ fn a_phase_is_kept_inferred_or_reported() {
     let said = json!({"type": "message", "role": "assistant", "phase": "commentary", "content": [{"type": "output_text", "text": "a"}]});
     let request = json!({"tools": [{"type": "custom", "name": "f"}], "input": [said]});
     assert_eq!(rebuilt.gets(Responses, &request).0["input"][0]["phase"], "commentary");
-    assert_eq!(
-        rebuilt.answers(Responses, &request, &response(json!([said]))).body()["output"][0]["phase"],
-        "commentary"
-    );
+    let answer = rebuilt.answers(Responses, &request, &response(json!([said]))).body();
+    assert_eq!(answer["output"][0]["phase"], "commentary");
     assert!(Provider::speaking(Chat).gets(Responses, &request).1.contains(&"dropped:phase".into()));
 
     let call = json!({"id": "c", "function": {"name": "f", "arguments": "{}"}});

@@ -37,13 +37,11 @@ fn a_chat_request_becomes_a_messages_request() {
 #[test]
 fn a_messages_request_becomes_either_openai_request() {
     let schema = json!({"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": false});
-    let body = asking(
-        Messages,
-        json!({
-            "system": "Be brief.", "max_tokens": 1, "stream": true, "top_k": 5, "thinking": {"type": "adaptive"},
-            "output_config": {"effort": "high", "format": {"type": "json_schema", "schema": schema}},
-        }),
-    );
+    let fields = json!({
+        "system": "Be brief.", "max_tokens": 1, "stream": true, "top_k": 5, "thinking": {"type": "adaptive"},
+        "output_config": {"effort": "high", "format": {"type": "json_schema", "schema": schema}},
+    });
+    let body = asking(Messages, fields);
     let (sent, changes) = Provider::speaking(Chat).gets(Messages, &body);
     let expected = json!({
         "model": "m", "max_tokens": 1, "reasoning_effort": "high", "stream": true, "stream_options": {"include_usage": true},
@@ -92,7 +90,7 @@ fn stop_sequences_that_a_target_cannot_take_are_emulated() {
 fn the_output_limit_is_fitted_to_each_target() {
     let field = |api| if api == Responses { "max_output_tokens" } else { "max_tokens" };
     for (client, provider) in pairs() {
-        let (sent, changes) = Provider::speaking(provider).gets(client, asking(client, json!({field(client): 32000})));
+        let (sent, changes) = Provider::speaking(provider).gets_with(client, json!({field(client): 32000}));
         assert_eq!(sent[field(provider)], 16384);
         assert!(changes.len() == 1 && changes[0].ends_with("_tokens=16384"));
     }
@@ -215,7 +213,7 @@ fn the_operators_fields_fill_gaps_and_refused_fields_are_dropped() {
         provider.extra_body = extra.as_object().unwrap().clone();
         provider.quirks.drop_fields = vec!["max_output_tokens".into()];
     });
-    let (sent, changes) = provider.gets(Chat, asking(Chat, json!({"reasoning_effort": "low", "max_tokens": 99})));
+    let (sent, changes) = provider.gets_with(Chat, json!({"reasoning_effort": "low", "max_tokens": 99}));
     assert_eq!(sent["reasoning"], json!({"effort": "low", "summary": "auto", "mode": "pro"}));
     assert!(sent["model"] == "m" && sent["temperature"] == 0.0);
     assert_eq!(changes, ["temperature=0", "dropped:max_output_tokens"]);

@@ -16,7 +16,7 @@ const ANSWER: [Say<'_>; 4] = [
 /// What a client gets when `first` breaks off and `second` is the next target's reply.
 fn joined(client: Api, provider: Api, request: &Value, first: &str, second: &str) -> Option<Relayed> {
     let provider = Provider::speaking(provider);
-    let inbound = Inbound::parse(client, request.to_string().into(), &HeaderMap::new()).unwrap();
+    let inbound = parse(client, request);
     let (mut splice, mut out) = (Splice::new(&inbound, &provider.memory).unwrap(), Vec::new());
     let (mut relay, mut events) = (provider.prepare(client, request).unwrap().reader.relay(&HeaderMap::new()), vec![]);
     relay.push(first.as_bytes(), &mut events).unwrap();

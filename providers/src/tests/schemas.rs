@@ -11,10 +11,8 @@ fn output(schema: &Value) -> Value {
 }
 
 fn tool(schema: &Value, strict: bool) -> Value {
-    asking(
-        Chat,
-        json!({"tools": [{"type": "function", "function": {"name": "f", "parameters": schema, "strict": strict}}]}),
-    )
+    let function = json!({"name": "f", "parameters": schema, "strict": strict});
+    asking(Chat, json!({"tools": [{"type": "function", "function": function}]}))
 }
 
 #[test]
@@ -29,10 +27,8 @@ fn a_union_at_a_tools_root_becomes_one_object() {
     ] {
         let (sent, changes) = Provider::serving(provider, model).gets(Chat, tool(&schema, false));
         let fitted = sent.pointer(place).unwrap();
-        assert_eq!(
-            (&fitted["type"], &fitted["oneOf"], &fitted["required"]),
-            (&json!("object"), &Value::Null, &json!(["kind"]))
-        );
+        assert_eq!([&fitted["type"], &fitted["oneOf"]], [&json!("object"), &Value::Null]);
+        assert_eq!(fitted["required"], json!(["kind"]));
         assert_eq!(fitted["properties"]["kind"], json!({"anyOf": [{"const": "cat"}, {"const": "dog"}]}));
         assert!(fitted["description"].as_str().unwrap().contains(r#"(kind="cat", purr) or (kind="dog", bark)"#));
         assert!(changes.contains(&"rewrote:tool_schema".into()));
@@ -70,10 +66,8 @@ fn a_refused_constraint_moves_into_the_description() {
     let forwarded = asking(Messages, json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}}));
     for (client, request) in [(Chat, output(&schema)), (Messages, forwarded)] {
         let (sent, changes) = Provider::serving(Messages, "claude-opus-5").gets(client, request);
-        assert_eq!(
-            (&sent["output_config"]["format"]["schema"], changes[0].as_str()),
-            (&expected, "rewrote:output_schema")
-        );
+        assert_eq!(sent["output_config"]["format"]["schema"], expected);
+        assert_eq!(changes[0], "rewrote:output_schema");
     }
 }
 
@@ -88,10 +82,8 @@ fn a_schema_that_would_lose_its_meaning_skips_the_target_or_the_strictness() {
         let schema = object(json!({"a": property}));
         assert!(Provider::speaking(Messages).refuses(Chat, output(&schema)).contains(reason));
         let (sent, changes) = Provider::speaking(Messages).gets(Chat, tool(&schema, true));
-        assert_eq!(
-            (&sent["tools"][0], changes),
-            (&json!({"name": "f", "input_schema": schema}), vec!["dropped:strict".into()])
-        );
+        assert_eq!(sent["tools"][0], json!({"name": "f", "input_schema": schema}));
+        assert_eq!(changes, ["dropped:strict"]);
         let (sent, changes) = Provider::speaking(Responses).gets(Chat, output(&schema));
         assert_eq!((&sent["text"]["format"]["schema"], changes), (&schema, vec!["dropped:strict".into()]));
     }
@@ -119,9 +111,8 @@ fn a_forwarded_tool_is_changed_only_for_a_model_that_would_refuse_it() {
 
 #[test]
 fn a_pattern_with_a_unicode_class_moves_into_the_description() {
-    let schema = object(
-        json!({"name": {"type": "string", "pattern": r"^[^\p{Cc}]+$"}, "id": {"type": "string", "pattern": "^a$"}}),
-    );
+    let name = json!({"type": "string", "pattern": r"^[^\p{Cc}]+$"});
+    let schema = object(json!({"name": name, "id": {"type": "string", "pattern": "^a$"}}));
     let (sent, changes) = Provider::serving(Responses, "m").gets(Chat, tool(&schema, false));
     let fitted = &sent["tools"][0]["parameters"]["properties"];
     assert!(fitted["name"]["pattern"].is_null() && fitted["name"]["description"].as_str().unwrap().contains(r"\p{Cc}"));
@@ -132,8 +123,7 @@ fn a_pattern_with_a_unicode_class_moves_into_the_description() {
 fn more_tools_than_chat_takes_go_to_responses() {
     for (count, needs_responses) in [(128, false), (129, true)] {
         let tools = vec![json!({"type": "function", "function": {"name": "f"}}); count];
-        let body = json!({"messages": [], "tools": tools, "reasoning_effort": "none"}).to_string();
-        let inbound = Inbound::parse(Chat, body.into(), &HeaderMap::new()).unwrap();
+        let inbound = parse(Chat, json!({"messages": [], "tools": tools, "reasoning_effort": "none"}));
         assert_eq!(inbound.needs_responses("gpt-5.4", &ModelInfo::default(), &JsonObject::new()), needs_responses);
     }
 }

@@ -26,7 +26,7 @@ fn every_client_reads_every_provider_streamed_or_whole() {
     for (client, provider) in pairs() {
         for (asks_stream, gets_stream) in [(true, true), (true, false), (false, true), (false, false)] {
             let reply = reply(provider, gets_stream, &SAID, false);
-            let relayed = Provider::speaking(provider).answers(client, ask(client, asks_stream), &reply);
+            let relayed = exchange(client, provider, asks_stream, &reply);
             let call = |id: &str, city| (id.into(), "weather".into(), json!({"city": city}));
             let expected = client::Seen {
                 reasoning: "Two \"cities\".".into(),
@@ -36,10 +36,8 @@ fn every_client_reads_every_provider_streamed_or_whole() {
             };
             assert_eq!(relayed.seen(), expected, "{client:?} on {provider:?}");
             assert_eq!(relayed.text.starts_with('{'), !asks_stream);
-            assert_eq!(
-                relayed.progress.usage,
-                Some(Usage { input: 10, cache_read: 1000, output: 7, ..Usage::default() })
-            );
+            let usage = Usage { input: 10, cache_read: 1000, output: 7, ..Usage::default() };
+            assert_eq!(relayed.progress.usage, Some(usage));
             assert!((65..=75).contains(&relayed.progress.content_bytes), "{:?}", relayed.progress);
             let body = relayed.body();
             let input = &body["usage"][by_client(client, ["prompt_tokens", "input_tokens", "input_tokens"])];
@@ -54,14 +52,14 @@ fn a_stream_that_breaks_off_ends_in_the_clients_error() {
     for (client, provider) in pairs() {
         let mut events = events(provider, &[Say::Text("Half an ans")], false);
         events.truncate(events.len() - if provider == Responses { 2 } else { 3 });
-        let relayed = Provider::speaking(provider).answers(client, ask(client, true), &sse(events));
+        let relayed = exchange(client, provider, true, &sse(events));
         assert_eq!(relayed.failure.as_ref().unwrap().kind, FailureKind::Transient);
         let last = relayed.events().pop().unwrap();
         match client {
-            Responses => assert_eq!(
-                (&last["type"], &last["sequence_number"]),
-                (&json!("response.failed"), &json!(relayed.events().len() - 1))
-            ),
+            Responses => {
+                assert_eq!(last["type"], "response.failed");
+                assert_eq!(last["sequence_number"], relayed.events().len() - 1);
+            }
             _ => assert_eq!(last["error"]["message"], "It broke."),
         }
         assert_eq!(relayed.text.contains("event: error"), client == Messages);
@@ -80,7 +78,7 @@ fn nothing_before_the_first_content_commits_a_stream() {
         };
         let empty = events(provider, &[Say::Text("")], false);
         let preamble = empty.into_iter().take(if provider == Messages { 5 } else { 3 });
-        let relayed = Provider::speaking(provider).answers(client, ask(client, true), &sse(preamble.chain([error])));
+        let relayed = exchange(client, provider, true, &sse(preamble.chain([error])));
         assert_eq!(relayed.failure.unwrap().kind, FailureKind::RateLimited);
         assert_eq!((relayed.progress.committed, relayed.progress.events), (false, 0), "{client:?} on {provider:?}");
     }
@@ -103,13 +101,11 @@ fn text_finish_reason_and_usage_in_one_chunk_all_arrive() {
     let mut last = last_chunk(json!({"content": "end"}), "length");
     last["usage"] = json!({"prompt_tokens": 3, "completion_tokens": 4});
     for client in APIS {
-        let relayed = Provider::speaking(Chat).answers(client, ask(client, true), &sse([last.clone()]));
+        let relayed = exchange(client, Chat, true, &sse([last.clone()]));
         assert_eq!(relayed.seen().text, "end");
         assert_eq!(relayed.seen().stop, by_client(client, ["length", "max_output_tokens", "max_tokens"]));
-        assert_eq!(
-            relayed.body()["usage"][by_client(client, ["completion_tokens", "output_tokens", "output_tokens"])],
-            4
-        );
+        let field = by_client(client, ["completion_tokens", "output_tokens", "output_tokens"]);
+        assert_eq!(relayed.body()["usage"][field], 4);
     }
 }
 
@@ -117,7 +113,7 @@ fn text_finish_reason_and_usage_in_one_chunk_all_arrive() {
 fn missing_usage_is_left_out_or_marked_as_an_estimate() {
     let stream = sse([last_chunk(json!({"content": "Seven letters"}), "stop")]);
     for client in APIS {
-        let relayed = Provider::speaking(Chat).answers(client, ask(client, true), &stream);
+        let relayed = exchange(client, Chat, true, &stream);
         let usage = &relayed.body()["usage"];
         assert_eq!(relayed.progress.usage, None);
         match client {
@@ -132,15 +128,14 @@ fn each_switch_of_kind_is_a_new_block() {
     let call = json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}]});
     let deltas = [json!({"reasoning_content": "a"}), json!({"reasoning_content": "b", "content": "c"}), call];
     let stream = sse(deltas.map(chunk).into_iter().chain([last_chunk(json!({"content": "d"}), "stop")]));
-    let relayed = Provider::speaking(Chat).answers(Messages, ask(Messages, true), &stream);
+    let relayed = exchange(Messages, Chat, true, &stream);
     assert_eq!(each(&relayed.body()["content"], "type"), "thinking text tool_use text");
     assert_eq!([relayed.seen().reasoning, relayed.seen().text, relayed.seen().stop], ["ab", "cd", "tool_use"]);
 }
 
 #[test]
 fn items_and_parts_are_announced_before_their_deltas() {
-    let relayed =
-        Provider::speaking(Chat).answers(Responses, ask(Responses, true), &reply(Chat, true, &SAID[..3], false));
+    let relayed = exchange(Responses, Chat, true, &reply(Chat, true, &SAID[..3], false));
     let mut events = relayed.events();
     events.dedup_by_key(|event| event["type"].clone());
     assert_eq!(
@@ -162,7 +157,7 @@ fn no_abnormal_stop_looks_like_a_normal_one() {
     ];
     for (client, (reason, expected)) in APIS.into_iter().flat_map(|client| cases.map(|case| (client, case))) {
         let stream = reply(Messages, true, &[Say::Call("c", "f", r#"{"a":"#)], true).replace("max_tokens", reason);
-        let relayed = Provider::speaking(Messages).answers(client, ask(client, true), &stream);
+        let relayed = exchange(client, Messages, true, &stream);
         assert_eq!(relayed.seen().stop, by_client(client, expected));
         if client == Responses {
             assert_eq!(relayed.events().pop().unwrap()["type"], "response.incomplete");
@@ -179,18 +174,11 @@ fn usage_stated_twice_is_counted_once() {
         "input_tokens": 10, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200, "output_tokens": 105,
         "cache_creation": {"ephemeral_1h_input_tokens": 50}, "output_tokens_details": {"thinking_tokens": 100},
     });
-    let usage = Usage {
-        input: 10,
-        cache_read: 1000,
-        cache_write: 200,
-        cache_write_1h: 50,
-        output: 105,
-        reasoning: 100,
-        ..Usage::default()
-    };
+    let prompt = Usage { input: 10, cache_read: 1000, cache_write: 200, cache_write_1h: 50, ..Usage::default() };
+    let usage = Usage { output: 105, reasoning: 100, ..prompt };
     for first in [events[0]["message"]["usage"].clone(), json!({"input_tokens": 0})] {
         events[0]["message"]["usage"] = first;
-        let relay = |client| Provider::speaking(Messages).answers(client, ask(client, true), &sse(events.clone()));
+        let relay = |client| exchange(client, Messages, true, &sse(events.clone()));
         assert_eq!(APIS.map(|client| relay(client).progress.usage), [Some(usage); 3]);
         assert_eq!(relay(Chat).body()["usage"]["prompt_tokens"], 1210);
     }
@@ -200,14 +188,14 @@ fn usage_stated_twice_is_counted_once() {
 fn reasoning_that_only_the_total_counts_is_charged() {
     let mut last = last_chunk(json!({"content": "4"}), "stop");
     last["usage"] = json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115});
-    let usage = &Provider::speaking(Chat).answers(Responses, ask(Responses, true), &sse([last])).body()["usage"];
+    let usage = &exchange(Responses, Chat, true, &sse([last])).body()["usage"];
     assert_eq!([&usage["output_tokens"], &usage["output_tokens_details"]["reasoning_tokens"]], [105, 100]);
 }
 
 #[test]
 fn an_unknown_block_is_passed_on_or_counted() {
     let message = json!({"content": [{"type": "hologram", "x": 1}, {"type": "text", "text": "Hi"}], "stop_reason": "end_turn", "new": 1});
-    let relay = |client| Provider::speaking(Messages).answers(client, ask(client, false), &message.to_string());
+    let relay = |client| exchange(client, Messages, false, &message.to_string());
     assert_eq!(relay(Messages).text, message.to_string());
     assert_eq!((relay(Chat).seen().text.as_str(), relay(Chat).progress.skipped), ("Hi", 1));
 }
@@ -242,7 +230,7 @@ fn a_legacy_function_call_is_a_tool_call_in_other_dialects() {
     let message = json!({"content": null, "function_call": {"name": "f", "arguments": "{\"a\":1}"}});
     let whole = json!({"choices": [{"message": message, "finish_reason": "function_call"}]}).to_string();
     for (client, reply) in [Responses, Messages].into_iter().flat_map(|client| [(client, &stream), (client, &whole)]) {
-        let seen = Provider::speaking(Chat).answers(client, ask(client, true), reply).seen();
+        let seen = exchange(client, Chat, true, reply).seen();
         assert!(matches!(&seen.calls[..], [(id, name, input)] if !id.is_empty() && name == "f" && input["a"] == 1));
         assert_eq!(seen.stop, by_client(client, ["", "completed", "tool_use"]));
     }

@@ -28,7 +28,7 @@ fn interleaved_calls_never_mix() {
     ]});
     let chunks = [chunk(opening), last_chunk(piece(1, ":2}"), "tool_calls"), last_chunk(piece(0, ":1}"), "tool_calls")];
     for client in [Responses, Messages] {
-        let calls = Provider::speaking(Chat).answers(client, ask(client, true), &sse(chunks.clone())).seen().calls;
+        let calls = exchange(client, Chat, true, &sse(chunks.clone())).seen().calls;
         assert_eq!(calls, [("a".into(), "f".into(), json!({"x": 1})), ("b".into(), "g".into(), json!({"y": 2}))]);
     }
 }
@@ -37,11 +37,7 @@ fn interleaved_calls_never_mix() {
 fn a_call_with_no_arguments_gets_an_empty_object_unless_it_was_cut_off() {
     for (client, provider) in pairs().filter(|(client, provider)| client != provider || *client == Chat) {
         let said = [Say::Call("a", "now", ""), Say::Call("b", "now", "")];
-        let seen = |is_cut| {
-            Provider::speaking(provider)
-                .answers(client, ask(client, true), &reply(provider, true, &said, is_cut))
-                .seen()
-        };
+        let seen = |is_cut| exchange(client, provider, true, &reply(provider, true, &said, is_cut)).seen();
         assert!(seen(false).calls.iter().map(|call| &call.2).eq([&json!({}); 2]));
         assert!(client == Messages || seen(true).calls[1].2.is_null());
     }
@@ -50,27 +46,21 @@ fn a_call_with_no_arguments_gets_an_empty_object_unless_it_was_cut_off() {
 #[test]
 fn missing_and_repeated_ids_are_replaced() {
     let said = [Say::Call("", "f", "{}"), Say::Call("x", "f", "{}"), Say::Call("x", "f", "{}")];
-    let calls = Provider::speaking(Chat)
-        .answers(Messages, ask(Messages, false), &reply(Chat, false, &said, false))
-        .seen()
-        .calls;
+    let calls = exchange(Messages, Chat, false, &reply(Chat, false, &said, false)).seen().calls;
     assert!(calls[0].0.starts_with("call_") && calls[1].0 == "x" && calls[2].0.starts_with("call_"));
 }
 
 #[test]
 fn blank_or_broken_arguments_in_history_go_as_objects() {
     let calls = [call("a", ""), call("b", " "), call("c", "{\"x\":")];
-    let body = after_question(
-        json!([{"role": "assistant", "tool_calls": calls}, result("a", ""), result("b", ""), result("c", "")]),
-    );
+    let turns = json!([{"role": "assistant", "tool_calls": calls}, result("a", ""), result("b", ""), result("c", "")]);
+    let body = after_question(turns);
     let (sent, changes) = Provider::speaking(Messages).gets(Chat, &body);
     let inputs: Value = list(&sent["messages"][1]["content"]).iter().map(|block| block["input"].clone()).collect();
     assert_eq!(inputs, json!([{}, {}, {"input": "{\"x\":"}]));
     assert_eq!(changes, ["rewrote:blank_arguments", "rewrote:invalid_arguments"]);
-    assert_eq!(
-        Provider::speaking(Chat).gets(Chat, &body).0["messages"][1]["tool_calls"][1]["function"]["arguments"],
-        "{}"
-    );
+    let (sent, _) = Provider::speaking(Chat).gets(Chat, &body);
+    assert_eq!(sent["messages"][1]["tool_calls"][1]["function"]["arguments"], "{}");
 }
 
 #[test]
@@ -108,10 +98,8 @@ fn ids_are_rewritten_alike_in_call_and_result() {
     assert_eq!([&input[1]["call_id"], &input[2]["call_id"]], [&ids[0], &ids[0]]);
     let strict = Provider::speaking(Chat).with(|provider| provider.quirks.tool_ids = ToolIds::NineAlphanumerics);
     let sent = strict.gets(Messages, json!({"messages": messages})).0["messages"].take();
-    assert_eq!(
-        (&sent[1]["tool_calls"][0]["id"], sent[2]["tool_call_id"].as_str().unwrap().len()),
-        (&sent[2]["tool_call_id"], 9)
-    );
+    assert_eq!(sent[1]["tool_calls"][0]["id"], sent[2]["tool_call_id"]);
+    assert_eq!(sent[2]["tool_call_id"].as_str().unwrap().len(), 9);
 }
 
 #[test]
@@ -158,10 +146,8 @@ fn a_custom_tool_is_a_function_with_one_string() {
         assert_eq!(provider.gets(Responses, &body).1, ["rewrote:custom_tools"]);
         let stream = reply(api, true, &[Say::Call("c", "apply_patch", r#"{"input":"*** \"Begin\"\n"}"#)], false);
         let response = provider.answers(Responses, &body, &stream).body();
-        assert_eq!(
-            [&response["output"][0]["type"], &response["output"][0]["input"]],
-            ["custom_tool_call", "*** \"Begin\"\n"]
-        );
+        assert_eq!(response["output"][0]["type"], "custom_tool_call");
+        assert_eq!(response["output"][0]["input"], "*** \"Begin\"\n");
 
         let output = json!({"type": "custom_tool_call_output", "call_id": "c", "output": "Done"});
         let next = json!({"tools": [tool], "input": [body["input"][0], response["output"][0], output]});
@@ -221,6 +207,6 @@ fn a_hosted_tool_is_dropped_unless_it_is_demanded() {
 fn what_a_function_has_no_place_for_is_named() {
     let deferred = json!({"type": "function", "name": "f", "defer_loading": true});
     let group = json!({"type": "namespace", "name": "files", "description": "Reads files.", "tools": [deferred]});
-    let changes = Provider::speaking(Chat).gets(Responses, asking(Responses, json!({"tools": [group]}))).1;
+    let changes = Provider::speaking(Chat).gets_with(Responses, json!({"tools": [group]})).1;
     assert_eq!(changes[..2], ["dropped:namespace.description", "dropped:tool.defer_loading"]);
 }

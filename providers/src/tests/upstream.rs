@@ -1,10 +1,11 @@
-//! A fake target and sample requests for the tests of dialect plugins, which include this file by its path.
+//! A fake target, sample requests and a reader of replies for the tests of dialect plugins, which include it by path.
 
 use std::sync::Arc;
 
 use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
+use waypost_providers::model::{Decoder, Event};
 use waypost_providers::{Api, Dialect, Failure, Inbound, Memory, Prepared, Quirks, Target};
 
 /// A target, and what the proxy would remember between its requests.
@@ -48,6 +49,32 @@ impl Upstream {
         let reader = self.prepare(Api::Chat, &hello(json!({}))).unwrap().reader;
         reader.failure(status.try_into().unwrap(), &headers, body.to_string().into())
     }
+}
+
+pub(super) fn show(event: Event<'_>) -> String {
+    match event {
+        Event::Text(text) => format!("text {}", text.to_plain()),
+        Event::Reasoning(text) => format!("thought {}", text.to_plain()),
+        Event::Signature(signature) if signature.redacted => format!("redacted {}", signature.value.to_plain()),
+        Event::Signature(signature) => format!("signed {}", signature.value.to_plain()),
+        Event::Call { index, id, name } => format!("call {index} {}#{}", name.to_plain(), id.to_plain()),
+        Event::Arguments { index, text } => format!("args {index} {}", text.to_plain()),
+        Event::Stop(stop) => format!("{stop:?}"),
+        other => format!("{other:?}"),
+    }
+}
+
+/// Each event that a new decoder gives for these pieces, as `show` words it.
+pub(super) fn decode<'a, D: Decoder + Default>(
+    mut pieces: impl Iterator<Item = &'a [u8]>,
+) -> Result<Vec<String>, Failure> {
+    let (mut reply, mut events) = (D::default(), Vec::new());
+    let mut sink = |event: Event<'_>| {
+        events.push(show(event));
+        Ok(())
+    };
+    pieces.try_for_each(|piece| reply.push(piece, &mut sink))?;
+    reply.finish(&mut sink).map(|()| events)
 }
 
 pub(super) fn hello(mut fields: Value) -> Value {

@@ -2,6 +2,9 @@
 
 mod embeddings;
 mod event_stream;
+#[cfg(test)]
+#[path = "../../../../providers/src/tests/upstream.rs"]
+mod harness;
 mod messages;
 mod reasoning;
 mod reply;

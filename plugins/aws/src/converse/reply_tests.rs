@@ -1,38 +1,17 @@
 use proptest::{prelude::*, sample, test_runner::RngSeed};
 use serde_json::{Value, json};
-use waypost_providers::{
-    Failure, FailureKind, Usage,
-    model::{Decoder, Event},
-};
+use waypost_providers::{Failure, FailureKind, Usage, model::Event};
 
-use super::{event_stream::frame, reply::Reply};
+use super::{event_stream::frame, harness, reply::Reply};
 
 fn event(name: &str, payload: impl ToString) -> Vec<u8> {
     frame(&[(":message-type", "event"), (":event-type", name)], &payload.to_string())
 }
 
-fn show(event: Event<'_>) -> String {
-    match event {
-        Event::Text(text) => format!("text {}", text.to_plain()),
-        Event::Reasoning(text) if text.is_empty() => String::new(),
-        Event::Reasoning(text) => format!("thought {}", text.to_plain()),
-        Event::Signature(signature) if signature.redacted => format!("redacted {}", signature.value.to_plain()),
-        Event::Signature(signature) => format!("signed {}", signature.value.to_plain()),
-        Event::Call { index, id, name } => format!("call {index} {}#{}", name.to_plain(), id.to_plain()),
-        Event::Arguments { index, text } => format!("args {index} {}", text.to_plain()),
-        Event::Stop(stop) => format!("{stop:?}"),
-        other => format!("{other:?}"),
-    }
-}
-
+/// Empty reasoning is left out, because shared code ignores it.
 fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>, Failure> {
-    let (mut reply, mut events) = (Reply::default(), Vec::new());
-    let mut sink = |event: Event<'_>| {
-        events.extend(Some(show(event)).filter(|shown| !shown.is_empty()));
-        Ok(())
-    };
-    pieces.into_iter().try_for_each(|piece| reply.push(piece, &mut sink))?;
-    reply.finish(&mut sink).map(|()| events)
+    let events = harness::decode::<Reply>(pieces.into_iter())?;
+    Ok(events.into_iter().filter(|event| event != "thought ").collect())
 }
 
 fn counts() -> Value {
@@ -74,16 +53,8 @@ fn busy_stream() -> Vec<u8> {
 
 #[test]
 fn a_stream_and_a_whole_reply_read_alike() {
-    let usage = Usage {
-        input: 10,
-        cache_read: 1000,
-        cache_write: 200,
-        cache_write_1h: 50,
-        output: 7,
-        reasoning: 0,
-        ..Usage::default()
-    };
-    let usage = show(Event::Usage(usage));
+    let prompt = Usage { input: 10, cache_read: 1000, cache_write: 200, cache_write_1h: 50, ..Usage::default() };
+    let usage = harness::show(Event::Usage(Usage { output: 7, reasoning: 0, ..prompt }));
     let blocks = ["thought hm", "signed S1", "redacted R", "signed S2", "text 你好🙂", "Skipped"];
     let content = [&blocks[..], &["call 5 find#a", r#"args 5 {"b":1.0}"#]].concat();
     assert_eq!(decode(busy_stream().chunks(1)).unwrap(), [&content[..], &["Finished", &usage]].concat());

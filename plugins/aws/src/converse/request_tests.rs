@@ -1,6 +1,3 @@
-#[path = "../../../../providers/src/tests/upstream.rs"]
-mod harness;
-
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -8,8 +5,7 @@ use serde_json::{Value, json};
 use waypost_config::ModelInfo;
 use waypost_providers::{Api, FailureKind, Inbound, Memory};
 
-use self::harness::*;
-use super::Converse;
+use super::{Converse, harness::*};
 use crate::settings::Guardrail;
 
 const CLAUDE: &str = "us.anthropic.claude-sonnet-4-5-20250929-v1:0";
@@ -67,10 +63,8 @@ fn schemas_go_as_they_were_written() {
         r#"[{{"toolSpec":{{"name":"find","inputSchema":{{"json":{SCHEMA}}}}}}},{{"cachePoint":{{"type":"default"}}}}]"#
     );
     assert_eq!(body["toolConfig"].to_string(), format!(r#"{{"tools":{tools},"toolChoice":{{"any":{{}}}}}}"#));
-    assert_eq!(
-        body["outputConfig"]["textFormat"]["structure"]["jsonSchema"],
-        json!({"name": "n", "schema": closed.to_string()})
-    );
+    let format = &body["outputConfig"]["textFormat"]["structure"]["jsonSchema"];
+    assert_eq!(*format, json!({"name": "n", "schema": closed.to_string()}));
 }
 
 #[test]
@@ -83,10 +77,8 @@ fn anothers_history_is_made_acceptable() {
     let id = body["messages"][1]["content"][0]["toolUse"]["toolUseId"].as_str().unwrap();
     assert!(id.len() <= 64);
     assert_eq!(body["messages"][1]["content"], json!([{"toolUse": {"toolUseId": id, "name": "ping", "input": {}}}]));
-    assert_eq!(
-        body["messages"][2]["content"][0],
-        json!({"toolResult": {"toolUseId": id, "content": [{"text": "(no output)"}]}})
-    );
+    let result = json!({"toolResult": {"toolUseId": id, "content": [{"text": "(no output)"}]}});
+    assert_eq!(body["messages"][2]["content"][0], result);
 
     let without_tools = upstream(CLAUDE).send(Api::Chat, &request).0.to_string();
     assert!(!without_tools.contains("toolUse") && without_tools.contains("ping"), "{without_tools}");
@@ -173,10 +165,8 @@ fn effort_is_asked_for_in_each_vendors_words() {
 
     claude.info.adaptive_thinking = Some(true);
     assert_eq!(fields(&claude, 500), json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}));
-    assert_eq!(
-        fields(&upstream(NOVA), 500)["reasoningConfig"],
-        json!({"type": "enabled", "maxReasoningEffort": "medium"})
-    );
+    let config = json!({"type": "enabled", "maxReasoningEffort": "medium"});
+    assert_eq!(fields(&upstream(NOVA), 500)["reasoningConfig"], config);
     assert_eq!(fields(&upstream("openai.gpt-oss-20b-1:0"), 500), json!({"reasoning_effort": "high"}));
 }
 

@@ -2,6 +2,9 @@
 
 mod contents;
 mod embeddings;
+#[cfg(test)]
+#[path = "../../../../providers/src/tests/upstream.rs"]
+mod harness;
 mod reply;
 #[cfg(test)]
 mod reply_tests;

@@ -1,10 +1,8 @@
 use proptest::{prelude::*, sample, test_runner::RngSeed};
 use serde_json::{Value, json};
-use waypost_providers::{
-    Failure, FailureKind,
-    model::{Decoder, Event},
-};
+use waypost_providers::{Failure, FailureKind, Usage, model::Event};
 
+use super::harness::{decode, show};
 use super::reply::Reply;
 
 fn chunk(parts: Value, finish_reason: Option<&str>) -> Value {
@@ -15,33 +13,8 @@ fn stream(chunks: &[Value]) -> String {
     chunks.iter().map(|chunk| format!("data:{chunk}\r\n\r\n")).collect()
 }
 
-fn show(event: Event<'_>) -> String {
-    match event {
-        Event::Text(text) => format!("text {}", text.to_plain()),
-        Event::Reasoning(text) => format!("thought {}", text.to_plain()),
-        Event::Signature(signature) => format!("signed {}", signature.value.to_plain()),
-        Event::Call { index, id, name } => format!("call {index} {}#{}", name.to_plain(), id.to_plain()),
-        Event::Arguments { index, text } => format!("args {index} {}", text.to_plain()),
-        Event::Usage(usage) => {
-            format!("usage {} {} {} {}", usage.input, usage.cache_read, usage.output, usage.reasoning)
-        }
-        Event::Stop(stop) => format!("{stop:?}"),
-        other => format!("{other:?}"),
-    }
-}
-
-fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>, Failure> {
-    let (mut reply, mut events) = (Reply::default(), Vec::new());
-    let mut sink = |event: Event<'_>| {
-        events.push(show(event));
-        Ok(())
-    };
-    pieces.into_iter().try_for_each(|piece| reply.push(piece, &mut sink))?;
-    reply.finish(&mut sink).map(|()| events)
-}
-
 fn events(body: impl ToString) -> Result<Vec<String>, Failure> {
-    decode([body.to_string().as_bytes()])
+    decode::<Reply>([body.to_string().as_bytes()].into_iter())
 }
 
 fn busy_chunks() -> [Value; 4] {
@@ -63,6 +36,7 @@ fn busy_chunks() -> [Value; 4] {
 
 #[test]
 fn a_stream_and_an_array_of_its_chunks_read_alike() {
+    let usage = Usage { input: 10, cache_read: 1000, output: 105, reasoning: 100, ..Usage::default() };
     let expected = [
         "thought hm",
         "signed S1",
@@ -73,10 +47,10 @@ fn a_stream_and_an_array_of_its_chunks_read_alike() {
         r#"args 0 {"b":1.0,"a":9007199254740993}"#,
         "call 1 ping#",
         "args 1 ",
-        "usage 10 1000 105 100",
+        &show(Event::Usage(usage)),
         "Finished",
     ];
-    assert_eq!(decode(stream(&busy_chunks()).as_bytes().chunks(1)).unwrap(), expected);
+    assert_eq!(decode::<Reply>(stream(&busy_chunks()).as_bytes().chunks(1)).unwrap(), expected);
     assert_eq!(events(json!(busy_chunks())).unwrap(), expected);
 }
 
@@ -121,7 +95,7 @@ proptest! {
         let mut rest = body.as_bytes();
         let mut pieces: Vec<_> = cuts.iter().filter_map(|cut| rest.split_off(..cut.index(rest.len() + 1))).collect();
         pieces.push(rest);
-        prop_assert_eq!(decode(pieces).unwrap(), events(&body).unwrap());
+        prop_assert_eq!(decode::<Reply>(pieces.into_iter()).unwrap(), events(&body).unwrap());
     }
 
     #[test]
@@ -130,7 +104,7 @@ proptest! {
         for (at, byte) in damage {
             *at.get_mut(&mut body) = byte;
         }
-        _ = decode(body.chunks(7));
+        _ = decode::<Reply>(body.chunks(7));
     }
 }
 
@@ -143,8 +117,6 @@ fn images_and_sources_are_read() {
         "groundingSupports": [{"segment": {"endIndex": 5}, "groundingChunkIndices": [0, 7]}],
     });
     let events = events(reply).unwrap().join(" ");
-    assert!(
-        ["image/png", "AAAA", "https://example.com/a", "Bytes(0, 5)"].iter().all(|it| events.contains(it)),
-        "{events}"
-    );
+    let expected = ["image/png", "AAAA", "https://example.com/a", "Bytes(0, 5)"];
+    assert!(expected.iter().all(|it| events.contains(it)), "{events}");
 }

@@ -1,6 +1,3 @@
-#[path = "../../../../providers/src/tests/upstream.rs"]
-mod harness;
-
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -8,8 +5,7 @@ use serde_json::{Value, json};
 use waypost_config::ModelInfo;
 use waypost_providers::{Api, Dialect, FailureKind, Memory};
 
-use self::harness::*;
-use super::Gemini;
+use super::{Gemini, harness::*};
 
 fn upstream(dialect: Gemini, model: &'static str) -> Upstream {
     Upstream { dialect: Arc::new(dialect), model, info: ModelInfo::default(), memory: Memory::default() }
@@ -109,10 +105,8 @@ fn a_signature_returns_on_its_call_and_the_prefix_holds() {
     }
 
     let before = flash.prepare(Api::Chat, &request).unwrap().body;
-    extend(
-        &mut request,
-        [json!({"role": "assistant", "content": "Done"}), json!({"role": "system", "content": "More"})],
-    );
+    let later = [json!({"role": "assistant", "content": "Done"}), json!({"role": "system", "content": "More"})];
+    extend(&mut request, later);
     assert!(flash.prepare(Api::Chat, &request).unwrap().body.starts_with(before.strip_suffix(b"]}").unwrap()));
 }
 
@@ -151,11 +145,8 @@ fn effort_becomes_what_each_model_takes() {
     ] {
         let request = hello(json!({"reasoning_effort": effort, "max_tokens": limit}));
         let (body, changes) = upstream(Gemini::Api, model).send(Api::Chat, &request);
-        assert_eq!(
-            (&body["generationConfig"]["thinkingConfig"], !changes.is_empty()),
-            (&expected, is_changed),
-            "{model}"
-        );
+        assert_eq!(body["generationConfig"]["thinkingConfig"], expected, "{model}");
+        assert_eq!(!changes.is_empty(), is_changed, "{model}");
     }
 }
 
@@ -187,17 +178,13 @@ fn models_are_listed_by_their_bare_names() {
 #[test]
 fn a_400_is_classed_by_its_body() {
     let refusal = |error| flash().refusal(400, HeaderMap::new(), json!([{"error": error}]));
-    assert_eq!(
-        refusal(json!({"message": "No.", "details": [{"reason": "API_KEY_INVALID"}]})).kind,
-        FailureKind::BadCredential
-    );
+    let bad_key = refusal(json!({"message": "No.", "details": [{"reason": "API_KEY_INVALID"}]}));
+    assert_eq!(bad_key.kind, FailureKind::BadCredential);
     assert_eq!(refusal(json!({"message": "Not here.", "status": "FAILED_PRECONDITION"})).kind, FailureKind::Forbidden);
     assert_eq!(refusal(json!({"message": "Odd.", "status": "INVALID_ARGUMENT"})).kind, FailureKind::Mistranslated);
     let overflow = refusal(json!({"message": "The input token count (3000) is over the maximum (2000)."}));
-    assert_eq!(
-        (overflow.kind, overflow.prompt_tokens, overflow.context_tokens),
-        (FailureKind::Overflow, Some(3000), Some(2000))
-    );
+    assert_eq!(overflow.kind, FailureKind::Overflow);
+    assert_eq!((overflow.prompt_tokens, overflow.context_tokens), (Some(3000), Some(2000)));
 }
 
 #[test]

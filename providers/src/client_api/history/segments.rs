@@ -123,14 +123,13 @@ fn transcribe_part(part: Json<'_>, text: &mut String) {
 
 #[cfg(test)]
 mod tests {
-    use http::HeaderMap;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Api, Inbound};
+    use crate::{Api, Inbound, tests::parse};
 
     fn request(api: Api, field: &str, items: &Value) -> Inbound {
-        Inbound::parse(api, json!({field: items}).to_string().into(), &HeaderMap::new()).unwrap()
+        parse(api, json!({field: items}))
     }
 
     fn said(role: &str, content: impl Into<Value>) -> Value {
