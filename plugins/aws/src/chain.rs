@@ -1,20 +1,12 @@
 //! AWS's standard credential chain: environment variables, profiles, web identity, container and instance roles.
 
-use std::{
-    collections::HashMap,
-    error::Error,
-    iter,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
+use std::{collections::HashMap, error::Error, iter};
 
-use aws_config::{
-    BehaviorVersion, Region,
-    profile::{self, ProfileSet},
-};
-use aws_credential_types::{
-    Credentials,
-    provider::{ProvideCredentials, error::CredentialsError},
-};
+use aws_config::profile::{self, ProfileSet};
+use aws_config::{BehaviorVersion, Region};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use aws_runtime::env_config::file::EnvConfigFiles;
 use aws_smithy_runtime_api::{
     box_error::BoxError,

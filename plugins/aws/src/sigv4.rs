@@ -3,10 +3,8 @@
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
-use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
-    sign::v4::SigningParams,
-};
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
 use aws_smithy_runtime_api::box_error::BoxError;
 use futures_util::future::BoxFuture;
 use http::{HeaderName, HeaderValue};
@@ -73,11 +71,8 @@ fn region_of(host: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        fs,
-        sync::Arc,
-        time::{Duration, UNIX_EPOCH},
-    };
+    use std::time::{Duration, UNIX_EPOCH};
+    use std::{fs, sync::Arc};
 
     use futures_util::{StreamExt, stream};
     use http::{HeaderMap, Method, StatusCode};

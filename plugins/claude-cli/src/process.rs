@@ -3,21 +3,14 @@
 use std::{io, process::Stdio, time::Duration};
 
 use tempfile::NamedTempFile;
-use tokio::{
-    fs,
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take},
-    process::{Child, ChildStderr, ChildStdout},
-    task::{JoinHandle, spawn_blocking},
-    time::timeout,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::{fs, time::timeout};
 use waypost_support::ProcessGroup;
 
-use crate::{
-    answer::{Answer, CliError},
-    conversations::ResumePoint,
-    request::Request,
-    settings::Settings,
-};
+use crate::answer::{Answer, CliError};
+use crate::{conversations::ResumePoint, request::Request, settings::Settings};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_STDERR_BYTES: u64 = 2 << 10;

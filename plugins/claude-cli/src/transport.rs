@@ -10,13 +10,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
 
-use crate::{
-    answer::CliError,
-    conversations::Conversations,
-    process::{Process, Session},
-    request::Request,
-    settings::Settings,
-};
+use crate::process::{Process, Session};
+use crate::{answer::CliError, conversations::Conversations, request::Request, settings::Settings};
 
 #[derive(Clone)]
 pub(crate) struct Cli {

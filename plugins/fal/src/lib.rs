@@ -5,10 +5,8 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use waypost_config::{Config, ConfigError, JsonObject};
-use waypost_providers::{
-    Changes, Failure, classify,
-    media::{Media, MediaCall, MediaCodec, MediaRequest, Part, is_path_segment},
-};
+use waypost_providers::media::{Media, MediaCall, MediaCodec, MediaRequest, Part, is_path_segment};
+use waypost_providers::{Changes, Failure, classify};
 use waypost_registry::{Plugin, Registries, embedded_provider, store::unix_millis};
 
 /// OpenAI fields with no common equivalent at fal, which are dropped. Other fields, such as `seed`, are passed on.

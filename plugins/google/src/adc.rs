@@ -1,11 +1,7 @@
 //! Google's application default credentials: a credentials file, or otherwise the machine's service account.
 
-use std::{
-    error::Error,
-    fs, iter,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{error::Error, fs, iter, time::Duration};
 
 use futures_util::future::BoxFuture;
 use google_cloud_auth::credentials::{
@@ -130,10 +126,8 @@ fn missing(why: &str) -> Failure {
 mod tests {
     use http::Method;
     use serde_json::json;
-    use tokio::{
-        io::{AsyncReadExt, AsyncWriteExt},
-        net::TcpListener,
-    };
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
 
     use super::*;
 

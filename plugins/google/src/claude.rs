@@ -2,11 +2,9 @@
 
 use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
-use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, Messages, RequestParts, Result, Target,
-    json::{Index, Out},
-    model::{Decoder, Request, Rules},
-};
+use waypost_providers::json::{Index, Out};
+use waypost_providers::model::{Decoder, Request, Rules};
+use waypost_providers::{Changes, Dialect, Encoded, Failure, Messages, RequestParts, Result, Target};
 
 use crate::gemini::{ESCAPED, Gemini};
 

@@ -12,11 +12,9 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-pub use self::{
-    family::{ModelRules, ThinkingOff},
-    quirks::{MaxTokensField, Quirks, ReasoningControl, ReasoningHistory, ToolIds},
-    spec::{AutoPick, CliLogin, ProviderKind, ProviderSpec},
-};
+pub use family::{ModelRules, ThinkingOff};
+pub use quirks::{MaxTokensField, Quirks, ReasoningControl, ReasoningHistory, ToolIds};
+pub use spec::{AutoPick, CliLogin, ProviderKind, ProviderSpec};
 
 /// Each file's name without `.yaml`, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/catalog.rs"));

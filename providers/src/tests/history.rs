@@ -1,10 +1,7 @@
 //! Conversations of several turns, and ones that move between providers.
 
-use super::{
-    client::go_on,
-    provider::{Say, chunk, last_chunk, reply},
-    *,
-};
+use super::provider::{Say, chunk, last_chunk, reply};
+use super::{client::go_on, *};
 use crate::{FailureKind, ReasoningHistory};
 
 fn thinking(api: Api) -> Value {

@@ -26,10 +26,8 @@ use provider::sse;
 use serde_json::{Value, json};
 use waypost_config::{JsonObject, ModelInfo};
 
-use crate::{
-    Api::{self, Chat, Messages, Responses},
-    ApiError, Dialect, Failure, Inbound, Memory, Prepared, Progress, Quirks, Target,
-};
+use crate::Api::{self, Chat, Messages, Responses};
+use crate::{ApiError, Dialect, Failure, Inbound, Memory, Prepared, Progress, Quirks, Target};
 
 const APIS: [Api; 3] = [Chat, Responses, Messages];
 

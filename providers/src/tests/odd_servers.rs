@@ -1,9 +1,7 @@
 //! Chat servers that deviate from the stream format, tested with every client API.
 
-use super::{
-    provider::{Say, chunk, last_chunk, reply},
-    *,
-};
+use super::provider::{Say, chunk, last_chunk, reply};
+use super::*;
 
 const DONE: &str = "data: [DONE]\n\n";
 

@@ -1,12 +1,9 @@
 //! The behaviour that shared code provides to a dialect from a plugin.
 
 use super::*;
-use crate::{
-    Changes, Encoded, Result,
-    json::{Json, Out},
-    model::{Decoder, Embeddings, Request, Rules, Vectors},
-    object,
-};
+use crate::json::{Json, Out};
+use crate::model::{Decoder, Embeddings, Request, Rules, Vectors};
+use crate::{Changes, Encoded, Result, object};
 
 /// A dialect that encodes like Messages but supports nothing optional, and adds token counting and embeddings.
 struct Plain;

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Api::{self, Messages, Responses},
-    client,
-};
+use super::Api::{self, Messages, Responses};
+use super::client;
 
 #[derive(Clone, Copy)]
 pub(super) enum Say<'a> {

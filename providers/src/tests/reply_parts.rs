@@ -1,9 +1,7 @@
 //! Citations, generated images and phases in translation.
 
-use super::{
-    provider::{chunk, last_chunk},
-    *,
-};
+use super::provider::{chunk, last_chunk};
+use super::*;
 
 const URL: &str = "https://example.com/a";
 const PNG: &str = "iVBORw0KGgoAAAAN";

@@ -1,9 +1,7 @@
 //! Joins two attempts into one stream, with the first one cut at every possible event.
 
-use super::{
-    provider::{Say, reply},
-    *,
-};
+use super::provider::{Say, reply};
+use super::*;
 use crate::Splice;
 
 const ANSWER: [Say<'_>; 4] = [

@@ -1,9 +1,7 @@
 //! Replies on their way to the client.
 
-use super::{
-    provider::{Say, chunk, events, last_chunk, reply},
-    *,
-};
+use super::provider::{Say, chunk, events, last_chunk, reply};
+use super::*;
 use crate::{FailureKind, Usage};
 
 pub(super) const SAID: [Say<'_>; 4] = [

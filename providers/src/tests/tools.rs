@@ -1,9 +1,7 @@
 //! Tools, their calls and their results.
 
-use super::{
-    provider::{Say, chunk, last_chunk, reply},
-    *,
-};
+use super::provider::{Say, chunk, last_chunk, reply};
+use super::*;
 use crate::ToolIds;
 
 fn call(id: &str, arguments: &str) -> Value {

@@ -1,11 +1,8 @@
 //! Embeddings on Bedrock. Converse has none, so the body is in the vendor's format: Cohere's, or otherwise Titan's.
 
-use waypost_providers::{
-    Failure, Result,
-    json::{Json, Out},
-    model::{Embeddings, Vectors},
-    object,
-};
+use waypost_providers::json::{Json, Out};
+use waypost_providers::model::{Embeddings, Vectors};
+use waypost_providers::{Failure, Result, object};
 
 pub(super) fn is_cohere(model: &str) -> bool {
     model.contains("cohere.")

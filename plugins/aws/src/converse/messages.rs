@@ -1,11 +1,8 @@
 //! Encodes the conversation as Converse's `messages`.
 
-use waypost_providers::{
-    Changes, Failure, Result, Target,
-    json::{Out, Text},
-    model::{Block, Cache, Media, MediaKind, Part, Reasoning, Role, Source, ToolResult, Turn},
-    object,
-};
+use waypost_providers::json::{Out, Text};
+use waypost_providers::model::{Block, Cache, Media, MediaKind, Part, Reasoning, Role, Source, ToolResult, Turn};
+use waypost_providers::{Changes, Failure, Result, Target, object};
 
 use super::Family;
 

@@ -16,11 +16,8 @@ mod request_tests;
 
 use http::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, Result, Target,
-    json::Json,
-    model::{Decoder, Embeddings, Replay, Request, Rules, Vectors},
-};
+use waypost_providers::model::{Decoder, Embeddings, Replay, Request, Rules, Vectors};
+use waypost_providers::{Changes, Dialect, Encoded, Failure, FailureKind, Result, Target, json::Json};
 
 use crate::settings::Guardrail;
 

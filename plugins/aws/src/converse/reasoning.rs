@@ -1,11 +1,7 @@
 //! Converse has no common field for reasoning, so it is requested with each vendor's own fields.
 
-use waypost_providers::{
-    Changes, Target,
-    json::Out,
-    model::{Request, SignedThinking, Thinking},
-    object,
-};
+use waypost_providers::model::{Request, SignedThinking, Thinking};
+use waypost_providers::{Changes, Target, json::Out, object};
 
 use super::Family;
 

@@ -2,12 +2,10 @@
 
 use std::mem;
 
-use waypost_providers::{
-    Charges, Failure, Result, Usage, classify,
-    framing::{self, Body},
-    json::{Index, Json, Text},
-    model::{Decoder, Event, Signature, Sink, Stop},
-};
+use waypost_providers::framing::{self, Body};
+use waypost_providers::json::{Index, Json, Text};
+use waypost_providers::model::{Decoder, Event, Signature, Sink, Stop};
+use waypost_providers::{Charges, Failure, Result, Usage, classify};
 
 use super::event_stream::EventStream;
 

@@ -1,11 +1,7 @@
 //! Encodes the body of a Converse request.
 
-use waypost_providers::{
-    Changes, Result, Target,
-    json::Out,
-    model::{Format, Request, ToolChoice},
-    object,
-};
+use waypost_providers::model::{Format, Request, ToolChoice};
+use waypost_providers::{Changes, Result, Target, json::Out, object};
 
 use super::{Family, messages::Writer, reasoning};
 use crate::settings::Guardrail;

@@ -2,12 +2,9 @@
 
 use std::collections::VecDeque;
 
-use waypost_providers::{
-    Changes, Failure, Result,
-    json::{Out, Text},
-    model::{Media, MediaKind, Part, Role, Source, ToolResult, Turn},
-    object,
-};
+use waypost_providers::json::{Out, Text};
+use waypost_providers::model::{Media, MediaKind, Part, Role, Source, ToolResult, Turn};
+use waypost_providers::{Changes, Failure, Result, object};
 
 use super::{Family, Gemini};
 

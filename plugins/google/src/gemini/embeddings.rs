@@ -1,11 +1,8 @@
 //! Encodes embedding requests, whose format differs between the Gemini API and Vertex AI.
 
-use waypost_providers::{
-    Encoded,
-    json::{Json, Out},
-    model::{Embeddings, Vectors},
-    object,
-};
+use waypost_providers::json::{Json, Out};
+use waypost_providers::model::{Embeddings, Vectors};
+use waypost_providers::{Encoded, object};
 
 use super::{path, resource_name};
 

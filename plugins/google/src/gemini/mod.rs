@@ -15,12 +15,9 @@ mod thinking;
 
 use http::{HeaderMap, HeaderName, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Result, Target,
-    json::{Index, Json},
-    model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors},
-    object,
-};
+use waypost_providers::json::{Index, Json};
+use waypost_providers::model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors};
+use waypost_providers::{Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Result, Target, object};
 
 /// The `api_mode` of Claude on Vertex AI.
 pub(crate) const CLAUDE_API_MODE: &str = "vertex_anthropic";

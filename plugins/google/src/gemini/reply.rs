@@ -2,12 +2,10 @@
 
 use std::mem;
 
-use waypost_providers::{
-    Charges, Failure, FailureKind, Result, Usage, classify,
-    framing::{Frame, FrameDecoder, FramedDecoder},
-    json::{Json, Text},
-    model::{Citation, Event, Signature, Sink, Span, Stop},
-};
+use waypost_providers::framing::{Frame, FrameDecoder, FramedDecoder};
+use waypost_providers::json::{Json, Text};
+use waypost_providers::model::{Citation, Event, Signature, Sink, Span, Stop};
+use waypost_providers::{Charges, Failure, FailureKind, Result, Usage, classify};
 
 use super::contents::ON_A_CALL;
 

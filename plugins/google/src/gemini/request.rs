@@ -1,11 +1,7 @@
 //! Encodes the body of a Gemini request.
 
-use waypost_providers::{
-    Changes, Result, Target,
-    json::Out,
-    model::{Format, Request, Tool, ToolChoice},
-    object,
-};
+use waypost_providers::model::{Format, Request, Tool, ToolChoice};
+use waypost_providers::{Changes, Result, Target, json::Out, object};
 
 use super::{Family, Gemini, contents, thinking};
 

@@ -1,11 +1,7 @@
 //! Encodes `thinkingConfig`: a token budget up to Gemini 2.5, and a level for later models.
 
-use waypost_providers::{
-    Changes, Target,
-    json::Out,
-    model::{Request, Thinking, ThinkingDisplay},
-    object,
-};
+use waypost_providers::model::{Request, Thinking, ThinkingDisplay};
+use waypost_providers::{Changes, Target, json::Out, object};
 
 use super::Family;
 

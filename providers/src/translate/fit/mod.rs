@@ -10,12 +10,8 @@ mod reasoning;
 mod schemas;
 mod tools;
 
-pub(crate) use self::{
-    cache::place_cache_markers,
-    calls::CallIds,
-    parts::without_billing,
-    tools::{ClientTool, ToolNames, forced_call_instruction},
-};
+pub(crate) use self::tools::{ClientTool, ToolNames, forced_call_instruction};
+pub(crate) use self::{cache::place_cache_markers, calls::CallIds, parts::without_billing};
 use crate::dialect::Target;
 use crate::error::Result;
 use crate::memory::{CallPosition, Issuer};

@@ -1,9 +1,7 @@
 //! Converts every tool to a function with a name that all providers accept, and remembers the client's name.
 
-use std::{
-    collections::{HashMap, HashSet},
-    mem,
-};
+use std::collections::{HashMap, HashSet};
+use std::mem;
 
 use super::Fitter;
 use crate::error::{Failure, Result};
