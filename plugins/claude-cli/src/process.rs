@@ -3,21 +3,14 @@
 use std::{io, process::Stdio, time::Duration};
 
 use tempfile::NamedTempFile;
-use tokio::{
-    fs,
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take},
-    process::{Child, ChildStderr, ChildStdout},
-    task::{JoinHandle, spawn_blocking},
-    time::timeout,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::{fs, time::timeout};
 use waypost_support::ProcessGroup;
 
-use crate::{
-    answer::{Answer, CliError},
-    conversations::ResumePoint,
-    request::Request,
-    settings::Settings,
-};
+use crate::answer::{Answer, CliError};
+use crate::{conversations::ResumePoint, request::Request, settings::Settings};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const MAX_STDERR_BYTES: u64 = 2 << 10;
@@ -54,17 +47,10 @@ impl Process {
             Session::New => &mut command,
             Session::Resumed(at) => command.args(["--resume", &at.session, "--resume-session-at", &at.message]),
         };
-        command
-            .process_group(process_group.group())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = command.spawn()?;
-        let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        };
+        command.process_group(process_group.group());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut input), Some(output), Some(errors)) = pipes else { return Err(io::ErrorKind::BrokenPipe.into()) };
 
         // The stdin and stderr tasks both end when the process closes its pipes.
         let line = request.line(matches!(session, Session::Resumed(_)));

@@ -1,11 +1,7 @@
 //! Google's application default credentials: a credentials file, or otherwise the machine's service account.
 
-use std::{
-    error::Error,
-    fs, iter,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{error::Error, fs, iter, time::Duration};
 
 use futures_util::future::BoxFuture;
 use google_cloud_auth::credentials::{
@@ -130,10 +126,8 @@ fn missing(why: &str) -> Failure {
 mod tests {
     use http::Method;
     use serde_json::json;
-    use tokio::{
-        io::{AsyncReadExt, AsyncWriteExt},
-        net::TcpListener,
-    };
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
 
     use super::*;
 
@@ -147,10 +141,8 @@ mod tests {
                 let mut request = vec![0; 4096];
                 assert!(socket.read(&mut request).await.unwrap() > 0);
                 let body = json!({"access_token": format!("t{count}"), "token_type": "Bearer", "expires_in": 3600});
-                socket
-                    .write_all(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}").as_bytes())
-                    .await
-                    .unwrap();
+                let reply = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}");
+                socket.write_all(reply.as_bytes()).await.unwrap();
                 socket.shutdown().await.unwrap();
                 _ = socket.read_to_end(&mut request).await;
             }

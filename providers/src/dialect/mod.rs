@@ -113,12 +113,7 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        _request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _changes: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, _request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} does not serve embeddings", target.provider)))
     }
 
@@ -154,9 +149,7 @@ impl ListedModel {
         let names = ["context_length", "context_window", "max_model_len", "max_context_length", "max_input_tokens"];
         let nested = [model.get("meta").get("n_ctx"), model.get("metadata").get("context_length")];
         let lengths = names.map(|name| model.get(name)).into_iter().chain(nested);
-        Some(Self {
-            id: id.into_plain().into(),
-            context_length: lengths.filter_map(Json::u64).find(|length| *length > 0),
-        })
+        let context_length = lengths.filter_map(Json::u64).find(|length| *length > 0);
+        Some(Self { id: id.into_plain().into(), context_length })
     }
 }

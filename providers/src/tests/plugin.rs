@@ -1,12 +1,9 @@
 //! The behaviour that shared code provides to a dialect from a plugin.
 
 use super::*;
-use crate::{
-    Changes, Encoded, Result,
-    json::{Json, Out},
-    model::{Decoder, Embeddings, Request, Rules, Vectors},
-    object,
-};
+use crate::json::{Json, Out};
+use crate::model::{Decoder, Embeddings, Request, Rules, Vectors};
+use crate::{Changes, Encoded, Result, object};
 
 /// A dialect that encodes like Messages but supports nothing optional, and adds token counting and embeddings.
 struct Plain;
@@ -41,12 +38,7 @@ impl Dialect for Plain {
         reply.get("total").u64()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        _: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, _: &Target<'a>) -> Result<Encoded<'a>> {
         Ok(Encoded::new("/embed", object! { "texts": Out::from_iter(&request.inputs) }))
     }
 
@@ -74,10 +66,8 @@ fn calls_become_text_where_no_tools_may_be_offered() {
 
 #[test]
 fn a_count_comes_back_in_the_clients_words() {
-    assert_eq!(
-        plain().answers(Api::CountTokens, ask(Messages, false), r#"{"total":9}"#).body(),
-        json!({"input_tokens": 9})
-    );
+    let relayed = plain().answers(Api::CountTokens, ask(Messages, false), r#"{"total":9}"#);
+    assert_eq!(relayed.body(), json!({"input_tokens": 9}));
 }
 
 #[test]

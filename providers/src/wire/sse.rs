@@ -4,7 +4,7 @@ use std::{borrow::Cow, mem};
 
 use memchr::{memchr2, memchr2_iter};
 
-use super::json::{Out, Text};
+use super::json::Out;
 use crate::error::{Failure, Result};
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
@@ -53,10 +53,8 @@ impl Parser {
 
     fn keep(&mut self, bytes: &[u8]) -> Result<()> {
         if self.partial.len() + bytes.len() > MAX_EVENT_BYTES {
-            return Err(Failure::transient(format!(
-                "the provider sent an event of over {} MiB",
-                MAX_EVENT_BYTES >> 20
-            )));
+            let limit = MAX_EVENT_BYTES >> 20;
+            return Err(Failure::transient(format!("the provider sent an event of over {limit} MiB")));
         }
         self.partial.extend_from_slice(bytes);
         Ok(())
@@ -116,10 +114,6 @@ impl Template {
         let mut event = Vec::with_capacity(256);
         write(name, data, &mut event);
         Self(event.split(|byte| *byte == 0).map(Vec::from).collect())
-    }
-
-    pub(crate) fn write(&self, text: &Text<'_>, out: &mut Vec<u8>) {
-        self.fill([text.into()], out);
     }
 
     pub(crate) fn fill<const HOLES: usize>(&self, values: [Out<'_>; HOLES], out: &mut Vec<u8>) {

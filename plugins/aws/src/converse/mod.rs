@@ -2,7 +2,9 @@
 
 mod embeddings;
 mod event_stream;
-mod family;
+#[cfg(test)]
+#[path = "../../../../providers/src/tests/upstream.rs"]
+mod harness;
 mod messages;
 mod reasoning;
 mod reply;
@@ -14,13 +16,9 @@ mod request_tests;
 
 use http::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use waypost_providers::{
-    Changes, Dialect, Encoded, Failure, FailureKind, Result, Target,
-    json::Json,
-    model::{Decoder, Embeddings, Replay, Request, Rules, Vectors},
-};
+use waypost_providers::model::{Decoder, Embeddings, Replay, Request, Rules, Vectors};
+use waypost_providers::{Changes, Dialect, Encoded, Failure, FailureKind, Result, Target, json::Json};
 
-use self::family::Family;
 use crate::settings::Guardrail;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -61,17 +59,12 @@ impl Dialect for Converse {
         Box::<reply::Reply>::default()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         Ok(Encoded::new(path(target.model, "invoke")?, embeddings::body(request, target.model)?))
     }
 
     fn max_embedding_inputs(&self, model: &str) -> usize {
-        embeddings::max_inputs(model)
+        if embeddings::is_cohere(model) { 96 } else { 1 }
     }
 
     fn embedded_tokens(&self, headers: &HeaderMap) -> Option<u64> {
@@ -85,14 +78,39 @@ impl Dialect for Converse {
     /// Bedrock names an error's class in a header. For a few classes, the HTTP status alone is misleading.
     fn failure_kind(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> Option<FailureKind> {
         let class = headers.get("x-amzn-errortype").and_then(|class| class.to_str().ok()).unwrap_or_default();
+        let is_overflow = status == StatusCode::BAD_REQUEST && body.contains("Too many input tokens");
         match class.split(':').next() {
             Some("ServiceQuotaExceededException" | "ThrottlingException") => Some(FailureKind::RateLimited),
             _ if status == StatusCode::FAILED_DEPENDENCY => Some(FailureKind::Transient),
-            _ if status == StatusCode::BAD_REQUEST && body.contains("Too many input tokens") => {
-                Some(FailureKind::Overflow)
-            }
-            _ => None,
+            _ => is_overflow.then_some(FailureKind::Overflow),
         }
+    }
+}
+
+/// A model's family, inferred from its name. It decides which request features the model accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    Claude,
+    Nova,
+    OpenAi,
+    /// Llama and Mistral, which refuse a message that mixes tool blocks with other blocks.
+    SeparateToolBlocks,
+    Other,
+}
+
+impl Family {
+    fn of(target: &Target<'_>) -> Self {
+        let names = [
+            ("claude", Self::Claude),
+            ("nova", Self::Nova),
+            ("openai.", Self::OpenAi),
+            ("meta.", Self::SeparateToolBlocks),
+            ("mistral.", Self::SeparateToolBlocks),
+        ];
+        // A profile's ARN hides the model's name. Only Claude has `adaptive_thinking`, which a `family` also sets.
+        let unnamed = if target.info.adaptive_thinking.is_some() { Self::Claude } else { Self::Other };
+        let model = target.info.family.as_deref().unwrap_or(target.model);
+        names.into_iter().find(|(name, _)| model.contains(name)).map_or(unnamed, |(_, family)| family)
     }
 }
 

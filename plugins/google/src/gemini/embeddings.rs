@@ -1,21 +1,10 @@
 //! Encodes embedding requests, whose format differs between the Gemini API and Vertex AI.
 
-use waypost_providers::{
-    Encoded,
-    json::{Json, Out},
-    model::{Embeddings, Vectors},
-    object,
-};
+use waypost_providers::json::{Json, Out};
+use waypost_providers::model::{Embeddings, Vectors};
+use waypost_providers::{Encoded, object};
 
-use super::{Gemini, path, resource_name};
-
-pub(super) fn max_inputs(dialect: Gemini, model: &str) -> usize {
-    match dialect {
-        Gemini::Api => 100,
-        Gemini::Vertex if model.contains("gemini") => 1,
-        Gemini::Vertex => 250,
-    }
-}
+use super::{path, resource_name};
 
 pub(super) fn batch<'a>(request: &'a Embeddings<'a>, model: &str) -> Encoded<'a> {
     let one = |text| {

@@ -2,7 +2,9 @@
 
 mod contents;
 mod embeddings;
-mod family;
+#[cfg(test)]
+#[path = "../../../../providers/src/tests/upstream.rs"]
+mod harness;
 mod reply;
 #[cfg(test)]
 mod reply_tests;
@@ -13,14 +15,9 @@ mod thinking;
 
 use http::{HeaderMap, HeaderName, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use waypost_providers::{
-    Changes, Dialect, Encoded, FailureKind, ListedModel, Result, Target,
-    json::{Index, Json},
-    model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors},
-    object,
-};
-
-use self::family::Family;
+use waypost_providers::json::{Index, Json};
+use waypost_providers::model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors};
+use waypost_providers::{Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Result, Target, object};
 
 /// The `api_mode` of Claude on Vertex AI.
 pub(crate) const CLAUDE_API_MODE: &str = "vertex_anthropic";
@@ -82,9 +79,12 @@ impl Dialect for Gemini {
 
     fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         let method = if request.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        let body = request::prompt(*self, request, target, changes)?
-            .with("toolConfig", request::tool_config(request))
-            .with("generationConfig", request::generation_config(request, target, changes)?);
+        let body = request::prompt(*self, request, target, changes)?.with("toolConfig", request::tool_config(request));
+        if request.format.is_some() && !request.tools.is_empty() && Family::of(target) == Family::Two {
+            let message = format!("{} does not take tools and a JSON format together", target.model);
+            return Err(Failure::unsupported(message));
+        }
+        let body = body.with("generationConfig", request::generation_config(request, target, changes));
         Ok(Encoded::new(path(target.model, method), body))
     }
 
@@ -110,12 +110,7 @@ impl Dialect for Gemini {
         reply.get("totalTokens").u64()
     }
 
-    fn encode_embeddings<'a>(
-        &self,
-        request: &'a Embeddings<'a>,
-        target: &Target<'a>,
-        _: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
         match self {
             Self::Api => Ok(embeddings::batch(request, target.model)),
             Self::Vertex => Ok(embeddings::predict(request, target.model)),
@@ -123,7 +118,11 @@ impl Dialect for Gemini {
     }
 
     fn max_embedding_inputs(&self, model: &str) -> usize {
-        embeddings::max_inputs(*self, model)
+        match self {
+            Self::Api => 100,
+            Self::Vertex if model.contains("gemini") => 1,
+            Self::Vertex => 250,
+        }
     }
 
     fn read_embeddings<'a>(&self, reply: Json<'a>) -> Option<Vectors<'a>> {
@@ -136,6 +135,29 @@ impl Dialect for Gemini {
         let body = index.read(body).ok()?;
         let is_barred = body.first().or(body).get("error").get("status").is("FAILED_PRECONDITION");
         (status == StatusCode::BAD_REQUEST && is_barred).then_some(FailureKind::Forbidden)
+    }
+}
+
+/// A Gemini model's generation, inferred from its name. It decides which request features the model accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    /// Gemini 2.5 and earlier.
+    Two,
+    /// Gemini 3 and later, and the `-latest` names.
+    Three,
+    Gemma,
+    /// An unrecognized name, such as a gateway's alias. It is sent only what both `Two` and `Three` accept.
+    Unknown,
+}
+
+impl Family {
+    fn of(target: &Target<'_>) -> Self {
+        match target.family() {
+            rules if rules.family == "gemini" && rules.efforts.is_empty() => Self::Two,
+            rules if rules.family == "gemini" => Self::Three,
+            _ if bare_name(target.model).starts_with("gemma-") => Self::Gemma,
+            _ => Self::Unknown,
+        }
     }
 }
 

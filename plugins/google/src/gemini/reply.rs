@@ -2,12 +2,10 @@
 
 use std::mem;
 
-use waypost_providers::{
-    Charges, Failure, FailureKind, Result, Usage, classify,
-    framing::{Frame, FrameDecoder, FramedDecoder},
-    json::{Json, Text},
-    model::{Citation, Event, Signature, Sink, Span, Stop},
-};
+use waypost_providers::framing::{Frame, FrameDecoder, FramedDecoder};
+use waypost_providers::json::{Json, Text};
+use waypost_providers::model::{Citation, Event, Signature, Sink, Span, Stop};
+use waypost_providers::{Charges, Failure, FailureKind, Result, Usage, classify};
 
 use super::contents::ON_A_CALL;
 
@@ -103,17 +101,9 @@ fn stop(candidate: Json<'_>) -> Result<Option<Stop>> {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "STOP" => Stop::Finished,
         "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
-        "SAFETY"
-        | "RECITATION"
-        | "LANGUAGE"
-        | "BLOCKLIST"
-        | "PROHIBITED_CONTENT"
-        | "SPII"
-        | "ESCALATION"
-        | "MODEL_ARMOR"
-        | "IMAGE_SAFETY"
-        | "IMAGE_PROHIBITED_CONTENT"
-        | "IMAGE_RECITATION" => Stop::Filtered,
+        "SAFETY" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "ESCALATION" | "MODEL_ARMOR" => Stop::Filtered,
+        "RECITATION" | "LANGUAGE" => Stop::Filtered,
+        "IMAGE_SAFETY" | "IMAGE_PROHIBITED_CONTENT" | "IMAGE_RECITATION" => Stop::Filtered,
         "PUP_LIMITED_DISABLED" => {
             let message = "Google has limited or disabled this account under its Prohibited Use Policy";
             return Err(Failure::new(FailureKind::Forbidden, message));

@@ -4,25 +4,18 @@ use super::Layout;
 use crate::model::Source;
 use crate::wire::json::{Edits, Json, object};
 
-pub(crate) fn urls(root: Json<'_>) -> Vec<String> {
-    find(root).map(|(_, source)| source.to_url().into_plain().into_owned()).collect()
-}
-
 /// The body with each image replaced, or `None` unless there is one text for each.
 pub(crate) fn replace(layout: Layout, root: Json<'_>, texts: &[String]) -> Option<Vec<u8>> {
     let (mut edits, mut texts) = (Edits::default(), texts.iter());
     for (part, _) in find(root) {
-        let text = texts.next()?.as_str();
-        edits.replace(
-            part,
-            object! { "type": layout.user_text, "text": text, "cache_control": part.get("cache_control") },
-        );
+        let text = object! { "type": layout.user_text, "text": texts.next()?.as_str() };
+        edits.replace(part, text.with("cache_control", part.get("cache_control")));
     }
     texts.next().is_none().then(|| edits.apply(root))
 }
 
 /// Skips images that are given by a file id, because only their provider can fetch them.
-fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
+pub(super) fn find(root: Json<'_>) -> impl Iterator<Item = (Json<'_>, Source<'_>)> {
     let messages = root.get("messages").or(root.get("input")).items();
     let parts = messages.flat_map(|message| message.get("content").or(message.get("output")).items());
     parts.flat_map(|part| [part].into_iter().chain(part.get("content").items())).filter_map(|part| {

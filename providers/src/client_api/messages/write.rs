@@ -1,6 +1,6 @@
 //! Writes a translated reply for a Messages client.
 
-use super::{errors::write_error, write_event};
+use super::{write_error, write_event};
 use crate::error::{ApiError, Result};
 use crate::model::{Stop, Usage, estimate};
 use crate::stream::framing::invalid_arguments;
@@ -41,7 +41,7 @@ impl Writer for Write {
     }
 
     fn delta(&mut self, text: &Text<'_>, out: &mut Vec<u8>) {
-        self.delta.write(text, out);
+        self.delta.fill([text.into()], out);
     }
 
     fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
