@@ -9,7 +9,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::json;
 use waypost_config::{AuthFile, ConfigError, Saved};
 use waypost_plugin_credentials::{
-    oauth::{Client, Error, Person},
+    oauth::{Client, Error, Terminal},
     pool_label,
 };
 use waypost_registry::{CommandError, Registries};
@@ -135,8 +135,8 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
         )));
     }
     let client = Client::new(id, oauth, PluginIo::new(&config.env, &Registries::load(&context.plugins, &config)?));
-    let person = Person { tell: &|text| output::note(text), ask: &next_line };
-    let saved = client.log_in(&person).await.map_err(|error| match error {
+    let terminal = Terminal { print: &|text| output::note(text), read_line: &next_line };
+    let saved = client.log_in(&terminal).await.map_err(|error| match error {
         Error::NoLogin(_) | Error::Setting { .. } => bad_usage(error.to_string()),
         other => other.into(),
     })?;

@@ -10,7 +10,7 @@ use tokio::{
 };
 use url::{Host, Url};
 
-use super::{Error, Person, service::error_code};
+use super::{Error, Terminal, service::error_code};
 
 /// Connections are served concurrently, because browsers open spare ones and send nothing on them.
 const MAX_CONNECTIONS: usize = 16;
@@ -37,10 +37,10 @@ impl<'a> Callback<'a> {
         Ok(Self { uri, state, listener })
     }
 
-    pub(super) async fn code(&self, person: &Person<'_>) -> Outcome {
+    pub(super) async fn code(&self, terminal: &Terminal<'_>) -> Outcome {
         tokio::select! {
             outcome = self.redirected() => outcome,
-            outcome = self.pasted(person) => outcome,
+            outcome = self.pasted(terminal) => outcome,
         }
     }
 
@@ -68,11 +68,11 @@ impl<'a> Callback<'a> {
         outcome
     }
 
-    async fn pasted(&self, person: &Person<'_>) -> Outcome {
+    async fn pasted(&self, terminal: &Terminal<'_>) -> Outcome {
         loop {
-            match self.read((person.ask)().await.trim()) {
+            match self.read((terminal.read_line)().await.trim()) {
                 Some(outcome) => return outcome,
-                None => (person.tell)(&format!("That is not this login's address, which starts with {}?", self.uri)),
+                None => (terminal.print)(&format!("That is not this login's address, which starts with {}?", self.uri)),
             }
         }
     }

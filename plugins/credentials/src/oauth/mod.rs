@@ -45,10 +45,10 @@ impl From<Problem> for Error {
 }
 
 /// Terminal I/O with the user who is logging in.
-pub struct Person<'a> {
-    pub tell: &'a (dyn Fn(&str) + Sync),
+pub struct Terminal<'a> {
+    pub print: &'a (dyn Fn(&str) + Sync),
     /// Reads the next line of input. The future never resolves if there is no input.
-    pub ask: &'a (dyn Fn() -> BoxFuture<'static, String> + Sync),
+    pub read_line: &'a (dyn Fn() -> BoxFuture<'static, String> + Sync),
 }
 
 pub struct Client {
@@ -63,14 +63,14 @@ impl Client {
     }
 
     /// Runs the login flow. The caller must set the result's `label`.
-    pub async fn log_in(&self, person: &Person<'_>) -> Result<Saved, Error> {
+    pub async fn log_in(&self, terminal: &Terminal<'_>) -> Result<Saved, Error> {
         if self.oauth.device_url.is_none() && self.oauth.authorize_url.is_none() {
             return Err(Error::NoLogin(self.provider.clone()));
         }
         self.token_url()?;
         let reply = match self.oauth.device_url {
-            Some(_) => self.by_device_code(person).await?,
-            None => self.by_pkce(person).await?,
+            Some(_) => self.by_device_code(terminal).await?,
+            None => self.by_pkce(terminal).await?,
         };
         if self.oauth.issues_key {
             return Ok(Saved { key: Some(text(&reply, "key")?.to_owned()), ..Saved::default() });

@@ -9,13 +9,13 @@ use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Client, Error, Person, callback::Callback, random, service::is_loopback_http};
+use super::{Client, Error, Terminal, callback::Callback, random, service::is_loopback_http};
 
 const REDIRECT_URI: &str = "http://127.0.0.1:0/callback";
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(900);
 
 impl Client {
-    pub(super) async fn by_pkce(&self, person: &Person<'_>) -> Result<Value, Error> {
+    pub(super) async fn by_pkce(&self, terminal: &Terminal<'_>) -> Result<Value, Error> {
         let oauth = &self.oauth;
         let mut page = self.url("authorize_url", oauth.authorize_url.as_deref())?;
         let wanted = Url::parse(oauth.redirect_uri.as_deref().unwrap_or(REDIRECT_URI)).ok().filter(is_loopback_http);
@@ -34,9 +34,9 @@ impl Client {
             query.extend(oauth.scope.as_deref().map(|scope| ("scope", scope)));
         }
         page.query_pairs_mut().extend_pairs(query);
-        (person.tell)(&format!("Open this page to log in:\n\n  {page}\n"));
-        (person.tell)("If the browser is on another machine, paste the address where it ends up.");
-        let code = timeout(LOGIN_TIMEOUT, callback.code(person)).await.map_err(|_| Error::Expired)??;
+        (terminal.print)(&format!("Open this page to log in:\n\n  {page}\n"));
+        (terminal.print)("If the browser is on another machine, paste the address where it ends up.");
+        let code = timeout(LOGIN_TIMEOUT, callback.code(terminal)).await.map_err(|_| Error::Expired)??;
 
         if oauth.issues_key {
             let body = json!({"code": code, "code_verifier": verifier, "code_challenge_method": "S256"});
