@@ -4,7 +4,7 @@ use std::{cell::OnceCell, sync::Arc};
 
 use futures_util::future::join_all;
 use tracing_appender::non_blocking::WorkerGuard;
-use waypost_config::{Config, ConfigError, Env, Home, Place, Problem, Sources};
+use waypost_config::{Config, ConfigError, Env, Home, Sources, bad_usage};
 use waypost_proxy::{Gateway, Runtime, Stores};
 use waypost_registry::{CommandError, Plugin, Registries};
 use waypost_routing::ResolveError;
@@ -65,11 +65,6 @@ impl Context {
         }
         Ok(())
     }
-}
-
-/// A command-line mistake. It is a `ConfigError`, so that the process exits with status 2.
-pub(crate) fn bad_usage(message: impl Into<String>) -> CommandError {
-    Box::new(ConfigError::from(Problem { place: Place::default(), message: message.into() }))
 }
 
 pub(crate) fn unresolved(error: ResolveError) -> CommandError {

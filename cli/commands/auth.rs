@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::json;
-use waypost_config::{AuthFile, ConfigError, Saved};
+use waypost_config::{AuthFile, ConfigError, Saved, bad_usage};
 use waypost_plugin_credentials::{
     oauth::{Client, Error, Terminal},
     pool_label,
@@ -18,7 +18,7 @@ use waypost_support::PluginIo;
 use super::health;
 use crate::{
     args::Format,
-    context::{Context, bad_usage, unresolved},
+    context::{Context, unresolved},
     output,
 };
 

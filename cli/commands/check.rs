@@ -1,13 +1,9 @@
 use serde_json::{Value, json};
-use waypost_config::{ConfigError, Problem};
+use waypost_config::{ConfigError, Problem, bad_usage};
 use waypost_proxy::Runtime;
 use waypost_registry::CommandError;
 
-use crate::{
-    args::Format,
-    context::{Context, bad_usage},
-    output,
-};
+use crate::{args::Format, context::Context, output};
 
 pub(crate) async fn check(context: &Context, strict: bool, format: Format) -> Result<(), CommandError> {
     let checked = async {

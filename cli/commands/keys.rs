@@ -2,14 +2,11 @@
 
 use clap::Subcommand;
 use serde_json::{Value, json};
+use waypost_config::bad_usage;
 use waypost_proxy::{AdminError, keys};
 use waypost_registry::CommandError;
 
-use crate::{
-    args::Format,
-    context::{Context, bad_usage},
-    output,
-};
+use crate::{args::Format, context::Context, output};
 
 const LIMITS: [&str; 8] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools", "files"];
 

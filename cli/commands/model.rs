@@ -1,8 +1,9 @@
+use waypost_config::bad_usage;
 use waypost_registry::CommandError;
 use waypost_routing::{Chain, ResolveError, RouteQuery, Source};
 
 use crate::{
-    context::{Context, bad_usage, unresolved},
+    context::{Context, unresolved},
     output,
 };
 

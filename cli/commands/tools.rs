@@ -3,13 +3,10 @@
 use std::io;
 
 use serde_json::Value;
+use waypost_config::bad_usage;
 use waypost_registry::{Caller, CliHost, CommandError, Origin};
 
-use crate::{
-    args::Format,
-    context::{Context, bad_usage},
-    output,
-};
+use crate::{args::Format, context::Context, output};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ToolsCommand {

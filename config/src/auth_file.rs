@@ -76,13 +76,12 @@ impl AuthFile {
             let message = "is damaged; mend it, or move it away and add the credentials again";
             Problem::new(Place::line(&path, error.line()), message)
         };
-        match serde_json::from_str::<Value>(text).map_err(damaged)?["version"].as_u64() {
-            Some(version) if version > VERSION => Err(Problem::new(
-                Place::file(&path),
-                format!("has version {version}, and this Waypost knows only {VERSION}; upgrade Waypost"),
-            )),
-            _ => serde_json::from_str(text).map_err(damaged),
+        let version = serde_json::from_str::<Value>(text).map_err(damaged)?["version"].as_u64().unwrap_or_default();
+        if version > VERSION {
+            let message = format!("has version {version}, and this Waypost knows only {VERSION}; upgrade Waypost");
+            return Err(Problem::new(Place::file(&path), message));
         }
+        serde_json::from_str(text).map_err(damaged)
     }
 
     /// Blocks until it has the cross-process write lock, and then reads the file.

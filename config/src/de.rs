@@ -12,6 +12,8 @@ use serde::{
 
 use crate::{Problem, problem::unknown_key, reader::Setting, tree::Kind};
 
+type Names = &'static [&'static str];
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{0}")]
@@ -52,11 +54,11 @@ impl de::Error for Error {
         Self::custom(format_args!("expected {expected}"))
     }
 
-    fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
+    fn unknown_variant(_: &str, expected: Names) -> Self {
         Self::custom(format_args!("expected one of {}", expected.join(", ")))
     }
 
-    fn unknown_field(key: &str, expected: &'static [&'static str]) -> Self {
+    fn unknown_field(key: &str, expected: Names) -> Self {
         Self::UnknownKey { key: key.to_owned(), message: unknown_key(key, expected, &[]) }
     }
 }
@@ -160,12 +162,7 @@ impl<'de> Deserializer<'de> for &Setting<'_> {
         self.visit(visitor, |text, visitor| visitor.visit_enum(text.into_deserializer()))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: Names, visitor: V) -> Result<V::Value, Error> {
         self.mark_read(fields);
         self.deserialize_any(visitor)
     }

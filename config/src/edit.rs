@@ -57,10 +57,8 @@ fn switch(text: String, file: &Path, provider: Option<&str>, model: &str) -> Res
         return Err(Problem::new(Place::default(), "the name of a model or provider cannot be blank"));
     }
     let mut draft = Draft { tree: yaml::parse(&text, file)?, text, file, section: "model" };
-    let old_provider = [draft.find(&["model", "provider"]), draft.find(&["provider"])]
-        .into_iter()
-        .find_map(|node| node.filter(|node| !node.is_blank())?.as_text())
-        .map_or_else(|| "auto".into(), provider_name);
+    let written = |path| draft.find(path).filter(|node| !node.is_blank())?.as_text();
+    let old_provider = provider_name(written(&["model", "provider"]).or(written(&["provider"])).unwrap_or("auto"));
     let new_provider = provider.map(provider_name).filter(|provider| *provider != old_provider);
 
     let model = scalar(model.trim());

@@ -18,7 +18,7 @@ pub(crate) fn merge(mut file: Node, env: &Env, flags: &[(String, String)]) -> Re
     if let Kind::Map(root) = &mut file.kind
         && let Some(model) = root.get_mut("model").filter(|model| model.as_text().is_some())
     {
-        *model = model.clone().under("default");
+        model.kind = Kind::Map([("default".to_owned(), model.clone())].into());
     }
 
     let mut layers = config::Config::builder().add_source(Layer(to_value(&file)));

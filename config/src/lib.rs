@@ -34,7 +34,7 @@ pub use grant::{Budget, Grant, Per, is_key_name, is_owner};
 pub use home::Home;
 pub use load::{Config, Sources};
 pub use oauth::OAuth;
-pub use problem::{ConfigError, Problem, nearest};
+pub use problem::{ConfigError, Problem, bad_usage, nearest};
 pub use settings::*;
 pub use usage::Unused;
 pub use watch::Watch;

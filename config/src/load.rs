@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     AuthFile, ConfigError, Env, Home, Place, Problem, Settings,
     files::read_text,
-    layers, problem,
+    layers,
     reader::Reader,
     schema,
     tree::{Kind, Node},
@@ -20,9 +20,6 @@ use crate::{
     watch::WatchedFiles,
     yaml,
 };
-
-/// The file name that messages use when the text did not come from a file.
-const UNNAMED_FILE: &str = "config.yaml";
 
 /// The inputs of a load, kept so that a reload uses the same ones.
 #[derive(Clone, Debug)]
@@ -68,7 +65,7 @@ impl Sources {
         let file = text.is_some().then_some(path);
         let env = self.process_env.over(&saved);
         let texts = FileTexts { config: text.unwrap_or_default(), env: env_text };
-        let mut tree = layered(&texts.config, file.as_deref(), &env, &self.flags)?;
+        let mut tree = layers::merge(yaml::parse(&texts.config, name_of(file.as_deref()))?, &env, &self.flags)?;
         if let Kind::Map(sections) = &mut tree.kind {
             sections.retain(|key, _| is_wanted(key));
         }
@@ -104,7 +101,7 @@ impl Config {
     /// Reads nothing from disk.
     pub fn from_yaml(text: &str, env: Env) -> Result<Self, ConfigError> {
         let home = Home::locate(&env, None).unwrap_or_else(|_| Home(".waypost".into()));
-        Self::build(layered(text, None, &env, &[])?, None, env, home)
+        Self::build(layers::merge(yaml::parse(text, name_of(None))?, &env, &[])?, None, env, home)
     }
 
     /// A plugin's own top-level section, or its default if there is none.
@@ -129,13 +126,13 @@ impl Config {
     }
 
     fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.env, self.file.as_deref().unwrap_or(Path::new(UNNAMED_FILE)), &self.usage)
+        Reader::new(&self.env, name_of(self.file.as_deref()), &self.usage)
     }
 
     /// The warnings, without the "unknown key" ones for `sections`, which plugins read.
     pub fn warnings_knowing<'a>(&'a self, sections: &'a [&str]) -> impl Iterator<Item = &'a Problem> {
-        let is_claimed = |warning| sections.iter().any(|section| problem::is_about_unknown_section(warning, section));
-        self.warnings.iter().filter(move |&warning| !is_claimed(warning))
+        let is_about = |warning: &Problem, section| warning.message.starts_with(&format!("unknown key `{section}`"));
+        self.warnings.iter().filter(move |warning| !sections.iter().any(|section| is_about(warning, section)))
     }
 
     /// Reads a small file that the settings refer to, if it exists, and watches it: a change makes a server reload.
@@ -149,7 +146,7 @@ impl Config {
 
     fn build(tree: Node, file: Option<PathBuf>, env: Env, home: Home) -> Result<Self, ConfigError> {
         let (tree, usage) = (Arc::new(tree), Arc::default());
-        let reader = Reader::new(&env, file.as_deref().unwrap_or(Path::new(UNNAMED_FILE)), &usage);
+        let reader = Reader::new(&env, name_of(file.as_deref()), &usage);
         let settings = schema::settings(&reader.root(&tree));
         let warnings = reader.finish()?;
         let (auth, watched, texts) = Default::default();
@@ -157,8 +154,9 @@ impl Config {
     }
 }
 
-fn layered(text: &str, file: Option<&Path>, env: &Env, flags: &[(String, String)]) -> Result<Node, ConfigError> {
-    Ok(layers::merge(yaml::parse(text, file.unwrap_or(Path::new(UNNAMED_FILE)))?, env, flags)?)
+/// The file name that messages use, even when the text did not come from a file.
+fn name_of(file: Option<&Path>) -> &Path {
+    file.unwrap_or(Path::new("config.yaml"))
 }
 
 impl fmt::Debug for Config {
@@ -289,10 +287,8 @@ pub(crate) mod tests {
             ("regoin: sk-secret", "vertex: unknown key `regoin`; did you mean `region`?"),
         ] {
             let config = Config::from_yaml(&format!("vertex:\n  project: p\n  {line}"), Env::default()).unwrap();
-            assert_eq!(
-                config.section::<Plugin>("vertex").unwrap_err().to_string(),
-                format!("config.yaml:3: {message}")
-            );
+            let error = config.section::<Plugin>("vertex").unwrap_err();
+            assert_eq!(error.to_string(), format!("config.yaml:3: {message}"));
         }
     }
 }

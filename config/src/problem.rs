@@ -1,10 +1,11 @@
 //! Config errors and warnings, with their locations.
 
-use std::{fmt, path::Path};
+use std::{error::Error, path::Path};
 
 use crate::Place;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}{}{message}", place.0, if place.0.is_empty() { "" } else { ": " })]
 pub struct Problem {
     pub place: Place,
     pub message: String,
@@ -13,15 +14,6 @@ pub struct Problem {
 impl Problem {
     pub(crate) fn new(place: Place, message: impl Into<String>) -> Self {
         Self { place, message: message.into() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.place.0.as_str() {
-            "" => f.write_str(&self.message),
-            place => write!(f, "{place}: {}", self.message),
-        }
     }
 }
 
@@ -46,6 +38,11 @@ impl From<Problem> for ConfigError {
     }
 }
 
+/// A command-line mistake. It is a `ConfigError`, so that the process exits with status 2.
+pub fn bad_usage(message: impl Into<String>) -> Box<dyn Error + Send + Sync> {
+    Box::new(ConfigError::from(Problem::new(Place::default(), message)))
+}
+
 /// The known word that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
@@ -65,10 +62,6 @@ pub(crate) fn display_key(key: &str) -> String {
     let looks_random = name.len() >= 24 && name.contains(|c: char| c.is_ascii_digit());
     let name: String = name.chars().take(if looks_random { 4 } else { 64 }).collect();
     if name == key { name } else { format!("{name}...") }
-}
-
-pub(crate) fn is_about_unknown_section(problem: &Problem, section: &str) -> bool {
-    problem.message.starts_with(&format!("unknown key `{section}`"))
 }
 
 pub(crate) fn unknown_key(key: &str, known: &[&str], unused: &[&str]) -> String {

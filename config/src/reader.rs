@@ -51,16 +51,12 @@ pub(crate) enum Severity {
 pub(crate) struct Setting<'a> {
     pub(crate) reader: &'a Reader<'a>,
     pub(crate) node: Option<&'a Node>,
-    path: String,
+    pub(crate) path: String,
 }
 
 impl<'a> Setting<'a> {
     pub(crate) fn kind(&self) -> &'a Kind {
         self.node.map_or(&Kind::Null, |node| &node.kind)
-    }
-
-    pub(crate) fn path(&self) -> &str {
-        &self.path
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -77,7 +73,8 @@ impl<'a> Setting<'a> {
     }
 
     pub(crate) fn place(&self) -> Place {
-        self.node.map(|node| node.place(self.reader.file)).unwrap_or_default()
+        let Some(node) = self.node else { return Place::default() };
+        node.set_by.clone().map_or_else(|| Place::line(self.reader.file, node.mark.line), Place)
     }
 
     pub(crate) fn problem(&self, message: impl Display) -> Problem {
@@ -208,16 +205,12 @@ impl<'a> Setting<'a> {
 
 /// A map that remembers which keys were asked for, so that the rest can be reported.
 pub(crate) struct Section<'a> {
-    setting: Setting<'a>,
+    pub(crate) setting: Setting<'a>,
     map: Option<&'a IndexMap<String, Node>>,
     known: Vec<&'static str>,
 }
 
 impl<'a> Section<'a> {
-    pub(crate) fn place(&self) -> Place {
-        self.setting.place()
-    }
-
     pub(crate) fn get(&mut self, key: &'static str) -> Setting<'a> {
         self.any(&[key])
     }

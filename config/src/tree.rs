@@ -1,10 +1,8 @@
 //! The untyped config tree: scalars, lists and maps, each with its source location.
 
-use std::{ops::Range, path::Path};
+use std::ops::Range;
 
 use indexmap::IndexMap;
-
-use crate::Place;
 
 /// No `Debug`: any text may be a secret.
 #[derive(Clone, Default)]
@@ -42,31 +40,16 @@ impl Node {
     }
 
     pub(crate) fn as_map(&self) -> Option<&IndexMap<String, Self>> {
-        match &self.kind {
-            Kind::Map(map) => Some(map),
-            _ => None,
-        }
+        if let Kind::Map(map) = &self.kind { Some(map) } else { None }
     }
 
     pub(crate) fn as_text(&self) -> Option<&str> {
-        match &self.kind {
-            Kind::Scalar { text, .. } => Some(text),
-            _ => None,
-        }
+        if let Kind::Scalar { text, .. } = &self.kind { Some(text) } else { None }
     }
 
     /// Null or empty text, which is how Hermes writes "unset".
     pub(crate) fn is_blank(&self) -> bool {
         self.kind == Kind::Null || self.as_text().is_some_and(|text| text.trim().is_empty())
-    }
-
-    /// This node as the only value of a map.
-    pub(crate) fn under(self, key: &str) -> Self {
-        Self { mark: self.mark.clone(), set_by: self.set_by.clone(), kind: Kind::Map([(key.to_owned(), self)].into()) }
-    }
-
-    pub(crate) fn place(&self, file: &Path) -> Place {
-        self.set_by.clone().map_or_else(|| Place::line(file, self.mark.line), Place)
     }
 }
 

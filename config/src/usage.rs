@@ -96,6 +96,6 @@ impl Setting<'_> {
             Kind::List(_) => self.items().into_iter().filter(Self::is_map).collect(),
             _ => Vec::new(),
         };
-        if inner.is_empty() { vec![self.path().to_owned()] } else { inner.iter().flat_map(Self::leaves).collect() }
+        if inner.is_empty() { vec![self.path.clone()] } else { inner.iter().flat_map(Self::leaves).collect() }
     }
 }

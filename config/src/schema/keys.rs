@@ -59,16 +59,8 @@ pub(crate) fn grant(section: &mut Section<'_>) -> Grant {
         section.get("expires").parse("a date such as 2027-01-31, or a time such as 2027-01-31T12:00Z", timestamp);
     let mut limit = |name| count(&section.get(name), 1..=1_000_000_000);
     let (rpm, tpm, concurrency) = (limit("rpm"), limit("tpm"), limit("concurrency"));
-    Grant {
-        models,
-        tools: section.get("tools").texts(),
-        files: section.get("files").texts(),
-        expires,
-        rpm,
-        tpm,
-        concurrency,
-        budget: budget(&section.get("budget")),
-    }
+    let (tools, files) = (section.get("tools").texts(), section.get("files").texts());
+    Grant { models, tools, files, expires, rpm, tpm, concurrency, budget: budget(&section.get("budget")) }
 }
 
 /// Reads an allow-list. A blank value, as from an unset variable, is an error, so that it can't mean "allow all".

@@ -55,14 +55,8 @@ fn target(section: &mut Section<'_>, model_keys: &[&'static str]) -> TargetSetti
     let base_url = section.any(&["base_url", "api_base", "baseUrl"]);
     let api_key = section.any(&["api_key", "api", "apiKey"]);
     let endpoint = provider::endpoint(section, &base_url, &api_key);
-    TargetSettings {
-        place: section.place(),
-        provider,
-        model,
-        endpoint,
-        info: provider::target_info(section),
-        share: None,
-    }
+    let info = provider::target_info(section);
+    TargetSettings { place: section.setting.place(), provider, model, endpoint, info, share: None }
 }
 
 /// A target written as one string. Resolution decides later whether it starts with a provider's name.
@@ -220,10 +214,9 @@ fn alias(setting: &Setting<'_>) -> Option<Alias> {
     } else {
         (short_target(setting, setting.text()), None)
     };
+    let defaults = target.info.defaults;
     match (route, is_empty(&target)) {
-        (Some(route), true) => {
-            return Some(Alias::Route { place: target.place, route, defaults: target.info.defaults });
-        }
+        (Some(route), true) => return Some(Alias::Route { place: target.place, route, defaults }),
         (None, false) => return Some(Alias::Target(Box::new(target))),
         (Some(_), false) => setting.fail("names both a route and a target; keep one"),
         (None, true) => setting.warn("names no `route`, `provider`, `model` or `base_url`, so it cannot be used"),

@@ -47,10 +47,8 @@ fn the_main_model_has_its_own_endpoint() {
     let TargetSettings { endpoint, info, .. } = clean(text).model;
     assert_eq!(keys(&endpoint), ["k"]);
     assert_eq!(endpoint.extra_headers["X-Team"].expose_secret(), "2");
-    assert_eq!(
-        [endpoint.api_mode, endpoint.auth_mode, endpoint.key_env].map(Option::unwrap),
-        ["responses", "entra_id", "AZ"]
-    );
+    let texts = [endpoint.api_mode, endpoint.auth_mode, endpoint.key_env];
+    assert_eq!(texts.map(Option::unwrap), ["responses", "entra_id", "AZ"]);
     assert_eq!(info.max_output_tokens, Some(9));
 }
 

@@ -10,7 +10,7 @@ use comfy_table::{Table, presets};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
-use waypost_config::{ConfigError, Place, Problem};
+use waypost_config::bad_usage;
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
 use crate::{error::Error, job::Settings, jobs::Jobs, runner::Runner};
@@ -65,9 +65,7 @@ impl CliCommand for Cli {
             let Some((action, args)) = args.subcommand() else { return Ok(()) };
             let jobs = Jobs::new(Arc::new(Settings::read(&cli.sources().load()?)?), cli.host().await?)?;
             self.act(&jobs, action, args).await.map_err(|error| match error.downcast_ref() {
-                Some(Error::Invalid(message)) => {
-                    ConfigError::from(Problem { place: Place::default(), message: message.clone() }).into()
-                }
+                Some(Error::Invalid(message)) => bad_usage(message),
                 _ => error,
             })
         }

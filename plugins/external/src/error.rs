@@ -1,11 +1,10 @@
-//! The errors of calls to a plugin, of a plugin's requests to Waypost, and of the command line.
+//! The errors of calls to a plugin, and of a plugin's requests to Waypost.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use waypost_config::{ConfigError, Place, Problem};
+use waypost_config::Place;
 use waypost_providers::ApiError;
-use waypost_registry::CommandError;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum CallError {
@@ -69,10 +68,6 @@ impl From<serde_json::Error> for ServiceError {
     fn from(error: serde_json::Error) -> Self {
         Self::Invalid(error.to_string())
     }
-}
-
-pub(crate) fn bad_usage(message: String) -> CommandError {
-    Box::new(ConfigError::from(Problem { place: Place::default(), message }))
 }
 
 pub(crate) fn place_of(plugin: &str) -> Place {

@@ -34,14 +34,8 @@ pub enum Error {
     Listen(#[from] std::io::Error),
     #[error("the system has no source of randomness")]
     Randomness,
-    #[error("{0}")]
-    File(Problem),
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        Self::File(problem)
-    }
+    #[error(transparent)]
+    File(#[from] Problem),
 }
 
 /// Terminal I/O with the user who is logging in.

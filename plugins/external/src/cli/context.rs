@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use waypost_config::{Config, nearest, set_plugin_enabled};
+use waypost_config::{Config, bad_usage, nearest, set_plugin_enabled};
 use waypost_registry::{CliHost, CommandError};
 
 use crate::{
     config::settings::Settings,
     discovery::{self, Discovered},
-    error::bad_usage,
 };
 
 /// The loaded config and the discovered plugins.

@@ -3,14 +3,13 @@
 use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
 use url::Url;
-use waypost_config::write_private;
+use waypost_config::{bad_usage, write_private};
 use waypost_registry::{CommandError, Registries};
 use waypost_support::PluginIo;
 
 use super::context::{CliContext, is_plain_name, print_line};
 use crate::{
     discovery::{self, Discovered, installed::Installed, plugins_folder},
-    error::bad_usage,
     known_hooks::KnownHooks,
 };
 
@@ -85,14 +84,14 @@ fn locate(source: &str) -> Result<String, CommandError> {
     let host = source.split_once(':').and_then(|(login, _)| login.split_once('@'));
     match Url::parse(source).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh" | "file")) {
         Some(url) if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) => {
-            Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper".to_owned()))
+            Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper"))
         }
         Some(url) => Ok(url.into()),
         None if host.is_some_and(|(user, host)| is_plain_name(user) && is_plain_name(host)) => Ok(source.to_owned()),
         None if source.split_once('/').is_some_and(|(user, repo)| is_plain_name(user) && is_plain_name(repo)) => {
             Ok(format!("https://github.com/{}.git", source.trim_end_matches(".git")))
         }
-        None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists".to_owned())),
+        None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists")),
     }
 }
 

@@ -9,10 +9,11 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
+use waypost_config::bad_usage;
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
 use super::adapter::Adapter;
-use crate::{calls::CallKind, error::bad_usage, process::Process, registration::CommandSpec};
+use crate::{calls::CallKind, process::Process, registration::CommandSpec};
 
 /// A subcommand needs no timeout, because the user can interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
