@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use crate::commands::{auth::AuthCommand, keys::KeysCommand, tools::ToolsCommand, usage::Usage};
+
 #[derive(Parser)]
 #[command(name = "waypost", version, about)]
 pub(crate) struct Args {
@@ -46,22 +48,11 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Show where a model's requests would go and why, without calling a model
-    Explain {
-        #[command(flatten)]
-        request: Explain,
-        #[command(flatten)]
-        format: Format,
-    },
+    Explain(Explain),
     /// Send a small request to every target of every chain, and say how to fix each failure
-    Doctor {
-        #[command(flatten)]
-        format: Format,
-    },
+    Doctor(Format),
     /// List the providers, and which of them are set up
-    Providers {
-        #[command(flatten)]
-        format: Format,
-    },
+    Providers(Format),
     /// List the names that a client can send as its model
     #[command(args_conflicts_with_subcommands = true)]
     Models {
@@ -74,29 +65,21 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Change the main model
-    Model {
-        #[command(subcommand)]
-        command: ModelCommand,
-    },
+    #[command(subcommand)]
+    Model(ModelCommand),
     /// Manage the providers' keys and logins
-    Auth {
-        #[command(subcommand)]
-        command: crate::commands::AuthCommand,
-    },
+    #[command(subcommand)]
+    Auth(AuthCommand),
     /// Send one prompt, with fallbacks, without a server
     Chat(Chat),
     /// Issue, list and revoke the keys that callers authenticate with
-    Keys {
-        #[command(subcommand)]
-        command: crate::commands::KeysCommand,
-    },
+    #[command(subcommand)]
+    Keys(KeysCommand),
     /// List and call the tools that plugins and MCP servers provide
-    Tools {
-        #[command(subcommand)]
-        command: crate::commands::ToolsCommand,
-    },
+    #[command(subcommand)]
+    Tools(ToolsCommand),
     /// Report requests, tokens and cost
-    Usage(crate::commands::Usage),
+    Usage(Usage),
     /// Check that a server answers at server.listen
     Ping,
     /// Print a completion script for a shell
@@ -146,6 +129,8 @@ pub(crate) struct Explain {
     /// As the x-waypost-surface header
     #[arg(long)]
     pub(crate) surface: Option<String>,
+    #[command(flatten)]
+    pub(crate) format: Format,
 }
 
 #[derive(clap::Args)]

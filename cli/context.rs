@@ -23,12 +23,8 @@ impl Context {
     pub(crate) fn new(global: Global, plugins: Vec<Box<dyn Plugin>>) -> Result<Self, ConfigError> {
         let process_env = Env::from_process();
         let home = Home::locate(&process_env, global.profile.as_deref())?;
-        Ok(Self {
-            sources: Sources { home, file: global.config, process_env, flags: Vec::new() },
-            plugins,
-            gateway: OnceCell::new(),
-            logs: OnceCell::new(),
-        })
+        let sources = Sources { home, file: global.config, process_env, flags: Vec::new() };
+        Ok(Self { sources, plugins, gateway: OnceCell::new(), logs: OnceCell::new() })
     }
 
     pub(crate) async fn compile(&self, config: &Config) -> Result<Runtime, ConfigError> {

@@ -16,6 +16,7 @@ use waypost_registry::{CliCommand, CommandError};
 
 use crate::{
     args::{Args, Command, Global, ModelCommand, ModelsCommand},
+    commands::{auth, chat, check, doctor, explain, init, keys, list, model, ping, serve, tools, usage},
     context::Context,
 };
 
@@ -32,18 +33,12 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error)
-            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            error.to_string().lines().for_each(|line| output::note(format_args!("error: {line}")));
-            ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
-        }
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
     }
+    error.to_string().lines().for_each(|line| output::note(format_args!("error: {line}")));
+    ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
 }
 
 async fn run() -> Result<(), CommandError> {
@@ -92,26 +87,24 @@ async fn dispatch(
     match Command::from_arg_matches(matches)? {
         Command::Serve { listen } => {
             context.sources.flags.extend(listen.map(|address| ("server.listen".to_owned(), address)));
-            commands::serve(context).await
+            serve::run(context).await
         }
-        Command::Init { force } => commands::init(context, force).await,
-        Command::Check { strict, format } => commands::check(context, strict, format).await,
-        Command::Explain { request, format } => commands::explain(context, &request, format).await,
-        Command::Doctor { format } => commands::doctor(context, format).await,
-        Command::Providers { format } => commands::providers(context, format).await,
-        Command::Models { command: Some(ModelsCommand::Update { url }), .. } => {
-            commands::update_models(context, url).await
+        Command::Init { force } => init::run(context, force).await,
+        Command::Check { strict, format } => check::run(context, strict, format).await,
+        Command::Explain(request) => explain::run(context, &request).await,
+        Command::Doctor(format) => doctor::run(context, format).await,
+        Command::Providers(format) => list::providers(context, format).await,
+        Command::Models { command: Some(ModelsCommand::Update { url }), .. } => list::update_models(context, url).await,
+        Command::Models { provider, format, .. } => list::models(context, provider.as_deref(), format).await,
+        Command::Model(ModelCommand::Set { model, provider }) => {
+            model::set_model(context, &model, provider.as_deref()).await
         }
-        Command::Models { provider, format, .. } => commands::models(context, provider.as_deref(), format).await,
-        Command::Model { command: ModelCommand::Set { model, provider } } => {
-            commands::set_model(context, &model, provider.as_deref()).await
-        }
-        Command::Auth { command } => commands::auth(context, command).await,
-        Command::Chat(chat) => commands::chat(context, chat).await,
-        Command::Keys { command } => commands::keys(context, command).await,
-        Command::Tools { command } => commands::tools(context, command).await,
-        Command::Usage(usage) => commands::usage(context, usage).await,
-        Command::Ping => commands::ping(context),
+        Command::Auth(command) => auth::run(context, command).await,
+        Command::Chat(args) => chat::run(context, args).await,
+        Command::Keys(command) => keys::run(context, command).await,
+        Command::Tools(command) => tools::run(context, command).await,
+        Command::Usage(args) => usage::run(context, args).await,
+        Command::Ping => ping::run(context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition, "waypost", &mut script);

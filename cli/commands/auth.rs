@@ -12,10 +12,10 @@ use waypost_plugin_credentials::{
     oauth::{Client, Error, Terminal},
     pool_label,
 };
-use waypost_registry::{CommandError, Registries};
+use waypost_registry::{CommandError, Registries, store::unix_millis};
+use waypost_routing::Notice;
 use waypost_support::PluginIo;
 
-use super::health;
 use crate::{
     args::Format,
     context::{Context, unresolved},
@@ -65,14 +65,14 @@ pub(crate) enum AuthCommand {
     Reset { provider: Option<String> },
 }
 
-pub(crate) async fn auth(context: &Context, command: AuthCommand) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, command: AuthCommand) -> Result<(), CommandError> {
     match command {
         AuthCommand::Add { provider, api_key, label } => add(context, &provider, api_key, label).await,
         AuthCommand::Login { provider, label } => log_in(context, &provider, label).await,
         AuthCommand::List { provider, format } => list(context, provider.as_deref(), format).await,
         AuthCommand::Remove { provider, label } => remove(context, &provider, label.as_deref()).await,
-        AuthCommand::Status { provider, format } => health::status(context, provider.as_deref(), format).await,
-        AuthCommand::Reset { provider } => health::reset(context, provider.as_deref()).await,
+        AuthCommand::Status { provider, format } => status(context, provider.as_deref(), format).await,
+        AuthCommand::Reset { provider } => reset(context, provider.as_deref()).await,
     }
 }
 
@@ -110,7 +110,7 @@ async fn add(context: &Context, name: &str, key: Option<String>, label: Option<S
         return Err(bad_usage(format!("{id} has a `{label}`; first run `waypost auth remove {id} {label}`")));
     }
     pool.push(Saved { label: label.clone(), key: Some(key.to_owned()), ..Saved::default() });
-    file.save().map_err(|problem| problem.to_string())?;
+    file.save()?;
     Ok(output::line(format_args!("Saved {} for {id} as {label}.", masked(key)))?)
 }
 
@@ -129,10 +129,8 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
     let provider = snapshot.provider(name).map_err(unresolved)?;
     let (id, oauth) = (&provider.id, provider.oauth());
     if let (Some(login), None) = (&provider.spec.cli_login, &oauth.client_id) {
-        let command = &login.command;
-        return Err(bad_usage(format!(
-            "{id} uses the login from `{command}`, unless providers.{id}.oauth has a client_id"
-        )));
+        let unless = format!("unless providers.{id}.oauth has a client_id");
+        return Err(bad_usage(format!("{id} uses the login from `{}`, {unless}", login.command)));
     }
     let client = Client::new(id, oauth, PluginIo::new(&config.env, &Registries::load(&context.plugins, &config)?));
     let terminal = Terminal { print: &|text| output::note(text), read_line: &next_line };
@@ -148,7 +146,7 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
         Some(old) => *old = saved,
         None => pool.push(saved),
     }
-    file.save().map_err(|problem| problem.to_string())?;
+    file.save()?;
     Ok(output::line(format_args!("Logged in to {id}, and saved that as {label}."))?)
 }
 
@@ -207,16 +205,56 @@ async fn remove(context: &Context, name: &str, label: Option<&str>) -> Result<()
             ),
         }));
     };
-    let removed = pool.remove(at);
+    let removed = pool.remove(at).label;
     file.contents.credentials.retain(|_, pool| !pool.is_empty());
-    file.save().map_err(|problem| problem.to_string())?;
-    Ok(output::line(format_args!(
-        "Removed {} from {id}. It stays valid until the provider revokes it.",
-        removed.label
-    ))?)
+    file.save()?;
+    Ok(output::line(format_args!("Removed {removed} from {id}. It stays valid until the provider revokes it."))?)
 }
 
 /// Masks a key for display. The last four characters are shown only if the key is long enough to stay secret.
 fn masked(key: &str) -> String {
     format!("****{}", if key.len() >= 20 { key.get(key.len() - 4..).unwrap_or_default() } else { "" })
+}
+
+/// This and `reset` work through the database, where servers publish credential health.
+async fn status(context: &Context, only: Option<&str>, format: Format) -> Result<(), CommandError> {
+    let runtime = context.runtime().await?;
+    let only = only.map(|name| runtime.snapshot.provider(name)).transpose().map_err(unresolved)?;
+    let notices = runtime.stores.notices().await?;
+    let mut rows = Vec::new();
+    for provider in runtime.snapshot.providers().filter(|it| only.map_or(it.is_set_up(), |only| only.id == it.id)) {
+        for credential in provider.client.iter().flat_map(|client| &client.credentials) {
+            let about_it = notices.iter().filter(|notice| {
+                let subject = notice.subject().filter(|subject| subject.is_at(Some(&provider.id)));
+                subject.is_some_and(|subject| subject.credential_id() == Some(credential.id()))
+            });
+            let problems: Vec<_> = about_it.filter_map(problem).collect();
+            let status = if problems.is_empty() { "ready".to_owned() } else { problems.join("; ") };
+            rows.push([provider.id.to_string(), credential.label.to_string(), status]);
+        }
+    }
+    if format.json {
+        let row =
+            |[provider, label, status]: [String; 3]| json!({"provider": provider, "label": label, "status": status});
+        return Ok(output::json(&rows.into_iter().map(row).collect())?);
+    }
+    Ok(output::table(["PROVIDER", "LABEL", "STATUS"], rows)?)
+}
+
+fn problem(notice: &Notice) -> Option<String> {
+    match notice {
+        Notice::Cooling { subject, until_unix_millis } => {
+            let seconds = (until_unix_millis - unix_millis()) / 1000;
+            Some(format!("cooling for {seconds} s on {}", subject.model.as_deref()?))
+        }
+        Notice::Revoked { .. } => Some("revoked: replace it, or run `waypost auth reset`".to_owned()),
+        Notice::Recovered { .. } | Notice::Learned { .. } | Notice::Reset { .. } => None,
+    }
+}
+
+async fn reset(context: &Context, only: Option<&str>) -> Result<(), CommandError> {
+    let runtime = context.runtime().await?;
+    let provider = only.map(|name| runtime.snapshot.provider(name)).transpose().map_err(unresolved)?;
+    runtime.stores.post(Notice::Reset { provider: provider.map(|provider| provider.id.clone()) }).await?;
+    Ok(output::line("Reset. A running server follows within a second.")?)
 }

@@ -13,7 +13,7 @@ use crate::{
     output,
 };
 
-pub(crate) async fn chat(context: &Context, chat: Chat) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, chat: Chat) -> Result<(), CommandError> {
     let Chat { prompt, provider, model, tools, format } = chat;
     let runtime = context.runtime().await?;
     let ask = RouteQuery { model: model.as_deref(), provider: provider.as_deref(), ..RouteQuery::default() };

@@ -5,7 +5,7 @@ use waypost_registry::CommandError;
 
 use crate::{args::Format, context::Context, output};
 
-pub(crate) async fn check(context: &Context, strict: bool, format: Format) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, strict: bool, format: Format) -> Result<(), CommandError> {
     let checked = async {
         let config = context.sources.load()?;
         Runtime::check_exposure(&config.settings)?;

@@ -5,12 +5,12 @@ use waypost_routing::{Health, LevelResult, Plan, RouteQuery, Target};
 
 use super::credentials;
 use crate::{
-    args::{Explain, Format},
+    args::Explain,
     context::{Context, unresolved},
     output,
 };
 
-pub(crate) async fn explain(context: &Context, request: &Explain, format: Format) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, request: &Explain) -> Result<(), CommandError> {
     let runtime = context.runtime().await?;
     let (snapshot, health) = (&runtime.snapshot, Health::default());
     // The plan does not depend on the database, so it is shown even while that is down.
@@ -27,7 +27,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     };
     let plan = snapshot.plan(&query).await.map_err(unresolved)?;
     let level_results = snapshot.level_results(&query).await.map_err(unresolved)?;
-    if format.json {
+    if request.format.json {
         return Ok(output::json(&to_json(&plan, &level_results, &health))?);
     }
 

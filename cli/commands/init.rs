@@ -10,7 +10,7 @@ use crate::{context::Context, output};
 
 const MAX_SUGGESTIONS: usize = 3;
 
-pub(crate) async fn init(context: &Context, force: bool) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, force: bool) -> Result<(), CommandError> {
     let file = context.sources.config_file();
     let old = match fs::read(&file) {
         Ok(old) => Some(old),
@@ -24,22 +24,19 @@ pub(crate) async fn init(context: &Context, force: bool) -> Result<(), CommandEr
     let found = found(&snapshot).await;
 
     if let Some(old) = old {
-        let copies = (1..).map(|number| file.with_added_extension(format!("{number}.bak")));
-        let copy = copies.into_iter().find(|copy| !copy.exists()).unwrap_or_default();
+        let mut copies = (1..).map(|number| file.with_added_extension(format!("{number}.bak")));
+        let copy = copies.find(|copy| !copy.exists()).unwrap_or_default();
         write_private(&copy, &old)?;
         output::line(format_args!("Kept the old file as {}.", copy.display()))?;
     }
     write_private(&file, text(&found)?.as_bytes())
         .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
-    output::line(match found.first() {
-        Some(main) => format!("Wrote {}, with {main} as the main model. Next: `waypost serve`.", file.display()),
-        None => format!(
-            "Wrote {}. No key or local server was found: put a key such as OPENROUTER_API_KEY in {}.",
-            file.display(),
-            context.sources.home.env_file().display()
-        ),
-    })?;
-    Ok(())
+    let (file, env_file) = (file.display(), context.sources.home.env_file());
+    let advice = format!("put a key such as OPENROUTER_API_KEY in {}", env_file.display());
+    Ok(output::line(match found.first() {
+        Some(main) => format!("Wrote {file}, with {main} as the main model. Next: `waypost serve`."),
+        None => format!("Wrote {file}. No key or local server was found: {advice}."),
+    })?)
 }
 
 /// The target that `auto` resolves to now, then the default model of each other usable provider.
@@ -50,9 +47,8 @@ async fn found(snapshot: &Snapshot) -> Vec<Target> {
     for provider in [None].into_iter().chain(others) {
         let plan = snapshot.plan(&RouteQuery { provider, ..RouteQuery::default() }).await;
         let target = plan.ok().and_then(|plan| plan.targets.into_iter().next());
-        found.extend(
-            target.filter(|new| new.client().is_ok() && found.iter().all(|old| old.provider.id != new.provider.id)),
-        );
+        let is_new = |new: &Target| found.iter().all(|old| old.provider.id != new.provider.id);
+        found.extend(target.filter(|target| target.client().is_ok() && is_new(target)));
     }
     found
 }

@@ -6,7 +6,11 @@ use waypost_config::bad_usage;
 use waypost_proxy::{AdminError, keys};
 use waypost_registry::CommandError;
 
-use crate::{args::Format, context::Context, output};
+use crate::{
+    args::Format,
+    context::Context,
+    output::{self, plain},
+};
 
 const LIMITS: [&str; 8] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools", "files"];
 
@@ -29,10 +33,7 @@ pub(crate) enum KeysCommand {
         unset: Vec<String>,
     },
     /// List the keys, with their limits and what they have spent
-    List {
-        #[command(flatten)]
-        format: Format,
-    },
+    List(Format),
     /// Revoke an issued key
     Revoke {
         name: String,
@@ -97,11 +98,11 @@ impl GrantArgs {
     }
 }
 
-pub(crate) async fn keys(context: &Context, command: KeysCommand) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, command: KeysCommand) -> Result<(), CommandError> {
     match command {
         KeysCommand::Create { grant, owner } => create(context, grant, owner).await,
         KeysCommand::Update { grant, unset } => update(context, grant, unset).await,
-        KeysCommand::List { format } => {
+        KeysCommand::List(format) => {
             let keys = keys::list(&context.sources.load()?.settings, &context.stores()?).await?;
             if format.json {
                 return Ok(output::json(&keys.into())?);
@@ -158,25 +159,23 @@ async fn update(context: &Context, grant: GrantArgs, unset: Vec<String>) -> Resu
 
 fn warn(key: &Value) {
     for warning in key["warnings"].as_array().into_iter().flatten() {
-        output::note(format_args!("warning: {}", output::plain(warning)));
+        output::note(format_args!("warning: {}", plain(warning)));
     }
 }
 
 fn row(key: &Value) -> [String; 5] {
     let hint = key["hint"].as_str().unwrap_or("(config)").to_owned();
     let spent = format!("${:.4}", key["spent_usd"].as_f64().unwrap_or_default());
-    [output::plain(&key["name"]), hint, output::plain(&key["status"]), spent, limits(key)]
+    [plain(&key["name"]), hint, plain(&key["status"]), spent, limits(key)]
 }
 
 fn limits(key: &Value) -> String {
     let limit = |name: &str| match &key[name] {
         Value::Null => None,
         Value::Array(names) if names.is_empty() && name != "models" => None,
-        Value::Array(names) => {
-            Some(format!("{name} {}", names.iter().map(output::plain).collect::<Vec<_>>().join(",")))
-        }
-        Value::Object(budget) => Some(format!("${}/{}", budget["usd"].as_f64()?, output::plain(&budget["per"]))),
-        value => Some(format!("{name} {}", output::plain(value))),
+        Value::Array(names) => Some(format!("{name} {}", names.iter().map(plain).collect::<Vec<_>>().join(","))),
+        Value::Object(budget) => Some(format!("${}/{}", budget["usd"].as_f64()?, plain(&budget["per"]))),
+        value => Some(format!("{name} {}", plain(value))),
     };
     LIMITS.into_iter().filter_map(limit).collect::<Vec<_>>().join("; ")
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use waypost_registry::{CommandError, Registries};
-use waypost_routing::{ModelEntry, Provider};
+use waypost_routing::{ModelEntry, Provider, UpstreamClient};
 
 use super::credentials;
 use crate::{
@@ -17,14 +17,12 @@ pub(crate) async fn providers(context: &Context, format: Format) -> Result<(), C
         return Ok(output::json(&providers.into_iter().map(to_json).collect())?);
     }
     let row = |provider: &Provider| {
+        let with_credentials = |client: &UpstreamClient| format!("{} with {}", client.base_url(), credentials(client));
+        let is_keyless = |client: &UpstreamClient| client.credentials.iter().all(|it| it.is_anonymous());
         let (status, detail) = match &provider.client {
-            Ok(client) if provider.is_set_up() => {
-                ("ready", format!("{} with {}", client.base_url(), credentials(client)))
-            }
-            Ok(client) if client.credentials.iter().all(|it| it.is_anonymous()) => {
-                ("if running", client.base_url().to_owned())
-            }
-            Ok(client) => ("if named", format!("{} with {}", client.base_url(), credentials(client))),
+            Ok(client) if provider.is_set_up() => ("ready", with_credentials(client)),
+            Ok(client) if is_keyless(client) => ("if running", client.base_url().to_owned()),
+            Ok(client) => ("if named", with_credentials(client)),
             Err(failure) => ("-", failure.message.clone()),
         };
         [provider.id.to_string(), status.to_owned(), detail]

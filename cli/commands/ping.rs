@@ -13,7 +13,7 @@ use crate::{context::Context, output};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(crate) fn ping(context: &Context) -> Result<(), CommandError> {
+pub(crate) fn run(context: &Context) -> Result<(), CommandError> {
     let address = reachable(context.sources.load()?.settings.server.listen);
     let status = || {
         let mut socket = TcpStream::connect_timeout(&address, TIMEOUT)?;

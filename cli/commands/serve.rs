@@ -14,14 +14,19 @@ use tokio::{
 use waypost_config::{Config, ConfigError, Sources, Watch};
 use waypost_proxy::{Gateway, Runtime};
 use waypost_registry::{CliHost, CommandError, Host};
+use waypost_routing::{RouteQuery, Target};
 
-use super::banner;
-use crate::{context::Context, logging, output};
+use super::credentials;
+use crate::{
+    context::Context,
+    logging,
+    output::{line, note},
+};
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
 const TICK_EVERY: Duration = Duration::from_secs(1);
 
-pub(crate) async fn serve(context: &Context) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context) -> Result<(), CommandError> {
     let mut watch = Watch::new(&context.sources);
     let config = context.sources.load()?;
     watch.follow(&config);
@@ -30,10 +35,10 @@ pub(crate) async fn serve(context: &Context) -> Result<(), CommandError> {
     let (gateway, listener) = start(context, config.clone()).await?;
     let bound = listener.local_addr()?;
 
-    let print_banner = banner::print(&gateway, config, base_url(bound));
+    let banner = print_banner(&gateway, config, base_url(bound));
     let reloads = reload_on_change(context, watch, gateway.clone(), (configured, bound))?;
     let services = run_services(gateway.host(), stop_signals(1)?);
-    run(gateway.clone(), listener, async { _ = tokio::join!(print_banner, reloads, services) }).await
+    serve_until_stopped(gateway.clone(), listener, async { _ = tokio::join!(banner, reloads, services) }).await
 }
 
 /// Ticks the plugins' background services until `stop`, so that a draining server starts no new work.
@@ -79,7 +84,7 @@ impl CliHost for Context {
             self.logs.set(logging::start(&self.sources.process_env)?).ok();
             let (gateway, listener) = start(self, config).await?;
             let banner = make_banner(&base_url(listener.local_addr()?));
-            run(gateway, listener, async { _ = output::line(banner) }).await
+            serve_until_stopped(gateway, listener, async { _ = line(banner) }).await
         }
         .boxed_local()
     }
@@ -93,7 +98,7 @@ async fn start(context: &Context, config: Config) -> Result<(Arc<Gateway>, TcpLi
     let listener = waypost_proxy::bind(configured)
         .map_err(|error| format!("cannot listen on {configured}: {error}. Choose another address with --listen"))?;
     let runtime = compile(context, config, listener.local_addr()?).await?;
-    runtime.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    runtime.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     Ok((context.start(runtime).await?, listener))
 }
 
@@ -105,7 +110,7 @@ async fn compile(context: &Context, mut config: Config, bound: SocketAddr) -> Re
 }
 
 /// Serves, and runs `background`, until a stop signal. A second signal skips the wait for requests in flight.
-async fn run(
+async fn serve_until_stopped(
     gateway: Arc<Gateway>,
     listener: TcpListener,
     background: impl Future<Output = ()>,
@@ -172,4 +177,37 @@ pub(super) fn reachable(mut address: SocketAddr) -> SocketAddr {
         address.set_ip([127, 0, 0, 1].into());
     }
     address
+}
+
+async fn print_banner(gateway: &Gateway, config: Config, base_url: String) -> io::Result<()> {
+    let runtime = gateway.runtime();
+    line(format_args!("Waypost {} is serving {base_url}\n", env!("CARGO_PKG_VERSION")))?;
+    match &config.file {
+        Some(file) => line(format_args!("  config     {}", file.display()))?,
+        None => line("  config     none (`waypost init` writes one)")?,
+    }
+    if !runtime.unused.is_empty() {
+        line("             has settings with no effect, which `waypost check` names")?;
+    }
+    let listen = config.settings.server.listen.ip();
+    if listen.is_unspecified() {
+        line(format_args!("  listening  on every interface ({listen})"))?;
+    }
+    let set_up = runtime.snapshot.providers().filter(|provider| provider.is_set_up());
+    let found: Vec<String> = set_up
+        .filter_map(|provider| Some(format!("{} ({})", provider.id, credentials(provider.client.as_ref().ok()?))))
+        .collect();
+    if !found.is_empty() {
+        line(format_args!("  providers  {}", found.join(", ")))?;
+    }
+    match runtime.snapshot.plan(&RouteQuery::default()).await {
+        Ok(plan) => {
+            let chain: Vec<String> = plan.targets.iter().map(Target::to_string).collect();
+            line(format_args!("  auto       {} ({})", chain.join(" -> "), plan.reason))?;
+        }
+        Err(error) => line(format_args!("\nRequests will fail for now: {error}."))?,
+    }
+    let key = if gateway.needs_key() { "YOUR_WAYPOST_KEY" } else { "unused" };
+    line("\nIn a client's shell, paste this and ask for the model `auto`:\n")?;
+    line(format_args!("  export OPENAI_BASE_URL={base_url} OPENAI_API_KEY={key}\n"))
 }

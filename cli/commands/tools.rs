@@ -11,10 +11,7 @@ use crate::{args::Format, context::Context, output};
 #[derive(clap::Subcommand)]
 pub(crate) enum ToolsCommand {
     /// List the tools
-    List {
-        #[command(flatten)]
-        format: Format,
-    },
+    List(Format),
     /// Call a tool, between its hooks
     Call {
         name: String,
@@ -26,10 +23,10 @@ pub(crate) enum ToolsCommand {
     },
 }
 
-pub(crate) async fn tools(context: &Context, command: ToolsCommand) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, command: ToolsCommand) -> Result<(), CommandError> {
     let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
     match command {
-        ToolsCommand::List { format } => {
+        ToolsCommand::List(format) => {
             let tools = &waypost_proxy::describe(&context.host().await?.registries(), &origin.caller)["tools"];
             let row = |tool: &Value| {
                 let summary = tool["description"].as_str().and_then(|text| text.lines().next()).unwrap_or_default();

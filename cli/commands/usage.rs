@@ -36,7 +36,7 @@ pub(crate) struct Usage {
     format: Format,
 }
 
-pub(crate) async fn usage(context: &Context, args: Usage) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, args: Usage) -> Result<(), CommandError> {
     let given = [("by", args.by), ("since", args.since), ("until", args.until), ("key", args.key)];
     let query =
         usage::query(given.into_iter().filter_map(|(name, value)| Some((name, value?)))).map_err(admin_error)?;
