@@ -104,9 +104,7 @@ impl Calls {
     pub(crate) fn notify(&self, options: CallOptions, params: impl Serialize) -> bool {
         let (id, line, permits) = self.request(options.method, params);
         let semaphore = self.semaphores[options.kind as usize].clone();
-        let Ok(permits) = semaphore.try_acquire_many_owned(permits) else {
-            return false;
-        };
+        let Ok(permits) = semaphore.try_acquire_many_owned(permits) else { return false };
         let (deadline, answer) = (Instant::now() + options.timeout, oneshot::channel().0);
         self.send(id, line, Pending { options, deadline, answer, _permits: permits }).is_ok()
     }

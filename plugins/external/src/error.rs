@@ -34,6 +34,8 @@ pub(crate) enum ServiceError {
     UnknownMethod(String),
     #[error("{0}")]
     Invalid(String),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
     #[error("{0}")]
     NotGranted(String),
     #[error("Waypost is not serving yet; ask from a hook, a tool or a command")]
@@ -50,7 +52,7 @@ impl ServiceError {
     pub(crate) fn to_json(&self) -> Value {
         let code = match self {
             Self::UnknownMethod(_) => -32601,
-            Self::Invalid(_) => -32602,
+            Self::Invalid(_) | Self::Json(_) => -32602,
             Self::NotGranted(_) | Self::NoParent => -32001,
             Self::Ended => -32002,
             Self::NoHost | Self::Failed(_) => -32000,
@@ -61,12 +63,6 @@ impl ServiceError {
             error["data"] = json!({"summary": code});
         }
         error
-    }
-}
-
-impl From<serde_json::Error> for ServiceError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Invalid(error.to_string())
     }
 }
 

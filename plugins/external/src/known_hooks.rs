@@ -13,7 +13,7 @@ use crate::registration::hook_point;
 const FILE: &str = "plugin-hooks.json";
 const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 struct Stored {
     version: u32,
     /// The hooks that requests wait for, keyed by the plugin's name in `plugins.enabled`.
@@ -32,12 +32,10 @@ pub(crate) struct KnownHooks {
 impl KnownHooks {
     pub(crate) fn read(home: &Home, earlier: &Self) -> Self {
         let file = home.root().join(FILE);
+        let empty = Stored { version: FORMAT_VERSION, plugins: BTreeMap::new() };
         let on_disk = match fs::read(&file) {
             Ok(bytes) => serde_json::from_slice(&bytes).ok().filter(|it: &Stored| it.version == FORMAT_VERSION),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Some(Stored { version: FORMAT_VERSION, ..Stored::default() })
-            }
-            Err(_) => None,
+            Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(empty),
         };
         Self { file, on_disk, learned: earlier.learned.clone() }
     }

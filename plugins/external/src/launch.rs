@@ -9,8 +9,8 @@ use waypost_registry::Registries;
 use waypost_support::{PluginIo, ProcessGroup};
 
 use crate::{
-    config::{entry::Entry, secrets, settings::Settings},
-    discovery::{Discovered, Location, absolute, children, installed::Installed, plugins_folder},
+    config::{Settings, entry::Entry, secrets},
+    discovery::{Discovered, Installed, Location, absolute, children, plugins_folder},
     python,
 };
 
@@ -69,7 +69,8 @@ impl Launch {
         let home = absolute(config.home.root());
         env.extend(["WAYPOST_HOME", "HERMES_HOME"].map(|name| (name.into(), home.clone().into())));
         if is_python {
-            env.extend(python::host_variables().map(|(name, value)| (name.into(), value.into())));
+            env.insert("WAYPOST_HOST_BOOT".into(), python::BOOT.into());
+            env.insert("WAYPOST_HOST_MODULES".into(), json!(python::MODULES).to_string().into());
         }
 
         let code = found.folder().map(children).into_iter().flatten();
@@ -108,12 +109,8 @@ impl Launch {
         let process_group =
             ProcessGroup::new().map_err(|error| format!("needs /bin/sh, which cannot be run: {error}"))?;
         let mut command = Command::new(&self.program);
-        command
-            .args(&self.arguments)
-            .env_clear()
-            .envs(&self.env)
-            .process_group(process_group.group())
-            .kill_on_drop(true);
+        command.args(&self.arguments).env_clear().envs(&self.env);
+        command.process_group(process_group.group()).kill_on_drop(true);
         if let Some(folder) = &self.working_folder {
             command.current_dir(folder);
         }

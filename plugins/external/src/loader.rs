@@ -10,7 +10,7 @@ use waypost_config::{Config, ConfigError, Problem};
 use waypost_registry::HookPoint;
 
 use crate::{
-    config::{entry::Entry, settings::Settings},
+    config::{Settings, entry::Entry},
     discovery::{self, Discovered},
     error::CallError,
     host_slot::HostSlot,

@@ -1,4 +1,4 @@
-//! Installs, updates and removes the plugins in the home.
+//! Creates, installs, updates and removes the plugins in the home.
 
 use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
@@ -7,13 +7,14 @@ use waypost_config::{bad_usage, write_private};
 use waypost_registry::{CommandError, Registries};
 use waypost_support::PluginIo;
 
-use super::context::{CliContext, is_plain_name, print_line};
+use super::{CliContext, is_plain_name, print_line};
 use crate::{
-    discovery::{self, Discovered, installed::Installed, plugins_folder},
+    discovery::{self, Discovered, Installed, plugins_folder},
     known_hooks::KnownHooks,
 };
 
 const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
+const NEW_MANIFEST: &str = "version: 0.1.0\ndescription: Greets whoever it is asked to\nprovides_tools: [greet]\n";
 
 pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
     let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
@@ -141,6 +142,16 @@ fn copy(from: &Path, to: &Path, plugins: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+pub(super) fn create(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    ctx.check_new_name(name)?;
+    let folder = plugins_folder(&ctx.config.home).join(name);
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("plugin.yaml"), format!("name: {name:?}\n{NEW_MANIFEST}"))?;
+    fs::write(folder.join("__init__.py"), include_str!("../../python/template.py"))?;
+    let commands = format!("  waypost plugins enable {name}\n  waypost tools call greet '{{\"name\": \"Ada\"}}'");
+    print_line(&format!("Wrote {}. Try it:\n\n{commands}", folder.display()))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@ use comfy_table::{Table, presets};
 use serde_json::{Value, json};
 use waypost_registry::CommandError;
 
-use super::context::{CliContext, print_line, summary};
+use super::{CliContext, print_line, summary};
 use crate::{discovery::Discovered, error::place_of, loader::Loader};
 
 /// Prints the list of plugins. Their warnings are printed to standard error when the host starts.

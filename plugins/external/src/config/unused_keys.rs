@@ -7,7 +7,7 @@ use serde_json::Value;
 use waypost_config::{Config, nearest};
 use waypost_registry::HookPoint;
 
-use super::{entry::entry, grants::Grants, settings::Settings};
+use super::{Settings, entry::entry, grants::Grants};
 use crate::registration::hook_point;
 
 /// Leaves out `env` and `llm`, because too many short words would look like typos of them.

@@ -1,6 +1,5 @@
 //! Finds installed plugins, without running any of their code.
 
-pub(crate) mod installed;
 mod manifest;
 
 use std::{
@@ -10,12 +9,13 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
 use waypost_config::{Config, Home};
 use waypost_registry::Registries;
 use waypost_support::PluginIo;
 
-use self::{installed::Installed, manifest::Manifest};
-use crate::{config::settings::Settings, python};
+use self::manifest::Manifest;
+use crate::{config::Settings, python};
 
 const PROGRAM_PREFIX: &str = "waypost-plugin-";
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,8 +55,10 @@ impl Discovered {
         if let Location::Folder(folder) = &self.location { Some(folder) } else { None }
     }
 
+    /// Reads the record, and watches it so that a running server reloads after `waypost plugins update`.
     pub(crate) fn installed(&self, config: &Config) -> Option<Installed> {
-        Installed::read(config, self.folder().filter(|_| self.source == "home")?)
+        let file = Installed::file(self.folder().filter(|_| self.source == "home")?);
+        serde_json::from_str(&config.read_and_follow(&file).ok()??).ok()
     }
 
     /// A plugin in a category folder has two names: `category/folder`, and the one in its manifest.
@@ -114,10 +116,8 @@ async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
     let Ok(Ok(output)) = output else { return Vec::new() };
     let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    points
-        .into_iter()
-        .map(|(name, target)| Discovered::new(&name, "entry point", Location::EntryPoint(target)))
-        .collect()
+    let found = |(name, target): (String, _)| Discovered::new(&name, "entry point", Location::EntryPoint(target));
+    points.into_iter().map(found).collect()
 }
 
 fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {
@@ -156,4 +156,18 @@ pub(crate) fn children(folder: &Path) -> BTreeMap<String, PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let named = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
     named.filter(|(name, _)| !name.starts_with('.')).collect()
+}
+
+/// Where a plugin was installed from. The record is outside its folder, so its own files cannot supply one.
+#[derive(Deserialize, PartialEq, Serialize)]
+pub(crate) struct Installed {
+    /// A git URL, or the absolute path of a folder.
+    pub(crate) from: String,
+    pub(crate) commit: Option<String>,
+}
+
+impl Installed {
+    pub(crate) fn file(folder: &Path) -> PathBuf {
+        folder.with_file_name(".installed").join(folder.file_name().unwrap_or_default()).with_added_extension("json")
+    }
 }

@@ -76,10 +76,8 @@ impl Supervisor {
     /// Runs the process once. Returns `Ok` if it was asked to stop, and otherwise why it ended.
     async fn run_once(&self, last_output: &mut String) -> Result<(), String> {
         let (mut child, _process_group) = self.launch.spawn()?;
-        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err("it has no pipes".to_owned());
-        };
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((input, output), errors) = pipes.ok_or("it has no pipes")?;
         let ((calls, lines), mut last_line) = (Calls::new(), Vec::new());
         // `None` if the process exited by itself.
         let outcome = {

@@ -12,7 +12,7 @@ use waypost_providers::{Failure, FailureKind, ProviderKind, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Pooled, PooledSecret};
 use waypost_support::CredentialCache;
 
-use super::registrar::Registrar;
+use super::Registrar;
 use crate::{
     process::Process,
     registration::{CredentialSourceSpec, Registration},

@@ -5,7 +5,7 @@ use std::time::Duration;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{AuxiliaryTask, ModelMetadata, Skill};
 
-use super::{credentials::add_provider, registrar::Registrar};
+use super::{Registrar, credentials::add_provider};
 use crate::{
     config::secrets,
     registration::{SkillSpec, TaskSpec},

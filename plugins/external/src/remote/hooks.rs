@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use super::registrar::{Registrar, warn};
+use super::{Registrar, warn};
 use crate::{
     calls::{CallKind, CallOptions, MAX_LATE_HOOKS},
     config::entry::Entry,

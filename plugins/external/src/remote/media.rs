@@ -14,9 +14,9 @@ use waypost_providers::{
 use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply};
 
 use super::{
+    Registrar,
     adapter::Adapter,
     credentials::add_provider,
-    registrar::Registrar,
     transport::{RemoteTransport, failure},
 };
 use crate::{error::CallError, process::Process, registration::MediaProviderSpec};

@@ -8,23 +8,18 @@ mod credentials;
 mod data;
 mod hooks;
 mod media;
-mod registrar;
 mod tools;
 mod transport;
 
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use waypost_config::Config;
-use waypost_registry::Registries;
+use waypost_config::{Config, Problem};
+use waypost_registry::{Registries, Registry};
 
-use self::{
-    adapter::Adapter,
-    commands::RemoteCommand,
-    registrar::{Registrar, warn},
-    transport::RemoteTransport,
-};
+use self::{adapter::Adapter, commands::RemoteCommand, transport::RemoteTransport};
 use crate::{
+    error::place_of,
     loader::{Enabled, Missing},
     process::Process,
     registration::Registration,
@@ -80,4 +75,29 @@ fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registrat
     data::register_skills(registrar, &registration.skills);
     data::register_tasks(registrar, &registration.auxiliary_tasks);
     data::register_models(registrar, &registration.providers, &registration.model_metadata);
+}
+
+/// The plugin that is being registered, and the registries that it is added to.
+struct Registrar<'a> {
+    plugin: &'a Enabled,
+    config: &'a Config,
+    registries: &'a mut Registries,
+}
+
+impl Registrar<'_> {
+    /// Adds an entry unless its name is taken, so that a plugin cannot replace, say, the HTTPS transport.
+    fn add<T>(&mut self, kind: &str, select: fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
+        match select(self.registries).plugin_of(name).cloned() {
+            Some(owner) => self.warn(format!("its {kind} `{name}` is left out, since {owner} has that name")),
+            None => select(self.registries).add(name, entry),
+        }
+    }
+
+    fn warn(&mut self, message: String) {
+        warn(self.registries, &self.plugin.found.name, &message);
+    }
+}
+
+fn warn(registries: &mut Registries, plugin: &str, message: &str) {
+    registries.warnings.push(Problem { place: place_of(plugin), message: message.to_owned() });
 }

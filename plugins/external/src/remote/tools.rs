@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 
-use super::registrar::Registrar;
+use super::Registrar;
 use crate::{process::Process, registration::ToolSpec};
 
 pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[ToolSpec]) {

@@ -1,7 +1,6 @@
 //! Serves the requests that a plugin sends to Waypost.
 
 mod llm;
-mod structured;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,15 +12,11 @@ use waypost_registry::{Caller, Host, Origin};
 
 use crate::{calls::Calls, error::ServiceError, host_slot::HostSlot, launch::Launch};
 
+type Answer = Result<Value, ServiceError>;
+
 /// Serves one request. It runs as the caller of the call that it names as its `parent`, and shares that call's
 /// deadline.
-pub(crate) async fn serve(
-    method: &str,
-    params: Value,
-    calls: &Calls,
-    launch: &Launch,
-    host: &HostSlot,
-) -> Result<Value, ServiceError> {
+pub(crate) async fn serve(method: &str, params: Value, calls: &Calls, launch: &Launch, host: &HostSlot) -> Answer {
     let id = Option::<u64>::deserialize(&params["parent"])?;
     let parent = id.map(|id| calls.get(id).ok_or(ServiceError::Ended)).transpose()?;
     let (origin, chunks, deadline) = match parent {
