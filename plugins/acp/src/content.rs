@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agent_client_protocol::v1::schema::*;
+use agent_client_protocol::v1::schema::{EmbeddedResourceResource::TextResourceContents, *};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -13,10 +13,9 @@ pub(crate) fn user_message(prompt: Vec<ContentBlock>) -> Result<Value, Error> {
     let part = |block| match block {
         ContentBlock::Text(block) => Ok(text(block.text)),
         ContentBlock::ResourceLink(link) => Ok(text(format!("[{}]({})", link.name, link.uri))),
-        ContentBlock::Resource(EmbeddedResource {
-            resource: EmbeddedResourceResource::TextResourceContents(file),
-            ..
-        }) => Ok(text(format!("<file uri=\"{}\">\n{}\n</file>", file.uri, file.text))),
+        ContentBlock::Resource(EmbeddedResource { resource: TextResourceContents(file), .. }) => {
+            Ok(text(format!("<file uri=\"{}\">\n{}\n</file>", file.uri, file.text)))
+        }
         ContentBlock::Image(ImageContent { mime_type, data, .. }) => {
             Ok(json!({"type": "image_url", "image_url": {"url": format!("data:{mime_type};base64,{data}")}}))
         }

@@ -32,14 +32,11 @@ pub(crate) enum Error {
 
 impl From<Error> for acp::Error {
     fn from(error: Error) -> Self {
+        use Error::*;
         let code = match error {
-            Error::NoSession(_) => ErrorCode::RESOURCE_NOT_FOUND,
-            Error::Full | Error::RelativeFolder | Error::Server(..) | Error::NoOption | Error::Content => {
-                ErrorCode::INVALID_PARAMS
-            }
-            Error::TooManySessions | Error::Format | Error::Command(_) | Error::Store(_) | Error::Host(_) => {
-                ErrorCode::INTERNAL_ERROR
-            }
+            NoSession(_) => ErrorCode::RESOURCE_NOT_FOUND,
+            Full | RelativeFolder | Server(..) | NoOption | Content => ErrorCode::INVALID_PARAMS,
+            TooManySessions | Format | Command(_) | Store(_) | Host(_) => ErrorCode::INTERNAL_ERROR,
         };
         Self::new(code, error.to_string())
     }

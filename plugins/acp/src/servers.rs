@@ -11,15 +11,13 @@ use crate::error::Error;
 
 const PROTOCOL: &str = "mcp";
 
+pub(crate) type Tools = Vec<Arc<dyn ToolProvider>>;
+
 pub(crate) fn can_connect(host: &dyn Host) -> bool {
     host.registries().tool_connectors.get(PROTOCOL).is_some()
 }
 
-pub(crate) async fn connect(
-    host: &dyn Host,
-    servers: Vec<McpServer>,
-    cwd: &Path,
-) -> Result<Vec<Arc<dyn ToolProvider>>, Error> {
+pub(crate) async fn connect(host: &dyn Host, servers: Vec<McpServer>, cwd: &Path) -> Result<Tools, Error> {
     let servers = servers.into_iter().map(|server| describe(server, cwd)).collect::<Result<Vec<_>, _>>()?;
     match (host.registries().tool_connectors.get(PROTOCOL), servers.first()) {
         (_, None) => Ok(Vec::new()),

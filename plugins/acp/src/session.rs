@@ -8,16 +8,23 @@ use tokio::{
     select,
     sync::{Mutex, Notify, watch},
 };
-use waypost_registry::{Caller, Completion, Host, Origin, SlashCommand, ToolProvider};
+use waypost_registry::{Caller, Completion, Host, Origin, SlashCommand};
 
-use crate::{content, editor::Editor, error::Error, transcript::Transcript, turn::Turn};
+use crate::{
+    content,
+    editor::Editor,
+    error::Error,
+    servers::Tools,
+    transcript::Transcript,
+    turn::{Outcome, Turn},
+};
 
 const MODEL_OPTION: &str = "model";
 
 pub(crate) struct Session {
     host: Arc<dyn Host>,
     editor: Editor,
-    tools: Vec<Arc<dyn ToolProvider>>,
+    tools: Tools,
     /// Kept outside `state`, so that the model can be changed while a prompt runs.
     model: watch::Sender<String>,
     cancel: Arc<Notify>,
@@ -32,22 +39,14 @@ pub(crate) struct State {
 }
 
 impl Session {
-    pub(crate) fn new(
-        host: Arc<dyn Host>,
-        editor: Editor,
-        tools: Vec<Arc<dyn ToolProvider>>,
-        transcript: Transcript,
-    ) -> Self {
+    pub(crate) fn new(host: Arc<dyn Host>, editor: Editor, tools: Tools, transcript: Transcript) -> Self {
         let model = watch::Sender::new(transcript.model.clone());
         let state = Mutex::new(State { transcript, allowed: HashSet::new() });
         Self { host, editor, tools, model, cancel: Arc::default(), state }
     }
 
     /// Subscribes to cancellation before it returns, so that a cancel before the future's first poll is not missed.
-    pub(crate) fn prompt(
-        self: Arc<Self>,
-        prompt: Vec<ContentBlock>,
-    ) -> impl Future<Output = Result<StopReason, Error>> {
+    pub(crate) fn prompt(self: Arc<Self>, prompt: Vec<ContentBlock>) -> impl Future<Output = Outcome> {
         let cancelled = self.cancel.clone().notified_owned();
         async move {
             let Some((command, arguments)) = self.command_in(&prompt) else {
@@ -65,7 +64,7 @@ impl Session {
         }
     }
 
-    async fn converse(&self, prompt: Vec<ContentBlock>, cancelled: impl Future) -> Result<StopReason, Error> {
+    async fn converse(&self, prompt: Vec<ContentBlock>, cancelled: impl Future) -> Outcome {
         let mut state = self.state.lock().await;
         state.transcript.add_prompt(content::user_message(prompt)?)?;
         let events = self.host.attend(self.request(&state.transcript), &self.tools);
@@ -86,11 +85,8 @@ impl Session {
     }
 
     fn origin(&self) -> Origin {
-        Origin {
-            session: Some(self.editor.session.0.clone()),
-            surface: Some("acp".into()),
-            ..Origin::new(Caller::Operator)
-        }
+        let session = Some(self.editor.session.0.clone());
+        Origin { session, surface: Some("acp".into()), ..Origin::new(Caller::Operator) }
     }
 
     pub(crate) fn cancel(&self) {

@@ -18,6 +18,8 @@ use crate::{
 
 const CANCELLED_RESULT: &str = "The user cancelled the turn before this call had a result.";
 
+pub(crate) type Outcome = Result<StopReason, Error>;
+
 pub(crate) struct Turn<'a> {
     editor: &'a Editor,
     state: &'a mut State,
@@ -34,11 +36,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Consumes the turn's events. However the turn ends, the transcript is left valid for the next prompt.
-    pub(crate) async fn follow(
-        mut self,
-        events: BoxStream<'static, TurnEvent>,
-        cancelled: impl Future,
-    ) -> Result<StopReason, Error> {
+    pub(crate) async fn follow(mut self, events: BoxStream<'static, TurnEvent>, cancelled: impl Future) -> Outcome {
         let before = self.state.transcript.messages.len();
         let outcome = select! {
             biased;
@@ -60,7 +58,7 @@ impl<'a> Turn<'a> {
         outcome
     }
 
-    async fn read(&mut self, mut events: BoxStream<'static, TurnEvent>) -> Result<StopReason, Error> {
+    async fn read(&mut self, mut events: BoxStream<'static, TurnEvent>) -> Outcome {
         while let Some(event) = events.next().await {
             match event {
                 // An editor can't see response headers, so show the route as a thought. A fallback must not be silent.

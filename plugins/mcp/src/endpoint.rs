@@ -28,15 +28,12 @@ use waypost_registry::{Host, Origin, Route, RouteBody, Skill, ToolOutput};
 
 pub(crate) const PATH: &str = "/mcp";
 
+type Reply = Response<RouteBody>;
+
 pub(crate) struct Endpoint;
 
 impl Route for Endpoint {
-    fn handle(
-        &self,
-        request: Request<Bytes>,
-        origin: Origin,
-        host: Arc<dyn Host>,
-    ) -> BoxFuture<'_, Response<RouteBody>> {
+    fn handle(&self, request: Request<Bytes>, origin: Origin, host: Arc<dyn Host>) -> BoxFuture<'_, Reply> {
         async move {
             if request.uri().path().trim_end_matches('/') != PATH {
                 return not_found("MCP is served at /mcp, over streamable HTTP.");
@@ -60,7 +57,7 @@ impl Route for Endpoint {
     }
 }
 
-fn not_found(message: &str) -> Response<RouteBody> {
+fn not_found(message: &str) -> Reply {
     let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": message}});
     let mut response = Response::new(stream::once(ready(body.to_string().into())).boxed());
     *response.status_mut() = StatusCode::NOT_FOUND;
@@ -75,6 +72,7 @@ struct Handler {
     origin: Origin,
 }
 
+type Page = Option<PaginatedRequestParams>;
 type Context = RequestContext<RoleServer>;
 
 impl ServerHandler for Handler {
@@ -83,7 +81,7 @@ impl ServerHandler for Handler {
             .with_server_info(crate::identity())
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(&self, _: Page, _: Context) -> Result<ListToolsResult, ErrorData> {
         let tools = self.host.tools(&self.origin).into_iter().map(|tool| {
             let mut schema = tool.parameters.as_object().cloned().unwrap_or_default();
             // Clients reject the whole list if one schema lacks `type`.
@@ -110,11 +108,7 @@ impl ServerHandler for Handler {
         Ok(result.into())
     }
 
-    async fn list_prompts(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: Context,
-    ) -> Result<ListPromptsResult, ErrorData> {
+    async fn list_prompts(&self, _: Page, _: Context) -> Result<ListPromptsResult, ErrorData> {
         let registries = self.host.registries();
         let skills = registries.skills.iter().filter(|(name, _)| self.origin.caller.may_use(name));
         let prompt = |(name, skill): (&str, &Skill)| Prompt::new(name, Some(&skill.description), None);

@@ -60,25 +60,22 @@ impl From<ClientInitializeError> for Error {
 
 impl From<DynamicTransportError> for Error {
     fn from(error: DynamicTransportError) -> Self {
+        use StreamableHttpError::*;
         match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-            Some(StreamableHttpError::Client(error)) => {
+            Some(Client(error)) => {
                 let cause = iter::successors(error.source(), |&cause| cause.source()).last();
                 Self::Unreachable(cause.map_or("the request failed".into(), ToString::to_string))
             }
-            Some(StreamableHttpError::HttpStatus(error)) => Self::Status(error.status),
-            Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
-                Self::Unauthorized
-            }
-            Some(StreamableHttpError::UnexpectedServerResponse(text)) => {
+            Some(HttpStatus(error)) => Self::Status(error.status),
+            Some(AuthRequired(_) | InsufficientScope(_)) => Self::Unauthorized,
+            Some(UnexpectedServerResponse(text)) => {
                 let status = text.strip_prefix("HTTP ").and_then(|rest| rest.get(..3)?.parse().ok());
                 status.map_or(Self::Unreadable, Self::Status)
             }
-            Some(StreamableHttpError::ReservedHeaderConflict(_)) => {
+            Some(ReservedHeaderConflict(_)) => {
                 Self::Setup("`headers` sets one that MCP itself uses, such as Accept; remove it")
             }
-            Some(StreamableHttpError::TransportChannelClosed | StreamableHttpError::SessionExpired) | None => {
-                Self::Closed
-            }
+            Some(TransportChannelClosed | SessionExpired) | None => Self::Closed,
             Some(_) => Self::Unreadable,
         }
     }

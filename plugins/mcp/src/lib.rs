@@ -64,11 +64,6 @@ impl Mcp {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    async fn start(&self, servers: &[Arc<Server>]) {
-        let wait = self.state().start_wait;
-        start(servers, wait).await;
-    }
 }
 
 async fn start(servers: &[Arc<Server>], wait: Duration) {
@@ -91,8 +86,9 @@ impl Plugin for Mcp {
             if self.state().attached
                 && let Ok(section) = Section::read(config, &mut Vec::new())
             {
+                let wait = section.start_wait;
                 let servers = self.state().adopt(section, &config.env);
-                self.start(&servers).await;
+                start(&servers, wait).await;
                 self.state().prepared = servers;
             }
         }
@@ -114,8 +110,8 @@ impl Plugin for Mcp {
     fn attach(&self, _: Arc<dyn Host>) -> BoxFuture<'_, ()> {
         let mut state = self.state();
         state.attached = true;
-        let servers = state.live();
-        async move { self.start(&servers).await }.boxed()
+        let (servers, wait) = (state.live(), state.start_wait);
+        async move { start(&servers, wait).await }.boxed()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {

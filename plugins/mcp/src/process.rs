@@ -25,10 +25,8 @@ impl Process {
         let process_group = ProcessGroup::new().ok();
         let plugin_io = PluginIo::new(env, &Registries::default());
         let mut command = plugin_io.command(program.command.as_os_str(), &["LC_ALL", "SHELL", "TERM", "TZ"]);
-        command
-            .args(&program.args)
-            .envs(&program.env)
-            .process_group(process_group.as_ref().map_or(0, ProcessGroup::group));
+        command.args(&program.args).envs(&program.env);
+        command.process_group(process_group.as_ref().map_or(0, ProcessGroup::group));
         if let Some(folder) = &program.cwd {
             command.current_dir(folder);
         }

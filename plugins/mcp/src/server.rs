@@ -55,13 +55,6 @@ struct Status {
 /// Maps a tool's registry name to the server's own name for it, and its definition.
 type Table = BTreeMap<String, (String, Arc<Tool>)>;
 
-#[derive(Debug, thiserror::Error)]
-#[error("MCP server `{server}`: {cause}")]
-pub(crate) struct ServerError {
-    server: String,
-    cause: Arc<Error>,
-}
-
 impl Server {
     pub(crate) fn new(description: Description, env: &Env) -> Self {
         let status = watch::Sender::new(Status { peer: Err(Error::Starting.into()), tools: Table::new() });
@@ -74,7 +67,7 @@ impl Server {
     }
 
     /// Starts the background task if necessary, and waits for its first attempt until `wait` after the task began.
-    pub(crate) async fn start(&self, wait: Duration) -> Result<(), ServerError> {
+    pub(crate) async fn start(&self, wait: Duration) -> Result<(), String> {
         let (started, _) = self.task.get_or_init(|| {
             let (stop, stopped) = watch::channel(());
             tokio::spawn(self.shared.clone().keep_connected(stopped));
@@ -91,13 +84,13 @@ impl Server {
         }
     }
 
-    async fn peer_when(&self, holds: fn(&Status) -> bool, deadline: Instant) -> Result<Peer<RoleClient>, ServerError> {
+    async fn peer_when(&self, holds: fn(&Status) -> bool, deadline: Instant) -> Result<Peer<RoleClient>, String> {
         let mut status = self.shared.status.subscribe();
         timeout_at(deadline, status.wait_for(holds).map(drop)).await.ok();
-        status.borrow().peer.clone().map_err(|cause| self.shared.error(cause))
+        status.borrow().peer.clone().map_err(|cause| self.shared.error(&cause))
     }
 
-    async fn try_call(&self, request: CallToolRequestParams) -> Result<ToolOutput, ServerError> {
+    async fn try_call(&self, request: CallToolRequestParams) -> Result<ToolOutput, String> {
         let is_up = |status: &Status| status.peer.as_ref().is_ok_and(|peer| !peer.is_transport_closed());
         let peer = self.peer_when(is_up, Instant::now() + RECONNECT_WAIT).await?;
         let limit = self.description().call_timeout;
@@ -116,7 +109,7 @@ impl Server {
             Err(_) => Error::Timeout(limit, "timeout"),
         };
         self.shared.stale.notify_one();
-        Err(self.shared.error(cause.into()))
+        Err(self.shared.error(&cause))
     }
 }
 
@@ -133,15 +126,15 @@ impl ToolProvider for Server {
             if let Value::Object(arguments) = arguments {
                 request.arguments = Some(arguments);
             }
-            self.try_call(request).await.unwrap_or_else(|error| ToolOutput::error(error.to_string()))
+            self.try_call(request).await.unwrap_or_else(ToolOutput::error)
         }
         .boxed()
     }
 }
 
 impl Shared {
-    fn error(&self, cause: Arc<Error>) -> ServerError {
-        ServerError { server: self.description.name.clone(), cause }
+    fn error(&self, cause: &Error) -> String {
+        format!("MCP server `{}`: {cause}", self.description.name)
     }
 
     async fn keep_connected(self: Arc<Self>, mut stopped: watch::Receiver<()>) {
@@ -161,7 +154,7 @@ impl Shared {
             if began.elapsed() > MAX_BACKOFF + self.description.connect_timeout {
                 backoff = MIN_BACKOFF;
             }
-            tracing::warn!("{}. Trying again in {backoff:?}", self.error(error));
+            tracing::warn!("{}. Trying again in {backoff:?}", self.error(&error));
             if timeout(backoff, stopped.changed()).await.is_ok() {
                 return;
             }

@@ -38,14 +38,9 @@ impl Session {
         }
     }
 
-    async fn start(
-        mode: ClientLifecycleMode,
-        location: &Location,
-        env: &Env,
-        stale: &Arc<Notify>,
-    ) -> Result<Self, Error> {
+    async fn start(mode: ClientLifecycleMode, to: &Location, env: &Env, stale: &Arc<Notify>) -> Result<Self, Error> {
         let listener = Listener(stale.clone());
-        let (service, process) = match location {
+        let (service, process) = match to {
             Location::Program(program) => {
                 let (process, pipes) = Process::spawn(program, env).map_err(Error::Spawn)?;
                 (listener.serve_with_lifecycle(pipes, mode).await?, Some(process))
