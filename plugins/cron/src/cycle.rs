@@ -12,7 +12,7 @@ use crate::{
     error::Error,
     job::Job,
     jobs::Jobs,
-    store::{JOURNALS, Run, permanent},
+    store::{self, JOURNALS, Run, permanent},
 };
 
 const MAX_IDENTITY_BYTES: u64 = 64 << 10;
@@ -45,9 +45,9 @@ pub(crate) struct Cycle<'a> {
 impl<'a> Cycle<'a> {
     /// Stores the new cycle number first, so that the number of an interrupted cycle is not reused.
     pub(crate) async fn begin(jobs: &'a Jobs, job: &'a Job, origin: &'a Origin, run: &mut Run) -> Result<Self, Error> {
-        let mut journal: Journal = jobs.store.get(JOURNALS, &job.name).await?.unwrap_or_default();
+        let mut journal: Journal = store::get(&jobs.store, JOURNALS, &job.name).await?.unwrap_or_default();
         journal.cycles += 1;
-        jobs.store.put(JOURNALS, permanent(&job.name, &journal)).await?;
+        jobs.store.put(JOURNALS, &permanent(&job.name, &journal)).await?;
         run.cycle = Some(journal.cycles);
         jobs.host.tell(HookPoint::OnCycleStart, json!({"job": job.name, "cycle_num": run.cycle}), origin);
         Ok(Self { jobs, job, origin, journal })
@@ -84,7 +84,7 @@ impl<'a> Cycle<'a> {
         let text = text[..text.floor_char_boundary(MAX_ENTRY_BYTES)].to_owned();
         entries.push(Entry { cycle: *cycles, time: Timestamp::now(), text });
         entries.drain(..entries.len().saturating_sub(ENTRIES_KEPT));
-        Ok(self.jobs.store.put(JOURNALS, permanent(&self.job.name, &self.journal)).await?)
+        Ok(self.jobs.store.put(JOURNALS, &permanent(&self.job.name, &self.journal)).await?)
     }
 
     pub(crate) async fn remember(&self, text: &str) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use crate::{
     job::{Job, Settings, Spec},
     lease::Lease,
     schedule,
-    store::{JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of},
+    store::{self, JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of},
 };
 
 const MAX_ADDED: usize = 1000;
@@ -41,13 +41,13 @@ fn is_markdown_below(path: &Path) -> bool {
 
 impl Jobs {
     pub(crate) fn new(settings: Arc<Settings>, host: Arc<dyn Host>) -> Result<Self, Error> {
-        Ok(Self { store: Store(host.database().ok_or(Error::NoDatabase)?), settings, host })
+        Ok(Self { store: host.database().ok_or(Error::NoDatabase)?, settings, host })
     }
 
     /// An unreadable stored job fails only its own entry. A job in the config hides a stored one with the same name.
     pub(crate) async fn all(&self) -> Result<Vec<(String, Result<Job, Error>)>, Error> {
         let job = |it: &Document| Job::new(&it.name, read(it)?, &self.settings.zone).map_err(Error::Invalid);
-        let added = self.store.0.documents(JOBS).await?;
+        let added = self.store.documents(JOBS).await?;
         let added = added.iter().filter(|it| !self.settings.has(&it.name)).map(|it| (it.name.clone(), job(it)));
         Ok(self.settings.jobs.iter().map(|job| (job.name.clone(), Ok(job.clone()))).chain(added).collect())
     }
@@ -69,8 +69,8 @@ impl Jobs {
     }
 
     async fn describe(&self, job: &Job) -> Result<Value, Error> {
-        let mark = self.store.get(MARKS, &mark_name(job)).await?.unwrap_or_else(Timestamp::now);
-        let is_paused = self.store.0.document(PAUSES, &job.name).await?.is_some();
+        let mark = store::get(&self.store, MARKS, &mark_name(job)).await?.unwrap_or_else(Timestamp::now);
+        let is_paused = self.store.document(PAUSES, &job.name).await?.is_some();
         let next = job.schedule.next(mark).filter(|_| !is_paused);
         let last = self.runs_of(job).await?.first().map(|run| json!({"started": run.started, "status": run.status}));
         let mut described = json!(job.spec);
@@ -105,27 +105,27 @@ impl Jobs {
         if job.schedule.next(now).is_none() {
             return Err(Error::Invalid("the schedule names no time in the future; check its date and zone".into()));
         }
-        if self.store.0.documents(JOBS).await?.len() >= MAX_ADDED {
+        if self.store.documents(JOBS).await?.len() >= MAX_ADDED {
             return Err(Error::Invalid(format!("there are {MAX_ADDED} added jobs; remove some first")));
         }
-        if self.settings.has(&job.name) || !self.store.create(JOBS, permanent(&job.name, &job.spec)).await? {
+        if self.settings.has(&job.name) || !self.store.create(JOBS, &permanent(&job.name, &job.spec)).await? {
             return Err(Error::Taken(job.name));
         }
-        self.store.put(MARKS, permanent(&mark_name(&job), now)).await?;
+        self.store.put(MARKS, &permanent(&mark_name(&job), now)).await?;
         self.describe(&job).await
     }
 
     pub(crate) async fn pause(&self, name: &str) -> Result<(), Error> {
         self.get(name).await?;
-        Ok(self.store.put(PAUSES, permanent(name, Timestamp::now())).await?)
+        Ok(self.store.put(PAUSES, &permanent(name, Timestamp::now())).await?)
     }
 
     /// Runs that came due during the pause are skipped.
     pub(crate) async fn resume(&self, name: &str) -> Result<(), Error> {
         let job = self.get(name).await?;
-        if self.store.0.document(PAUSES, name).await?.is_some() {
-            self.store.put(MARKS, permanent(&mark_name(&job), Timestamp::now())).await?;
-            self.store.0.delete(PAUSES, name).await?;
+        if self.store.document(PAUSES, name).await?.is_some() {
+            self.store.put(MARKS, &permanent(&mark_name(&job), Timestamp::now())).await?;
+            self.store.delete(PAUSES, name).await?;
         }
         Ok(())
     }
@@ -134,15 +134,15 @@ impl Jobs {
         if self.settings.has(name) {
             return Err(Error::InConfig(name.to_owned()));
         }
-        self.store.0.document(JOBS, name).await?.ok_or_else(|| Error::Unknown(name.to_owned()))?;
+        self.store.document(JOBS, name).await?.ok_or_else(|| Error::Unknown(name.to_owned()))?;
         // An unreadable job can still be removed.
         let mark = self.get(name).await.map(|job| mark_name(&job)).unwrap_or_default();
         // Take the lease, or a run in progress would write its record after everything else was deleted.
         let lease = Lease::take(&self.store, name).await?.ok_or_else(|| Error::Running(name.to_owned()))?;
         for (collection, name) in [(JOBS, name), (PAUSES, name), (JOURNALS, name), (MARKS, &mark)] {
-            self.store.0.delete(collection, name).await?;
+            self.store.delete(collection, name).await?;
         }
-        self.store.trim(&runs_of(name), 0).await?;
+        store::trim(&self.store, &runs_of(name), 0).await?;
         lease.release().await;
         Ok(())
     }
@@ -150,9 +150,9 @@ impl Jobs {
     /// Newest first.
     pub(crate) async fn runs_of(&self, job: &Job) -> Result<Vec<Run>, Error> {
         // Read the lease before and after, so that a run that starts or ends meanwhile is not reported as dead.
-        let holder = || self.store.get::<String>(LEASES, &job.name);
+        let holder = || store::get::<String>(&self.store, LEASES, &job.name);
         let before = holder().await?;
-        let documents = self.store.0.documents(&runs_of(&job.name)).await?;
+        let documents = self.store.documents(&runs_of(&job.name)).await?;
         let holders = [before, holder().await?];
         let mut runs = documents.iter().rev().map(read).collect::<Result<Vec<Run>, _>>()?;
         // Records are ordered by due time, but a late run may have started after a manual one.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use waypost_registry::store::StoreError;
 
-use crate::store::{LEASES, Store, expiring};
+use crate::store::{self, LEASES, Store, expiring};
 
 const TTL: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ pub(crate) struct Lease {
 impl Lease {
     pub(crate) async fn take(store: &Store, job: &str) -> Result<Option<Self>, StoreError> {
         let (id, taken) = (format!("{:016x}", fastrand::u64(..)), Instant::now());
-        let is_ours = store.create(LEASES, expiring(job, &id, TTL)).await?;
+        let is_ours = store.create(LEASES, &expiring(job, &id, TTL)).await?;
         Ok(is_ours.then(|| Self { id, store: store.clone(), job: job.to_owned(), taken }))
     }
 
@@ -34,20 +34,20 @@ impl Lease {
     /// If the release fails, the lease simply expires.
     pub(crate) async fn release(self) {
         if self.is_held().await.unwrap_or(false) {
-            self.store.0.delete(LEASES, &self.job).await.ok();
+            self.store.delete(LEASES, &self.job).await.ok();
         }
     }
 
     async fn renew(&self) -> Result<bool, StoreError> {
         let is_held = self.is_held().await?;
         if is_held {
-            self.store.put(LEASES, expiring(&self.job, &self.id, TTL)).await?;
+            self.store.put(LEASES, &expiring(&self.job, &self.id, TTL)).await?;
         }
         Ok(is_held)
     }
 
     async fn is_held(&self) -> Result<bool, StoreError> {
-        Ok(self.store.get::<String>(LEASES, &self.job).await?.is_some_and(|holder| holder == self.id))
+        Ok(store::get::<String>(&self.store, LEASES, &self.job).await?.is_some_and(|holder| holder == self.id))
     }
 }
 

@@ -22,7 +22,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{CliCommand, Plugin, Registries};
 
-use crate::{admin::Admin, job::Settings, runner::Runner, scheduler::Scheduler};
+use crate::{admin::Admin, error::Error, job::Settings, runner::Runner, scheduler::Scheduler};
 
 #[derive(Default)]
 pub struct Cron {
@@ -47,8 +47,7 @@ impl Plugin for Cron {
             registries.warnings.extend(missing.map(|message| Problem { place, message }));
         }
         if !settings.jobs.is_empty() && registries.databases.is_empty() {
-            let message = "jobs need a database; build with the `sqlite` or `postgres` feature".to_owned();
-            return Err(Problem { place: Place("cron.jobs".to_owned()), message }.into());
+            return Err(Problem { place: Place("cron.jobs".to_owned()), message: Error::NoDatabase.to_string() }.into());
         }
         registries.services.add("cron", Arc::new(Scheduler::new(settings.clone(), self.runner.clone())));
         registries.routes.add(admin::PATH, Arc::new(Admin { settings, runner: self.runner.clone() }));

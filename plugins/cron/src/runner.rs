@@ -15,12 +15,14 @@ use crate::{
     job::Job,
     jobs::{Jobs, mark_name},
     lease::Lease,
-    store::{MARKS, Run, Status, permanent, runs_of},
+    store::{self, MARKS, Run, Status, permanent, runs_of},
     turn,
 };
 
 const MAX_CONCURRENT_RUNS: u32 = 16;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Started = Result<JoinHandle<Run>, Error>;
 
 /// The plugin owns this, so runs in progress survive a reload.
 #[derive(Clone)]
@@ -37,19 +39,13 @@ impl Default for Runner {
 
 impl Runner {
     /// `due` is `None` for a manual run, which does not advance the schedule.
-    pub(crate) async fn start(&self, jobs: &Jobs, job: Job, due: Option<Timestamp>) -> Result<JoinHandle<Run>, Error> {
+    pub(crate) async fn start(&self, jobs: &Jobs, job: Job, due: Option<Timestamp>) -> Started {
         let permit = self.permits.clone().try_acquire_owned().map_err(|_| Error::Full)?;
         // Spawned, so that cancelling the caller midway can't leave a run that is claimed but never started.
         tokio::spawn(self.clone().begin(jobs.clone(), job, due, permit)).await.map_err(|_| Error::Stopping)?
     }
 
-    async fn begin(
-        self,
-        jobs: Jobs,
-        job: Job,
-        due: Option<Timestamp>,
-        permit: OwnedSemaphorePermit,
-    ) -> Result<JoinHandle<Run>, Error> {
+    async fn begin(self, jobs: Jobs, job: Job, due: Option<Timestamp>, permit: OwnedSemaphorePermit) -> Started {
         let lease = Lease::take(&jobs.store, &job.name).await?.ok_or_else(|| Error::Running(job.name.clone()))?;
         let started = Timestamp::now();
         let mut run = Run { id: lease.id.clone(), due: due.unwrap_or(started), started, ..Run::default() };
@@ -93,12 +89,13 @@ impl Runner {
 /// Creates the run's record. Its name is the due time, so only one replica can claim each scheduled run.
 async fn claim(jobs: &Jobs, job: &Job, run: &Run, is_scheduled: bool) -> Result<(), Error> {
     let (store, mark, taken) = (&jobs.store, mark_name(job), || Error::Running(job.name.clone()));
-    if is_scheduled && store.get(MARKS, &mark).await?.and_then(|mark| job.schedule.next(mark)) != Some(run.due) {
+    if is_scheduled && store::get(store, MARKS, &mark).await?.and_then(|mark| job.schedule.next(mark)) != Some(run.due)
+    {
         return Err(taken());
     }
-    let is_first = store.create(&runs_of(&job.name), permanent(&run.name(), run)).await?;
+    let is_first = store.create(&runs_of(&job.name), &permanent(&run.name(), run)).await?;
     if is_scheduled {
-        store.put(MARKS, permanent(&mark, job.schedule.mark(run.due, run.started))).await?;
+        store.put(MARKS, &permanent(&mark, job.schedule.mark(run.due, run.started))).await?;
     }
     if is_first { Ok(()) } else { Err(taken()) }
 }
@@ -110,6 +107,6 @@ async fn record(jobs: &Jobs, job: &Job, run: &Run) -> Result<(), Error> {
         None => tracing::info!(job = job.name, "a scheduled job ran"),
     }
     let runs = runs_of(&job.name);
-    jobs.store.put(&runs, permanent(&run.name(), run)).await?;
-    Ok(jobs.store.trim(&runs, jobs.settings.runs_kept).await?)
+    jobs.store.put(&runs, &permanent(&run.name(), run)).await?;
+    Ok(store::trim(&jobs.store, &runs, jobs.settings.runs_kept).await?)
 }

@@ -133,10 +133,8 @@ mod tests {
         let runs = |text, from, count| runs_in("Europe/Berlin", text, from, count);
         for text in ["*/15 2 * * *", "0,15,30,45 2 * * *", "0 0-59/15 2 * * *"] {
             assert_eq!(runs(text, "2027-03-27T01:40Z", 3), ["27 01:45", "28 01:00", "29 00:00"]);
-            assert_eq!(
-                runs(text, "2027-10-30T12:00Z", 5),
-                ["31 00:00", "31 00:15", "31 00:30", "31 00:45", "01 01:00"]
-            );
+            let repeated_hour = ["31 00:00", "31 00:15", "31 00:30", "31 00:45", "01 01:00"];
+            assert_eq!(runs(text, "2027-10-30T12:00Z", 5), repeated_hour);
             assert_eq!(runs(text, "2027-10-31T01:05Z", 1), ["01 01:00"]);
         }
         assert_eq!(runs("*/30 2-3 * * *", "2027-03-28T00:00Z", 3), ["28 01:00", "28 01:30", "29 00:00"]);

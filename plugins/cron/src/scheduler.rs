@@ -54,11 +54,11 @@ impl Scheduler {
         if all.is_empty() {
             return Ok(());
         }
-        let pauses = jobs.store.0.documents(PAUSES).await?;
+        let pauses = jobs.store.documents(PAUSES).await?;
         all.retain(|(name, _)| pauses.iter().all(|pause| pause.name != *name));
         // Shuffle, so that the same jobs aren't always the ones left out at the concurrency limit.
         fastrand::shuffle(&mut all);
-        let marks = jobs.store.0.documents(MARKS).await?.into_iter().map(|mark| (mark.name.clone(), mark)).collect();
+        let marks = jobs.store.documents(MARKS).await?.into_iter().map(|mark| (mark.name.clone(), mark)).collect();
         let mut outcome = Ok(());
         for (_, job) in all {
             outcome = outcome.and(async { self.start_if_due(jobs, job?, &marks).await }.await);
@@ -69,7 +69,7 @@ impl Scheduler {
     async fn start_if_due(&self, jobs: &Jobs, job: Job, marks: &HashMap<String, Document>) -> Result<(), Error> {
         let (name, now) = (mark_name(&job), Timestamp::now());
         let Some(mark) = marks.get(&name) else {
-            jobs.store.create(MARKS, permanent(&name, now)).await?;
+            jobs.store.create(MARKS, &permanent(&name, now)).await?;
             return Ok(());
         };
         let Some(due) = job.schedule.next(read(mark)?).filter(|due| *due <= now) else { return Ok(()) };

@@ -61,29 +61,18 @@ pub(crate) enum Status {
     Interrupted,
 }
 
-#[derive(Clone)]
-pub(crate) struct Store(pub(crate) Arc<dyn Database>);
+pub(crate) type Store = Arc<dyn Database>;
 
-impl Store {
-    pub(crate) async fn get<T: DeserializeOwned>(&self, collection: &str, name: &str) -> Result<Option<T>, StoreError> {
-        self.0.document(collection, name).await?.as_ref().map(read).transpose()
-    }
+pub(crate) async fn get<T: DeserializeOwned>(store: &Store, from: &str, name: &str) -> Result<Option<T>, StoreError> {
+    store.document(from, name).await?.as_ref().map(read).transpose()
+}
 
-    pub(crate) async fn put(&self, collection: &str, document: Document) -> Result<(), StoreError> {
-        self.0.put(collection, &document).await
+/// Deletes all but the last `count` documents, in name order.
+pub(crate) async fn trim(store: &Store, collection: &str, count: usize) -> Result<(), StoreError> {
+    for old in store.documents(collection).await?.iter().rev().skip(count) {
+        store.delete(collection, &old.name).await?;
     }
-
-    pub(crate) async fn create(&self, collection: &str, document: Document) -> Result<bool, StoreError> {
-        self.0.create(collection, &document).await
-    }
-
-    /// Deletes all but the last `count` documents, in name order.
-    pub(crate) async fn trim(&self, collection: &str, count: usize) -> Result<(), StoreError> {
-        for old in self.0.documents(collection).await?.iter().rev().skip(count) {
-            self.0.delete(collection, &old.name).await?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 pub(crate) fn permanent(name: &str, value: impl Serialize) -> Document {

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, future::join_all};
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use waypost_registry::{Completed, Completion, Host, Origin, TurnEvent, store::Money};
+use waypost_registry::{Completed, Completion, Host, TurnEvent, store::Money};
 
 use crate::{
     cycle::Cycle,
@@ -38,7 +38,7 @@ async fn work(jobs: &Jobs, job: &Job, run: &mut Run, answer: &mut String) -> Res
     let cycle = if job.is_persistent() { Some(Cycle::begin(jobs, job, &origin, run).await?) } else { None };
 
     let late = |_| format!("it took more than {}; raise its `timeout`", humantime::format_duration(job.timeout));
-    let asking = timeout(job.timeout, ask(&*jobs.host, job, cycle.as_ref(), origin.clone(), &mut run.routes));
+    let asking = timeout(job.timeout, ask(&*jobs.host, job, cycle.as_ref(), run));
     let outcome = asking.await.map_err(late).flatten().and_then(|completed| read(completed, run, answer));
 
     let Some(mut cycle) = cycle else { return outcome };
@@ -55,21 +55,15 @@ async fn work(jobs: &Jobs, job: &Job, run: &mut Run, answer: &mut String) -> Res
     Ok(())
 }
 
-async fn ask(
-    host: &dyn Host,
-    job: &Job,
-    cycle: Option<&Cycle<'_>>,
-    origin: Origin,
-    routes: &mut Vec<String>,
-) -> Result<Completed, String> {
+async fn ask(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>, run: &mut Run) -> Result<Completed, String> {
     let (spec, model) = (&job.spec, job.spec.model());
     let body = json!({"model": model.as_deref().unwrap_or("auto"), "messages": messages(host, job, cycle).await?});
-    let request = Completion { provider: spec.provider.clone(), ..Completion::new(body, origin) };
+    let request = Completion { provider: spec.provider.clone(), ..Completion::new(body, job.origin(&run.id)) };
     let tools: Vec<_> = spec.tools.iter().map(String::as_str).collect();
     let mut events = host.converse(request, &tools);
     while let Some(event) = events.next().await {
         match event {
-            TurnEvent::Routed(route) if routes.last() != Some(&route) => routes.push(route),
+            TurnEvent::Routed(route) if run.routes.last() != Some(&route) => run.routes.push(route),
             TurnEvent::End(outcome) => return outcome.map_err(|error| error.message),
             _ => {}
         }
@@ -100,11 +94,8 @@ fn read(completed: Completed, run: &mut Run, answer: &mut String) -> Result<(), 
     if run.output.len() < answer.len() {
         run.output += "\n[The rest was not kept.]";
     }
-    if stop == "length" || stop == "content_filter" {
-        Err(format!("the answer was cut short ({stop})"))
-    } else {
-        Ok(())
-    }
+    let is_cut = stop == "length" || stop == "content_filter";
+    if is_cut { Err(format!("the answer was cut short ({stop})")) } else { Ok(()) }
 }
 
 /// Sends `text` to the job's destinations, and returns an error message for each that failed.
