@@ -18,12 +18,6 @@ const DEFAULT_SCOPE: &str = "https://ai.azure.com/.default";
 pub struct Azure;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct ModelSection {
-    entra: EntraSection,
-}
-
-#[derive(Default, Deserialize)]
 struct EntraSection {
     scope: Option<String>,
 }
@@ -48,8 +42,8 @@ impl Plugin for Azure {
             registries.providers.add(spec.id.clone(), spec);
         }
 
-        // Errors are ignored, because `model` may also be a plain string.
-        let scope = config.section::<ModelSection>("model").ok().and_then(|model| model.entra.scope);
+        // Errors are ignored, because `entra` may have any shape.
+        let scope = config.setting::<EntraSection>(&["model", "entra"]).ok().and_then(|entra| entra.scope);
         let scope = scope.filter(|scope| !scope.is_empty()).unwrap_or_else(|| DEFAULT_SCOPE.to_owned());
         let identity = EntraId::new(PluginIo::new(&config.env, registries), scope);
         registries.auth_providers.add("entra_id", Arc::new(identity));

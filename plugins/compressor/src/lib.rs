@@ -111,9 +111,7 @@ impl Summariser<'_> {
             match self.host.complete(self.request(&notes, chunk)).await {
                 Ok(reply) => {
                     let text = reply.body["choices"][0]["message"]["content"].as_str().map(str::trim);
-                    text.filter(|text| !text.is_empty())
-                        .ok_or("aux:compression gave no summary")?
-                        .clone_into(&mut notes);
+                    notes = text.filter(|text| !text.is_empty()).ok_or("aux:compression gave no summary")?.to_owned();
                     transcript = rest;
                 }
                 Err(error) if error.is_overflow() && chunk.len() > 1024 => size = chunk.len().div_ceil(2),

@@ -17,11 +17,8 @@ impl ClaimHeaders {
     /// The claim headers and `Authorization`, or `None` if the token is not a valid header value.
     pub(crate) fn with_bearer(&self, token: &str) -> Option<HeaderMap> {
         let claims = claims(token);
-        let mut headers: HeaderMap = self
-            .0
-            .iter()
-            .filter_map(|(name, path)| Some((name.clone(), sensitive(text_at(&claims, path)?)?)))
-            .collect();
+        let header = |(name, path): &(HeaderName, Vec<_>)| Some((name.clone(), sensitive(text_at(&claims, path)?)?));
+        let mut headers: HeaderMap = self.0.iter().filter_map(header).collect();
         headers.insert(AUTHORIZATION, sensitive(&format!("Bearer {token}"))?);
         Some(headers)
     }

@@ -64,12 +64,9 @@ impl Plugin for Demo {
 
 impl CliCommand for Demo {
     fn definition(&self) -> Command {
-        Command::new("demo")
-            .about("Serve two simulated providers, the first one flaky, to watch a fallback; needs no key")
-            .arg(
-                arg!(--listen <ADDR> "The address to serve on [default: 127.0.0.1:4100]")
-                    .value_parser(value_parser!(SocketAddr)),
-            )
+        let listen = arg!(--listen <ADDR> "The address to serve on [default: 127.0.0.1:4100]");
+        let about = "Serve two simulated providers, the first one flaky, to watch a fallback; needs no key";
+        Command::new("demo").about(about).arg(listen.value_parser(value_parser!(SocketAddr)))
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {

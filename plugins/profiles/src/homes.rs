@@ -46,10 +46,8 @@ impl Draft {
         let (root, listen) = (self.home.root(), self.listen);
         fs::rename(self.path(), root).map_err(Error::at(root))?;
         self.folder.disable_cleanup(true);
-        Ok(format!(
-            "Made the profile `{name}` in {}.\n`waypost -p {name} serve` listens on {listen}.\n",
-            root.display()
-        ))
+        let root = root.display();
+        Ok(format!("Made the profile `{name}` in {root}.\n`waypost -p {name} serve` listens on {listen}.\n"))
     }
 }
 

@@ -20,15 +20,8 @@ use crate::{
 const HELD: &str = "held";
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
-pub(crate) async fn install(
-    base: &Home,
-    env: &Env,
-    source: &str,
-    name: Option<String>,
-    trusted: bool,
-) -> Result<String, Error> {
-    let name = name.unwrap_or_else(|| name_of(source));
-    let draft = Draft::begin(base, &name)?;
+pub(crate) async fn install(base: &Home, env: &Env, source: &str, name: &str, trusted: bool) -> Result<String, Error> {
+    let draft = Draft::begin(base, name)?;
     let mut bundle = fetch(source, draft.path(), env).await?;
     if let Some(path) = bundle.irregular.pop() {
         return Err(Error::NotAFile(path));
@@ -59,7 +52,7 @@ pub(crate) async fn install(
         draft.write(Path::new(if waits { HELD } else { "" }).join(path), &file.bytes, file.executable)?;
     }
 
-    let mut report = draft.finish(&name)?;
+    let mut report = draft.finish(name)?;
     let variables = bundle.files.get(Path::new(VARIABLES));
     if variables.is_some_and(|file| !file.bytes.is_empty() && (trusted || !has_values(&file.bytes))) {
         report += &format!("Copy its {VARIABLES} to .env, and fill that in.\n");
@@ -116,7 +109,7 @@ async fn fetch(source: &str, scratch: &Path, env: &Env) -> Result<Bundle, Error>
 }
 
 /// `team` for `team.tar.gz`, `team/` and `https://host/org/team.git`.
-fn name_of(source: &str) -> String {
+pub(crate) fn name_of(source: &str) -> String {
     let path = fs::canonicalize(source).map_or_else(|_| source.to_owned(), |path| path.display().to_string());
     let path = path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
     let last = path.rsplit(['/', ':', '@']).next().unwrap_or_default();

@@ -116,7 +116,9 @@ async fn perform(action: Action, sources: &Sources) -> Result<String, Error> {
             let home = base.existing_profile(&name)?;
             export::export(&home, &name, &output.unwrap_or_else(|| format!("{name}.tar.gz").into()))
         }
-        Action::Install { source, name, trust } => install::install(base, env, &source, name, trust).await,
+        Action::Install { source, name, trust } => {
+            install::install(base, env, &source, &name.unwrap_or_else(|| install::name_of(&source)), trust).await
+        }
         Action::Trust { name } => install::trust(&base.existing_profile(&name)?, &name),
         Action::Alias { name, dir } => alias::write(base, env, &name, dir),
     }

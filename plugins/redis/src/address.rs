@@ -72,16 +72,10 @@ impl Address {
         select_ok(asked).await.map(|(primary, _)| primary).map_err(|why| StoreError(format!("Redis Sentinel: {why}")))
     }
 
-    async fn ask(&self, sentinel: &Client) -> Result<Client, String> {
-        let limit = Some(SENTINEL_TIMEOUT);
-        let config = AsyncConnectionConfig::new().set_connection_timeout(limit).set_response_timeout(limit);
-        let connecting = sentinel.get_multiplexed_async_connection_with_config(&config);
-        let mut connection = connecting.await.map_err(|error| error.to_string())?;
+    async fn ask(&self, sentinel: &Client) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
         let mut command = redis::cmd("SENTINEL");
-        let found: Option<(String, u16)> = (command.arg("get-master-addr-by-name").arg(&self.service))
-            .query_async(&mut connection)
-            .await
-            .map_err(|error| error.to_string())?;
+        command.arg("get-master-addr-by-name").arg(&self.service);
+        let found: Option<(String, u16)> = command.query_async(&mut connect(sentinel, SENTINEL_TIMEOUT).await?).await?;
         let (host, port) = found.ok_or_else(|| format!("it watches no service named `{}`", self.service))?;
         let info = self.server.get_connection_info().clone();
         let address = match info.addr().clone() {
@@ -90,12 +84,16 @@ impl Address {
             }
             _ => ConnectionAddr::Tcp(host, port),
         };
-        let primary = Client::open(info.set_addr(address)).map_err(|error| error.to_string())?;
+        let primary = Client::open(info.set_addr(address))?;
         // A sentinel that missed a failover names a replica. Test a write, so that its answer can't win the race.
-        let connecting = primary.get_multiplexed_async_connection_with_config(&config);
-        let mut connection = connecting.await.map_err(|error| error.to_string())?;
-        probe_write(&mut connection).await.map(|()| primary).map_err(|error| error.to_string())
+        probe_write(&mut connect(&primary, SENTINEL_TIMEOUT).await?).await?;
+        Ok(primary)
     }
+}
+
+pub(crate) async fn connect(client: &Client, timeout: Duration) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_connection_timeout(Some(timeout)).set_response_timeout(Some(timeout));
+    client.get_multiplexed_async_connection_with_config(&config).await
 }
 
 pub(crate) async fn probe_write(connection: &mut MultiplexedConnection) -> RedisResult<()> {
@@ -117,10 +115,8 @@ mod tests {
                 address.sentinels.iter().map(|it| it.get_connection_info().addr().to_string()).collect();
             assert_eq!(hosts, ["one.test:26379", "two.test:5000"]);
             assert_eq!((address.service.as_str(), address.database()), ("main", 2));
-            assert_eq!(
-                [&address.server, &address.sentinels[0]].map(password),
-                ["p@ss", "other"].map(|it| Some(it.into()))
-            );
+            let passwords = [&address.server, &address.sentinels[0]].map(password);
+            assert_eq!(passwords, ["p@ss", "other"].map(|it| Some(it.into())));
         }
     }
 

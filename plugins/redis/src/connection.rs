@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use futures_util::{Stream, StreamExt, stream};
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, InfoDict, RedisError, RedisResult, aio};
+use redis::{Cmd, FromRedisValue, InfoDict, RedisError, RedisResult, aio};
 use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
 };
 use waypost_registry::store::StoreError;
 
-use crate::address::{Address, probe_write};
+use crate::address::{Address, connect, probe_write};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
@@ -19,7 +19,7 @@ const RETRY_EVERY: Duration = Duration::from_millis(250);
 const RESUBSCRIBE_EVERY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Connection {
-    address: Address,
+    pub(crate) address: Address,
     state: ArcSwap<State>,
     changing: Mutex<()>,
 }
@@ -41,10 +41,6 @@ impl Connection {
     pub(crate) fn new(url: &str) -> Result<Arc<Self>, StoreError> {
         let address = Address::parse(url)?;
         Ok(Arc::new(Self { address, state: ArcSwap::from_pointee(State::Closed), changing: Mutex::default() }))
-    }
-
-    pub(crate) fn database(&self) -> i64 {
-        self.address.database()
     }
 
     pub(crate) async fn query<T: FromRedisValue + Send>(self: &Arc<Self>, command: Cmd) -> Result<T, StoreError> {
@@ -96,10 +92,7 @@ impl Connection {
     }
 
     async fn connect(&self) -> Result<Session, StoreError> {
-        let config = AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT));
-        let config = config.set_response_timeout(Some(TIMEOUT));
-        let commands = self.address.primary().await?.get_multiplexed_async_connection_with_config(&config).await;
-        let mut commands = commands.map_err(store_error)?;
+        let mut commands = connect(&self.address.primary().await?, TIMEOUT).await.map_err(store_error)?;
         // Test a write, since a read-only server is of no use.
         probe_write(&mut commands).await.map_err(store_error)?;
         // Some hosts forbid INFO. A restart is then noticed only if it loses everything.

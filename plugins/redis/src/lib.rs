@@ -138,7 +138,7 @@ impl Shared {
 
     /// Includes the database number, because pub/sub channels are shared by all of a server's databases.
     fn channel(&self) -> String {
-        format!("{PREFIX}:news:{}", self.0.database())
+        format!("{PREFIX}:news:{}", self.0.address.database())
     }
 }
 
