@@ -151,13 +151,12 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
 }
 
 fn next_line() -> BoxFuture<'static, String> {
-    async {
+    Box::pin(async {
         match tokio::task::spawn_blocking(|| io::stdin().lines().next()).await {
             Ok(Some(Ok(line))) => line,
             _ => future::pending().await,
         }
-    }
-    .boxed()
+    })
 }
 
 async fn list(context: &Context, only: Option<&str>, format: Format) -> Result<(), CommandError> {

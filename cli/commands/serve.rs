@@ -80,13 +80,12 @@ impl CliHost for Context {
     }
 
     fn serve(&self, config: Config, make_banner: fn(&str) -> String) -> LocalBoxFuture<'_, Result<(), CommandError>> {
-        async move {
+        Box::pin(async move {
             self.logs.set(logging::start(&self.sources.process_env)?).ok();
             let (gateway, listener) = start(self, config).await?;
             let banner = make_banner(&base_url(listener.local_addr()?));
             serve_until_stopped(gateway, listener, async { _ = line(banner) }).await
-        }
-        .boxed_local()
+        })
     }
 }
 

@@ -12,7 +12,7 @@ mod transcript;
 mod turn;
 
 use clap::{ArgMatches, Command};
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::future::LocalBoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use waypost_config::{Config, ConfigError};
 use waypost_registry::{CliCommand, CliHost, CommandError, Plugin, Registries};
@@ -39,7 +39,7 @@ impl CliCommand for Acp {
     }
 
     fn run<'a>(&'a self, _: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             host.log()?;
             let agent = agent::Agent::new(host.host().await?);
             // Editors often stop an agent with a signal, and the ledger must still be written.
@@ -50,7 +50,6 @@ impl CliCommand for Acp {
                 _ = interrupt.recv() => {}
             }
             Ok(())
-        }
-        .boxed_local()
+        })
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use moka::sync::Cache;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -54,7 +54,7 @@ impl ContextEngine for Compressor {
         origin: &'a Origin,
         host: &'a dyn Host,
     ) -> BoxFuture<'a, Result<Summary, String>> {
-        async move {
+        Box::pin(async move {
             let cuts = cuts(origin.caller.owner(), passages);
             let known = |cut: &Cut| Some((cut.at, self.0.get(&cut.key)?));
             let fits = |cut: &Cut| {
@@ -73,8 +73,7 @@ impl ContextEngine for Compressor {
             let text = Summariser { host, origin, limit }.fold(notes.to_string(), &transcript).await?;
             self.0.insert(cut.key, text.as_str().into());
             Ok(Summary { replaces: cut.at, text })
-        }
-        .boxed()
+        })
     }
 }
 

@@ -9,12 +9,13 @@ mod unsaved;
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, future::BoxFuture};
-pub use saved::pool_label;
+use futures_util::future::BoxFuture;
 use waypost_config::{Config, ConfigError};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Plugin, Registries};
 use waypost_support::PluginIo;
+
+pub use saved::pool_label;
 
 #[derive(Default)]
 pub struct Credentials {
@@ -41,11 +42,10 @@ impl Plugin for Credentials {
 
     /// Waits for refreshes in progress, because exiting between a refresh and its save would lose the login.
     fn stop(&self) -> BoxFuture<'_, ()> {
-        async {
+        Box::pin(async {
             *self.is_stopping.write().await = true;
             self.unsaved.save_all().await;
-        }
-        .boxed()
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use tokio::{runtime::Handle, sync::RwLock};
 use waypost_config::{AuthFile, Config, Home, ProviderSettings, Saved, SavedLogin};
@@ -90,11 +90,10 @@ impl Identity for Login {
                 token.map_err(|_| unusable("the refresh broke off".to_owned()))?.map_err(|it| unusable(it.to_string()))
             }
         };
-        async move {
+        Box::pin(async move {
             call.headers.extend(self.cache.get_detached(look_up).await?.headers);
             Ok(())
-        }
-        .boxed()
+        })
     }
 
     fn refresh(&self) -> bool {

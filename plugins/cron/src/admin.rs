@@ -22,15 +22,14 @@ pub(crate) struct Admin {
 
 impl Route for Admin {
     fn handle(&self, request: Request<Bytes>, _: Origin, host: Arc<dyn Host>) -> BoxFuture<'_, Response<RouteBody>> {
-        async move {
+        Box::pin(async move {
             let (status, body) = self.answer(&request, host).await.unwrap_or_else(|error| refusal(&error));
             let body = (!body.is_null()).then(|| Bytes::from(body.to_string()));
             let mut response = Response::new(stream::iter(body).boxed());
             *response.status_mut() = status;
             response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
             response
-        }
-        .boxed()
+        })
     }
 }
 

@@ -61,15 +61,14 @@ impl CliCommand for Cli {
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, cli: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             let Some((action, args)) = args.subcommand() else { return Ok(()) };
             let jobs = Jobs::new(Arc::new(Settings::read(&cli.sources().load()?)?), cli.host().await?)?;
             self.act(&jobs, action, args).await.map_err(|error| match error.downcast_ref() {
                 Some(Error::Invalid(message)) => bad_usage(message),
                 _ => error,
             })
-        }
-        .boxed_local()
+        })
     }
 }
 

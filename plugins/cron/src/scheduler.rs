@@ -29,14 +29,13 @@ pub(crate) struct Scheduler {
 
 impl Service for Scheduler {
     fn tick(&self, host: Arc<dyn Host>) -> BoxFuture<'_, ()> {
-        async {
+        Box::pin(async {
             let Ok(jobs) = Jobs::new(self.settings.clone(), host) else { return };
             let outcome = self.start_all_due(&jobs).await;
             if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), outcome) {
                 tracing::warn!("scheduled jobs are held up: {error}");
             }
-        }
-        .boxed()
+        })
     }
 
     fn drained(&self) -> BoxFuture<'_, ()> {

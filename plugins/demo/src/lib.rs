@@ -70,7 +70,7 @@ impl CliCommand for Demo {
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             // Use a temporary home and a clean environment, so that the demo can't touch the user's keys or ledger.
             let home = tempfile::tempdir()?;
             let env = Env::from_iter([("WAYPOST_HOME".to_owned(), home.path().display().to_string())]);
@@ -80,8 +80,7 @@ impl CliCommand for Demo {
             }
             self.is_running.store(true, Ordering::Relaxed);
             host.serve(config, banner).await
-        }
-        .boxed_local()
+        })
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct Endpoint;
 
 impl Route for Endpoint {
     fn handle(&self, request: Request<Bytes>, origin: Origin, host: Arc<dyn Host>) -> BoxFuture<'_, Reply> {
-        async move {
+        Box::pin(async move {
             if request.uri().path().trim_end_matches('/') != PATH {
                 return not_found("MCP is served at /mcp, over streamable HTTP.");
             }
@@ -52,8 +52,7 @@ impl Route for Endpoint {
             let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
             let response = service.handle(request.map(Full::new)).await;
             response.map(|body| body.into_data_stream().map(|Ok(bytes)| bytes).boxed())
-        }
-        .boxed()
+        })
     }
 }
 

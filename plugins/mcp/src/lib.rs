@@ -82,7 +82,7 @@ impl Plugin for Mcp {
     }
 
     fn prepare<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, ()> {
-        async {
+        Box::pin(async {
             if self.state().attached
                 && let Ok(section) = Section::read(config, &mut Vec::new())
             {
@@ -91,8 +91,7 @@ impl Plugin for Mcp {
                 start(&servers, wait).await;
                 self.state().prepared = servers;
             }
-        }
-        .boxed()
+        })
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
@@ -139,11 +138,10 @@ impl ToolConnector for Connector {
         };
         let servers: Vec<_> =
             names.iter().zip(servers).map(describe).map(|it| Arc::new(Server::new(it, &self.0))).collect();
-        async move {
+        Box::pin(async move {
             start(&servers, settings::START_WAIT).await;
             servers.into_iter().map(|server| server as Arc<dyn ToolProvider>).collect()
-        }
-        .boxed()
+        })
     }
 }
 

@@ -120,15 +120,14 @@ impl ToolProvider for Server {
 
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, _: &'a Origin) -> BoxFuture<'a, ToolOutput> {
         let own_name = self.shared.status.borrow().tools.get(&tool.name).map(|(name, _)| name.clone());
-        async move {
+        Box::pin(async move {
             let Some(name) = own_name else { return ToolOutput::error("The server no longer has this tool.") };
             let mut request = CallToolRequestParams::new(name);
             if let Value::Object(arguments) = arguments {
                 request.arguments = Some(arguments);
             }
             self.try_call(request).await.unwrap_or_else(ToolOutput::error)
-        }
-        .boxed()
+        })
     }
 }
 

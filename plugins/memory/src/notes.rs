@@ -34,16 +34,15 @@ struct Stored {
 
 impl Memory for Notes {
     fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
-        async move {
+        Box::pin(async move {
             let (notes, query) = (self.collection(origin)?.newest_first().await?, query.to_owned());
             let found = tokio::task::spawn_blocking(move || search::best(notes, &query, limit));
             found.await.map_err(|_| MemoryError("the search was cut off; try again".into()))
-        }
-        .boxed()
+        })
     }
 
     fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
-        async move {
+        Box::pin(async move {
             let (collection, mut notes) = (self.collection(origin)?, Vec::new());
             for text in distil(self.host()?, text, origin).await? {
                 notes.push(collection.put(text).await?);
@@ -52,8 +51,7 @@ impl Memory for Notes {
                 collection.remove(&oldest.id).await?;
             }
             Ok(notes)
-        }
-        .boxed()
+        })
     }
 
     fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use waypost_registry::{Memory, MemoryError, Origin, Tool, ToolOutput, ToolProvider};
 
@@ -57,12 +57,11 @@ impl ToolProvider for Tools {
     }
 
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, origin: &'a Origin) -> BoxFuture<'a, ToolOutput> {
-        async move {
+        Box::pin(async move {
             match self.run(&tool.name, &arguments, origin).await {
                 Ok(result) => ToolOutput::text(result.to_string()),
                 Err(why) => ToolOutput::error(json!({"error": why.0}).to_string()),
             }
-        }
-        .boxed()
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
@@ -30,12 +30,11 @@ pub(crate) struct Destination {
 
 impl PlatformAdapter for Destination {
     fn send<'a>(&'a self, text: &'a str) -> BoxFuture<'a, Result<(), Undelivered>> {
-        async {
+        Box::pin(async {
             let sent = timeout(SEND_TIMEOUT, self.send_parts(text)).await;
             let sent = sent.unwrap_or_else(|_| Err("it was not all sent in three minutes; send less".to_owned()));
             sent.map_err(|why| Undelivered(self.address.scrub(&why)))
-        }
-        .boxed()
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use waypost_registry::{Origin, PlatformAdapter, Registry, Tool, ToolOutput, ToolProvider};
@@ -30,7 +30,7 @@ impl ToolProvider for SendMessage {
     }
 
     fn call<'a>(&'a self, _: &'a Tool, arguments: Value, _: &'a Origin) -> BoxFuture<'a, ToolOutput> {
-        async move {
+        Box::pin(async move {
             let Some(adapter) = arguments["to"].as_str().and_then(|name| self.adapters.get(name)) else {
                 let names: Vec<_> = self.adapters.keys().map(String::as_str).collect();
                 return ToolOutput::error(format!("`to` must be one of: {}.", names.join(", ")));
@@ -42,7 +42,6 @@ impl ToolProvider for SendMessage {
                 Ok(()) => ToolOutput::text("Sent."),
                 Err(why) => ToolOutput::error(format!("Not delivered: {why}")),
             }
-        }
-        .boxed()
+        })
     }
 }

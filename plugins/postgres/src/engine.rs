@@ -11,12 +11,11 @@ use crate::pool::{Parameter, Pool, failed};
 
 impl Engine for Pool {
     fn run<'a>(&'a self, _: Access, sql: &'a str, parameters: Row<'a>) -> Stored<'a, Vec<Row<'static>>> {
-        async move {
+        Box::pin(async move {
             let rows = self.query(sql, &parameters.into_iter().map(scalar).collect::<Vec<_>>()).await?;
             let read = |row| (0..tokio_postgres::Row::len(row)).map(|at| value(row, at).map_err(failed)).collect();
             rows.iter().map(read).collect()
-        }
-        .boxed()
+        })
     }
 
     fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {

@@ -18,7 +18,7 @@ use std::{
 };
 
 use clap::{ArgMatches, Command, FromArgMatches, Subcommand};
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::future::LocalBoxFuture;
 use waypost_config::{Config, ConfigError, Home, Sources};
 use waypost_registry::{CliCommand, CliHost, CommandError, Plugin, Registries};
 
@@ -96,11 +96,10 @@ impl CliCommand for Profiles {
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             let report = perform(Action::from_arg_matches(args)?, host.sources()).await;
             Ok(writeln!(io::stdout(), "{}", report.map_err(Error::for_exit)?.trim_end())?)
-        }
-        .boxed_local()
+        })
     }
 }
 

@@ -57,7 +57,7 @@ impl Coordinator for Shared {
     fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict> {
         let hold = hold(claim.writer, &claim.hold);
         let given = json!({"hold": hold, "margin": claim.margin, "tokens": claim.tokens, "purpose": claim.purpose});
-        async move {
+        Box::pin(async move {
             let (word, requests, tokens, left): (String, u64, u64, i64) =
                 self.run(&RESERVE, &claim.key, claim.limits, given, None).await?;
             let shortage = match word.as_str() {
@@ -71,8 +71,7 @@ impl Coordinator for Shared {
             };
             let [requests_full_in, tokens_full_in] = [requests, tokens].map(Duration::from_micros);
             Ok(Verdict { shortage, standing: Standing { requests_full_in, tokens_full_in }, left: Money(left) })
-        }
-        .boxed()
+        })
     }
 
     fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()> {

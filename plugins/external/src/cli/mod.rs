@@ -9,7 +9,7 @@ use std::{
 };
 
 use clap::{ArgMatches, Command, arg};
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::future::LocalBoxFuture;
 use waypost_config::{Config, bad_usage, nearest, set_plugin_enabled};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
@@ -44,7 +44,7 @@ impl CliCommand for PluginsCommand {
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async move {
+        Box::pin(async move {
             let config = host.sources().load()?;
             let settings = Settings::read(&config)?;
             let found = discovery::all(&config, &settings).await;
@@ -62,8 +62,7 @@ impl CliCommand for PluginsCommand {
                 "new" => install::create(&ctx, text("NAME")),
                 _ => ctx.enable_or_disable(text("NAME"), command == "enable"),
             }
-        }
-        .boxed_local()
+        })
     }
 }
 

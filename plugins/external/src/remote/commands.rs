@@ -41,7 +41,7 @@ impl SlashCommand for RemoteCommand {
 
 impl LateCommand for Adapter {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
-        async move {
+        Box::pin(async move {
             let (name, folder) = (&self.name, std::env::current_dir()?);
             let params = json!({"name": name, "arguments": arguments, "cwd": folder.to_string_lossy()});
             let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
@@ -63,8 +63,7 @@ impl LateCommand for Adapter {
                 2 => Err(bad_usage(format!("`waypost {name} --help` shows how to use it"))),
                 _ => Err(format!("{name} ended with status {status}").into()),
             }
-        }
-        .boxed()
+        })
     }
 }
 
