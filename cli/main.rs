@@ -12,7 +12,7 @@ use std::{ffi::OsString, io, num::NonZero, process::ExitCode};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, error::ErrorKind};
 use tokio::runtime;
 use waypost_config::ConfigError;
-use waypost_registry::{CliCommand, CommandError};
+use waypost_registry::CommandError;
 
 use crate::{
     args::{Args, Command, Global, ModelCommand, ModelsCommand},
@@ -52,9 +52,11 @@ async fn run() -> Result<(), CommandError> {
         matches => (matches.unwrap_or_else(|error| error.exit()), None),
     };
     let mut context = Context::new(Global::from_arg_matches(&matches)?, plugins)?;
-    let outcome = match unknown {
-        Some(error) => run_plugin_command(&context, &matches, error).await,
-        None => dispatch(&mut context, definition, &matches, &added).await,
+    let find_added = |(name, args)| Some((added.iter().find(|it| it.definition().get_name() == name)?, args));
+    let outcome = match (unknown, matches.subcommand().and_then(find_added)) {
+        (Some(error), _) => run_plugin_command(&context, &matches, error).await,
+        (None, Some((command, args))) => command.run(args, &context).await,
+        (None, None) => dispatch(&mut context, definition, &matches).await,
     };
     let stopped = context.stop().await;
     outcome.and(stopped)
@@ -73,17 +75,7 @@ async fn run_plugin_command(context: &Context, matches: &ArgMatches, unknown: cl
     command.run(arguments.map(|argument| argument.to_string_lossy().into_owned()).collect()).await
 }
 
-async fn dispatch(
-    context: &mut Context,
-    mut definition: clap::Command,
-    matches: &ArgMatches,
-    added: &[Box<dyn CliCommand>],
-) -> Result<(), CommandError> {
-    if let Some((name, args)) = matches.subcommand()
-        && let Some(command) = added.iter().find(|command| command.definition().get_name() == name)
-    {
-        return command.run(args, context).await;
-    }
+async fn dispatch(context: &mut Context, mut cli: clap::Command, matches: &ArgMatches) -> Result<(), CommandError> {
     match Command::from_arg_matches(matches)? {
         Command::Serve { listen } => {
             context.sources.flags.extend(listen.map(|address| ("server.listen".to_owned(), address)));
@@ -107,7 +99,7 @@ async fn dispatch(
         Command::Ping => ping::run(context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut definition, "waypost", &mut script);
+            clap_complete::generate(shell, &mut cli, "waypost", &mut script);
             Ok(output::line(String::from_utf8_lossy(&script).trim_end())?)
         }
     }

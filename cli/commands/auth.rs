@@ -5,7 +5,7 @@ use std::{
     io::{self, IsTerminal, Read},
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use serde_json::json;
 use waypost_config::{AuthFile, ConfigError, Saved, bad_usage};
 use waypost_plugin_credentials::{

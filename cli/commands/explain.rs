@@ -48,9 +48,8 @@ pub(crate) async fn run(context: &Context, request: &Explain) -> Result<(), Comm
     output::table(["TRY", "PROVIDER", "MODEL", "URL", "CREDENTIAL"], plan.targets.iter().enumerate().map(target))?;
     for target in &plan.targets {
         for learned in health.learned_for(target) {
-            let (whose, minutes) =
-                (if learned.one_caller { " for one caller" } else { "" }, learned.expires_in_seconds / 60);
-            let (setting, repair) = (learned.setting, learned.repair);
+            let whose = if learned.one_caller { " for one caller" } else { "" };
+            let (setting, repair, minutes) = (learned.setting, learned.repair, learned.expires_in_seconds / 60);
             output::line(format_args!("Learned of {target}{whose}: {setting} {repair}, for {minutes} more minutes."))?;
         }
     }

@@ -75,16 +75,14 @@ impl Sources {
         if let Some(application) = self.application()? {
             return application.get_token(&[&self.scope], None).await;
         }
+        let both = |first: &Error, second: &Error| refusal(format!("{}; {}", first_line(first), first_line(second)));
         // Azure's own SDKs read this variable to choose a credential source.
         match self.variable("AZURE_TOKEN_CREDENTIALS").unwrap_or_default().to_lowercase().as_str() {
             "dev" | "azureclicredential" => self.cli_token().await,
             "prod" | "managedidentitycredential" => self.managed_token().await,
             "" => match self.managed_token().await {
                 Ok(token) => Ok(token),
-                Err(managed) => self
-                    .cli_token()
-                    .await
-                    .map_err(|cli| refusal(format!("{}; {}", first_line(&managed), first_line(&cli)))),
+                Err(managed) => self.cli_token().await.map_err(|cli| both(&managed, &cli)),
             },
             _ => Err(refusal("AZURE_TOKEN_CREDENTIALS allows only sources that are not set up")),
         }

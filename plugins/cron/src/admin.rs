@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use futures_util::{StreamExt, future::BoxFuture, stream};
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use serde_json::{Value, json};
 use waypost_registry::{Host, Origin, Route, RouteBody};

@@ -46,7 +46,7 @@ impl Plugin for Demo {
     }
 
     fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        registries.transport_builders.add("simulated", Arc::new(simulated::Builder));
+        registries.transport_builders.add("simulated", Arc::new(simulated::Simulated::default()));
         Ok(())
     }
 

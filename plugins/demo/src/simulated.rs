@@ -20,17 +20,15 @@ use waypost_registry::{Call, Reply, Transport, TransportBuilder, TransportOption
 
 const PAUSE_PER_WORD: Duration = Duration::from_millis(30);
 
-pub(crate) struct Builder;
-
-impl TransportBuilder for Builder {
-    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
-        Ok(Arc::new(Simulated::default()))
-    }
+#[derive(Default)]
+pub(crate) struct Simulated {
+    failed_last: AtomicBool,
 }
 
-#[derive(Default)]
-struct Simulated {
-    failed_last: AtomicBool,
+impl TransportBuilder for Simulated {
+    fn build(&self, _: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
+        Ok(Arc::new(Self::default()))
+    }
 }
 
 impl Transport for Simulated {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{
-    FutureExt, StreamExt,
+    StreamExt,
     future::{BoxFuture, ready},
     stream,
 };

@@ -100,12 +100,10 @@ impl Collection {
 }
 
 fn read(document: Document) -> Result<(i64, Note), MemoryError> {
-    match serde_json::from_str(&document.body) {
-        Ok(Stored { format: FORMAT, saved_unix_millis, text }) => {
-            Ok((saved_unix_millis, Note { id: document.name, text }))
-        }
-        _ => Err(MemoryError(format!("the note {} is in a format that needs a newer Waypost", document.name))),
-    }
+    let Ok(Stored { format: FORMAT, saved_unix_millis, text }) = serde_json::from_str(&document.body) else {
+        return Err(MemoryError(format!("the note {} is in a format that needs a newer Waypost", document.name)));
+    };
+    Ok((saved_unix_millis, Note { id: document.name, text }))
 }
 
 fn failed(error: StoreError) -> MemoryError {

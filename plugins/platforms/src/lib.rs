@@ -53,11 +53,9 @@ impl Plugin for Platforms {
         let missing = registries.missing_destination(&names);
         registries.warnings.extend(missing.map(|message| Problem { place: Place("alerts".to_owned()), message }));
         for name in names {
-            if let Some(adapter) = registries.platform_adapters.get(&name).cloned() {
-                let listener =
-                    Listener { dispatcher: self.dispatcher.clone(), destination: name.as_str().into(), adapter };
-                registries.alert_listeners.add(name, Arc::new(listener));
-            }
+            let Some(adapter) = registries.platform_adapters.get(&name).cloned() else { continue };
+            let listener = Listener { dispatcher: self.dispatcher.clone(), destination: name.as_str().into(), adapter };
+            registries.alert_listeners.add(name, Arc::new(listener));
         }
         Ok(())
     }

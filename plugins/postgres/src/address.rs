@@ -99,9 +99,8 @@ mod tests {
 
     #[test]
     fn a_wrong_option_is_named_and_a_password_is_not() {
-        for (query, named) in
-            [("colour=red", "`colour`"), ("connect_timeout=x", "`connect_timeout`"), ("sslkey=k", "sslcert")]
-        {
+        let cases = [("colour=red", "`colour`"), ("connect_timeout=x", "`connect_timeout`"), ("sslkey=k", "sslcert")];
+        for (query, named) in cases {
             let error = parse(query).err().unwrap();
             assert!(error.contains(named) && !error.contains("hunter2"), "{error}");
         }

@@ -97,8 +97,8 @@ impl Supervisor {
             if why.is_none() {
                 // Its standard input is now closed, which tells it to exit. Wait briefly for that, and for its last
                 // output.
-                _ = timeout(POLL_INTERVAL, async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) })
-                    .await;
+                let exited = async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) };
+                _ = timeout(POLL_INTERVAL, exited).await;
                 _ = timeout(POLL_INTERVAL / 10, logging).await;
             }
             outcome
