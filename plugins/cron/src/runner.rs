@@ -89,8 +89,8 @@ impl Runner {
 /// Creates the run's record. Its name is the due time, so only one replica can claim each scheduled run.
 async fn claim(jobs: &Jobs, job: &Job, run: &Run, is_scheduled: bool) -> Result<(), Error> {
     let (store, mark, taken) = (&jobs.store, mark_name(job), || Error::Running(job.name.clone()));
-    if is_scheduled && store::get(store, MARKS, &mark).await?.and_then(|mark| job.schedule.next(mark)) != Some(run.due)
-    {
+    let next_due = |mark| job.schedule.next(mark);
+    if is_scheduled && store::get(store, MARKS, &mark).await?.and_then(next_due) != Some(run.due) {
         return Err(taken());
     }
     let is_first = store.create(&runs_of(&job.name), &permanent(&run.name(), run)).await?;
