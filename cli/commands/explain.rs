@@ -5,12 +5,12 @@ use waypost_routing::{Health, LevelResult, Plan, RouteQuery, Target};
 
 use super::credentials;
 use crate::{
-    args::{Explain, Format},
+    args::Explain,
     context::{Context, unresolved},
     output,
 };
 
-pub(crate) async fn explain(context: &Context, request: &Explain, format: Format) -> Result<(), CommandError> {
+pub(crate) async fn run(context: &Context, request: &Explain) -> Result<(), CommandError> {
     let runtime = context.runtime().await?;
     let (snapshot, health) = (&runtime.snapshot, Health::default());
     // The plan does not depend on the database, so it is shown even while that is down.
@@ -27,7 +27,7 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     };
     let plan = snapshot.plan(&query).await.map_err(unresolved)?;
     let level_results = snapshot.level_results(&query).await.map_err(unresolved)?;
-    if format.json {
+    if request.format.json {
         return Ok(output::json(&to_json(&plan, &level_results, &health))?);
     }
 
@@ -48,9 +48,8 @@ pub(crate) async fn explain(context: &Context, request: &Explain, format: Format
     output::table(["TRY", "PROVIDER", "MODEL", "URL", "CREDENTIAL"], plan.targets.iter().enumerate().map(target))?;
     for target in &plan.targets {
         for learned in health.learned_for(target) {
-            let (whose, minutes) =
-                (if learned.one_caller { " for one caller" } else { "" }, learned.expires_in_seconds / 60);
-            let (setting, repair) = (learned.setting, learned.repair);
+            let whose = if learned.one_caller { " for one caller" } else { "" };
+            let (setting, repair, minutes) = (learned.setting, learned.repair, learned.expires_in_seconds / 60);
             output::line(format_args!("Learned of {target}{whose}: {setting} {repair}, for {minutes} more minutes."))?;
         }
     }

@@ -46,7 +46,7 @@ impl Plugin for Demo {
     }
 
     fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
-        registries.transport_builders.add("simulated", Arc::new(simulated::Builder));
+        registries.transport_builders.add("simulated", Arc::new(simulated::Simulated::default()));
         Ok(())
     }
 
@@ -64,16 +64,13 @@ impl Plugin for Demo {
 
 impl CliCommand for Demo {
     fn definition(&self) -> Command {
-        Command::new("demo")
-            .about("Serve two simulated providers, the first one flaky, to watch a fallback; needs no key")
-            .arg(
-                arg!(--listen <ADDR> "The address to serve on [default: 127.0.0.1:4100]")
-                    .value_parser(value_parser!(SocketAddr)),
-            )
+        let listen = arg!(--listen <ADDR> "The address to serve on [default: 127.0.0.1:4100]");
+        let about = "Serve two simulated providers, the first one flaky, to watch a fallback; needs no key";
+        Command::new("demo").about(about).arg(listen.value_parser(value_parser!(SocketAddr)))
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             // Use a temporary home and a clean environment, so that the demo can't touch the user's keys or ledger.
             let home = tempfile::tempdir()?;
             let env = Env::from_iter([("WAYPOST_HOME".to_owned(), home.path().display().to_string())]);
@@ -83,8 +80,7 @@ impl CliCommand for Demo {
             }
             self.is_running.store(true, Ordering::Relaxed);
             host.serve(config, banner).await
-        }
-        .boxed_local()
+        })
     }
 }
 

@@ -1,11 +1,10 @@
-//! The errors of calls to a plugin, of a plugin's requests to Waypost, and of the command line.
+//! The errors of calls to a plugin, and of a plugin's requests to Waypost.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use waypost_config::{ConfigError, Place, Problem};
+use waypost_config::Place;
 use waypost_providers::ApiError;
-use waypost_registry::CommandError;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum CallError {
@@ -35,6 +34,8 @@ pub(crate) enum ServiceError {
     UnknownMethod(String),
     #[error("{0}")]
     Invalid(String),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
     #[error("{0}")]
     NotGranted(String),
     #[error("Waypost is not serving yet; ask from a hook, a tool or a command")]
@@ -51,7 +52,7 @@ impl ServiceError {
     pub(crate) fn to_json(&self) -> Value {
         let code = match self {
             Self::UnknownMethod(_) => -32601,
-            Self::Invalid(_) => -32602,
+            Self::Invalid(_) | Self::Json(_) => -32602,
             Self::NotGranted(_) | Self::NoParent => -32001,
             Self::Ended => -32002,
             Self::NoHost | Self::Failed(_) => -32000,
@@ -63,16 +64,6 @@ impl ServiceError {
         }
         error
     }
-}
-
-impl From<serde_json::Error> for ServiceError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Invalid(error.to_string())
-    }
-}
-
-pub(crate) fn bad_usage(message: String) -> CommandError {
-    Box::new(ConfigError::from(Problem { place: Place::default(), message }))
 }
 
 pub(crate) fn place_of(plugin: &str) -> Place {

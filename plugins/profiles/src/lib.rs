@@ -18,7 +18,7 @@ use std::{
 };
 
 use clap::{ArgMatches, Command, FromArgMatches, Subcommand};
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::future::LocalBoxFuture;
 use waypost_config::{Config, ConfigError, Home, Sources};
 use waypost_registry::{CliCommand, CliHost, CommandError, Plugin, Registries};
 
@@ -96,11 +96,10 @@ impl CliCommand for Profiles {
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {
-        async {
+        Box::pin(async {
             let report = perform(Action::from_arg_matches(args)?, host.sources()).await;
             Ok(writeln!(io::stdout(), "{}", report.map_err(Error::for_exit)?.trim_end())?)
-        }
-        .boxed_local()
+        })
     }
 }
 
@@ -116,7 +115,9 @@ async fn perform(action: Action, sources: &Sources) -> Result<String, Error> {
             let home = base.existing_profile(&name)?;
             export::export(&home, &name, &output.unwrap_or_else(|| format!("{name}.tar.gz").into()))
         }
-        Action::Install { source, name, trust } => install::install(base, env, &source, name, trust).await,
+        Action::Install { source, name, trust } => {
+            install::install(base, env, &source, &name.unwrap_or_else(|| install::name_of(&source)), trust).await
+        }
         Action::Trust { name } => install::trust(&base.existing_profile(&name)?, &name),
         Action::Alias { name, dir } => alias::write(base, env, &name, dir),
     }

@@ -1,20 +1,20 @@
-//! Installs, updates and removes the plugins in the home.
+//! Creates, installs, updates and removes the plugins in the home.
 
 use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
 
 use url::Url;
-use waypost_config::write_private;
+use waypost_config::{bad_usage, write_private};
 use waypost_registry::{CommandError, Registries};
 use waypost_support::PluginIo;
 
-use super::context::{CliContext, is_plain_name, print_line};
+use super::{CliContext, is_plain_name, print_line};
 use crate::{
-    discovery::{self, Discovered, installed::Installed, plugins_folder},
-    error::bad_usage,
+    discovery::{self, Discovered, Installed, plugins_folder},
     known_hooks::KnownHooks,
 };
 
 const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
+const NEW_MANIFEST: &str = "version: 0.1.0\ndescription: Greets whoever it is asked to\nprovides_tools: [greet]\n";
 
 pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
     let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
@@ -85,14 +85,14 @@ fn locate(source: &str) -> Result<String, CommandError> {
     let host = source.split_once(':').and_then(|(login, _)| login.split_once('@'));
     match Url::parse(source).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh" | "file")) {
         Some(url) if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) => {
-            Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper".to_owned()))
+            Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper"))
         }
         Some(url) => Ok(url.into()),
         None if host.is_some_and(|(user, host)| is_plain_name(user) && is_plain_name(host)) => Ok(source.to_owned()),
         None if source.split_once('/').is_some_and(|(user, repo)| is_plain_name(user) && is_plain_name(repo)) => {
             Ok(format!("https://github.com/{}.git", source.trim_end_matches(".git")))
         }
-        None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists".to_owned())),
+        None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists")),
     }
 }
 
@@ -142,6 +142,16 @@ fn copy(from: &Path, to: &Path, plugins: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+pub(super) fn create(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
+    ctx.check_new_name(name)?;
+    let folder = plugins_folder(&ctx.config.home).join(name);
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("plugin.yaml"), format!("name: {name:?}\n{NEW_MANIFEST}"))?;
+    fs::write(folder.join("__init__.py"), include_str!("../../python/template.py"))?;
+    let commands = format!("  waypost plugins enable {name}\n  waypost tools call greet '{{\"name\": \"Ada\"}}'");
+    print_line(&format!("Wrote {}. Try it:\n\n{commands}", folder.display()))
 }
 
 #[cfg(test)]

@@ -76,10 +76,8 @@ impl Supervisor {
     /// Runs the process once. Returns `Ok` if it was asked to stop, and otherwise why it ended.
     async fn run_once(&self, last_output: &mut String) -> Result<(), String> {
         let (mut child, _process_group) = self.launch.spawn()?;
-        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err("it has no pipes".to_owned());
-        };
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((input, output), errors) = pipes.ok_or("it has no pipes")?;
         let ((calls, lines), mut last_line) = (Calls::new(), Vec::new());
         // `None` if the process exited by itself.
         let outcome = {
@@ -99,8 +97,8 @@ impl Supervisor {
             if why.is_none() {
                 // Its standard input is now closed, which tells it to exit. Wait briefly for that, and for its last
                 // output.
-                _ = timeout(POLL_INTERVAL, async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) })
-                    .await;
+                let exited = async { select!(_ = child.wait() => {}, Err(_) = &mut logging => {}) };
+                _ = timeout(POLL_INTERVAL, exited).await;
                 _ = timeout(POLL_INTERVAL / 10, logging).await;
             }
             outcome

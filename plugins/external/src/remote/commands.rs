@@ -9,10 +9,11 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
+use waypost_config::bad_usage;
 use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
 
 use super::adapter::Adapter;
-use crate::{calls::CallKind, error::bad_usage, process::Process, registration::CommandSpec};
+use crate::{calls::CallKind, process::Process, registration::CommandSpec};
 
 /// A subcommand needs no timeout, because the user can interrupt it.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -40,7 +41,7 @@ impl SlashCommand for RemoteCommand {
 
 impl LateCommand for Adapter {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
-        async move {
+        Box::pin(async move {
             let (name, folder) = (&self.name, std::env::current_dir()?);
             let params = json!({"name": name, "arguments": arguments, "cwd": folder.to_string_lossy()});
             let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
@@ -62,8 +63,7 @@ impl LateCommand for Adapter {
                 2 => Err(bad_usage(format!("`waypost {name} --help` shows how to use it"))),
                 _ => Err(format!("{name} ended with status {status}").into()),
             }
-        }
-        .boxed()
+        })
     }
 }
 
