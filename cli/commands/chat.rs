@@ -23,7 +23,7 @@ pub(crate) async fn run(context: &Context, chat: Chat) -> Result<(), CommandErro
     let origin = Origin { surface: Some("cli".into()), ..Origin::new(Caller::Operator) };
 
     let (host, tools) = (context.start(runtime).await?.host(), tools.iter().map(String::as_str).collect::<Vec<_>>());
-    let mut turn = host.converse(Completion { provider, ..Completion::new(body, origin) }, &tools);
+    let mut turn = host.run_turn(Completion { provider, ..Completion::new(body, origin) }, &tools);
     let mut routes = Vec::new();
     while let Some(event) = turn.next().await {
         match event {

@@ -14,9 +14,9 @@ pub(crate) async fn set_model(context: &Context, model: &str, provider: Option<&
     }
     let snapshot = context.runtime().await?.snapshot;
     let ask = RouteQuery { model: Some(model), provider, no_fallback: true, ..RouteQuery::default() };
-    let is_named = provider.is_none() && snapshot.chains().contains(&Chain::Named(model.to_owned()));
+    let is_route_or_alias = provider.is_none() && snapshot.chains().contains(&Chain::Named(model.to_owned()));
     let target = match snapshot.plan(&ask).await {
-        Ok(plan) if !is_named && plan.source != Source::Env => plan.targets.into_iter().next(),
+        Ok(plan) if !is_route_or_alias && plan.source != Source::Env => plan.targets.into_iter().next(),
         Ok(_) | Err(ResolveError::NoProvider) => None,
         Err(error) => return Err(unresolved(error)),
     };

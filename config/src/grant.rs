@@ -57,9 +57,9 @@ impl Grant {
     }
 
     /// Warnings about likely mistakes in `models`. Any model name is valid there, so only near misses are reported.
-    pub fn doubts(&self, settings: &Settings) -> Vec<String> {
+    pub fn likely_typos(&self, settings: &Settings) -> Vec<String> {
         let is_provider = |name: &str| settings.providers.contains_key(&name.to_ascii_lowercase());
-        let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || settings.is_named(name);
+        let is_known = |name: &str| name == "auto" || name.contains(['*', ':']) || settings.is_route_or_alias(name);
         let warning = |name: &String| match nearest(name, settings.routes.keys().map(String::as_str).chain(["auto"])) {
             _ if is_known(name) => None,
             _ if is_provider(name) => Some(format!("`{name}` is read as a model; for the provider, write `{name}:*`")),

@@ -130,13 +130,13 @@ impl Config {
     }
 
     /// The warnings, without the "unknown key" ones for `sections`, which plugins read.
-    pub fn warnings_knowing<'a>(&'a self, sections: &'a [&str]) -> impl Iterator<Item = &'a Problem> {
+    pub fn warnings_except_sections<'a>(&'a self, sections: &'a [&str]) -> impl Iterator<Item = &'a Problem> {
         let is_about = |warning: &Problem, section| warning.message.starts_with(&format!("unknown key `{section}`"));
         self.warnings.iter().filter(move |warning| !sections.iter().any(|section| is_about(warning, section)))
     }
 
     /// Reads a small file that the settings refer to, if it exists, and watches it: a change makes a server reload.
-    pub fn read_and_follow(&self, path: &Path) -> Result<Option<String>, Problem> {
+    pub fn read_and_watch(&self, path: &Path) -> Result<Option<String>, Problem> {
         self.watched.add(path);
         if path.exists() && !path.is_file() {
             return Err(Problem::new(Place::file(path), "is not a regular file"));

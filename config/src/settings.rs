@@ -36,7 +36,7 @@ pub struct Settings {
 
 impl Settings {
     /// Whether a route or an alias has this name.
-    pub fn is_named(&self, name: &str) -> bool {
+    pub fn is_route_or_alias(&self, name: &str) -> bool {
         self.routes.contains_key(name) || self.model_aliases.contains_key(name)
     }
 }
@@ -103,7 +103,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn names_a_key(&self) -> bool {
+    pub fn has_key_source(&self) -> bool {
         !self.api_keys.is_empty() || self.key_env.is_some() || self.key_cmd.is_some() || self.key_file.is_some()
     }
 }
@@ -127,7 +127,7 @@ pub struct ProviderSettings {
     pub ssl_verify: Option<bool>,
     pub oauth: crate::OAuth,
     /// Set for a chain entry with its own key or custom URL, which must not use the provider's saved credentials.
-    pub stands_alone: bool,
+    pub ignores_saved_credentials: bool,
 }
 
 /// A model's limits, capabilities and prices. The config and the catalog both use this type.

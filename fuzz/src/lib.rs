@@ -21,13 +21,13 @@ use http::HeaderMap;
 use serde::de::IgnoredAny;
 use waypost_config::ModelInfo;
 use waypost_providers::{
-    Api, ChatCompletions, Dialect, Failure, Inbound, Memory, Messages, Prepared, Quirks, Responses, Target,
+    Api, ChatCompletions, Dialect, Failure, Inbound, ConversationMemory, Messages, Prepared, Quirks, Responses, Target,
     json::{Index, Text},
     sse,
 };
 
 pub const CLIENTS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
-pub static MEMORY: LazyLock<Memory> = LazyLock::new(Memory::default);
+pub static MEMORY: LazyLock<ConversationMemory> = LazyLock::new(ConversationMemory::default);
 
 pub fn pick<T: Clone>(options: &[T], byte: u8) -> T {
     options[usize::from(byte) % options.len()].clone()

@@ -4,16 +4,16 @@
 use libfuzzer_sys::fuzz_target;
 use waypost_config::ModelInfo;
 use waypost_fuzz::{CLIENTS, MEMORY, assert_json, dialects, pick, prepare, question, relay, text_of};
-use waypost_providers::Splice;
+use waypost_providers::StreamResumer;
 
 fuzz_target!(|input: &[u8]| {
     let [dialect, client, prefills, replies @ ..] = input else { return };
     let (dialect, api) = (pick(&dialects(), *dialect), pick(&CLIENTS, *client));
     let model = ModelInfo { supports_prefill: Some(prefills % 2 == 1), ..ModelInfo::default() };
     let inbound = question(api, true);
-    let mut splice = Splice::new(&inbound, &MEMORY).unwrap();
+    let mut splice = StreamResumer::new(&inbound, &MEMORY).unwrap();
     for reply in replies.split(|byte| *byte == b'~') {
-        let rest = splice.ask(&inbound, &model).unwrap();
+        let rest = splice.continuation_request(&inbound, &model).unwrap();
         let prepared = prepare(rest.as_ref().unwrap_or(&inbound), &dialect, *prefills % 2).unwrap();
         assert_json(&prepared.body);
 
@@ -24,9 +24,9 @@ fuzz_target!(|input: &[u8]| {
         let is_comparable = !events.to_ascii_lowercase().windows(3).any(|bytes| bytes == br"\ud");
         let is_true = if is_done { heard.ends_with(&*sent) } else { heard.contains(&*sent) };
         assert!(is_true || !is_comparable, "{heard:?} became {sent:?}");
-        if is_done || !splice.can_be_joined() {
+        if is_done || !splice.can_resume() {
             return;
         }
-        splice.join(&inbound, &model);
+        splice.start_attempt(&inbound, &model);
     }
 });

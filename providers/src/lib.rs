@@ -1,7 +1,7 @@
 //! Everything that Waypost knows about providers' wire formats. Nothing here does I/O.
 //!
 //! A client's body is parsed into an [`Inbound`]. [`Inbound::prepare`] builds the HTTP request for one [`Target`],
-//! and its [`Reader`] turns the provider's reply into either a [`Failure`] or a [`Relay`] of bytes for the client.
+//! and its [`ReplyReader`] turns the provider's reply into either a [`Failure`] or a [`Relay`] of bytes for the client.
 
 mod catalog;
 pub mod classify;
@@ -34,12 +34,12 @@ pub use dialect::{
     Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages,
     responses::Responses,
 };
-pub use error::{ApiError, Blame, Failure, FailureKind, Refusal, RefusalCause, Result};
-pub use memory::{Memory, OnStored, StoredKind};
+pub use error::{ApiError, Failure, FailureKind, FailureScope, Refusal, RefusalCause, Result};
+pub use memory::{ConversationMemory, OnStored, StoredKind};
 pub use model::{Changes, Charges, Usage, estimate::estimate_tokens};
-pub use prepare::{Prepared, Reader, as_chat::answer_as_chat, embeddings::join_embeddings};
+pub use prepare::{Prepared, ReplyReader, as_chat::answer_as_chat, embeddings::join_embeddings};
 pub use repair::{Repair, RepairContext, Repairs, StopSequences};
 pub use request::{Inbound, references::StoredId};
-pub use resume::Splice;
+pub use resume::StreamResumer;
 pub use stream::{Progress, Relay, framing};
 pub use wire::{ids, json, sse};

@@ -8,7 +8,7 @@ pub struct Alert {
     /// Must contain no secret and no part of a prompt.
     pub text: String,
     /// The problem counts as resolved once it has not been raised for this long.
-    pub over_after: Duration,
+    pub resolve_after: Duration,
 }
 
 pub trait AlertListener: Send + Sync {

@@ -18,7 +18,7 @@ pub trait CliCommand {
 }
 
 /// A subcommand that is known only once the config is loaded. It parses its own arguments.
-pub trait LateCommand: Send + Sync {
+pub trait DynamicCommand: Send + Sync {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>>;
 }
 

@@ -56,7 +56,7 @@ pub trait Hook: Send + Sync {
     -> BoxFuture<'a, Result<Vec<Value>, String>>;
 
     /// For any other point. It must not block, so it drops events if its plugin can't keep up.
-    fn tell(&self, arguments: &HookArguments, origin: &Origin);
+    fn notify(&self, arguments: &HookArguments, origin: &Origin);
 }
 
 #[derive(Clone)]

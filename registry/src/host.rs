@@ -45,13 +45,14 @@ pub trait Host: Send + Sync {
 
     /// Runs an agent turn: calls the model, runs the registry tools that it asks for, and repeats. `tools` are names or
     /// patterns. The turn advances only while the stream is polled, and its last event is `End`.
-    fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent>;
+    fn run_turn(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent>;
 
     /// Runs an interactive turn, in which a person approves each tool call. It offers all the caller's tools and those
     /// of `own`, which win if names clash and pass through the same hooks.
-    fn attend(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent>;
+    fn run_interactive_turn(&self, request: Completion, own: &[Arc<dyn ToolProvider>])
+    -> BoxStream<'static, TurnEvent>;
     /// Notifies the hooks at a point without waiting. `arguments` is an object, added to the fields of every hook call.
-    fn tell(&self, point: HookPoint, arguments: Value, origin: &Origin);
+    fn notify(&self, point: HookPoint, arguments: Value, origin: &Origin);
 
     /// Whether callers must present a key.
     fn needs_key(&self) -> bool;

@@ -24,14 +24,14 @@ use std::{sync::Arc, time::Duration};
 
 pub use alert::{Alert, AlertListener};
 pub use caller::{Caller, Key, Origin};
-pub use command::{CliCommand, CliHost, CommandError, LateCommand};
+pub use command::{CliCommand, CliHost, CommandError, DynamicCommand};
 pub use context::{ContextEngine, Summary};
 use futures_util::{FutureExt, future::BoxFuture};
 pub use hooks::{Hook, HookArguments, HookEntry, HookPoint};
 pub use host::{Completed, Completion, Host, TurnEvent};
 pub use identity::Identity;
 use indexmap::IndexMap;
-pub use memory::{Memory, MemoryError, MemorySettings, Note, Recollection};
+pub use memory::{Memory, MemoryError, MemoryFuture, MemorySettings, Note};
 pub use platform::{PlatformAdapter, Undelivered};
 pub use pool::{CredentialSource, Found, KeySource, Pooled, PooledSecret};
 pub use route::{Route, RouteBody};
@@ -96,7 +96,7 @@ macro_rules! registries {
 
         impl Registries {
             /// Records `plugin` as the source of the entries that are added next.
-            pub fn credit_to(&mut self, plugin: &str) {
+            pub fn set_current_plugin(&mut self, plugin: &str) {
                 let plugin: Arc<str> = plugin.into();
                 $(self.$name.registering = plugin.clone();)*
             }
@@ -141,7 +141,7 @@ registries! {
     /// Slash commands, by name without the slash.
     commands: Arc<dyn SlashCommand>,
     /// Subcommands of `waypost`, tried only if no built-in command has the name.
-    cli_commands: Arc<dyn LateCommand>,
+    cli_commands: Arc<dyn DynamicCommand>,
     /// By `plugin:name`.
     skills: Skill,
     /// By path, such as `/mcp`.
@@ -159,11 +159,11 @@ impl Registries {
     pub fn load(plugins: &[Box<dyn Plugin>], config: &Config) -> Result<Self, ConfigError> {
         let mut registries = Self::default();
         for plugin in plugins {
-            registries.credit_to(plugin.name());
+            registries.set_current_plugin(plugin.name());
             plugin.register(config, &mut registries)?;
         }
         for plugin in plugins {
-            registries.credit_to(plugin.name());
+            registries.set_current_plugin(plugin.name());
             plugin.follow_up(config, &mut registries)?;
         }
         Ok(registries)

@@ -11,16 +11,16 @@ use crate::{Origin, Registries};
 /// Each call must see only the notes of its origin's caller, and must enforce its own timeout.
 pub trait Memory: Send + Sync {
     /// Up to `limit` notes, the best match first. A blank query gives the latest.
-    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>>;
+    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>>;
 
     /// Stores the useful parts of a text, and returns the notes that it made.
-    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>>;
+    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>>;
 
     /// Returns whether the note existed.
-    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool>;
+    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> MemoryFuture<'a, bool>;
 }
 
-pub type Recollection<'a, T> = BoxFuture<'a, Result<T, MemoryError>>;
+pub type MemoryFuture<'a, T> = BoxFuture<'a, Result<T, MemoryError>>;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Note {

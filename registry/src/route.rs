@@ -11,7 +11,7 @@ pub type RouteBody = BoxStream<'static, Bytes>;
 /// Handles a path and everything below it. The caller is already authenticated, and the body read and decoded.
 pub trait Route: Send + Sync {
     /// Whether a GET with no valid key reaches this route, as [`Caller::Anonymous`](crate::Caller::Anonymous).
-    fn greets_strangers(&self) -> bool {
+    fn allows_anonymous(&self) -> bool {
         false
     }
 

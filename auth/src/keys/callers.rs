@@ -41,7 +41,7 @@ pub struct CallerKeys {
     callers: HashMap<Fingerprint, ConfigKey>,
     metrics_token: Option<Fingerprint>,
     /// Whether callers need a key, because this config or an earlier one in this process has had one.
-    closes_server: bool,
+    requires_key: bool,
 }
 
 struct ConfigKey {
@@ -76,16 +76,16 @@ impl CallerKeys {
         // Named keys are inserted last, so that one with the admin key's secret gets no admin rights.
         let callers: HashMap<_, _> = admin.chain(named).collect();
         let metrics_token = settings.server.metrics_token.as_ref().map(hash);
-        Self { closes_server: !callers.is_empty(), callers, metrics_token }
+        Self { requires_key: !callers.is_empty(), callers, metrics_token }
     }
 
     /// Call on a reload. A server that has had keys keeps requiring one until it is restarted.
-    pub fn stay_closed_after(&mut self, earlier: &Self) {
-        self.closes_server |= earlier.closes_server;
+    pub fn keep_requiring_key(&mut self, earlier: &Self) {
+        self.requires_key |= earlier.requires_key;
     }
 
-    pub fn closes_server(&self) -> bool {
-        self.closes_server
+    pub fn requires_key(&self) -> bool {
+        self.requires_key
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,7 +103,7 @@ impl CallerKeys {
 
     /// `issued` is `None` until the database has been read. Until then only the config's keys are accepted.
     pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Refusal> {
-        if !self.closes_server && !issued.ok_or(Refusal::Unchecked)?.closes_server() {
+        if !self.requires_key && !issued.ok_or(Refusal::Unchecked)?.requires_key() {
             return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
         }
         let mut presented = presented_keys(headers).peekable();
@@ -123,7 +123,7 @@ impl CallerKeys {
             MetricsAccess::Full
         } else if self.metrics_token.is_some() {
             MetricsAccess::Refused
-        } else if self.closes_server || issued.is_none_or(IssuedKeys::closes_server) {
+        } else if self.requires_key || issued.is_none_or(IssuedKeys::requires_key) {
             MetricsAccess::Public
         } else {
             MetricsAccess::Full

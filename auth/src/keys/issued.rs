@@ -165,24 +165,24 @@ impl IssuedKey {
 pub struct IssuedKeys {
     callers: HashMap<Fingerprint, Result<Caller, Refusal>>,
     /// Whether this process has ever seen an issued key.
-    closes_server: bool,
+    requires_key: bool,
     pub owned_by_name: OwnedByName,
 }
 
 impl IssuedKeys {
     /// `earlier` is the copy that this one replaces.
     pub fn new(keys: Vec<IssuedKey>, owned_by_name: OwnedByName, earlier: Option<&Self>) -> Self {
-        let closes_server = !keys.is_empty() || earlier.is_some_and(Self::closes_server);
+        let requires_key = !keys.is_empty() || earlier.is_some_and(Self::requires_key);
         let entry = |key: IssuedKey| {
             let (name, owner) = (key.name.as_str().into(), key.owner().into());
             let caller = Caller::Key(Arc::new(Key { name, owner, grant: key.grant }));
             (key.sha256, key.revoked.map_or(Ok(caller), |_| Err(Refusal::Revoked)))
         };
-        Self { callers: keys.into_iter().map(entry).collect(), closes_server, owned_by_name }
+        Self { callers: keys.into_iter().map(entry).collect(), requires_key, owned_by_name }
     }
 
-    pub fn closes_server(&self) -> bool {
-        self.closes_server
+    pub fn requires_key(&self) -> bool {
+        self.requires_key
     }
 
     /// The keys that are not revoked.

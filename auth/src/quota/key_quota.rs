@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 use waypost_registry::store::{
-    Claim, Coordinator, Database, Hold, Limits, Money, Purpose, Report, ReportKind, Shortage, StoreError, Verdict,
+    Claim, Coordinator, Database, Hold, LimitExceeded, Limits, Money, Purpose, Report, ReportKind, StoreError, Verdict,
     WriterId,
 };
 
@@ -71,7 +71,7 @@ impl KeyQuota {
         match self.reserve_shared(coordinator, claim).await {
             Ok(verdict) => {
                 self.state().apply_verdict(claim, verdict);
-                if verdict.shortage.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
+                if verdict.exceeded.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
                     timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
                 }
                 ScopeGuard::into_inner(in_doubt);
@@ -93,10 +93,12 @@ impl KeyQuota {
         Box::pin(async {
             let tolerate = |outcome: Result<(), _>| if request.fail_open { Ok(()) } else { outcome };
             tolerate(self.seed(&claim.limits).await)?;
-            let shortage = self.state().shortage(claim);
-            match shortage {
+            let exceeded = self.state().exceeded(claim);
+            match exceeded {
                 // Other processes may have shrunk their leases since we last read them.
-                Some(Shortage::Unsettled) if self.state().is_held_elsewhere() => tolerate(self.sync_lease().await)?,
+                Some(LimitExceeded::Unsettled) if self.state().is_held_elsewhere() => {
+                    tolerate(self.sync_lease().await)?
+                }
                 Some(_) => {}
                 None if request.ledger_is_failing => {
                     tolerate(Err(StoreError("the ledger cannot be written".to_owned())))?
@@ -113,7 +115,7 @@ impl KeyQuota {
             }
             let mut state = self.state();
             // A refusal stands even if the state has changed meanwhile, because no lease covers this claim.
-            Ok(if shortage.is_some() { state.verdict(claim, shortage) } else { state.decide(claim) })
+            Ok(if exceeded.is_some() { state.verdict(claim, exceeded) } else { state.decide(claim) })
         })
         .await
     }
@@ -165,7 +167,7 @@ impl KeyQuota {
 
     async fn reserve_shared(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
         let verdict = coordinator.reserve(claim).await?;
-        if verdict.shortage != Some(Shortage::Unseeded) {
+        if verdict.exceeded != Some(LimitExceeded::Unseeded) {
             return Ok(verdict);
         }
         let seeding = async {

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use jiff::{Timestamp, tz::Offset};
 use waypost_config::{Budget, Grant, Per};
 use waypost_providers::ApiError;
-use waypost_registry::store::{Day, Limits, Money, Period, Shortage, Standing, StoreError, unix_millis};
+use waypost_registry::store::{Day, LimitExceeded, Limits, Money, Period, RateLimitStatus, StoreError, unix_millis};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
 /// Caps how long a key is rate-limited, however many tokens a provider reports.
@@ -58,7 +58,7 @@ pub(super) fn refill_time(amount: u64, per_minute: u64) -> Duration {
 #[derive(Clone, Copy, Debug)]
 pub struct RateLimits {
     pub(super) limits: Limits,
-    pub(super) standing: Standing,
+    pub(super) rate_status: RateLimitStatus,
 }
 
 impl RateLimits {
@@ -69,15 +69,15 @@ impl RateLimits {
             let reset = format!("{}s", full_in.as_millis() as f64 / 1000.0).try_into().ok()?;
             Some(names.into_iter().zip([limit.into(), remaining.into(), reset]))
         };
-        let requests = of(REQUEST_HEADERS, self.limits.rpm.map(u64::from), self.standing.requests_full_in);
-        [requests, of(TOKEN_HEADERS, self.limits.tpm, self.standing.tokens_full_in)].into_iter().flatten().flatten()
+        let requests = of(REQUEST_HEADERS, self.limits.rpm.map(u64::from), self.rate_status.requests_full_in);
+        [requests, of(TOKEN_HEADERS, self.limits.tpm, self.rate_status.tokens_full_in)].into_iter().flatten().flatten()
     }
 }
 
 #[derive(Debug)]
 pub enum QuotaError {
-    Short {
-        shortage: Shortage,
+    Exceeded {
+        exceeded: LimitExceeded,
         rate_limits: RateLimits,
         tokens: u64,
     },
@@ -87,11 +87,11 @@ pub enum QuotaError {
 
 impl QuotaError {
     pub fn rate_limits(&self) -> Option<RateLimits> {
-        if let Self::Short { rate_limits, .. } = self { Some(*rate_limits) } else { None }
+        if let Self::Exceeded { rate_limits, .. } = self { Some(*rate_limits) } else { None }
     }
 
     pub fn error(&self) -> ApiError {
-        let Self::Short { shortage, rate_limits: RateLimits { limits, standing }, tokens } = *self else {
+        let Self::Exceeded { exceeded, rate_limits: RateLimits { limits, rate_status }, tokens } = *self else {
             let message =
                 "This key's spending cannot be checked or recorded, since a store is failing. Try again shortly.";
             let error = ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "budget_unavailable", message);
@@ -99,21 +99,21 @@ impl QuotaError {
         };
         let room_in = |full_in: Duration, amount, limit| (full_in + refill_time(amount, limit)).saturating_sub(MINUTE);
         let (rpm, tpm) = (limits.rpm.map_or(0, u64::from), limits.tpm.unwrap_or_default());
-        let (message, wait) = match shortage {
-            Shortage::Budget => return spent(limits),
-            Shortage::Requests => {
-                (format!("This key may make {rpm} requests a minute."), room_in(standing.requests_full_in, 1, rpm))
+        let (message, wait) = match exceeded {
+            LimitExceeded::Budget => return spent(limits),
+            LimitExceeded::Requests => {
+                (format!("This key may make {rpm} requests a minute."), room_in(rate_status.requests_full_in, 1, rpm))
             }
-            Shortage::Tokens => (
+            LimitExceeded::Tokens => (
                 format!(
                     "This key may use {tpm} tokens a minute, and has too few left for this request's {tokens} or so."
                 ),
-                room_in(standing.tokens_full_in, tokens.min(tpm), tpm),
+                room_in(rate_status.tokens_full_in, tokens.min(tpm), tpm),
             ),
-            Shortage::Concurrency => {
+            LimitExceeded::Concurrency => {
                 (format!("This key may have {} requests in flight.", limits.concurrency.unwrap_or_default()), SOON)
             }
-            Shortage::Unsettled | Shortage::Unseeded => {
+            LimitExceeded::Unsettled | LimitExceeded::Unseeded => {
                 ("This key's requests in flight may use up what is left of its budget.".to_owned(), SOON)
             }
         };

@@ -136,7 +136,7 @@ async fn charge_lease(lease: &BudgetLease, database: &dyn Database, stores: &Sto
             live: Vec::new(),
             released: Vec::new(),
             token_correction: 0,
-            standing: Default::default(),
+            rate_status: Default::default(),
         };
         // If this report is lost, the coordinator gets the spending from the ledger later.
         coordinator.report(&report).await.ok();

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
-use waypost_registry::store::{Claim, Hold, Limits, Money, Purpose, Shortage, Verdict};
+use waypost_registry::store::{Claim, Hold, LimitExceeded, Limits, Money, Purpose, Verdict};
 
 use crate::quota::{
     key_quota::KeyQuota,
@@ -23,7 +23,7 @@ pub struct QuotaRequest {
     pub tokens: u64,
     pub max_cost: Money,
     /// What the key is charged if this process dies during the call.
-    pub likely_cost: Money,
+    pub crash_cost: Money,
     /// The cost of an ordinary call, which is the most by which this one may exceed the budget.
     pub ordinary_cost: Money,
     /// How long the request may wait for other reservations to settle.
@@ -60,8 +60,8 @@ impl Reservation {
 
     /// Frees the concurrency slot of a request whose client has left. Its budget stays reserved.
     pub fn free_slot(&mut self) {
-        if let Some(hold) = self.hold.filter(|hold| hold.is_place) {
-            let money = Hold { id: fastrand::u64(..), is_place: false, ..hold };
+        if let Some(hold) = self.hold.filter(|hold| hold.takes_slot) {
+            let money = Hold { id: fastrand::u64(..), takes_slot: false, ..hold };
             self.quota.state().hold(*self.hold.insert(money));
             self.quota.settle(Some(hold), 0, Money(0));
         }
@@ -75,8 +75,8 @@ impl Reservation {
         if self.renewal.is_none() {
             return;
         }
-        if self.hold.is_some_and(|hold| hold.is_place) {
-            let slot = Hold { id: fastrand::u64(..), is_place: true, ..Hold::default() };
+        if self.hold.is_some_and(|hold| hold.takes_slot) {
+            let slot = Hold { id: fastrand::u64(..), takes_slot: true, ..Hold::default() };
             self.quota.state().hold(*self.slot.insert(slot));
         }
         self.quota.settle(self.hold.take(), 0, cost_so_far - mem::replace(&mut self.paid, cost_so_far));
@@ -110,38 +110,38 @@ impl Reservation {
         purpose: Purpose,
     ) -> Result<RateLimits, QuotaError> {
         let (quota, started, mut wait) = (&self.quota, Instant::now(), FIRST_WAIT);
-        let is_place = purpose == Purpose::Request;
-        let tokens = if is_place { request.tokens } else { 0 };
+        let takes_slot = purpose == Purpose::Request;
+        let tokens = if takes_slot { request.tokens } else { 0 };
         loop {
             let (key, writer, limits) = (quota.name.clone(), quota.stores.writer, as_of_now(limits));
-            let (cost, likely_cost) = match limits.budget.filter(|_| request.max_cost > Money(0)) {
+            let (cost, crash_cost) = match limits.budget.filter(|_| request.max_cost > Money(0)) {
                 Some((budget, _)) => {
                     let overrun = quota.state().overrun;
                     let cost = request.max_cost.max(overrun).min(budget + request.ordinary_cost);
-                    (cost, request.likely_cost.max(overrun).min(cost))
+                    (cost, request.crash_cost.max(overrun).min(cost))
                 }
                 None => Default::default(),
             };
-            let hold = Hold { id: fastrand::u64(..), is_place, cost, likely_cost };
+            let hold = Hold { id: fastrand::u64(..), takes_slot, cost, crash_cost };
             let margin = (request.max_cost.min(cost) - request.ordinary_cost).max(Money(0));
             let claim = Claim { key, limits, writer, hold, margin, tokens, purpose };
-            let Verdict { shortage, standing, left } =
+            let Verdict { exceeded, rate_status, left } =
                 quota.decide(&claim, &request).await.map_err(QuotaError::Unknown)?;
-            let rate_limits = RateLimits { limits, standing };
-            let Some(shortage) = shortage else {
+            let rate_limits = RateLimits { limits, rate_status };
+            let Some(exceeded) = exceeded else {
                 self.hold = (purpose != Purpose::Peek).then_some(hold);
                 self.claimed_tokens += tokens;
                 (self.renewal, self.left) = (limits.budget.map(|_| request), left);
                 return Ok(rate_limits);
             };
-            let max_wait = match shortage {
-                Shortage::Unsettled | Shortage::Unseeded => request.max_wait,
-                Shortage::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG,
+            let max_wait = match exceeded {
+                LimitExceeded::Unsettled | LimitExceeded::Unseeded => request.max_wait,
+                LimitExceeded::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG,
                 _ => Duration::ZERO,
             };
             let waiter = quota.waiters.try_acquire();
             if started.elapsed() >= max_wait || waiter.is_err() {
-                return Err(QuotaError::Short { shortage, rate_limits, tokens });
+                return Err(QuotaError::Exceeded { exceeded, rate_limits, tokens });
             }
             sleep(wait.mul_f64(0.5 + fastrand::f64())).await;
             wait = LONGEST_WAIT.min(wait * 2);

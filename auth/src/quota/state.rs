@@ -16,8 +16,8 @@ use governor::{
 };
 use tokio::time::Instant;
 use waypost_registry::store::{
-    Claim, Day, Hold, Limits, Money, Period, Purpose, Report, ReportKind, Shortage, Standing, StoreError, Verdict,
-    WriterId, unix_millis,
+    Claim, Day, Hold, LimitExceeded, Limits, Money, Period, Purpose, RateLimitStatus, Report, ReportKind, StoreError,
+    Verdict, WriterId, unix_millis,
 };
 
 use crate::quota::{
@@ -97,19 +97,19 @@ impl QuotaState {
         let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };
         let is_known = !ledger_is_failing && self.is_seeded(period) && self.is_leased(claim, true);
         let verdict = is_known.then(|| self.decide(claim));
-        verdict.filter(|verdict| verdict.shortage != Some(Shortage::Unsettled))
+        verdict.filter(|verdict| verdict.exceeded != Some(LimitExceeded::Unsettled))
     }
 
     /// Decides a claim without a coordinator, and takes its quota if it is granted.
     pub(super) fn decide(&mut self, claim: &Claim) -> Verdict {
-        let shortage = self.shortage(claim);
-        if shortage.is_some() || claim.purpose == Purpose::Peek {
-            return self.verdict(claim, shortage);
+        let exceeded = self.exceeded(claim);
+        if exceeded.is_some() || claim.purpose == Purpose::Peek {
+            return self.verdict(claim, exceeded);
         }
         // The request rate is checked last, because `governor` can't refund a request.
         let now = self.used_at;
         if claim.purpose == Purpose::Request && !self.take_request(now) {
-            return self.verdict(claim, Some(Shortage::Requests));
+            return self.verdict(claim, Some(LimitExceeded::Requests));
         }
         self.tokens_full_at = now + self.tokens_full_in(claim.tokens, now);
         self.hold(claim.hold);
@@ -118,27 +118,27 @@ impl QuotaState {
     }
 
     /// The first limit that the claim would exceed. This takes no quota.
-    pub(super) fn shortage(&mut self, claim: &Claim) -> Option<Shortage> {
+    pub(super) fn exceeded(&mut self, claim: &Claim) -> Option<LimitExceeded> {
         let now = self.apply_limits(claim.limits);
         let Limits { rpm, tpm, concurrency, .. } = claim.limits;
         let (left, held) = (self.left(claim), self.held + self.held_elsewhere);
         let is_new = claim.purpose == Purpose::Request;
         let is_too_soon = |rpm: u32| self.requests_full_at - now + refill_time(1, rpm.into()) > MINUTE;
         if left.is_some_and(|left| left <= Money(0)) {
-            Some(Shortage::Budget)
+            Some(LimitExceeded::Budget)
         } else if claim.purpose == Purpose::Peek {
-            rpm.is_some_and(is_too_soon).then_some(Shortage::Requests)
+            rpm.is_some_and(is_too_soon).then_some(LimitExceeded::Requests)
         } else if is_new && concurrency.is_some_and(|cap| self.slots >= cap) {
-            Some(Shortage::Concurrency)
+            Some(LimitExceeded::Concurrency)
         } else if is_new && tpm.is_some_and(|tpm| self.tokens_full_in(claim.tokens.min(tpm), now) > MINUTE) {
-            Some(Shortage::Tokens)
+            Some(LimitExceeded::Tokens)
         } else {
-            left.is_some_and(|left| held > Money(0) && left <= held + claim.margin).then_some(Shortage::Unsettled)
+            left.is_some_and(|left| held > Money(0) && left <= held + claim.margin).then_some(LimitExceeded::Unsettled)
         }
     }
 
-    pub(super) fn verdict(&self, claim: &Claim, shortage: Option<Shortage>) -> Verdict {
-        Verdict { shortage, standing: self.standing(self.used_at), left: self.left(claim).unwrap_or_default() }
+    pub(super) fn verdict(&self, claim: &Claim, exceeded: Option<LimitExceeded>) -> Verdict {
+        Verdict { exceeded, rate_status: self.rate_status(self.used_at), left: self.left(claim).unwrap_or_default() }
     }
 
     fn left(&self, claim: &Claim) -> Option<Money> {
@@ -153,15 +153,15 @@ impl QuotaState {
     pub(super) fn apply_verdict(&mut self, claim: &Claim, verdict: Verdict) {
         let now = self.apply_limits(claim.limits);
         self.spent_elsewhere = None;
-        if verdict.shortage.is_none() && claim.purpose == Purpose::Request {
+        if verdict.exceeded.is_none() && claim.purpose == Purpose::Request {
             self.take_request(now);
         }
-        if verdict.shortage.is_none() && claim.purpose != Purpose::Peek {
+        if verdict.exceeded.is_none() && claim.purpose != Purpose::Peek {
             self.hold(claim.hold);
             self.lease.note_call(self.likely, self.held);
         }
-        self.requests_full_at = now + verdict.standing.requests_full_in;
-        self.tokens_full_at = now + verdict.standing.tokens_full_in;
+        self.requests_full_at = now + verdict.rate_status.requests_full_in;
+        self.tokens_full_at = now + verdict.rate_status.tokens_full_in;
     }
 
     pub(super) fn settle(&mut self, hold: Option<Hold>, token_correction: i64, cost: Money) {
@@ -220,7 +220,7 @@ impl QuotaState {
             live: self.holds.values().copied().collect(),
             released: mem::take(&mut self.released),
             token_correction: mem::take(&mut self.token_correction),
-            standing: self.standing(Instant::now()),
+            rate_status: self.rate_status(Instant::now()),
         }
     }
 
@@ -249,15 +249,15 @@ impl QuotaState {
     pub(super) fn hold(&mut self, hold: Hold) {
         self.holds.insert(hold.id, hold);
         self.held += hold.cost;
-        self.likely += hold.likely_cost;
-        self.slots += u32::from(hold.is_place);
+        self.likely += hold.crash_cost;
+        self.slots += u32::from(hold.takes_slot);
         self.leased_budget = self.limits.budget.or(self.leased_budget);
     }
 
     pub(super) fn release(&mut self, hold: Hold) {
         if self.holds.remove(&hold.id).is_some() {
-            (self.held, self.likely) = (self.held - hold.cost, self.likely - hold.likely_cost);
-            self.slots -= u32::from(hold.is_place);
+            (self.held, self.likely) = (self.held - hold.cost, self.likely - hold.crash_cost);
+            self.slots -= u32::from(hold.takes_slot);
         }
     }
 
@@ -274,7 +274,7 @@ impl QuotaState {
     pub(super) fn is_leased(&self, claim: &Claim, is_new: bool) -> bool {
         let Some((_, period)) = claim.limits.budget.filter(|_| claim.hold.cost > Money(0)) else { return true };
         let (spent, more) = (self.spent_here_in(period), if is_new { claim.hold } else { Hold::default() });
-        let (estimate, ceiling) = (spent + self.likely + more.likely_cost, spent + self.held + more.cost);
+        let (estimate, ceiling) = (spent + self.likely + more.crash_cost, spent + self.held + more.cost);
         self.lease.covers(period, LeaseAmounts { spent, estimate, ceiling })
     }
 
@@ -289,8 +289,8 @@ impl QuotaState {
         self.held_elsewhere > Money(0)
     }
 
-    fn standing(&self, now: Instant) -> Standing {
-        Standing { requests_full_in: self.requests_full_at - now, tokens_full_in: self.tokens_full_at - now }
+    fn rate_status(&self, now: Instant) -> RateLimitStatus {
+        RateLimitStatus { requests_full_in: self.requests_full_at - now, tokens_full_in: self.tokens_full_at - now }
     }
 
     pub(super) fn spent(&self, period: Period) -> Money {

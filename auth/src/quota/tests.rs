@@ -5,7 +5,7 @@ use futures_util::{
 };
 use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
-use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, Stored, Verdict, unix_millis};
+use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, StoreFuture, Verdict, unix_millis};
 
 use crate::quota::{limits::period, state::QuotaState, *};
 
@@ -146,27 +146,27 @@ async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
 struct Stalled;
 
 impl Coordinator for Stalled {
-    fn reserve<'a>(&'a self, _: &'a Claim) -> Stored<'a, Verdict> {
+    fn reserve<'a>(&'a self, _: &'a Claim) -> StoreFuture<'a, Verdict> {
         pending().boxed()
     }
 
-    fn report<'a>(&'a self, _: &'a Report) -> Stored<'a, ()> {
+    fn report<'a>(&'a self, _: &'a Report) -> StoreFuture<'a, ()> {
         pending().boxed()
     }
 
-    fn remember(&self, _: u64, _: u64, _: Duration) -> Stored<'_, ()> {
+    fn remember(&self, _: u64, _: u64, _: Duration) -> StoreFuture<'_, ()> {
         pending().boxed()
     }
 
-    fn recall<'a>(&'a self, _: &'a [u64]) -> Stored<'a, Vec<Option<u64>>> {
+    fn recall<'a>(&'a self, _: &'a [u64]) -> StoreFuture<'a, Vec<Option<u64>>> {
         pending().boxed()
     }
 
-    fn announce<'a>(&'a self, _: &'a str) -> Stored<'a, ()> {
+    fn publish<'a>(&'a self, _: &'a str) -> StoreFuture<'a, ()> {
         pending().boxed()
     }
 
-    fn news(&self) -> BoxStream<'static, String> {
+    fn subscribe(&self) -> BoxStream<'static, String> {
         stream::pending().boxed()
     }
 }

@@ -69,7 +69,7 @@ fn provider(setting: &Setting<'_>) -> ProviderSettings {
         ssl_ca_cert: path(&section.get("ssl_ca_cert")),
         ssl_verify: section.get("ssl_verify").flag(),
         oauth: OAuth::read(&section.get("oauth")),
-        stands_alone: false,
+        ignores_saved_credentials: false,
     };
     section.finish(Severity::Warning, unused::PROVIDER);
     provider

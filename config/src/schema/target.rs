@@ -93,7 +93,7 @@ pub(super) fn main_model(root: &mut Section<'_>) -> (TargetSettings, IndexMap<St
     model.info.context_length = model.info.context_length.or_else(|| provider::tokens(&context_length));
 
     let (llm, agent) = (root.get("llm"), root.get("agent"));
-    if model.provider.is_none() && model.endpoint.base_url.is_none() && !model.endpoint.names_a_key() {
+    if model.provider.is_none() && model.endpoint.base_url.is_none() && !model.endpoint.has_key_source() {
         model = llm_form(&llm, model);
     } else if llm.is_set() {
         llm.warn("is not used, since `model` has a provider, URL or key; keep one of the two");

@@ -50,7 +50,7 @@ impl Session {
         let cancelled = self.cancel.clone().notified_owned();
         async move {
             let Some((command, arguments)) = self.command_in(&prompt) else {
-                return self.converse(prompt, cancelled).await;
+                return self.run_turn(prompt, cancelled).await;
             };
             let origin = self.origin();
             select! {
@@ -64,10 +64,10 @@ impl Session {
         }
     }
 
-    async fn converse(&self, prompt: Vec<ContentBlock>, cancelled: impl Future) -> Outcome {
+    async fn run_turn(&self, prompt: Vec<ContentBlock>, cancelled: impl Future) -> Outcome {
         let mut state = self.state.lock().await;
         state.transcript.add_prompt(content::user_message(prompt)?)?;
-        let events = self.host.attend(self.request(&state.transcript), &self.tools);
+        let events = self.host.run_interactive_turn(self.request(&state.transcript), &self.tools);
         let outcome = Turn::new(&self.editor, &mut state).follow(events, cancelled).await;
         if let Err(error) = self.save(&mut state).await {
             self.editor.say(format!("\n\nWaypost could not save this turn. {error}"));

@@ -69,7 +69,7 @@ enum Document {
 }
 
 impl Route for Document {
-    fn greets_strangers(&self) -> bool {
+    fn allows_anonymous(&self) -> bool {
         matches!(self, Self::Page)
     }
 

@@ -19,7 +19,7 @@ impl CredentialSource for KeyFiles {
     fn credentials(&self, config: &Config, _: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
         let Some(path) = &settings.endpoint.key_file else { return Vec::new() };
         // Errors quote the path only after it has proved to be a file, because people paste the key itself here.
-        vec![match config.read_and_follow(path) {
+        vec![match config.read_and_watch(path) {
             Ok(Some(key)) if key.trim().is_empty() => Err(format!("key_file {} is empty", path.display())),
             Ok(Some(key)) => Ok(Pooled { label: "key_file".to_owned(), secret: PooledSecret::Key(key.into()) }),
             Ok(None) => Err("key_file does not exist; a relative path starts at the config file".to_owned()),
@@ -33,7 +33,7 @@ pub(crate) struct CliLogins;
 
 impl CredentialSource for CliLogins {
     fn credentials(&self, config: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
-        let has_its_own = settings.endpoint.names_a_key() || settings.oauth.client_id.is_some();
+        let has_its_own = settings.endpoint.has_key_source() || settings.oauth.client_id.is_some();
         if has_its_own { Vec::new() } else { cli_login(config, spec).map(Ok).into_iter().collect() }
     }
 }
@@ -43,7 +43,7 @@ fn cli_login(config: &Config, spec: &ProviderSpec) -> Option<Pooled> {
     let (login, env) = (spec.cli_login.as_ref()?, &config.env);
     let moved = env.get(&login.folder_env).map(|folder| env.path(folder));
     let folder = moved.or_else(|| Some(env.user_home()?.join(&login.folder)))?;
-    let file = serde_json::from_str(&config.read_and_follow(&folder.join(&login.file)).ok()??).ok()?;
+    let file = serde_json::from_str(&config.read_and_watch(&folder.join(&login.file)).ok()??).ok()?;
     let token = bearer::text_at(&file, &login.token)?;
     let identity = Arc::new(CliLogin {
         headers: ClaimHeaders::of(spec).with_bearer(token)?,

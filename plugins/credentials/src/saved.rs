@@ -65,7 +65,7 @@ impl CredentialSource for SavedCredentials {
                 (None, None) => Err(format!("{label} holds neither a key nor a login; remove it, or upgrade Waypost")),
             }
         };
-        config.auth.of(&spec.id).iter().filter(|_| !settings.stands_alone).map(pooled).collect()
+        config.auth.of(&spec.id).iter().filter(|_| !settings.ignores_saved_credentials).map(pooled).collect()
     }
 }
 

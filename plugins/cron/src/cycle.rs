@@ -49,7 +49,7 @@ impl<'a> Cycle<'a> {
         journal.cycles += 1;
         jobs.store.put(JOURNALS, &permanent(&job.name, &journal)).await?;
         run.cycle = Some(journal.cycles);
-        jobs.host.tell(HookPoint::OnCycleStart, json!({"job": job.name, "cycle_num": run.cycle}), origin);
+        jobs.host.notify(HookPoint::OnCycleStart, json!({"job": job.name, "cycle_num": run.cycle}), origin);
         Ok(Self { jobs, job, origin, journal })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Cycle<'a> {
 pub(crate) fn fire_end_hook(jobs: &Jobs, job: &Job, run: &Run) {
     if let Some(number) = run.cycle {
         let arguments = json!({"job": job.name, "cycle_num": number, "result": run});
-        jobs.host.tell(HookPoint::OnCycleEnd, arguments, &job.origin(&run.id));
+        jobs.host.notify(HookPoint::OnCycleEnd, arguments, &job.origin(&run.id));
     }
 }
 

@@ -60,7 +60,7 @@ async fn ask(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>, run: &mut Ru
     let body = json!({"model": model.as_deref().unwrap_or("auto"), "messages": messages(host, job, cycle).await?});
     let request = Completion { provider: spec.provider.clone(), ..Completion::new(body, job.origin(&run.id)) };
     let tools: Vec<_> = spec.tools.iter().map(String::as_str).collect();
-    let mut events = host.converse(request, &tools);
+    let mut events = host.run_turn(request, &tools);
     while let Some(event) = events.next().await {
         match event {
             TurnEvent::Routed(route) if run.routes.last() != Some(&route) => run.routes.push(route),

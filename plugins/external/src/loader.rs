@@ -159,6 +159,6 @@ impl Loader {
 /// Reloads the server when a plugin's files appear, so that restoring a missing guard unblocks requests.
 fn watch_files(config: &Config, folder: &Path) {
     for file in ["plugin.yaml", "plugin.yml", "__init__.py"] {
-        _ = config.read_and_follow(&folder.join(file));
+        _ = config.read_and_watch(&folder.join(file));
     }
 }

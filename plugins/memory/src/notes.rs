@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use waypost_providers::ids::stable_hash;
 use waypost_registry::{
-    Host, Memory, MemoryError, Note, Origin, Recollection,
+    Host, Memory, MemoryError, MemoryFuture, Note, Origin,
     store::{Database, Document, StoreError, unix_millis},
 };
 
@@ -33,7 +33,7 @@ struct Stored {
 }
 
 impl Memory for Notes {
-    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
+    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>> {
         Box::pin(async move {
             let (notes, query) = (self.collection(origin)?.newest_first().await?, query.to_owned());
             let found = tokio::task::spawn_blocking(move || search::best(notes, &query, limit));
@@ -41,7 +41,7 @@ impl Memory for Notes {
         })
     }
 
-    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
+    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>> {
         Box::pin(async move {
             let (collection, mut notes) = (self.collection(origin)?, Vec::new());
             for text in distil(self.host()?, text, origin).await? {
@@ -54,7 +54,7 @@ impl Memory for Notes {
         })
     }
 
-    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool> {
+    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> MemoryFuture<'a, bool> {
         async move { self.collection(origin)?.remove(id).await }.boxed()
     }
 }

@@ -56,7 +56,7 @@ impl AlertDispatcher {
     }
 
     async fn deliver(&self, name: String, alert: &Alert, adapter: &dyn PlatformAdapter) {
-        if !self.mark(&name, alert.over_after).await {
+        if !self.mark(&name, alert.resolve_after).await {
             return;
         }
         if let Err(why) = adapter.send(&format!("Waypost: {}", alert.text)).await {
@@ -123,7 +123,7 @@ mod tests {
     use futures_util::{FutureExt, future::BoxFuture};
     use waypost_registry::{
         Undelivered,
-        store::{Batch, Stored},
+        store::{Batch, StoreFuture},
     };
     use waypost_support::sql::{Access, Engine, Row, Sql};
 
@@ -143,11 +143,11 @@ mod tests {
     struct TakenAtFirst(AtomicUsize);
 
     impl Engine for TakenAtFirst {
-        fn run<'a>(&'a self, _: Access, _: &'a str, _: Row<'a>) -> Stored<'a, Vec<Row<'static>>> {
+        fn run<'a>(&'a self, _: Access, _: &'a str, _: Row<'a>) -> StoreFuture<'a, Vec<Row<'static>>> {
             async { Ok(vec![Vec::new(); self.0.fetch_add(1, Relaxed).min(1)]) }.boxed()
         }
 
-        fn append<'a>(&'a self, _: &'a Batch) -> Stored<'a, ()> {
+        fn append<'a>(&'a self, _: &'a Batch) -> StoreFuture<'a, ()> {
             async { Ok(()) }.boxed()
         }
     }
@@ -165,7 +165,8 @@ mod tests {
     async fn it_is_sent_again_only_after_a_failed_delivery_or_once_the_trouble_was_over() {
         let (dispatcher, adapter) = (AlertDispatcher::default(), DownAtFirst::default());
         for (seconds, sends) in [(3600, 1), (3600, 2), (3600, 2), (0, 2), (3600, 3)] {
-            let alert = Alert { subject: String::new(), text: String::new(), over_after: Duration::from_secs(seconds) };
+            let alert =
+                Alert { subject: String::new(), text: String::new(), resolve_after: Duration::from_secs(seconds) };
             dispatcher.deliver("chain".to_owned(), &alert, &adapter).await;
             assert_eq!(adapter.0.load(Relaxed), sends);
         }

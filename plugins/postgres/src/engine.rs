@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use futures_util::FutureExt;
 use tokio_postgres::types::Type;
-use waypost_registry::store::{Batch, Stored, unix_millis};
+use waypost_registry::store::{Batch, StoreFuture, unix_millis};
 use waypost_support::sql::{self, Access, Column, Engine, Row, Value};
 
 use crate::pool::{Parameter, Pool, failed};
 
 impl Engine for Pool {
-    fn run<'a>(&'a self, _: Access, sql: &'a str, parameters: Row<'a>) -> Stored<'a, Vec<Row<'static>>> {
+    fn run<'a>(&'a self, _: Access, sql: &'a str, parameters: Row<'a>) -> StoreFuture<'a, Vec<Row<'static>>> {
         Box::pin(async move {
             let rows = self.query(sql, &parameters.into_iter().map(scalar).collect::<Vec<_>>()).await?;
             let read = |row| (0..tokio_postgres::Row::len(row)).map(|at| value(row, at).map_err(failed)).collect();
@@ -18,7 +18,7 @@ impl Engine for Pool {
         })
     }
 
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()> {
         let progress = [batch.writer, batch.sequence, unix_millis()];
         let mut parameters = progress.map(|number| scalar(Value::Number(number))).into();
         let entries = batch.entries.iter().map(sql::entry_row).collect();

@@ -18,7 +18,8 @@ use waypost_config::{Config, ConfigError};
 use waypost_registry::{
     Plugin, Registries,
     store::{
-        Claim, Coordinator, Hold, Limits, Money, Report, Shortage, Standing, StoreError, Stored, Verdict, WriterId,
+        Claim, Coordinator, Hold, LimitExceeded, Limits, Money, RateLimitStatus, Report, StoreError, StoreFuture,
+        Verdict, WriterId,
     },
 };
 
@@ -54,27 +55,31 @@ impl Plugin for Redis {
 struct Shared(Arc<Connection>);
 
 impl Coordinator for Shared {
-    fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict> {
+    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Verdict> {
         let hold = hold(claim.writer, &claim.hold);
         let given = json!({"hold": hold, "margin": claim.margin, "tokens": claim.tokens, "purpose": claim.purpose});
         Box::pin(async move {
             let (word, requests, tokens, left): (String, u64, u64, i64) =
                 self.run(&RESERVE, &claim.key, claim.limits, given, None).await?;
-            let shortage = match word.as_str() {
+            let exceeded = match word.as_str() {
                 "granted" => None,
-                "requests" => Some(Shortage::Requests),
-                "tokens" => Some(Shortage::Tokens),
-                "concurrency" => Some(Shortage::Concurrency),
-                "budget" => Some(Shortage::Budget),
-                "unseeded" => Some(Shortage::Unseeded),
-                _ => Some(Shortage::Unsettled),
+                "requests" => Some(LimitExceeded::Requests),
+                "tokens" => Some(LimitExceeded::Tokens),
+                "concurrency" => Some(LimitExceeded::Concurrency),
+                "budget" => Some(LimitExceeded::Budget),
+                "unseeded" => Some(LimitExceeded::Unseeded),
+                _ => Some(LimitExceeded::Unsettled),
             };
             let [requests_full_in, tokens_full_in] = [requests, tokens].map(Duration::from_micros);
-            Ok(Verdict { shortage, standing: Standing { requests_full_in, tokens_full_in }, left: Money(left) })
+            Ok(Verdict {
+                exceeded,
+                rate_status: RateLimitStatus { requests_full_in, tokens_full_in },
+                left: Money(left),
+            })
         })
     }
 
-    fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()> {
+    fn report<'a>(&'a self, report: &'a Report) -> StoreFuture<'a, ()> {
         let totals = report.stored.iter().flatten().copied().chain([(report.writer, report.spent)]);
         let holds = |holds: &[Hold]| holds.iter().map(|it| hold(report.writer, it)).collect::<Value>();
         let given = json!({
@@ -85,8 +90,8 @@ impl Coordinator for Shared {
             "live": holds(&report.live),
             "released": holds(&report.released),
             "token_correction": report.token_correction,
-            "requests_full_in": report.standing.requests_full_in.as_micros() as u64,
-            "tokens_full_in": report.standing.tokens_full_in.as_micros() as u64,
+            "requests_full_in": report.rate_status.requests_full_in.as_micros() as u64,
+            "tokens_full_in": report.rate_status.tokens_full_in.as_micros() as u64,
         });
         // A script is run again after a lost reply, so each correction has a key that marks it as applied.
         let marker = (report.token_correction != 0 && report.limits.tpm.is_some())
@@ -94,7 +99,7 @@ impl Coordinator for Shared {
         self.run(&REPORT, &report.key, report.limits, given, marker).boxed()
     }
 
-    fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()> {
+    fn remember(&self, name: u64, value: u64, ttl: Duration) -> StoreFuture<'_, ()> {
         let call = move |mut session: Session| async move {
             let mut invocation = REMEMBER.key(remembered(&name));
             // Each TTL has its own index, so that a flood of short-lived values can't evict long-lived ones.
@@ -104,15 +109,15 @@ impl Coordinator for Shared {
         self.0.with(call).boxed()
     }
 
-    fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>> {
+    fn recall<'a>(&'a self, names: &'a [u64]) -> StoreFuture<'a, Vec<Option<u64>>> {
         self.0.query(redis::cmd("MGET").arg(names.iter().map(remembered).collect::<Vec<_>>()).clone()).boxed()
     }
 
-    fn announce<'a>(&'a self, news: &'a str) -> Stored<'a, ()> {
+    fn publish<'a>(&'a self, news: &'a str) -> StoreFuture<'a, ()> {
         self.0.query(redis::cmd("PUBLISH").arg(self.channel()).arg(news).clone()).boxed()
     }
 
-    fn news(&self) -> BoxStream<'static, String> {
+    fn subscribe(&self) -> BoxStream<'static, String> {
         self.0.listen(self.channel()).boxed()
     }
 }
@@ -159,8 +164,8 @@ fn invocation<'s>(script: &'s Script, key: &str, limits: Limits, run_id: &str, g
 }
 
 fn hold(writer: WriterId, hold: &Hold) -> String {
-    let extra = if hold.is_place { "" } else { "+" };
-    format!("{writer}/{:x}{extra}:{}:{}", hold.id, hold.cost.0, hold.likely_cost.0)
+    let extra = if hold.takes_slot { "" } else { "+" };
+    format!("{writer}/{:x}{extra}:{}:{}", hold.id, hold.cost.0, hold.crash_cost.0)
 }
 
 fn remembered(name: &u64) -> String {

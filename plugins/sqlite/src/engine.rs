@@ -16,7 +16,7 @@ use tokio::{
     task,
     time::timeout,
 };
-use waypost_registry::store::{Batch, StoreError, Stored, WriterId, unix_millis};
+use waypost_registry::store::{Batch, StoreError, StoreFuture, WriterId, unix_millis};
 use waypost_support::sql::{self, Access, Column, Engine, Row, Value};
 
 use crate::{
@@ -83,7 +83,7 @@ impl File {
 }
 
 impl Engine for File {
-    fn run<'a>(&'a self, access: Access, sql: &'a str, parameters: Row<'a>) -> Stored<'a, Vec<Row<'static>>> {
+    fn run<'a>(&'a self, access: Access, sql: &'a str, parameters: Row<'a>) -> StoreFuture<'a, Vec<Row<'static>>> {
         let (sql, parameters) = (numbered(sql), parameters.into_iter().map(Value::into_owned).collect::<Row>());
         let work = move |connection: &mut Connection| {
             let mut statement = connection.prepare_cached(&sql)?;
@@ -94,18 +94,18 @@ impl Engine for File {
         self.with(access, work).boxed()
     }
 
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()> {
         let batch = Batch { entries: batch.entries.clone(), ..*batch };
         self.with(Access::Write, move |connection| append(connection, &batch)).boxed()
     }
 
-    fn mark_running(&self, writer: WriterId) -> Stored<'_, ()> {
+    fn mark_running(&self, writer: WriterId) -> StoreFuture<'_, ()> {
         let path = self.path.clone();
         let hold = async move || task::spawn_blocking(move || locks::hold(&path, writer)).await.ok()?.ok();
         self.lock.get_or_init(hold).map(|_| Ok(())).boxed()
     }
 
-    fn is_running(&self, writer: WriterId) -> Stored<'_, Option<bool>> {
+    fn is_running(&self, writer: WriterId) -> StoreFuture<'_, Option<bool>> {
         let path = self.path.clone();
         task::spawn_blocking(move || locks::is_held(&path, writer)).map(|held| Ok(held.ok().flatten())).boxed()
     }

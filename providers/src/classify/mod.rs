@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
 use self::error_body::ErrorBody;
-use crate::error::{Blame, Failure, FailureKind, Refusal, RefusalCause};
+use crate::error::{Failure, FailureKind, FailureScope, Refusal, RefusalCause};
 
 /// Optional parts that an attempt included. A cautious retry leaves out the signatures and the system turns.
 #[derive(Clone, Copy, Debug, Default)]
@@ -142,15 +142,15 @@ fn is_overflow(error_body: &ErrorBody) -> bool {
     error_body.mentions(phrases::OVERFLOW) && !blames_output && !output_fills_context
 }
 
-fn blame(kind: FailureKind, status: u16, error_body: &ErrorBody) -> Blame {
+fn scope(kind: FailureKind, status: u16, error_body: &ErrorBody) -> FailureScope {
     let is_limit = matches!(kind, FailureKind::RateLimited | FailureKind::NoCredit);
     match status {
-        _ if is_limit && error_body.mentions(phrases::TOO_LARGE) => Blame::Request,
+        _ if is_limit && error_body.mentions(phrases::TOO_LARGE) => FailureScope::Request,
         // CDNs use the 52x statuses for an origin that is down or overloaded.
-        429 | 503 | 521..=523 | 529 => Blame::Target,
+        429 | 503 | 521..=523 | 529 => FailureScope::Target,
         // A non-JSON 502 is a load balancer with no backend. An aggregator's is JSON, and may wrap any failure.
-        502 if error_body.is_page => Blame::Target,
-        _ => Blame::Unclear,
+        502 if error_body.is_page => FailureScope::Target,
+        _ => FailureScope::Unclear,
     }
 }
 
@@ -160,9 +160,9 @@ fn build_failure(kind: FailureKind, status: u16, headers: &HeaderMap, error_body
     let retry_after = wait::stated(headers, &error_body, now).or_else(reset);
     let (prompt_tokens, context_tokens) =
         if kind == FailureKind::Overflow { token_counts(&error_body.message) } else { (None, None) };
-    let (blame, diagnosis) = (blame(kind, status, &error_body), error_body.diagnosis());
+    let (scope, diagnosis) = (scope(kind, status, &error_body), error_body.diagnosis());
     let failure = Failure::new(kind, error_body.message).logged_as(diagnosis);
-    Failure { blame, retry_after, prompt_tokens, context_tokens, ..failure }
+    Failure { scope, retry_after, prompt_tokens, context_tokens, ..failure }
 }
 
 /// Extracts the prompt size and the context size. Of a message's first two counts, the prompt is the larger.

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use self::{defaults::Defaults, forward::Forward, history::History};
 use crate::dialect::Target;
 use crate::error::{ApiError, Failure, Result};
-use crate::memory::{Issuer, Memory};
+use crate::memory::{ConversationMemory, Issuer};
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{StopFilter, StopMatcher};
 use crate::stream::{Relay, StreamJoiner};
@@ -88,7 +88,7 @@ pub(crate) trait ClientApi: History {
     fn decoder(&self) -> Box<dyn Decoder>;
 
     /// Joins the streams of several attempts into one. `None` if a broken stream of this dialect can't be resumed.
-    fn joiner(&self, memory: &Memory) -> Option<Box<dyn StreamJoiner>>;
+    fn joiner(&self, memory: &ConversationMemory) -> Option<Box<dyn StreamJoiner>>;
 
     /// Applies stop sequences to a reply, for a provider that refuses them. `None` if the dialect has none.
     fn stop_filter(&self, _matcher: StopMatcher) -> Option<Box<dyn StopFilter>> {

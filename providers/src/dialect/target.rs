@@ -7,7 +7,7 @@ use waypost_config::{JsonObject, ModelInfo};
 use super::Dialect;
 use crate::catalog::{ModelRules, Quirks, ToolIds};
 use crate::error::{Failure, Result};
-use crate::memory::{Issuer, Memory};
+use crate::memory::{ConversationMemory, Issuer};
 use crate::model::{Changes, Media, Source};
 use crate::wire::ids;
 
@@ -35,7 +35,7 @@ pub struct Target<'a> {
     pub extra_body: &'a JsonObject,
     /// Set for the retry after `FailureKind::Amendable`, which omits replayed reasoning and late system turns.
     pub cautious: bool,
-    pub memory: &'a Memory,
+    pub memory: &'a ConversationMemory,
     /// The most output tokens that the caller can pay for, where that is fewer than the request allows.
     pub output_cap: Option<u64>,
 }

@@ -38,7 +38,7 @@ pub enum FailureKind {
 
 /// Whether a failure is caused by the target or by the request, and so whether other requests would fail too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blame {
+pub enum FailureScope {
     /// Every caller would get this failure: a refused connection, a 503, or an exhausted rate limit.
     Target,
     /// The target may be down, or this one request may have caused it. Unrecognized failures are in this class.
@@ -101,7 +101,7 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The provider's status, if it sent one.
     pub status: Option<StatusCode>,
-    pub blame: Blame,
+    pub scope: FailureScope,
     pub message: String,
     /// The text to log in place of `message`. It is set when `message` is outside text that may quote the prompt.
     pub diagnosis: Option<Box<str>>,
@@ -121,7 +121,7 @@ impl Failure {
         Self {
             kind,
             status: None,
-            blame: if kind == FailureKind::Unreachable { Blame::Target } else { Blame::Unclear },
+            scope: if kind == FailureKind::Unreachable { FailureScope::Target } else { FailureScope::Unclear },
             message: message.into(),
             diagnosis: None,
             retry_after: None,

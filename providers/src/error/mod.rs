@@ -6,6 +6,6 @@ mod failure;
 
 pub use api_error::ApiError;
 pub(crate) use api_error::OVERFLOW;
-pub use failure::{Blame, Failure, FailureKind, Refusal, RefusalCause};
+pub use failure::{Failure, FailureKind, FailureScope, Refusal, RefusalCause};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -22,7 +22,7 @@ const UNIQUE_ID_BYTES: usize = 24;
 ///
 /// Losing an entry is not fatal: it costs a second attempt, or one turn without thinking.
 #[derive(Clone)]
-pub struct Memory {
+pub struct ConversationMemory {
     /// The caller is a separate part of the key, so crafted ids can't reach another caller's entries.
     entries: Arc<Cache<(u64, u64), Entry>>,
     caller: u64,
@@ -63,7 +63,7 @@ pub(crate) struct CallPosition {
     pub calls_before: u64,
 }
 
-impl Default for Memory {
+impl Default for ConversationMemory {
     fn default() -> Self {
         let weigh = |_: &_, entry: &Entry| u32::try_from(entry.bytes()).unwrap_or(u32::MAX);
         let entries = Arc::new(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build());
@@ -71,7 +71,7 @@ impl Default for Memory {
     }
 }
 
-impl Memory {
+impl ConversationMemory {
     pub fn of_caller(&self, caller: u64, on_stored: Option<OnStored>) -> Self {
         Self { entries: self.entries.clone(), caller, on_stored }
     }
@@ -90,12 +90,12 @@ impl Entry {
 /// which suits a reply that is read a second time.
 #[derive(Clone, Default)]
 pub(crate) struct Issuer {
-    memory: Option<Memory>,
+    memory: Option<ConversationMemory>,
     pub id: u64,
 }
 
 impl Issuer {
-    pub(crate) fn new(memory: &Memory, names: &[&str]) -> Self {
+    pub(crate) fn new(memory: &ConversationMemory, names: &[&str]) -> Self {
         Self { memory: Some(memory.clone()), id: stable_hash(names) }
     }
 

@@ -8,14 +8,14 @@ use waypost_config::ModelInfo;
 use crate::catalog::Quirks;
 use crate::client_api::{Api, ReplyOptions};
 use crate::dialect::{Target, chat::ChatCompletions};
-use crate::memory::{Issuer, Memory};
+use crate::memory::{ConversationMemory, Issuer};
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, relay_all};
 use crate::translate::reply::{Context, Translated};
 
 impl Inbound {
     /// The request as OpenAI chat. `None` if it is not a conversation, or can't be translated.
-    pub fn as_chat(&self, memory: &Memory) -> Option<Bytes> {
+    pub fn as_chat(&self, memory: &ConversationMemory) -> Option<Bytes> {
         if self.api() == Api::Chat {
             return Some(self.bytes().clone());
         }

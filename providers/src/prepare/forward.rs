@@ -1,6 +1,6 @@
 //! Builds a request for a provider of the client's own dialect, by splicing edits into the client's bytes.
 
-use super::reader::{Reader, ReplyKind};
+use super::reader::{ReplyKind, ReplyReader};
 use super::{Prepared, embeddings::VectorFormat, extra_body};
 use crate::client_api::{Operation, forward::Forward};
 use crate::dialect::Target;
@@ -33,6 +33,7 @@ pub(super) fn forward(inbound: &Inbound, target: &Target<'_>, changes: Changes) 
         Operation::CountTokens => ReplyKind::Count { translated: false },
         _ => ReplyKind::Forwarded { wants_usage: client.wants_usage(root) },
     };
-    let reader = Reader { optional, altered: !changes.is_empty(), ..Reader::new(inbound, target, reply_kind) };
+    let reader =
+        ReplyReader { optional, altered: !changes.is_empty(), ..ReplyReader::new(inbound, target, reply_kind) };
     Ok(Prepared::post_json(path, headers, body, changes, reader))
 }

@@ -2,7 +2,7 @@
 
 use waypost_config::JsonObject;
 
-use super::reader::{Reader, ReplyKind};
+use super::reader::{ReplyKind, ReplyReader};
 use super::{Prepared, extra_body::RESERVED_FIELDS};
 use crate::dialect::Target;
 use crate::error::{Failure, FailureKind, Result};
@@ -29,7 +29,7 @@ impl MediaParts {
         let is_priced_by_token = target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_none_or(|usd| usd == 0.0));
         let altered = codec.translates() || !changes.is_empty();
         let expected = Box::new(ExpectedReply { media, codec, units, wants_text, is_priced_by_token });
-        let reader = Reader { altered, ..Reader::new(inbound, target, ReplyKind::Media(expected)) };
+        let reader = ReplyReader { altered, ..ReplyReader::new(inbound, target, ReplyKind::Media(expected)) };
         Ok(Prepared { method, path, headers, body, changes: changes.into_tokens(), reader, batches: Vec::new() })
     }
 }

@@ -1,4 +1,4 @@
-//! Turns a client's request into the HTTP request for one target, together with the [`Reader`] of its reply.
+//! Turns a client's request into the HTTP request for one target, together with the [`ReplyReader`] of its reply.
 //!
 //! Every attempt starts again from the client's original body. The operator's defaults are added first. The request is
 //! then forwarded if the target speaks the client's dialect, and translated if it does not.
@@ -15,7 +15,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
-pub use reader::Reader;
+pub use reader::ReplyReader;
 use waypost_config::{JsonObject, ModelInfo, RequestDefaults};
 
 use crate::catalog::ModelRules;
@@ -43,13 +43,13 @@ pub struct Prepared {
     pub body: Bytes,
     /// Short ASCII tokens that say what was dropped or altered.
     pub changes: Vec<Cow<'static, str>>,
-    pub reader: Reader,
+    pub reader: ReplyReader,
     /// The remaining calls of a request that was split into batches. `join_embeddings` merges their answers.
     pub batches: Vec<Prepared>,
 }
 
 impl Prepared {
-    fn post_json(path: String, mut headers: HeaderMap, body: Bytes, changes: Changes, reader: Reader) -> Self {
+    fn post_json(path: String, mut headers: HeaderMap, body: Bytes, changes: Changes, reader: ReplyReader) -> Self {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Self { method: Method::POST, path, headers, body, changes: changes.into_tokens(), reader, batches: Vec::new() }
     }

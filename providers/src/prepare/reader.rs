@@ -22,7 +22,7 @@ use crate::wire::json::{Index, Json, object};
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
 /// Everything about a request that is needed to read its reply. It does not keep the request's body alive.
-pub struct Reader {
+pub struct ReplyReader {
     pub(crate) api: Api,
     pub(crate) streams: bool,
     pub(crate) dialect: Arc<dyn Dialect>,
@@ -43,7 +43,7 @@ pub(crate) enum ReplyKind {
     Media(Box<ExpectedReply>),
 }
 
-impl Reader {
+impl ReplyReader {
     pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
         let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
         let (issuer, optional) = (target.issuer(), OptionalParts::default());

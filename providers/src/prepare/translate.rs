@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::embeddings::{self, VectorFormat};
-use super::{Prepared, Reader, extra_body, reader::ReplyKind};
+use super::{Prepared, ReplyReader, extra_body, reader::ReplyKind};
 use crate::classify::OptionalParts;
 use crate::client_api::Operation;
 use crate::dialect::{Encoded, Target};
@@ -77,7 +77,7 @@ fn finish(
         fill(&mut body, field, value);
     }
     let optional = if target.cautious { OptionalParts::default() } else { OptionalParts::TRANSLATED };
-    let reader = Reader { optional, altered: true, ..Reader::new(inbound, target, reply_kind) };
+    let reader = ReplyReader { optional, altered: true, ..ReplyReader::new(inbound, target, reply_kind) };
     Prepared::post_json(path, headers, body.to_vec().into(), changes, reader)
 }
 

@@ -170,7 +170,7 @@ impl Repairs {
     }
 
     /// The repairs to remember for later requests. Call this after the repaired request has succeeded.
-    pub fn into_lessons(self) -> Vec<Repair> {
+    pub fn into_learned(self) -> Vec<Repair> {
         let to_stored = |Found { repair, scope, fingerprint }| match scope {
             Scope::Request => None,
             Scope::Caller => Some(Repair { only_for: Some(fingerprint), ..repair }),

@@ -79,10 +79,10 @@ fn rank(refusal: &RefusalText, setting: &Setting<'_>, all: &[Setting<'_>]) -> Op
     if refusal.param.last().is_some_and(is_same_kind) {
         return Some((NamedBy::Param, 1, path.len()));
     }
-    let is_named = |setting: &Setting<'_>| refusal.position(setting.key).is_some();
+    let is_route_or_alias = |setting: &Setting<'_>| refusal.position(setting.key).is_some();
     let has_named_child = all.iter().any(|other| {
         let is_child = other.path.strip_prefix(&setting.path).is_some_and(|rest| rest.starts_with('.'));
-        is_child && is_named(other) && !GENERIC_KEYS.contains(&other.key)
+        is_child && is_route_or_alias(other) && !GENERIC_KEYS.contains(&other.key)
     });
     let is_ambiguous = GENERIC_KEYS.contains(&setting.key)
         || (setting.key == "user" && refusal.mentions(&["role", "message", "turn"]));

@@ -184,7 +184,7 @@ impl Inbound {
     }
 
     /// Feeds a cache key's hasher everything that determines the answer. Different requests feed different bytes.
-    pub fn question(&self, mut feed: impl FnMut(&[u8])) {
+    pub fn hash_cache_key(&self, mut feed: impl FnMut(&[u8])) {
         let mut part = |bytes: &[u8]| {
             feed(&(bytes.len() as u64).to_le_bytes());
             feed(bytes);

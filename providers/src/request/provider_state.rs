@@ -9,7 +9,7 @@ use crate::wire::json::Json;
 
 impl Inbound {
     /// The name of the field by which the request continues provider-held state, if any.
-    pub fn held_state(&self) -> Option<&str> {
+    pub fn provider_state_field(&self) -> Option<&str> {
         let state = self.root().fields().find(|(key, value)| is_state(key.tag(), *value));
         let refers = || self.root().get("input").items().any(|item| item.get("type").is("item_reference"));
         state.map(|(key, _)| key.tag()).or_else(|| refers().then_some("item_reference"))
@@ -17,7 +17,7 @@ impl Inbound {
 
     /// Fails if the request continues provider-held state, which a translation can't carry over.
     pub(crate) fn reject_provider_state(&self) -> Result<()> {
-        let Some(field) = self.held_state() else { return Ok(()) };
+        let Some(field) = self.provider_state_field() else { return Ok(()) };
         let why = "continues state that only a provider of the client's own dialect can hold; send the whole history";
         Err(Failure::unsupported(format!("`{field:.64}` {why}")))
     }

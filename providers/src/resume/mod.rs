@@ -12,14 +12,14 @@ use waypost_config::ModelInfo;
 
 use crate::client_api::history::continuation;
 use crate::error::{ApiError, Failure, Result};
-use crate::memory::Memory;
+use crate::memory::ConversationMemory;
 use crate::request::Inbound;
 use crate::stream::framing::{check_size, event_type};
 use crate::stream::{SendWhen, StreamJoiner};
 use crate::wire::json::{Index, Text};
 use crate::wire::sse;
 
-pub struct Splice {
+pub struct StreamResumer {
     joiner: Box<dyn StreamJoiner>,
     is_structured: bool,
     /// All answer text that the client has been sent.
@@ -38,9 +38,9 @@ struct Attempt {
     overlap: Option<Overlap>,
 }
 
-impl Splice {
+impl StreamResumer {
     /// `None` for a request whose answers can't be joined.
-    pub fn new(inbound: &Inbound, memory: &Memory) -> Option<Self> {
+    pub fn new(inbound: &Inbound, memory: &ConversationMemory) -> Option<Self> {
         let root = inbound.root();
         let scores_tokens = root.get("logprobs").bool() == Some(true) || root.get("top_logprobs").u64() > Some(0);
         if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
@@ -85,20 +85,20 @@ impl Splice {
         self.release(out)
     }
 
-    pub fn can_be_joined(&self) -> bool {
+    pub fn can_resume(&self) -> bool {
         !self.is_final
     }
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
-    pub fn ask(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
+    pub fn continuation_request(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
         let (root, client) = (inbound.root(), inbound.api().client());
         let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
         let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
-    /// Starts a new attempt, which answers [`ask`](Self::ask), and discards what the broken one left unsent.
-    pub fn join(&mut self, inbound: &Inbound, model: &ModelInfo) {
+    /// Starts a new attempt, which answers [`continuation_request`](Self::continuation_request), and discards what the broken one left unsent.
+    pub fn start_attempt(&mut self, inbound: &Inbound, model: &ModelInfo) {
         let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
         self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
     }

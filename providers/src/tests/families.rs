@@ -163,7 +163,7 @@ fn plugins_read_a_request_without_its_familys_rules() {
     let request =
         asking(Messages, json!({"model": "claude-opus-9", "temperature": 0.5, "output_config": {"format": format}}));
     let inbound = parse(Messages, &request);
-    let chat: Value = serde_json::from_slice(&inbound.as_chat(&Memory::default()).unwrap()).unwrap();
+    let chat: Value = serde_json::from_slice(&inbound.as_chat(&ConversationMemory::default()).unwrap()).unwrap();
     assert_eq!(chat["temperature"], json!(0.5));
     assert_eq!(chat["response_format"]["json_schema"]["schema"], format["schema"]);
 }

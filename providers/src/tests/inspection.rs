@@ -91,7 +91,9 @@ fn the_most_that_a_request_may_generate_is_known() {
 fn a_question_is_everything_but_the_form_of_its_answer() {
     let question = |api, body: Value, headers: &HeaderMap| {
         let mut fed = Vec::new();
-        Inbound::parse(api, body.to_string().into(), headers).unwrap().question(|bytes| fed.extend_from_slice(bytes));
+        Inbound::parse(api, body.to_string().into(), headers)
+            .unwrap()
+            .hash_cache_key(|bytes| fed.extend_from_slice(bytes));
         fed
     };
     let (none, beta) = (HeaderMap::new(), HeaderMap::from_iter([("anthropic-beta".parse().unwrap(), 1.into())]));

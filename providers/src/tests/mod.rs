@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 use waypost_config::{JsonObject, ModelInfo};
 
 use crate::Api::{self, Chat, Messages, Responses};
-use crate::{ApiError, Dialect, Failure, Inbound, Memory, Prepared, Progress, Quirks, Target};
+use crate::{ApiError, ConversationMemory, Dialect, Failure, Inbound, Prepared, Progress, Quirks, Target};
 
 const APIS: [Api; 3] = [Chat, Responses, Messages];
 
@@ -46,7 +46,7 @@ pub(crate) struct Provider {
     pub quirks: Quirks,
     pub extra_body: JsonObject,
     pub cautious: bool,
-    pub memory: Memory,
+    pub memory: ConversationMemory,
     pub output_cap: Option<u64>,
     pub client_headers: HeaderMap,
 }
@@ -66,7 +66,7 @@ impl Provider {
             quirks: Quirks::default(),
             extra_body: JsonObject::new(),
             cautious: false,
-            memory: Memory::default(),
+            memory: ConversationMemory::default(),
             output_cap: None,
             client_headers: HeaderMap::new(),
         }

@@ -2,7 +2,7 @@
 
 use super::provider::{Say, reply};
 use super::*;
-use crate::Splice;
+use crate::StreamResumer;
 
 const ANSWER: [Say<'_>; 4] = [
     Say::Thought("Let me see.", "sig"),
@@ -15,14 +15,14 @@ const ANSWER: [Say<'_>; 4] = [
 fn joined(client: Api, provider: Api, request: &Value, first: &str, second: &str) -> Option<Relayed> {
     let provider = Provider::speaking(provider);
     let inbound = parse(client, request);
-    let (mut splice, mut out) = (Splice::new(&inbound, &provider.memory).unwrap(), Vec::new());
+    let (mut splice, mut out) = (StreamResumer::new(&inbound, &provider.memory).unwrap(), Vec::new());
     let (mut relay, mut events) = (provider.prepare(client, request).unwrap().reader.relay(&HeaderMap::new()), vec![]);
     relay.push(first.as_bytes(), &mut events).unwrap();
     if relay.finish(&mut events).is_ok() || !relay.progress().committed {
         return None;
     }
     splice.push(&events, &mut out).unwrap();
-    splice.join(&inbound, &provider.info);
+    splice.start_attempt(&inbound, &provider.info);
     let second = provider.answers(client, request, second);
     let failure = splice.push(second.text.as_bytes(), &mut out).and_then(|()| splice.finish(&mut out)).err();
     Some(Relayed { text: String::from_utf8(out).unwrap(), failure, ..second })

@@ -6,14 +6,14 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
 use waypost_providers::model::{Decoder, Event};
-use waypost_providers::{Api, Dialect, Failure, Inbound, Memory, Prepared, Quirks, Target};
+use waypost_providers::{Api, ConversationMemory, Dialect, Failure, Inbound, Prepared, Quirks, Target};
 
 /// A target, and what the proxy would remember between its requests.
 pub(super) struct Upstream {
     pub dialect: Arc<dyn Dialect>,
     pub model: &'static str,
     pub info: ModelInfo,
-    pub memory: Memory,
+    pub memory: ConversationMemory,
 }
 
 impl Upstream {

@@ -76,7 +76,7 @@ impl Host for GatewayHost {
         async move { pipeline::complete(context, &body).await }.boxed()
     }
 
-    fn converse(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
+    fn run_turn(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
         let (context, body) = self.context_for(request);
         match Agent::new(context, body, tools) {
             Ok(agent) => events(agent.without_caller_tools()),
@@ -84,13 +84,17 @@ impl Host for GatewayHost {
         }
     }
 
-    fn attend(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent> {
+    fn run_interactive_turn(
+        &self,
+        request: Completion,
+        own: &[Arc<dyn ToolProvider>],
+    ) -> BoxStream<'static, TurnEvent> {
         let (context, body) = self.context_for(request);
         events(Agent::attended(context, body, own))
     }
 
-    fn tell(&self, point: HookPoint, arguments: Value, origin: &Origin) {
-        Hooks { registries: &self.registries(), origin }.tell(point, || arguments);
+    fn notify(&self, point: HookPoint, arguments: Value, origin: &Origin) {
+        Hooks { registries: &self.registries(), origin }.notify(point, || arguments);
     }
 
     fn needs_key(&self) -> bool {

@@ -92,7 +92,7 @@ pub(crate) async fn call<F: Future<Output = bool>>(
         telemetry.metrics.plugin_called("tool", name, status, took);
         let ms = took.as_millis() as u64;
         tracing::info!(name, caller = origin.caller.name(), status, ms, "tool");
-        hooks.tell(HookPoint::PostToolCall, || {
+        hooks.notify(HookPoint::PostToolCall, || {
             let result = outcome.map_or_else(|error| json!({"error": error.message}).to_string(), ToolOutput::to_text);
             let error = outcome.err();
             json!({

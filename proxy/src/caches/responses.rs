@@ -50,6 +50,6 @@ pub(crate) fn cache_key(caller: &str, inbound: &Inbound, plan: &Plan) -> CacheKe
         hash.update(part);
         hash.update([0]);
     }
-    inbound.question(|bytes| hash.update(bytes));
+    inbound.hash_cache_key(|bytes| hash.update(bytes));
     hash.finalize().into()
 }

@@ -36,7 +36,7 @@ impl Stores {
         };
         let posted = Posted { from: self.writer, unix_millis: now, notice };
         let body = serde_json::to_string(&posted).map_err(|error| StoreError(error.to_string()))?;
-        self.announce(&body).await;
+        self.publish(&body).await;
 
         let Some(database) = &self.database else { return Ok(()) };
         let name = match posted.notice.subject() {
@@ -53,14 +53,14 @@ impl Stores {
         database.put(NOTICES, &Document { name, body, expires_unix_millis }).await
     }
 
-    pub(crate) async fn announce_keys(&self) {
-        self.announce(KEYS_CHANGED).await;
+    pub(crate) async fn publish_key_change(&self) {
+        self.publish(KEYS_CHANGED).await;
     }
 
     /// Best effort: a replica that misses the message sees the change at its next poll.
-    async fn announce(&self, news: &str) {
+    async fn publish(&self, news: &str) {
         if let Some(coordinator) = &self.coordinator {
-            coordinator.announce(news).await.ok();
+            coordinator.publish(news).await.ok();
         }
     }
 

@@ -82,7 +82,7 @@ impl ClusterSync {
     async fn listen(&self) {
         let Some(coordinator) = &self.stores.coordinator else { return };
         // Probe it now, so that a bad URL is logged at startup and not at the first request.
-        let (mut messages, probed) = (coordinator.news(), coordinator.clone());
+        let (mut messages, probed) = (coordinator.subscribe(), coordinator.clone());
         tokio::spawn(async move { probed.probe().await });
         while let Some(message) = messages.next().await {
             if message == KEYS_CHANGED {

@@ -97,8 +97,8 @@ impl Gateway {
     }
 
     pub fn needs_key(&self) -> bool {
-        let has_issued_keys = || self.cluster.issued.load().as_ref().is_some_and(|issued| issued.closes_server());
-        self.runtime.load().keys.closes_server() || has_issued_keys()
+        let has_issued_keys = || self.cluster.issued.load().as_ref().is_some_and(|issued| issued.requires_key());
+        self.runtime.load().keys.requires_key() || has_issued_keys()
     }
 
     /// Why the ledger can't be written now, if it can't.

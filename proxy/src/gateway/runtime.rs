@@ -32,7 +32,7 @@ impl Runtime {
         block_for_shell_hooks(config, &mut registries)?;
         let snapshot = Snapshot::compile(config, &registries)?;
         let sections: Vec<_> = plugins.iter().flat_map(|plugin| plugin.sections()).copied().collect();
-        let warnings = config.warnings_knowing(&sections).chain(&registries.warnings).chain(&snapshot.warnings);
+        let warnings = config.warnings_except_sections(&sections).chain(&registries.warnings).chain(&snapshot.warnings);
         let Unused { typos, others: unused } = config.unused();
         Ok(Self {
             warnings: warnings.cloned().chain(typos).collect(),
@@ -57,7 +57,7 @@ impl Runtime {
             let message = "the config has no key any more, and callers still need one; only a restart opens the server";
             self.warnings.push(Problem { place: Place::default(), message: message.to_owned() });
         }
-        self.keys.stay_closed_after(&current.keys);
+        self.keys.keep_requiring_key(&current.keys);
         Ok(self)
     }
 

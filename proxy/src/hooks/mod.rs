@@ -98,9 +98,9 @@ impl<'a> Hooks<'a> {
         verdicts
     }
 
-    pub(crate) fn tell<A: Serialize>(self, point: HookPoint, arguments: impl FnOnce() -> A) {
+    pub(crate) fn notify<A: Serialize>(self, point: HookPoint, arguments: impl FnOnce() -> A) {
         if let Some(arguments) = self.arguments(point, arguments) {
-            self.at(point).for_each(|(_, entry)| entry.hook.tell(&arguments, self.origin));
+            self.at(point).for_each(|(_, entry)| entry.hook.notify(&arguments, self.origin));
         }
     }
 

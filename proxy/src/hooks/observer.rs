@@ -42,7 +42,7 @@ impl CallObserver {
     /// An attempt is about to be sent, or its target was skipped.
     pub(crate) fn began(&self, attempt: &Attempt, earlier: &[Attempt]) {
         if let Some(previous) = earlier.last().filter(|previous| !previous.target.is_same(&attempt.target)) {
-            self.hooks().tell(HookPoint::OnFallback, || {
+            self.hooks().notify(HookPoint::OnFallback, || {
                 let (from, to) = (&previous.target, &attempt.target);
                 json!({
                     "turn_id": self.history.turn_id, "reason": previous.outcome(),
@@ -52,7 +52,7 @@ impl CallObserver {
             });
         }
         if attempt.was_called() {
-            self.tell(HookPoint::PreApiRequest, attempt, earlier, || {
+            self.notify(HookPoint::PreApiRequest, attempt, earlier, || {
                 let (tokens, length) = (self.approx_input_tokens, self.request.len());
                 json!({"approx_input_tokens": tokens, "request_char_count": length, "max_tokens": self.max_tokens})
             });
@@ -61,7 +61,7 @@ impl CallObserver {
 
     pub(crate) fn finished(&self, attempt: &Attempt, earlier: &[Attempt]) {
         let Some(failure) = attempt.failure.as_ref().filter(|_| attempt.was_called()) else { return };
-        self.tell(HookPoint::ApiRequestError, attempt, earlier, || {
+        self.notify(HookPoint::ApiRequestError, attempt, earlier, || {
             let retries = earlier.iter().filter(|other| other.target.is_same(&attempt.target)).count();
             let status = failure.status.map(|status| status.as_u16());
             let error = json!({"type": attempt.outcome(), "message": failure.message});
@@ -92,18 +92,22 @@ impl CallObserver {
             })
         };
         if let Some((attempt, earlier)) = attempts.split_last() {
-            self.tell(HookPoint::PostApiRequest, attempt, earlier, about_answer);
+            self.notify(HookPoint::PostApiRequest, attempt, earlier, about_answer);
         }
         // `post_llm_call` marks the end of the agent's turn, which goes on for as long as the model calls tools.
         if calls == 0 {
             let more = json!({"model": model, "assistant_response": text});
-            self.hooks().tell(HookPoint::PostLlmCall, || CallArguments { history: &self.history, request: None, more });
+            self.hooks().notify(HookPoint::PostLlmCall, || CallArguments {
+                history: &self.history,
+                request: None,
+                more,
+            });
         }
     }
 
     /// Fires one of the three hooks about a call to a provider, with the arguments that they share and its `own`.
-    fn tell(&self, point: HookPoint, attempt: &Attempt, earlier: &[Attempt], own: impl FnOnce() -> Value) {
-        self.hooks().tell(point, || {
+    fn notify(&self, point: HookPoint, attempt: &Attempt, earlier: &[Attempt], own: impl FnOnce() -> Value) {
+        self.hooks().notify(point, || {
             let (now, seconds) = (unix_millis() as f64 / 1000.0, attempt.started.elapsed().as_secs_f64());
             let (target, client) = (&attempt.target, attempt.target.client().ok());
             let count = earlier.iter().chain([attempt]).filter(|attempt| attempt.was_called()).count();

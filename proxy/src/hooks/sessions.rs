@@ -97,7 +97,7 @@ impl Sessions {
             let mut session = lock(&session);
             if let Some(model) = mem::take(&mut session.model).filter(|_| session.origin.session.is_some()) {
                 let arguments = || json!({"model": model, "completed": true, "interrupted": false, "reason": reason});
-                Hooks { registries, origin: &session.origin }.tell(HookPoint::OnSessionEnd, arguments);
+                Hooks { registries, origin: &session.origin }.notify(HookPoint::OnSessionEnd, arguments);
             }
         }
     }

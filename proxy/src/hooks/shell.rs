@@ -42,7 +42,7 @@ enum OnFailure {
 /// Registers a hook that always fails in place of each guard.
 pub(crate) fn block_for_shell_hooks(config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
     let Section { llm_request, pre_llm_call, tool_request, pre_tool_call, .. } = config.section("hooks")?;
-    registries.credit_to("config");
+    registries.set_current_plugin("config");
     for (point, entries) in [
         (HookPoint::LlmRequest, llm_request),
         (HookPoint::PreLlmCall, pre_llm_call),
@@ -85,5 +85,5 @@ impl Hook for BlockingStub {
         future::ready(if passes { Ok(Vec::new()) } else { Err(ADVICE.to_owned()) }).boxed()
     }
 
-    fn tell(&self, _: &HookArguments, _: &Origin) {}
+    fn notify(&self, _: &HookArguments, _: &Origin) {}
 }

@@ -45,7 +45,7 @@ pub(crate) fn authenticate(
         return Ok(Caller::Anonymous);
     }
     let allows_anonymous = || {
-        request.method() == Method::GET && runtime.registries.route_for(path).is_some_and(|it| it.greets_strangers())
+        request.method() == Method::GET && runtime.registries.route_for(path).is_some_and(|it| it.allows_anonymous())
     };
     let caller = match runtime.keys.identify(gateway.cluster.issued.load().as_deref(), headers, peer) {
         Ok(caller) => caller,

@@ -113,7 +113,7 @@ async fn add_session_context(
         (session.model.replace(model.clone()).is_none(), added)
     });
     if is_new && origin.session.is_some() {
-        hooks.tell(HookPoint::OnSessionStart, || json!({"model": model}));
+        hooks.notify(HookPoint::OnSessionStart, || json!({"model": model}));
     }
     if history.opens_turn {
         let arguments =

@@ -115,7 +115,7 @@ fn estimate(context: &RequestContext, key: &Key, inbound: &Inbound, plan: &Plan,
         let own = max_cost(inbound, most_prompt, size.most_output(target), target, &prices);
         request.max_cost =
             request.max_cost.max(own + size.units_cost(size.most_units, &prices) + size.added_cost(target, &prices));
-        request.likely_cost = request.likely_cost.max(size.crash_cost(target, &prices));
+        request.crash_cost = request.crash_cost.max(size.crash_cost(target, &prices));
         let ordinary = Some(ordinary_cost(&prices) + Money::of_units(size.ordinary_units(), &prices));
         least_ordinary = ordinary.filter(|cost| cost.0 > 0).into_iter().chain(least_ordinary).min();
     }

@@ -39,8 +39,8 @@ impl Reply {
             Ok(answer) => answer,
             Err(StageError::Refused(refusal)) => return Err(call.refuse(*refusal)),
             Err(StageError::Exhausted(exhausted)) => {
-                let Exhausted { error, native_body, worth_retrying } = *exhausted;
-                return Err(call.fail(CallError { native_body, is_retryable: worth_retrying, ..error.into() }).await);
+                let Exhausted { error, native_body, is_retryable } = *exhausted;
+                return Err(call.fail(CallError { native_body, is_retryable: is_retryable, ..error.into() }).await);
             }
         };
         OptionFuture::from(call.callbacks.as_deref().map(Callbacks::forget_described)).await;

@@ -72,7 +72,7 @@ async fn retry(call: &mut ModelCall, input: FailoverInput, mut exhausted: Exhaus
                 let message = format!("No target answered the shortened request: {log}");
                 let error = ApiError::new(StatusCode::BAD_GATEWAY, "all_targets_failed", message);
                 let error = ApiError { attempts: again.error.attempts, ..error };
-                return Err(Exhausted { error, native_body: None, worth_retrying: true });
+                return Err(Exhausted { error, native_body: None, is_retryable: true });
             }
             Err(again) => return Err(again),
         }

@@ -11,7 +11,7 @@ use std::{
 use futures_util::{FutureExt, future};
 use tokio::time::sleep;
 use waypost_registry::store::{
-    Batch, BudgetLease, Database, Day, Document, Entry, Money, StoreError, Stored, Totals, UsageQuery, WriterId,
+    Batch, BudgetLease, Database, Day, Document, Entry, Money, StoreError, StoreFuture, Totals, UsageQuery, WriterId,
 };
 
 use super::scenario::{millis, one_in};
@@ -59,7 +59,7 @@ impl InMemory {
         self.tables.lock().unwrap()
     }
 
-    fn with<'a, T: Send + 'a>(&'a self, work: impl FnOnce(&mut Tables) -> T + Send + 'a) -> Stored<'a, T> {
+    fn with<'a, T: Send + 'a>(&'a self, work: impl FnOnce(&mut Tables) -> T + Send + 'a) -> StoreFuture<'a, T> {
         let latency = async || {
             if self.is_slow {
                 sleep(millis(0..20)).await;
@@ -80,7 +80,7 @@ fn unreachable_error() -> StoreError {
 }
 
 impl Database for InMemory {
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()> {
         if self.is_flaky && one_in(4) {
             return future::err(unreachable_error()).boxed();
         }
@@ -93,15 +93,15 @@ impl Database for InMemory {
         })
     }
 
-    fn usage<'a>(&'a self, _: &'a UsageQuery) -> Stored<'a, Vec<(Vec<String>, Totals)>> {
+    fn usage<'a>(&'a self, _: &'a UsageQuery) -> StoreFuture<'a, Vec<(Vec<String>, Totals)>> {
         self.with(|_| Vec::new())
     }
 
-    fn recent(&self, _: u32) -> Stored<'_, Vec<Entry>> {
+    fn recent(&self, _: u32) -> StoreFuture<'_, Vec<Entry>> {
         self.with(|_| Vec::new())
     }
 
-    fn spending<'a>(&'a self, key: &'a str, _: Day) -> Stored<'a, Vec<(WriterId, Money)>> {
+    fn spending<'a>(&'a self, key: &'a str, _: Day) -> StoreFuture<'a, Vec<(WriterId, Money)>> {
         self.with(move |tables| {
             let mut by_writer = BTreeMap::<_, Money>::new();
             for (writer, entry) in tables.entries.iter().filter(|(_, entry)| *entry.key == *key) {
@@ -111,52 +111,52 @@ impl Database for InMemory {
         })
     }
 
-    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, _: bool) -> Stored<'a, ()> {
+    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, _: bool) -> StoreFuture<'a, ()> {
         self.with(|tables| _ = tables.leases.insert((lease.key.clone(), lease.writer), lease.clone()))
     }
 
-    fn leases<'a>(&'a self, key: Option<&'a str>) -> Stored<'a, Vec<BudgetLease>> {
+    fn leases<'a>(&'a self, key: Option<&'a str>) -> StoreFuture<'a, Vec<BudgetLease>> {
         self.with(move |tables| {
             tables.leases.values().filter(|it| key.is_none_or(|key| it.key == key)).cloned().collect()
         })
     }
 
-    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> Stored<'a, ()> {
+    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> StoreFuture<'a, ()> {
         self.with(move |tables| _ = tables.leases.remove(&(key.to_owned(), writer)))
     }
 
-    fn is_running(&self, _: WriterId) -> Stored<'_, Option<bool>> {
+    fn is_running(&self, _: WriterId) -> StoreFuture<'_, Option<bool>> {
         self.with(|_| None)
     }
 
-    fn prune(&self, _: Day) -> Stored<'_, ()> {
+    fn prune(&self, _: Day) -> StoreFuture<'_, ()> {
         self.with(|_| ())
     }
 
-    fn documents<'a>(&'a self, collection: &'a str) -> Stored<'a, Vec<Document>> {
+    fn documents<'a>(&'a self, collection: &'a str) -> StoreFuture<'a, Vec<Document>> {
         self.with(move |tables| {
             tables.documents.iter().filter(|((of, _), _)| of == collection).map(|(_, it)| it.clone()).collect()
         })
     }
 
-    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, Option<Document>> {
+    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, Option<Document>> {
         self.with(|tables| tables.documents.get(&(collection.to_owned(), name.to_owned())).cloned())
     }
 
-    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, ()> {
+    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, ()> {
         self.with(|tables| {
             _ = tables.documents.insert((collection.to_owned(), document.name.clone()), document.clone())
         })
     }
 
-    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, bool> {
+    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, bool> {
         self.with(|tables| {
             let name = (collection.to_owned(), document.name.clone());
             !tables.documents.contains_key(&name) && tables.documents.insert(name, document.clone()).is_none()
         })
     }
 
-    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, bool> {
+    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, bool> {
         self.with(|tables| tables.documents.remove(&(collection.to_owned(), name.to_owned())).is_some())
     }
 }

@@ -9,7 +9,7 @@ use waypost_config::{Budget, Grant, Per};
 use waypost_providers::Api;
 use waypost_registry::{
     Key,
-    store::{Entry, Money, Shortage},
+    store::{Entry, LimitExceeded, Money},
 };
 
 use super::{
@@ -153,11 +153,11 @@ async fn every_reservation_settles(run: &Run, rows: &[Entry]) {
         let budget = Some(Budget { usd: budget.usd(), per: Per::Total });
         let key = Key::new("caller", Grant { budget, concurrency: Some(1), ..Grant::default() });
         match run.gateway.quotas.reserve(&key, QuotaRequest::default()).await {
-            Err(QuotaError::Short { shortage, .. }) => Some(shortage),
+            Err(QuotaError::Exceeded { exceeded, .. }) => Some(exceeded),
             other => other.map(|_| None).unwrap(),
         }
     };
     let spent: Money = rows.iter().map(|row| row.cost.unwrap()).sum();
     assert_eq!(shortage_with(spent + Money(1)).await, None, "every reservation settles, for no more than its row");
-    assert_eq!(shortage_with(spent).await, Some(Shortage::Budget), "every reservation settles, for no less");
+    assert_eq!(shortage_with(spent).await, Some(LimitExceeded::Budget), "every reservation settles, for no less");
 }

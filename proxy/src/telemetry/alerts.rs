@@ -51,7 +51,7 @@ fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
     Some(Alert {
         subject: format!("chain {}", Vec::from_iter(providers).join(" ")),
         text: format!("No target of a chain answered: {}.", lines.join("; ")),
-        over_after: HOUR,
+        resolve_after: HOUR,
     })
 }
 
@@ -68,7 +68,7 @@ fn dead_credentials(attempts: &[Attempt]) -> impl Iterator<Item = Alert> {
         (!attempts[at + 1..].iter().any(is_same)).then(|| Alert {
             subject: format!("credential {provider} {id:x}"),
             text: format!("The credential {label} of {provider} {trouble}."),
-            over_after: DAY,
+            resolve_after: DAY,
         })
     })
 }
@@ -79,7 +79,7 @@ fn nearly_spent(key: &str, spent: Money, budget: Money, period: Period) -> Optio
     (is_near && days_left > 0).then(|| Alert {
         subject: format!("budget {key} {} {}", budget.0, period.first.0),
         text: format!("The key {key} has spent ${:.2} of its budget of ${:.2}.", spent.usd(), budget.usd()),
-        over_after: DAY * days_left.unsigned_abs(),
+        resolve_after: DAY * days_left.unsigned_abs(),
     })
 }
 

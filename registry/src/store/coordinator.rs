@@ -4,30 +4,30 @@ use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use waypost_config::Per;
 
-use super::{Day, Money, Stored, WriterId};
+use super::{Day, Money, StoreFuture, WriterId};
 
 pub trait Coordinator: Send + Sync {
     /// Checks every limit and reserves from each, atomically and in one round trip.
-    fn reserve<'a>(&'a self, claim: &'a Claim) -> Stored<'a, Verdict>;
+    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Verdict>;
 
     /// Merges one process's state of a key. Its holds expire unless it keeps reporting them.
-    fn report<'a>(&'a self, report: &'a Report) -> Stored<'a, ()>;
+    fn report<'a>(&'a self, report: &'a Report) -> StoreFuture<'a, ()>;
 
     /// Stores a small value for all replicas until `ttl` passes. The number of values with each `ttl` is capped.
-    fn remember(&self, name: u64, value: u64, ttl: Duration) -> Stored<'_, ()>;
+    fn remember(&self, name: u64, value: u64, ttl: Duration) -> StoreFuture<'_, ()>;
 
-    fn recall<'a>(&'a self, names: &'a [u64]) -> Stored<'a, Vec<Option<u64>>>;
+    fn recall<'a>(&'a self, names: &'a [u64]) -> StoreFuture<'a, Vec<Option<u64>>>;
 
     /// A health check: one round trip that changes nothing.
-    fn probe(&self) -> Stored<'_, ()> {
+    fn probe(&self) -> StoreFuture<'_, ()> {
         Box::pin(async move { self.recall(&[0]).await.map(drop) })
     }
 
     /// Publishes a message to every replica that is subscribed now, including this one.
-    fn announce<'a>(&'a self, news: &'a str) -> Stored<'a, ()>;
+    fn publish<'a>(&'a self, news: &'a str) -> StoreFuture<'a, ()>;
 
-    /// Subscribes to `announce`. The stream never ends, but misses messages during an outage.
-    fn news(&self) -> BoxStream<'static, String>;
+    /// Subscribes to `publish`. The stream never ends, but misses messages during an outage.
+    fn subscribe(&self) -> BoxStream<'static, String>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,10 +52,10 @@ pub struct Period {
 pub struct Hold {
     pub id: u64,
     /// Whether it takes a concurrency slot. A request has one such hold, however many calls it makes.
-    pub is_place: bool,
+    pub takes_slot: bool,
     pub cost: Money,
     /// Charged if the hold expires, since the provider still bills the call. Refunded if its process reports again.
-    pub likely_cost: Money,
+    pub crash_cost: Money,
 }
 
 /// A request for quota, which a [`Verdict`] grants or refuses.
@@ -83,15 +83,15 @@ pub enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
     /// `None` if the claim was granted.
-    pub shortage: Option<Shortage>,
-    pub standing: Standing,
+    pub exceeded: Option<LimitExceeded>,
+    pub rate_status: RateLimitStatus,
     /// The budget, less what is spent. 0 for a key without one.
     pub left: Money,
 }
 
 /// The limit that a claim exceeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
+pub enum LimitExceeded {
     Requests,
     Tokens,
     Concurrency,
@@ -105,7 +105,7 @@ pub enum Shortage {
 
 /// The time until each rate limit's token bucket is full again. A bucket holds one minute's allowance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct RateLimitStatus {
     pub requests_full_in: Duration,
     pub tokens_full_in: Duration,
 }
@@ -134,5 +134,5 @@ pub struct Report {
     /// Tokens used less tokens claimed, since the last report.
     pub token_correction: i64,
     /// This process's view of the buckets. The coordinator uses it only if it has lost its own.
-    pub standing: Standing,
+    pub rate_status: RateLimitStatus,
 }

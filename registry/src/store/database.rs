@@ -1,45 +1,45 @@
-use super::{Batch, BudgetLease, Day, Entry, Money, Stored, Totals, UsageQuery, WriterId};
+use super::{Batch, BudgetLease, Day, Entry, Money, StoreFuture, Totals, UsageQuery, WriterId};
 
 pub trait Database: Send + Sync {
     /// Stores the entries and adds them to the daily totals, atomically. A resent batch is ignored.
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()>;
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()>;
 
     /// Totals grouped by `group_by`, in no particular order. A day is formatted as `2026-01-31`.
-    fn usage<'a>(&'a self, query: &'a UsageQuery) -> Stored<'a, Vec<(Vec<String>, Totals)>>;
+    fn usage<'a>(&'a self, query: &'a UsageQuery) -> StoreFuture<'a, Vec<(Vec<String>, Totals)>>;
 
     /// The latest entries, newest first.
-    fn recent(&self, count: u32) -> Stored<'_, Vec<Entry>>;
+    fn recent(&self, count: u32) -> StoreFuture<'_, Vec<Entry>>;
 
     /// A key's spending since the start of a day, for each writer.
-    fn spending<'a>(&'a self, key: &'a str, since: Day) -> Stored<'a, Vec<(WriterId, Money)>>;
+    fn spending<'a>(&'a self, key: &'a str, since: Day) -> StoreFuture<'a, Vec<(WriterId, Money)>>;
 
     /// Inserts or replaces a lease. With `sync`, it is on disk when this returns.
-    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, sync: bool) -> Stored<'a, ()>;
+    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, sync: bool) -> StoreFuture<'a, ()>;
 
     /// The leases of one key, or of all keys.
-    fn leases<'a>(&'a self, key: Option<&'a str>) -> Stored<'a, Vec<BudgetLease>>;
+    fn leases<'a>(&'a self, key: Option<&'a str>) -> StoreFuture<'a, Vec<BudgetLease>>;
 
-    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> Stored<'a, ()>;
+    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> StoreFuture<'a, ()>;
 
     /// Whether the process that wrote a lease is still running. `None` where the database can't tell.
-    fn is_running(&self, writer: WriterId) -> Stored<'_, Option<bool>>;
+    fn is_running(&self, writer: WriterId) -> StoreFuture<'_, Option<bool>>;
 
     /// Removes entries from before a day, and documents that have expired. The daily totals stay.
-    fn prune(&self, before: Day) -> Stored<'_, ()>;
+    fn prune(&self, before: Day) -> StoreFuture<'_, ()>;
 
     /// A collection's unexpired documents, sorted by name.
-    fn documents<'a>(&'a self, collection: &'a str) -> Stored<'a, Vec<Document>>;
+    fn documents<'a>(&'a self, collection: &'a str) -> StoreFuture<'a, Vec<Document>>;
 
-    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, Option<Document>>;
+    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, Option<Document>>;
 
     /// Inserts or replaces a document.
-    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, ()>;
+    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, ()>;
 
     /// Inserts a document unless an unexpired one has its name. Of several concurrent calls, only one returns `true`.
-    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, bool>;
+    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, bool>;
 
     /// Returns whether the document existed.
-    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, bool>;
+    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, bool>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

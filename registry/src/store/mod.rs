@@ -12,7 +12,7 @@ mod money;
 use std::sync::Arc;
 
 pub use coordinator::{
-    Claim, Coordinator, Hold, Limits, Period, Purpose, Report, ReportKind, Shortage, Standing, Verdict,
+    Claim, Coordinator, Hold, LimitExceeded, Limits, Period, Purpose, RateLimitStatus, Report, ReportKind, Verdict,
 };
 pub use database::{Database, Document};
 use futures_util::future::BoxFuture;
@@ -26,7 +26,7 @@ pub use money::Money;
 pub struct StoreError(pub String);
 
 /// The result of a store call. Each store enforces its own timeout, so callers need none.
-pub type Stored<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Makes a store from its URL. It connects on first use, and again after an outage, so it fails only on a bad URL.
 pub type Opener<T> = fn(&str) -> Result<Arc<T>, StoreError>;

@@ -64,7 +64,8 @@ impl Compiler<'_> {
     /// Any text is a valid model name, so a typo in a fallback would otherwise go unnoticed until an outage.
     fn warn_of_model_typo(&mut self, entry: &TargetSettings) {
         let is_bare = entry.provider.is_none() && is_blank(&entry.endpoint);
-        let Some(model) = entry.model.as_deref().filter(|model| is_bare && !self.config.settings.is_named(model))
+        let Some(model) =
+            entry.model.as_deref().filter(|model| is_bare && !self.config.settings.is_route_or_alias(model))
         else {
             return;
         };
@@ -83,8 +84,8 @@ impl Compiler<'_> {
     pub(super) fn warn_of_grant_typos(&mut self) {
         let settings = &self.config.settings;
         for (name, key) in &settings.keys {
-            for doubt in key.grant.doubts(settings) {
-                self.warn(&Place(format!("keys.{name}")), doubt);
+            for typo in key.grant.likely_typos(settings) {
+                self.warn(&Place(format!("keys.{name}")), typo);
             }
         }
     }

@@ -26,7 +26,7 @@ impl Compiler<'_> {
         // If the config names a key, one that happens to be in the environment is not used.
         let variables = match &endpoint.key_env {
             Some(name) => std::slice::from_ref(name),
-            None if endpoint.names_a_key() => &[],
+            None if endpoint.has_key_source() => &[],
             None => spec.key_env.as_slice(),
         };
         let written = endpoint.api_keys.iter().enumerate().map(|(at, key)| (format!("api_keys[{at}]"), key.clone()));

@@ -56,7 +56,7 @@ impl Compiler<'_> {
         let base_url = &entry.endpoint.base_url;
         let named = entry.provider.as_deref().map(|name| self.names.id(name).cloned().ok_or(name)).transpose()?;
         let provider_at_url = base_url.as_deref().and_then(|url| self.provider_at_url(url));
-        let has_key = entry.endpoint.names_a_key();
+        let has_key = entry.endpoint.has_key_source();
 
         let (spec, settings) = match (named, base_url, provider_at_url) {
             (None, None, _) => return Ok(None),
@@ -80,8 +80,8 @@ impl Compiler<'_> {
             (_, Some(_), _) => (custom_spec(CUSTOM), ProviderSettings::default()),
         };
         let endpoint = overlay(entry.endpoint.clone(), settings.endpoint.clone());
-        let stands_alone = has_key || (spec.id == CUSTOM && base_url.is_some());
-        let settings = ProviderSettings { place: entry.place.clone(), endpoint, stands_alone, ..settings };
+        let ignores_saved_credentials = has_key || (spec.id == CUSTOM && base_url.is_some());
+        let settings = ProviderSettings { place: entry.place.clone(), endpoint, ignores_saved_credentials, ..settings };
         Ok(Some(self.provider(spec, settings)))
     }
 
@@ -153,14 +153,14 @@ fn custom_spec(id: &str) -> ProviderSpec {
 pub(super) fn is_blank(endpoint: &Endpoint) -> bool {
     let Endpoint { base_url, api_mode, auth_mode, extra_headers, extra_body, .. } = endpoint;
     [base_url, api_mode, auth_mode].iter().all(|field| field.is_none())
-        && !endpoint.names_a_key()
+        && !endpoint.has_key_source()
         && extra_headers.is_empty()
         && extra_body.is_empty()
 }
 
 fn overlay(entry: Endpoint, mut provider: Endpoint) -> Endpoint {
     // An entry's credential settings replace all of the provider's, and are never merged with them.
-    if entry.names_a_key() || entry.auth_mode.is_some() {
+    if entry.has_key_source() || entry.auth_mode.is_some() {
         (provider.api_keys, provider.key_env, provider.auth_mode) = (entry.api_keys, entry.key_env, entry.auth_mode);
         (provider.key_cmd, provider.key_cmd_env) = (entry.key_cmd, entry.key_cmd_env);
         provider.key_file = entry.key_file;

@@ -172,7 +172,8 @@ impl<'a> TargetCall<'a> {
         };
         let rewritten = rewritten.map_err(Failure::clone)?;
         let inbound = rewritten.map_or(&run.input.inbound, |it| &it.request);
-        let continuation = run.splice.map(|splice| splice.ask(inbound, &target.info)).transpose()?.flatten();
+        let continuation =
+            run.resumer.map(|resumer| resumer.continuation_request(inbound, &target.info)).transpose()?.flatten();
         let mut prepared = continuation.as_ref().unwrap_or(inbound).prepare(&for_codec)?;
         prepared.changes.extend(rewritten.map(|it| it.change.into()));
         Ok(prepared)

@@ -16,7 +16,7 @@ pub struct Exhausted {
     /// The provider's own error body, where the fault is the caller's and the dialect is the same.
     pub native_body: Option<Bytes>,
     /// Whether a retry of the same request could succeed.
-    pub worth_retrying: bool,
+    pub is_retryable: bool,
 }
 
 impl Exhausted {
@@ -30,15 +30,15 @@ impl Exhausted {
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
         };
         let summary = |status, code| ApiError::new(status, code, format!("No target answered: {log}"));
-        let mut worth_retrying = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
+        let mut is_retryable = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
 
         let (mut native_body, mut returned) = (None, None);
         let mut error = if let Some(error) = log.quota_error.as_deref() {
-            worth_retrying = error.status != StatusCode::PAYMENT_REQUIRED;
+            is_retryable = error.status != StatusCode::PAYMENT_REQUIRED;
             error.clone()
         } else if let Some(over_budget) = log.over_budget.as_deref().filter(|_| only(&[Unsupported]).is_some()) {
             over_budget.clone()
-        } else if let Some((at, refusal)) = refusal_to_return(log, worth_retrying) {
+        } else if let Some((at, refusal)) = refusal_to_return(log, is_retryable) {
             (native_body, returned) = (refusal.native_body.clone(), Some(at));
             let status = refusal.status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_REQUEST);
             ApiError { refusal: refusal.refusal.clone(), ..ApiError::new(status, "invalid_request", &refusal.message) }
@@ -65,9 +65,9 @@ impl Exhausted {
             }
         };
         error.attempts = Some(log.to_json());
-        worth_retrying &= error.status != StatusCode::BAD_REQUEST;
+        is_retryable &= error.status != StatusCode::BAD_REQUEST;
         log.returned = returned;
-        Self { worth_retrying, error, native_body }
+        Self { is_retryable, error, native_body }
     }
 }
 

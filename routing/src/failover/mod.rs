@@ -30,7 +30,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use tokio::time::Instant;
 use waypost_config::RoutingSettings;
-use waypost_providers::{Failure, FailureKind, Inbound, Memory, OnStored, Splice};
+use waypost_providers::{ConversationMemory, Failure, FailureKind, Inbound, OnStored, StreamResumer};
 use waypost_registry::Origin;
 
 use self::attempt::{Adjustments, TargetCall};
@@ -48,7 +48,7 @@ const SHORT_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Default)]
 pub struct Failover {
     pub health: Health,
-    memory: Memory,
+    memory: ConversationMemory,
     retries: Arc<RetryBudget>,
 }
 
@@ -88,7 +88,7 @@ struct Run<'a> {
     failover: &'a Failover,
     input: &'a FailoverInput,
     /// The part of the answer that the client already has, when this pass resumes a stream.
-    splice: Option<&'a Splice>,
+    resumer: Option<&'a StreamResumer>,
     deadline: Instant,
 }
 
@@ -126,7 +126,7 @@ impl Failover {
         self.retries.refused.load(Ordering::Relaxed)
     }
 
-    pub fn memory(&self) -> &Memory {
+    pub fn memory(&self) -> &ConversationMemory {
         &self.memory
     }
 
@@ -165,7 +165,7 @@ impl Failover {
 
 impl<'a> Run<'a> {
     fn new(failover: &'a Failover, input: &'a FailoverInput) -> Self {
-        Self { failover, input, splice: None, deadline: Instant::now() + input.policy.deadline }
+        Self { failover, input, resumer: None, deadline: Instant::now() + input.policy.deadline }
     }
 
     async fn try_targets(self, targets: &[Target], log: &mut AttemptLog) -> Option<Answer> {
@@ -182,7 +182,7 @@ impl<'a> Run<'a> {
                 continue;
             }
             // These two checks can never rule out a request's first target.
-            if at > 0 || self.splice.is_some() {
+            if at > 0 || self.resumer.is_some() {
                 if self.is_refused_twice(target, log) {
                     continue;
                 }
@@ -226,7 +226,7 @@ impl<'a> Run<'a> {
         None
     }
 
-    fn memory(self) -> Memory {
+    fn memory(self) -> ConversationMemory {
         self.failover.memory.of_caller(self.input.caller, self.input.on_stored.clone())
     }
 

@@ -24,7 +24,7 @@ impl Run<'_> {
         match failure.cause() {
             RefusalCause::ContentPolicy => !self.input.plan.route.content_policy_fallback,
             // When resuming, Waypost wrote the request, so the refusal is not the caller's fault.
-            RefusalCause::MissingState => self.splice.is_none(),
+            RefusalCause::MissingState => self.resumer.is_none(),
             RefusalCause::Incapable | RefusalCause::Unknown => false,
         }
     }
@@ -34,7 +34,7 @@ impl Run<'_> {
         let unexplained = || log.refusals().filter(|(.., failure)| failure.cause() == RefusalCause::Unknown);
         let mut providers = unexplained().map(|(_, attempt, _)| &attempt.target.provider.id);
         let has_two = providers.next().is_some_and(|first| providers.any(|other| other != first));
-        if !has_two || self.splice.is_some() {
+        if !has_two || self.resumer.is_some() {
             return false;
         }
         // If only translated requests were refused, our translation may be wrong. So a native target is still tried.
@@ -47,7 +47,7 @@ impl Run<'_> {
     ///
     /// The state is assumed to be at the provider that began the answer, or else the first that accepts the request.
     pub(super) fn check_provider_state(self, target: &Target, all: &[Target], log: &AttemptLog) -> Result<(), Failure> {
-        let Some(field) = self.input.inbound.held_state() else { return Ok(()) };
+        let Some(field) = self.input.inbound.provider_state_field() else { return Ok(()) };
         let can_take = |target: &&Target| {
             let Ok(client) = target.client() else { return false };
             let call = TargetCall { run: self, target, client, rewritten: Ok(None) };

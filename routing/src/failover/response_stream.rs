@@ -59,7 +59,7 @@ impl ResponseStream {
     pub fn abort(&mut self, error: ApiError) {
         self.upstream.disconnect();
         match &mut self.resume {
-            Some(resume) => resume.splice.fail(&error, &mut self.out),
+            Some(resume) => resume.resumer.fail(&error, &mut self.out),
             None => self.upstream.reply.relay.fail(&error, &mut self.out),
         }
         self.ending = Some(Err(error));
@@ -115,13 +115,13 @@ impl ResponseStream {
     /// Moves the attempt's events to `out`, and returns how the attempt ended, if it has.
     fn take_events(&mut self) -> Option<Result<(), Failure>> {
         let (events, ending) = (mem::take(&mut self.upstream.out), self.upstream.ending.take());
-        let Some(Resume { splice, .. }) = self.resume.as_deref_mut() else {
+        let Some(Resume { resumer, .. }) = self.resume.as_deref_mut() else {
             self.out = events;
             return ending;
         };
-        match (splice.push(&events, &mut self.out), ending) {
+        match (resumer.push(&events, &mut self.out), ending) {
             (Err(unjoinable), _) => Some(Err(unjoinable)),
-            (Ok(()), Some(Ok(()))) => Some(splice.finish(&mut self.out)),
+            (Ok(()), Some(Ok(()))) => Some(resumer.finish(&mut self.out)),
             (Ok(()), ending) => ending,
         }
     }

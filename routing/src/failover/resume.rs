@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 
 use tokio::time::Instant;
-use waypost_providers::{RefusalCause, Splice, sse};
+use waypost_providers::{RefusalCause, StreamResumer, sse};
 
 use super::{Answer, Body, Failover, FailoverInput, Run, log::AttemptLog, response_stream::ResponseStream};
 use crate::plan::Target;
 
 /// What is needed to run the failover again. It keeps the request in memory for as long as the stream lasts.
 pub(super) struct Resume {
-    pub(super) splice: Splice,
+    pub(super) resumer: StreamResumer,
     pub(super) changes: Vec<Cow<'static, str>>,
     failover: Failover,
     input: FailoverInput,
@@ -32,9 +32,9 @@ pub(super) enum ResumeError {
 impl Resume {
     /// Returns `None` for a request whose answers can't be joined, such as one with several choices.
     pub(super) fn of(run: Run<'_>) -> Option<Box<Self>> {
-        let (splice, deadline) = (Splice::new(&run.input.inbound, &run.memory())?, run.deadline);
+        let (resumer, deadline) = (StreamResumer::new(&run.input.inbound, &run.memory())?, run.deadline);
         Some(Box::new(Self {
-            splice,
+            resumer,
             changes: Vec::new(),
             failover: run.failover.clone(),
             input: run.input.clone(),
@@ -50,11 +50,11 @@ impl Resume {
     ) -> Result<Box<ResponseStream>, ResumeError> {
         let failure = log.attempts().last().and_then(|attempt| attempt.failure.as_ref());
         let is_blocked = failure.is_some_and(|failure| failure.cause() == RefusalCause::ContentPolicy);
-        if !self.splice.can_be_joined() || (is_blocked && !self.input.plan.route.content_policy_fallback) {
+        if !self.resumer.can_resume() || (is_blocked && !self.input.plan.route.content_policy_fallback) {
             return Err(ResumeError::Content);
         }
-        let (targets, splice) = (self.order(log), Some(&self.splice));
-        let run = Run { failover: &self.failover, input: &self.input, splice, deadline: self.deadline };
+        let (targets, resumer) = (self.order(log), Some(&self.resumer));
+        let run = Run { failover: &self.failover, input: &self.input, resumer, deadline: self.deadline };
         if targets.is_empty() || !run.may_call(0, log) {
             return Err(ResumeError::Exhausted);
         }
@@ -67,7 +67,7 @@ impl Resume {
             return Err(quota_error.map_or(ResumeError::Exhausted, |error| ResumeError::Quota(error.message.clone())));
         };
         let Target { provider, model, info, .. } = &answered.target;
-        self.splice.join(&self.input.inbound, info);
+        self.resumer.start_attempt(&self.input.inbound, info);
         self.changes = changes.into_iter().chain(["resumed".into()]).collect();
         let (provider, calls) = (&provider.id, log.calls());
         let route = format!("x-waypost-provider={provider} x-waypost-model={model} x-waypost-attempts={calls}");

@@ -14,7 +14,7 @@ use std::{mem, time::Duration};
 use http::StatusCode;
 use tokio::time::Instant;
 use waypost_auth::Credential;
-use waypost_providers::{Blame, Failure, FailureKind, RefusalCause, Repairs};
+use waypost_providers::{Failure, FailureKind, FailureScope, RefusalCause, Repairs};
 
 use super::attempt::{Adjustments, TargetCall};
 use super::log::{Attempt, AttemptLog};
@@ -134,7 +134,8 @@ impl<'a> TargetCall<'a> {
                         (credential, permits) = next;
                         continue;
                     }
-                    let is_temporary = failure.kind == FailureKind::RateLimited && failure.blame != Blame::Request;
+                    let is_temporary =
+                        failure.kind == FailureKind::RateLimited && failure.scope != FailureScope::Request;
                     is_temporary.then(short_backoff).flatten()
                 }
                 FailureKind::Transient => short_backoff(),
@@ -188,7 +189,7 @@ impl<'a> TargetCall<'a> {
         let for_every_model = matches!(failure.kind, FailureKind::BadCredential | FailureKind::NoCredit);
         let subject =
             Subject::new(self.client, Some(&self.target.model).filter(|_| !for_every_model), Some(credential));
-        let is_limited = failure.kind == FailureKind::RateLimited && failure.blame == Blame::Target;
+        let is_limited = failure.kind == FailureKind::RateLimited && failure.scope == FailureScope::Target;
         let has_key = input.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
         match failure.retry_after {
             wait if is_limited && has_key && prompt_tokens > LARGE_PROMPT_TOKENS => {
@@ -207,7 +208,7 @@ impl<'a> TargetCall<'a> {
         if credential.is_key() && !credential.renews() {
             return health.revoke(subject);
         }
-        let failure = Failure { blame: Blame::Target, ..Failure::new(FailureKind::BadCredential, "") };
+        let failure = Failure { scope: FailureScope::Target, ..Failure::new(FailureKind::BadCredential, "") };
         health.failed(subject, &failure, input.caller, 1, &input.policy);
     }
 
@@ -232,7 +233,7 @@ impl<'a> TargetCall<'a> {
             Body::Whole(_) => health.succeeded(&subject, started),
             Body::Stream(_) => health.stream_started(&subject),
         }
-        health.learn(subject, repairs.into_lessons());
+        health.learn(subject, repairs.into_learned());
     }
 }
 

@@ -209,8 +209,8 @@ async fn a_request_that_any_vendor_can_serve_is_answered_and_every_change_is_nam
                 (lenient.ask(api, &body, caller).await.unwrap().sent, vendors.iter().find(|it| can_serve(it)));
             for (key, value) in wanted.as_object().unwrap() {
                 let is_changed = served.sent[key] != *value;
-                let is_named = served.changes.split([':', '=', ',', ' ']).any(|word| word == key);
-                assert_eq!(is_changed, is_named, "{key}: {served:?}\n{story}");
+                let is_route_or_alias = served.changes.split([':', '=', ',', ' ']).any(|word| word == key);
+                assert_eq!(is_changed, is_route_or_alias, "{key}: {served:?}\n{story}");
                 let is_refused = vendor.unwrap().refusal(&json!({key: value})).is_some();
                 assert_eq!(is_changed, is_refused, "only what is refused changes: {key}: {served:?}\n{story}");
             }

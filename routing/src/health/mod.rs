@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, time::Instant};
 use waypost_auth::Credential;
 use waypost_config::RoutingSettings;
-use waypost_providers::{Api, Blame, Failure, FailureKind, Operation};
+use waypost_providers::{Api, Failure, FailureKind, FailureScope, Operation};
 
 use crate::{
     health::{
@@ -222,10 +222,10 @@ impl Health {
         limit: u32,
         policy: &RoutingSettings,
     ) {
-        let caller = match failure.blame {
-            Blame::Target => None,
-            Blame::Unclear => Some(caller),
-            Blame::Request => return,
+        let caller = match failure.scope {
+            FailureScope::Target => None,
+            FailureScope::Unclear => Some(caller),
+            FailureScope::Request => return,
         };
         let threshold = Threshold { failures: limit, cooldown: policy.breaker_cooldown };
         let wait = failure.retry_after.filter(|_| failure.kind == FailureKind::Transient);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use url::Url;
 use waypost_auth::{Credential, Rotation};
 use waypost_config::JsonObject;
-use waypost_providers::{Api, Dialect, Failure, Quirks, Reader};
+use waypost_providers::{Api, Dialect, Failure, Quirks, ReplyReader};
 use waypost_registry::{CONVERSATION, Call, Origin, Reply, Transport};
 use wildmatch::WildMatch;
 
@@ -165,7 +165,7 @@ pub(crate) struct Secrets(Vec<HeaderValue>);
 
 impl Secrets {
     /// Reads and classifies the body of a reply whose status is an error.
-    pub(crate) async fn read_failure(&self, reply: &mut Reply, reader: &Reader) -> Failure {
+    pub(crate) async fn read_failure(&self, reply: &mut Reply, reader: &ReplyReader) -> Failure {
         let mut body = Vec::new();
         timeout(ERROR_BODY_TIMEOUT, read_up_to(reply, MAX_ERROR_BYTES, &mut body)).await.ok();
         let body = self.mask_text(&String::from_utf8_lossy(&body));

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
-use waypost_providers::{Api, FailureKind, Inbound, Memory};
+use waypost_providers::{Api, ConversationMemory, FailureKind, Inbound};
 
 use super::{Converse, harness::*};
 use crate::settings::Guardrail;
@@ -13,7 +13,7 @@ const NOVA: &str = "us.amazon.nova-2-lite-v1:0";
 
 fn upstream(model: &'static str) -> Upstream {
     let dialect = Arc::new(Converse { guardrail: None });
-    Upstream { dialect, model, info: ModelInfo::default(), memory: Memory::default() }
+    Upstream { dialect, model, info: ModelInfo::default(), memory: ConversationMemory::default() }
 }
 
 fn with_tools(mut request: Value) -> Value {

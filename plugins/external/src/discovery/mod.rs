@@ -58,7 +58,7 @@ impl Discovered {
     /// Reads the record, and watches it so that a running server reloads after `waypost plugins update`.
     pub(crate) fn installed(&self, config: &Config) -> Option<Installed> {
         let file = Installed::file(self.folder().filter(|_| self.source == "home")?);
-        serde_json::from_str(&config.read_and_follow(&file).ok()??).ok()
+        serde_json::from_str(&config.read_and_watch(&file).ok()??).ok()
     }
 
     /// A plugin in a category folder has two names: `category/folder`, and the one in its manifest.
@@ -145,7 +145,7 @@ fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered
 /// Reads the folder's manifest, and watches it so that a running server reloads when it changes.
 pub(crate) fn manifest(config: &Config, folder: &Path) -> Option<Manifest> {
     let file = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name)).find(|file| file.exists())?;
-    Some(match config.read_and_follow(&file) {
+    Some(match config.read_and_watch(&file) {
         Ok(text) => Manifest::parse(&text?),
         Err(problem) => Manifest::invalid(problem),
     })

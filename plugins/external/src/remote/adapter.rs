@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use waypost_providers::Passage;
 use waypost_registry::{
-    ContextEngine, Host, Memory, MemoryError, Note, Origin, PlatformAdapter, Recollection, Summary, Undelivered,
+    ContextEngine, Host, Memory, MemoryError, MemoryFuture, Note, Origin, PlatformAdapter, Summary, Undelivered,
 };
 
 use crate::process::Process;
@@ -23,7 +23,7 @@ impl Adapter {
         Arc::new(Self { process: process.clone(), name: name.to_owned() })
     }
 
-    fn call_memory<'a, T>(&'a self, method: &'static str, mut params: Value, origin: &'a Origin) -> Recollection<'a, T>
+    fn call_memory<'a, T>(&'a self, method: &'static str, mut params: Value, origin: &'a Origin) -> MemoryFuture<'a, T>
     where
         T: DeserializeOwned + 'a,
     {
@@ -33,16 +33,16 @@ impl Adapter {
 }
 
 impl Memory for Adapter {
-    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
+    fn recall<'a>(&'a self, query: &'a str, limit: usize, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>> {
         let found = self.call_memory("memory.recall", json!({"query": query, "limit": limit}), origin);
         found.map_ok(move |notes: Vec<Note>| notes.into_iter().take(limit).collect()).boxed()
     }
 
-    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> Recollection<'a, Vec<Note>> {
+    fn remember<'a>(&'a self, text: &'a str, origin: &'a Origin) -> MemoryFuture<'a, Vec<Note>> {
         self.call_memory("memory.remember", json!({"text": text}), origin)
     }
 
-    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> Recollection<'a, bool> {
+    fn forget<'a>(&'a self, id: &'a str, origin: &'a Origin) -> MemoryFuture<'a, bool> {
         self.call_memory("memory.forget", json!({"id": id}), origin)
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
 use waypost_config::bad_usage;
-use waypost_registry::{Caller, CommandError, LateCommand, Origin, SlashCommand};
+use waypost_registry::{Caller, CommandError, DynamicCommand, Origin, SlashCommand};
 
 use super::adapter::Adapter;
 use crate::{calls::CallKind, process::Process, registration::CommandSpec};
@@ -39,7 +39,7 @@ impl SlashCommand for RemoteCommand {
     }
 }
 
-impl LateCommand for Adapter {
+impl DynamicCommand for Adapter {
     fn run(&self, arguments: Vec<String>) -> BoxFuture<'_, Result<(), CommandError>> {
         Box::pin(async move {
             let (name, folder) = (&self.name, std::env::current_dir()?);

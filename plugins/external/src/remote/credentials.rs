@@ -122,7 +122,7 @@ struct Source {
 
 impl CredentialSource for Source {
     fn credentials(&self, _: &Config, spec: &ProviderSpec, settings: &ProviderSettings) -> Vec<Found> {
-        if spec.id != self.provider || settings.stands_alone {
+        if spec.id != self.provider || settings.ignores_saved_credentials {
             return Vec::new();
         }
         let secret = PooledSecret::Fetched { name: self.label.clone(), source: self.key.clone() };

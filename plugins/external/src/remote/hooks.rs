@@ -98,7 +98,7 @@ impl Hook for RemoteHook {
         self.answers(arguments, origin).map(move |answers| answers.map_err(describe)).boxed()
     }
 
-    fn tell(&self, arguments: &HookArguments, origin: &Origin) {
+    fn notify(&self, arguments: &HookArguments, origin: &Origin) {
         let params = Params { name: self.point, arguments };
         let options = self.options("hook.tell", CallKind::Observer, origin);
         let was_sent = self.process.calls().is_ok_and(|calls| calls.notify(options, params));
@@ -116,5 +116,5 @@ impl Hook for MissingGuard {
         async { Err(why.to_owned()) }.boxed()
     }
 
-    fn tell(&self, _: &HookArguments, _: &Origin) {}
+    fn notify(&self, _: &HookArguments, _: &Origin) {}
 }

@@ -27,7 +27,7 @@ use crate::{
 
 pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) {
     let Enabled { found, entry, process, .. } = plugin;
-    registries.credit_to(&found.name);
+    registries.set_current_plugin(&found.name);
     let mut registrar = Registrar { plugin, config, registries };
     plugin.failure().into_iter().chain(plugin.warnings.clone()).for_each(|warning| registrar.warn(warning));
     data::register_models(&mut registrar, &found.manifest.providers, &found.manifest.model_metadata);
@@ -40,7 +40,7 @@ pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Regis
 }
 
 pub(crate) fn register_missing(Missing { name, entry, expected_hooks }: &Missing, registries: &mut Registries) {
-    registries.credit_to(name);
+    registries.set_current_plugin(name);
     warn(registries, name, "it is enabled but not installed; install it, or run `waypost plugins disable` on it");
     hooks::register_missing_guards(registries, name, entry, expected_hooks);
 }

@@ -3,12 +3,12 @@ use std::sync::Arc;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use waypost_config::ModelInfo;
-use waypost_providers::{Api, Dialect, FailureKind, Memory};
+use waypost_providers::{Api, ConversationMemory, Dialect, FailureKind};
 
 use super::{Gemini, harness::*};
 
 fn upstream(dialect: Gemini, model: &'static str) -> Upstream {
-    Upstream { dialect: Arc::new(dialect), model, info: ModelInfo::default(), memory: Memory::default() }
+    Upstream { dialect: Arc::new(dialect), model, info: ModelInfo::default(), memory: ConversationMemory::default() }
 }
 
 fn flash() -> Upstream {

@@ -7,7 +7,7 @@ pub use rows::{Column, DAILY_COLUMNS, ENTRY_COLUMNS, Row, Value, daily_rows, ent
 use rows::{Fields, MAX_TOTAL, NAMES, TOTALS};
 
 use waypost_registry::store::{
-    Batch, BudgetLease, Database, Day, Dimension, Document, Entry, Money, StoreError, Stored, Totals, UsageQuery,
+    Batch, BudgetLease, Database, Day, Dimension, Document, Entry, Money, StoreError, StoreFuture, Totals, UsageQuery,
     WriterId, unix_millis,
 };
 
@@ -26,18 +26,18 @@ pub const ADVANCE_WRITER: &str = "
 
 pub trait Engine: Send + Sync {
     /// Runs one statement, whose parameters are written `$1`, `$2` and so on.
-    fn run<'a>(&'a self, access: Access, sql: &'a str, parameters: Row<'a>) -> Stored<'a, Vec<Row<'static>>>;
+    fn run<'a>(&'a self, access: Access, sql: &'a str, parameters: Row<'a>) -> StoreFuture<'a, Vec<Row<'static>>>;
 
     /// As [`Database::append`].
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()>;
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()>;
 
     /// Lets other processes see that this one is running, if the engine has a way.
-    fn mark_running(&self, _writer: WriterId) -> Stored<'_, ()> {
+    fn mark_running(&self, _writer: WriterId) -> StoreFuture<'_, ()> {
         async { Ok(()) }.boxed()
     }
 
     /// As [`Database::is_running`].
-    fn is_running(&self, _writer: WriterId) -> Stored<'_, Option<bool>> {
+    fn is_running(&self, _writer: WriterId) -> StoreFuture<'_, Option<bool>> {
         async { Ok(None) }.boxed()
     }
 }
@@ -89,11 +89,11 @@ impl<E: Engine> Sql<E> {
 }
 
 impl<E: Engine> Database for Sql<E> {
-    fn append<'a>(&'a self, batch: &'a Batch) -> Stored<'a, ()> {
+    fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()> {
         self.0.append(batch)
     }
 
-    fn usage<'a>(&'a self, query: &'a UsageQuery) -> Stored<'a, Vec<(Vec<String>, Totals)>> {
+    fn usage<'a>(&'a self, query: &'a UsageQuery) -> StoreFuture<'a, Vec<(Vec<String>, Totals)>> {
         async move {
             let groups: Vec<_> = query.group_by.iter().map(|dimension| column(*dimension).to_owned()).collect();
             let sums = TOTALS.map(|total| format!("CAST(SUM({total}) AS BIGINT)"));
@@ -119,7 +119,7 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn recent(&self, count: u32) -> Stored<'_, Vec<Entry>> {
+    fn recent(&self, count: u32) -> StoreFuture<'_, Vec<Entry>> {
         async move {
             let sql = format!("SELECT {} FROM waypost_entries ORDER BY id DESC LIMIT $1", list(ENTRY_COLUMNS));
             let mut entries = self.select(&sql, vec![Value::Number(count.into())], Fields::entry).await?;
@@ -129,14 +129,14 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn spending<'a>(&'a self, key: &'a str, since: Day) -> Stored<'a, Vec<(WriterId, Money)>> {
+    fn spending<'a>(&'a self, key: &'a str, since: Day) -> StoreFuture<'a, Vec<(WriterId, Money)>> {
         let sql =
             "SELECT writer, CAST(SUM(cost) AS BIGINT) FROM waypost_daily WHERE key = $1 AND day >= $2 GROUP BY writer";
         self.select(sql, vec![Value::name(key), since.into()], |fields| (fields.number(), Money(fields.number())))
             .boxed()
     }
 
-    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, sync: bool) -> Stored<'a, ()> {
+    fn put_lease<'a>(&'a self, lease: &'a BudgetLease, sync: bool) -> StoreFuture<'a, ()> {
         async move {
             let body = serde_json::to_string(lease).map_err(|error| StoreError(error.to_string()))?;
             let document = Document { name: lease_name(&lease.key, lease.writer), body, expires_unix_millis: None };
@@ -147,7 +147,7 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn leases<'a>(&'a self, key: Option<&'a str>) -> Stored<'a, Vec<BudgetLease>> {
+    fn leases<'a>(&'a self, key: Option<&'a str>) -> StoreFuture<'a, Vec<BudgetLease>> {
         async move {
             let sql = "SELECT body FROM waypost_documents WHERE collection = $1 AND SUBSTR(name, 1, LENGTH($2)) = $2";
             let prefix = key.map(|key| format!("{key} ")).unwrap_or_default();
@@ -161,15 +161,15 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> Stored<'a, ()> {
+    fn remove_lease<'a>(&'a self, key: &'a str, writer: WriterId) -> StoreFuture<'a, ()> {
         async move { self.delete(LEASES, &lease_name(key, writer)).await.map(drop) }.boxed()
     }
 
-    fn is_running(&self, writer: WriterId) -> Stored<'_, Option<bool>> {
+    fn is_running(&self, writer: WriterId) -> StoreFuture<'_, Option<bool>> {
         self.0.is_running(writer)
     }
 
-    fn prune(&self, before: Day) -> Stored<'_, ()> {
+    fn prune(&self, before: Day) -> StoreFuture<'_, ()> {
         async move {
             // Entries arrive in about the order of their times, so the oldest are found without an index.
             let oldest = format!(
@@ -192,7 +192,7 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn documents<'a>(&'a self, collection: &'a str) -> Stored<'a, Vec<Document>> {
+    fn documents<'a>(&'a self, collection: &'a str) -> StoreFuture<'a, Vec<Document>> {
         async move {
             let with = vec![Value::text(collection), Value::Number(unix_millis())];
             let mut documents = self.select(SELECT_DOCUMENTS, with, Fields::document).await?;
@@ -203,7 +203,7 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, Option<Document>> {
+    fn document<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, Option<Document>> {
         async move {
             let with = vec![Value::text(collection), Value::Number(unix_millis()), Value::text(name)];
             Ok(self.select(&format!("{SELECT_DOCUMENTS} AND name = $3"), with, Fields::document).await?.pop())
@@ -211,12 +211,12 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, ()> {
+    fn put<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, ()> {
         let put = self.0.run(Access::Write, PUT_DOCUMENT, rows::document_row(collection, document));
         put.map(|rows| rows.map(drop)).boxed()
     }
 
-    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> Stored<'a, bool> {
+    fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, bool> {
         async move {
             let mut with = rows::document_row(collection, document);
             with.push(Value::Number(unix_millis()));
@@ -226,7 +226,7 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> Stored<'a, bool> {
+    fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, bool> {
         let sql = "DELETE FROM waypost_documents WHERE collection = $1 AND name = $2 AND (expires = 0 OR expires > $3)";
         let with = vec![Value::text(collection), Value::text(name), Value::Number(unix_millis())];
         self.change(Access::Remove, sql, with).boxed()

@@ -18,7 +18,7 @@ use super::{
 use crate::dialect::chat::{ChatCompletions, NAME};
 use crate::dialect::{Dialect, Target, responses};
 use crate::error::{ApiError, Result};
-use crate::memory::Memory;
+use crate::memory::ConversationMemory;
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{StopFilter, StopMatcher};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
@@ -100,7 +100,7 @@ impl ClientApi for ChatApi {
         ChatCompletions.decoder(&HeaderMap::new())
     }
 
-    fn joiner(&self, _: &Memory) -> Option<Box<dyn StreamJoiner>> {
+    fn joiner(&self, _: &ConversationMemory) -> Option<Box<dyn StreamJoiner>> {
         Some(Box::<join::Joiner>::default())
     }
 

@@ -19,7 +19,7 @@ use super::{
 use crate::dialect::messages::{Messages, NAME};
 use crate::dialect::{Dialect, Target};
 use crate::error::{ApiError, Failure, Result};
-use crate::memory::Memory;
+use crate::memory::ConversationMemory;
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{HeldText, StopFilter, StopMatcher};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
@@ -84,7 +84,7 @@ impl ClientApi for MessagesApi {
         Messages.decoder(&HeaderMap::new())
     }
 
-    fn joiner(&self, _: &Memory) -> Option<Box<dyn StreamJoiner>> {
+    fn joiner(&self, _: &ConversationMemory) -> Option<Box<dyn StreamJoiner>> {
         Some(Box::<join::Joiner>::default())
     }
 

@@ -15,7 +15,7 @@ use super::{ApiInfo, ClientApi, ReplyOptions, defaults::Defaults, fields, forwar
 use crate::dialect::responses::{NAME, Responses};
 use crate::dialect::{Dialect, Target};
 use crate::error::{ApiError, Failure, Result};
-use crate::memory::{Issuer, Memory};
+use crate::memory::{ConversationMemory, Issuer};
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
 use crate::translate::reply::Writer;
@@ -76,7 +76,7 @@ impl ClientApi for ResponsesApi {
         Responses.decoder(&HeaderMap::new())
     }
 
-    fn joiner(&self, memory: &Memory) -> Option<Box<dyn StreamJoiner>> {
+    fn joiner(&self, memory: &ConversationMemory) -> Option<Box<dyn StreamJoiner>> {
         Some(Box::new(join::Joiner::new(Issuer::new(memory, &["joined"]))))
     }
 

@@ -44,7 +44,7 @@ pub async fn create(settings: &Settings, stores: &Stores, mut fields: Value) -> 
         return Err(invalid("expires: that time has passed"));
     }
     let (issued, secret) = KeyStore(stores.database()?).create(name, owner, grant).await?;
-    stores.announce_keys().await;
+    stores.publish_key_change().await;
     let mut key = with_warnings(settings, &issued);
     key["key"] = secret.into();
     Ok(key)
@@ -66,7 +66,7 @@ pub async fn update(settings: &Settings, stores: &Stores, name: &str, patch: &Va
     merge(&mut fields, patch);
     key.grant = grant(settings, &fields)?;
     keys.amend(&key).await?;
-    stores.announce_keys().await;
+    stores.publish_key_change().await;
     Ok(with_warnings(settings, &key))
 }
 
@@ -101,14 +101,14 @@ fn is_expired(grant: &Grant) -> bool {
 
 fn with_warnings(settings: &Settings, issued: &IssuedKey) -> Value {
     let mut key = describe(&issued.name, issued.owner(), &issued.grant, Some(issued));
-    key["warnings"] = issued.grant.doubts(settings).into();
+    key["warnings"] = issued.grant.likely_typos(settings).into();
     key
 }
 
 pub async fn revoke(stores: &Stores, name: &str, forget: bool) -> Result<(), AdminError> {
     let keys = KeyStore(stores.database()?);
     if forget { keys.forget(name).await } else { keys.revoke(name).await }?;
-    stores.announce_keys().await;
+    stores.publish_key_change().await;
     Ok(())
 }
 
