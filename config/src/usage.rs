@@ -3,10 +3,9 @@
 //! The schema marks the nodes that it skips, such as sections left to plugins. A skipped node that nothing reads later
 //! has no effect. The list is thus derived from the code that reads the config, and can't go out of date.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
 
 use crate::{
     Problem,
@@ -40,21 +39,15 @@ fn id(node: &Node) -> NodeId {
     std::ptr::from_ref(node).addr()
 }
 
-impl Usage {
-    fn marks(&self) -> MutexGuard<'_, Marks> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Setting<'_> {
     /// Marks this setting and everything in it as having no effect, unless a plugin reads it later.
     pub(crate) fn mark_skipped(&self) {
-        self.reader.usage.marks().skipped.extend(self.node.map(id));
+        self.reader.usage.0.lock().skipped.extend(self.node.map(id));
     }
 
     pub(crate) fn mark_read(&self, fields: &[&'static str]) {
         if let Some(node) = self.node {
-            let mut marks = self.reader.usage.marks();
+            let mut marks = self.reader.usage.0.lock();
             let known = marks.read.entry(id(node)).or_default();
             let new: Vec<_> = fields.iter().filter(|field| !known.contains(field)).collect();
             known.extend(new);
@@ -63,7 +56,7 @@ impl Setting<'_> {
 
     pub(crate) fn unused(&self) -> Unused {
         let mut unused = Unused::default();
-        self.find_unused(&self.reader.usage.marks(), false, &mut unused);
+        self.find_unused(&self.reader.usage.0.lock(), false, &mut unused);
         unused
     }
 

@@ -5,8 +5,10 @@ use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
+
+use parking_lot::Mutex;
 
 use crate::{AuthFile, Config, Sources, files::read_bytes};
 
@@ -31,7 +33,7 @@ impl Watch {
     /// Returns true once per change, after two consecutive polls agree, so that a half-written file is not loaded.
     pub fn changed(&mut self) -> bool {
         let mut changed = self.main.changed(fingerprint(&self.sources));
-        for (file, debounce) in self.watched.files().iter_mut() {
+        for (file, debounce) in self.watched.0.lock().iter_mut() {
             changed |= debounce.changed(digest(file));
         }
         changed
@@ -43,11 +45,7 @@ pub(crate) struct WatchedFiles(Arc<Mutex<HashMap<PathBuf, Debounce>>>);
 
 impl WatchedFiles {
     pub(crate) fn add(&self, file: &Path) {
-        self.files().entry(file.to_owned()).or_insert_with(|| Debounce::new(digest(file)));
-    }
-
-    fn files(&self) -> MutexGuard<'_, HashMap<PathBuf, Debounce>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().entry(file.to_owned()).or_insert_with(|| Debounce::new(digest(file)));
     }
 }
 

@@ -1,10 +1,8 @@
 //! Decides one key's claims, and keeps its quota state in sync with the coordinator and the database.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use scopeguard::ScopeGuard;
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -57,7 +55,7 @@ impl KeyQuota {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, QuotaState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Grants or refuses a claim. Fails if the key has a budget and its spending can't be read or recorded.

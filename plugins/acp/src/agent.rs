@@ -3,10 +3,11 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
 };
 
 use agent_client_protocol::{schema::ProtocolVersion, v1::schema::*};
+use parking_lot::Mutex;
 use uuid::Uuid;
 use waypost_registry::{Host, ToolProvider};
 
@@ -75,11 +76,11 @@ impl Agent {
     }
 
     pub(crate) fn session(&self, id: &SessionId) -> Result<Arc<Session>, Error> {
-        self.sessions().get(id).cloned().ok_or_else(|| Error::NoSession(id.to_string()))
+        self.sessions.lock().get(id).cloned().ok_or_else(|| Error::NoSession(id.to_string()))
     }
 
     pub(crate) fn close(&self, id: &SessionId) {
-        self.sessions().remove(id).inspect(|session| session.cancel());
+        self.sessions.lock().remove(id).inspect(|session| session.cancel());
     }
 
     fn editor(&self, connection: Connection, session: SessionId, cwd: PathBuf) -> Result<Editor, Error> {
@@ -90,16 +91,12 @@ impl Agent {
     async fn open(&self, editor: Editor, mcp: Vec<McpServer>, transcript: Transcript) -> Result<Arc<Session>, Error> {
         let mut tools = servers::connect(&*self.host, mcp, &editor.cwd).await?;
         tools.push(Arc::new(Files(editor.clone())) as Arc<dyn ToolProvider>);
-        let (id, mut sessions) = (editor.session.clone(), self.sessions());
+        let (id, mut sessions) = (editor.session.clone(), self.sessions.lock());
         if sessions.len() >= MAX_SESSIONS && !sessions.contains_key(&id) {
             return Err(Error::TooManySessions);
         }
         let session = Arc::new(Session::new(self.host.clone(), editor, tools, transcript));
         sessions.insert(id, session.clone());
         Ok(session)
-    }
-
-    fn sessions(&self) -> MutexGuard<'_, HashMap<SessionId, Arc<Session>>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

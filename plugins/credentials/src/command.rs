@@ -4,11 +4,12 @@ use std::{
     collections::HashMap,
     io,
     process::Stdio,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::{io::AsyncReadExt, process::Command, time::timeout};
@@ -38,7 +39,7 @@ impl CredentialSource for KeyCommands {
         let variables = settings.endpoint.key_cmd_env.clone();
         let name = format!("key_cmd {} {variables:?} {}", spec.id, script.expose_secret());
 
-        let mut caches = self.caches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut caches = self.caches.lock();
         caches.retain(|_, cache| cache.strong_count() > 0);
         let cache = caches.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         caches.insert(name.clone(), Arc::downgrade(&cache));

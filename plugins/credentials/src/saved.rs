@@ -4,13 +4,11 @@
 //! refreshed, saves the new tokens before they are used, and runs to completion even if its caller is cancelled. Tokens
 //! that can't be saved are kept in [`Unsaved`].
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
+use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::RwLock};
 use waypost_config::{AuthFile, Config, Home, ProviderSettings, Saved, SavedLogin};
 use waypost_providers::{Failure, ProviderSpec};
@@ -98,7 +96,7 @@ impl Identity for Login {
 
     fn refresh(&self) -> bool {
         // Lock before revoking, so that a look-up that the revocation triggers always sees the refused token.
-        let mut refused = self.store.refused();
+        let mut refused = self.store.refused.lock();
         let (in_use, may_differ) = (self.cache.valid(), self.cache.revoke());
         if let (Some(token), None) = (in_use, self.cache.valid()) {
             *refused = Some(token.text);
@@ -128,7 +126,7 @@ impl Store {
                 Ok(renewed) => login = renewed,
                 Err(error) if self.time_left(&login).is_zero() => {
                     // The rejection may have been transient, or for one model only, so let the next look-up try again.
-                    *self.refused() = None;
+                    *self.refused.lock() = None;
                     return Err(error);
                 }
                 Err(_) => {}
@@ -153,7 +151,7 @@ impl Store {
             file.save()?;
         }
         self.client.refresh(&mut login).await?;
-        *self.refused() = None;
+        *self.refused.lock() = None;
         *self.find(&mut file.contents)? = login.clone();
         match file.save() {
             Ok(()) => self.unsaved.forget(&self.id),
@@ -170,7 +168,7 @@ impl Store {
     }
 
     fn time_left(&self, login: &SavedLogin) -> Duration {
-        if self.refused().as_deref() == Some(&login.access_token) {
+        if self.refused.lock().as_deref() == Some(&login.access_token) {
             return Duration::ZERO;
         }
         Duration::from_secs(login.expires_at.map_or(u64::MAX, |expiry| expiry.saturating_sub(unix_seconds())))
@@ -179,9 +177,5 @@ impl Store {
     fn is_due(&self, login: &SavedLogin) -> bool {
         let lifetime = login.expires_at.unwrap_or(u64::MAX).saturating_sub(login.obtained_at);
         self.time_left(login).as_secs() <= MARGIN_SECONDS.min(lifetime / 2)
-    }
-
-    fn refused(&self) -> MutexGuard<'_, Option<Arc<str>>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

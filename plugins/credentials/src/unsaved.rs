@@ -2,12 +2,9 @@
 //!
 //! The file's refresh token is used up by then, so the new one is kept in memory, and saving it is retried.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use waypost_config::{AuthFile, Home, Problem, SavedLogin};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
@@ -26,17 +23,17 @@ struct Pending {
 impl Unsaved {
     /// The login that should be in the file in place of `saved`, if there is one.
     pub(crate) fn newer_than(&self, saved: &SavedLogin) -> Option<SavedLogin> {
-        self.lock().get(&saved.id).filter(|it| it.replaces == saved.access_token).map(|it| it.login.clone())
+        self.0.lock().get(&saved.id).filter(|it| it.replaces == saved.access_token).map(|it| it.login.clone())
     }
 
     pub(crate) fn forget(&self, id: &str) {
-        self.lock().remove(id);
+        self.0.lock().remove(id);
     }
 
     /// Keeps `login`, and tries to save it until that works.
     pub(crate) fn keep(&self, home: &Home, saved: &SavedLogin, login: SavedLogin) {
         let (id, replaces) = (saved.id.clone(), saved.access_token.clone());
-        let is_retried = self.lock().insert(id.clone(), Pending { home: home.clone(), replaces, login }).is_some();
+        let is_retried = self.0.lock().insert(id.clone(), Pending { home: home.clone(), replaces, login }).is_some();
         if !is_retried {
             tokio::spawn(self.clone().retry(id));
         }
@@ -44,7 +41,7 @@ impl Unsaved {
 
     /// Makes a last attempt to save, at shutdown.
     pub(crate) async fn save_all(&self) {
-        let ids: Vec<_> = self.lock().keys().cloned().collect();
+        let ids: Vec<_> = self.0.lock().keys().cloned().collect();
         for id in ids {
             if !self.try_save(id).await {
                 tracing::error!("a refreshed login could not be saved, and is lost; log in again with `waypost auth`");
@@ -65,7 +62,7 @@ impl Unsaved {
 
     /// Writes one pending login to the file. It blocks.
     fn save(&self, id: &str) -> Result<(), Problem> {
-        let Some(home) = self.lock().get(id).map(|it| it.home.clone()) else { return Ok(()) };
+        let Some(home) = self.0.lock().get(id).map(|it| it.home.clone()) else { return Ok(()) };
         let mut file = AuthFile::lock(&home)?;
         if let Some(saved) = file.contents.login(id)
             && let Some(newer) = self.newer_than(saved)
@@ -76,9 +73,5 @@ impl Unsaved {
         }
         self.forget(id);
         Ok(())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Pending>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,12 +6,13 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -96,7 +97,8 @@ impl Calls {
             if let Ok(answer) = timeout_at(deadline, &mut answered).await {
                 return answer.unwrap_or_else(|_| Err(ended()));
             }
-            deadline = self.pending().get(&id).map(|it| it.deadline).filter(|it| *it > deadline).ok_or(late.clone())?;
+            deadline =
+                self.pending.lock().get(&id).map(|it| it.deadline).filter(|it| *it > deadline).ok_or(late.clone())?;
         }
     }
 
@@ -111,29 +113,29 @@ impl Calls {
 
     /// Returns the ids of this kind's calls that are past their deadline by at least `by`.
     pub(crate) fn overdue(&self, kind: CallKind, by: Duration) -> Vec<u64> {
-        let (now, pending) = (Instant::now(), self.pending());
+        let (now, pending) = (Instant::now(), self.pending.lock());
         let overdue = pending.iter().filter(|(_, call)| call.options.kind == kind && call.deadline + by <= now);
         overdue.map(|(id, _)| *id).collect()
     }
 
     pub(crate) fn late_hooks_of(&self, owner: &str) -> usize {
-        let (now, pending) = (Instant::now(), self.pending());
+        let (now, pending) = (Instant::now(), self.pending.lock());
         let late = pending.values().filter(|call| call.options.kind == CallKind::Hook && call.deadline <= now);
         late.filter(|call| call.options.origin.as_ref().is_some_and(|origin| origin.caller.owner() == owner)).count()
     }
 
     /// Returns the options and the deadline of an unanswered call.
     pub(crate) fn get(&self, id: u64) -> Option<(CallOptions, Instant)> {
-        self.pending().get(&id).map(|call| (call.options.clone(), call.deadline))
+        self.pending.lock().get(&id).map(|call| (call.options.clone(), call.deadline))
     }
 
     pub(crate) fn reset_deadline(&self, id: u64) {
-        self.pending().entry(id).and_modify(|call| call.deadline = Instant::now() + call.options.timeout);
+        self.pending.lock().entry(id).and_modify(|call| call.deadline = Instant::now() + call.options.timeout);
     }
 
     /// Delivers the answer to a call. Returns false if no call with that id is pending.
     pub(crate) fn finish(&self, id: u64, outcome: Result<Value, CallError>) -> bool {
-        let mut pending = self.pending();
+        let mut pending = self.pending.lock();
         let Some(call) = pending.remove(&id) else { return false };
         // A plugin may run observers one at a time, so time spent queued must not count towards their timeout.
         if call.options.kind == CallKind::Observer {
@@ -150,7 +152,7 @@ impl Calls {
     }
 
     pub(crate) fn close(&self, why: &str) {
-        let mut pending = self.pending();
+        let mut pending = self.pending.lock();
         self.semaphores.iter().for_each(|semaphore| semaphore.close());
         pending.drain().for_each(|(_, call)| _ = call.answer.send(Err(CallError::Down(why.to_owned()))));
     }
@@ -170,17 +172,13 @@ impl Calls {
     }
 
     fn send(&self, id: u64, line: Vec<u8>, call: Pending) -> Result<(), CallError> {
-        let mut pending = self.pending();
+        let mut pending = self.pending.lock();
         if self.semaphores[call.options.kind as usize].is_closed() {
             return Err(ended());
         }
         self.outbox.try_send(line).map_err(|_| CallError::Stalled)?;
         pending.insert(id, call);
         Ok(())
-    }
-
-    fn pending(&self) -> MutexGuard<'_, HashMap<u64, Pending>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -190,7 +188,7 @@ struct CancelOnDrop<'a>(&'a Calls, u64);
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let Self(calls, id) = self;
-        if calls.pending().contains_key(id) {
+        if calls.pending.lock().contains_key(id) {
             _ = calls.outbox.try_send(line(&json!({"jsonrpc": "2.0", "method": "cancel", "params": {"id": id}})));
         }
     }

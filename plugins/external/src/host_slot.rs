@@ -1,7 +1,8 @@
 //! A shared handle to the [`Host`], through which plugins call back into Waypost.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use waypost_registry::Host;
 
 /// Empty at first, because plugins start before the host is built.
@@ -16,7 +17,7 @@ struct Slot {
 
 impl HostSlot {
     pub(crate) fn attach(&self, host: Arc<dyn Host>) {
-        let mut slot = self.lock();
+        let mut slot = self.0.lock();
         if slot.wants_reload {
             host.reload();
         }
@@ -25,16 +26,12 @@ impl HostSlot {
 
     /// Reloads the config now, or as soon as a host is attached.
     pub(crate) fn reload(&self) {
-        let mut slot = self.lock();
+        let mut slot = self.0.lock();
         slot.wants_reload = true;
         slot.host.iter().for_each(|host| host.reload());
     }
 
     pub(crate) fn get(&self) -> Option<Arc<dyn Host>> {
-        self.lock().host.clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Slot> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().host.clone()
     }
 }

@@ -2,10 +2,11 @@
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
 };
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use waypost_config::{Config, ConfigError, Problem};
 use waypost_registry::HookPoint;
 
@@ -75,14 +76,14 @@ struct State {
 
 impl Loader {
     pub(crate) async fn load(&self, config: &Config) {
-        let before = self.state().loaded.clone();
+        let before = self.state.lock().loaded.clone();
         let started = self.start(config, &before).await;
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.error = started.map(|loaded| state.loaded = loaded.into()).err();
     }
 
     pub(crate) fn loaded(&self) -> Result<Arc<PluginSet>, ConfigError> {
-        let state = self.state();
+        let state = self.state.lock();
         state.error.clone().map_or_else(|| Ok(state.loaded.clone()), Err)
     }
 
@@ -136,12 +137,12 @@ impl Loader {
     }
 
     pub(crate) async fn stop(&self) {
-        let running: Vec<_> = self.state().running.drain(..).filter_map(|process| process.upgrade()).collect();
+        let running: Vec<_> = self.state.lock().running.drain(..).filter_map(|process| process.upgrade()).collect();
         join_all(running.iter().map(|process| process.stop())).await;
     }
 
     fn keep_or_start(&self, launch: Launch) -> Arc<Process> {
-        let running = &mut self.state().running;
+        let running = &mut self.state.lock().running;
         running.retain(|process| process.strong_count() > 0);
         let same = running.iter().filter_map(Weak::upgrade).find(|process| *process.launch == launch);
         same.unwrap_or_else(|| {
@@ -149,10 +150,6 @@ impl Loader {
             running.push(Arc::downgrade(&process));
             process
         })
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -11,7 +11,7 @@ mod settings;
 
 use std::{
     io::{self, Write},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
+use parking_lot::Mutex;
 use rmcp::model::Implementation;
 use waypost_config::{Config, ConfigError, Env};
 use waypost_registry::{Host, Plugin, Registries, ToolConnector, ToolProvider, ToolServer};
@@ -60,12 +61,6 @@ impl State {
     }
 }
 
-impl Mcp {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 async fn start(servers: &[Arc<Server>], wait: Duration) {
     let outcomes = join_all(servers.iter().map(|server| server.start(wait))).await;
     // A CLI command has no logger, but its user still needs to know why tools are missing.
@@ -83,20 +78,20 @@ impl Plugin for Mcp {
 
     fn prepare<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, ()> {
         Box::pin(async {
-            if self.state().attached
+            if self.0.lock().attached
                 && let Ok(section) = Section::read(config, &mut Vec::new())
             {
                 let wait = section.start_wait;
-                let servers = self.state().adopt(section, &config.env);
+                let servers = self.0.lock().adopt(section, &config.env);
                 start(&servers, wait).await;
-                self.state().prepared = servers;
+                self.0.lock().prepared = servers;
             }
         })
     }
 
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let section = Section::read(config, &mut registries.warnings)?;
-        let mut state = self.state();
+        let mut state = self.0.lock();
         for server in state.adopt(section, &config.env) {
             registries.tool_providers.add(format!("mcp-{}", server.description().name), server);
         }
@@ -107,14 +102,14 @@ impl Plugin for Mcp {
     }
 
     fn attach(&self, _: Arc<dyn Host>) -> BoxFuture<'_, ()> {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.attached = true;
         let (servers, wait) = (state.live(), state.start_wait);
         async move { start(&servers, wait).await }.boxed()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
-        let servers = self.state().live();
+        let servers = self.0.lock().live();
         async move { _ = join_all(servers.iter().map(|server| server.stop())).await }.boxed()
     }
 }

@@ -1,12 +1,8 @@
 //! A small pool of connections, opened on demand. Each new connection first checks and migrates the schema.
 
-use std::{
-    error::Error,
-    iter,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{error::Error, iter, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
     task::{self, AbortHandle},
@@ -57,23 +53,19 @@ impl Pool {
             parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
         let query = async {
             let _permit = self.permits.acquire().await;
-            let spare = iter::from_fn(|| self.idle().pop()).find(|connection| !connection.client.is_closed());
+            let spare = iter::from_fn(|| self.idle.lock().pop()).find(|connection| !connection.client.is_closed());
             let connection = match spare {
                 Some(connection) => connection,
                 None => self.connect().await?,
             };
             let rows = connection.client.query_typed(sql, &parameters).await.map_err(failed)?;
-            self.idle().push(connection);
+            self.idle.lock().push(connection);
             Ok(rows)
         };
         let outcome =
             timeout(TIMEOUT, query).await.unwrap_or_else(|_| Err(store_error(format!("no answer in {TIMEOUT:?}"))));
         // After a database failover the idle connections are dead too, so drop them on any error.
-        outcome.inspect_err(|_| self.idle().clear())
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        outcome.inspect_err(|_| self.idle.lock().clear())
     }
 
     async fn connect(&self) -> Result<Connection, StoreError> {

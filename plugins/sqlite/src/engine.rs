@@ -2,11 +2,12 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use rusqlite::{
     Connection, TransactionBehavior, params_from_iter,
     types::{Assign, Null, ToSql, ValueRef},
@@ -54,7 +55,7 @@ impl File {
         let pool = if access == Access::Read { &self.readers } else { &self.writer };
         let (path, idle) = (self.path.clone(), pool.idle.clone());
         let blocking = move || -> Result<T, Error> {
-            let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let idle = || idle.lock();
             let spare = idle().pop();
             let opened = if spare.is_some() { spare } else { connection::open(&path, access)? };
             let Some(mut connection) = opened else { return Ok(T::default()) };

@@ -1,12 +1,9 @@
 //! Caches a credential that is looked up on first use, and again shortly before it expires.
 
-use std::{
-    pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::{Either, select};
+use parking_lot::Mutex;
 use tokio::{
     runtime,
     sync::oneshot,
@@ -57,7 +54,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
             return outcome;
         }
         // Other requests keep using the old credential during the lookup.
-        if let Some(cached) = &mut self.state().cached {
+        if let Some(cached) = &mut self.state.lock().cached {
             cached.renew_at = cached.expires_at.min(Instant::now() + LOOKUP_TIMEOUT + PAUSE);
         }
         let (outcome, life, margin) = match run_on_own_thread(look_up()).await {
@@ -68,7 +65,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
             },
         };
         let expires_at = Instant::now() + life;
-        self.state().cached = Some(Cached { outcome: outcome.clone(), renew_at: expires_at - margin, expires_at });
+        self.state.lock().cached = Some(Cached { outcome: outcome.clone(), renew_at: expires_at - margin, expires_at });
         outcome
     }
 
@@ -90,12 +87,12 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
 
     /// The credential in use, unless it has expired.
     pub fn valid(&self) -> Option<T> {
-        self.state().cached.as_ref().filter(|cached| Instant::now() < cached.expires_at)?.outcome.clone().ok()
+        self.state.lock().cached.as_ref().filter(|cached| Instant::now() < cached.expires_at)?.outcome.clone().ok()
     }
 
     /// Drops a credential that the provider refused. Returns whether the next one may differ.
     pub fn revoke(&self) -> bool {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.cached.as_ref().is_some_and(|cached| cached.outcome.is_err()) {
             return false;
         }
@@ -106,15 +103,12 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
     }
 
     fn current(&self) -> Option<Result<T, Failure>> {
-        self.state()
+        self.state
+            .lock()
             .cached
             .as_ref()
             .filter(|cached| Instant::now() < cached.renew_at)
             .map(|cached| cached.outcome.clone())
-    }
-
-    fn state(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,13 +3,14 @@
 use std::{
     mem,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use moka::sync::Cache;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 use waypost_providers::ids::stable_hash;
@@ -41,7 +42,7 @@ pub(crate) struct Session {
 impl Default for Sessions {
     fn default() -> Self {
         let weigh = |_: &_, session: &Arc<Mutex<Session>>| {
-            let session = lock(session);
+            let session = session.lock();
             u32::try_from(SESSION_BYTES + session.context.len() + session.injected.len()).unwrap_or(u32::MAX)
         };
         Self { known: Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build(), was_injected: false.into() }
@@ -82,7 +83,7 @@ impl Sessions {
             }))
         });
         let outcome = {
-            let mut session = lock(&session);
+            let mut session = session.lock();
             session.seen_at = Instant::now();
             change(&mut session)
         };
@@ -92,17 +93,13 @@ impl Sessions {
     }
 
     pub(crate) fn end_idle(&self, registries: &Registries, idle: Duration, reason: &str) {
-        for (key, session) in self.known.iter().filter(|(_, session)| lock(session).seen_at.elapsed() >= idle) {
+        for (key, session) in self.known.iter().filter(|(_, session)| session.lock().seen_at.elapsed() >= idle) {
             self.known.invalidate(&*key);
-            let mut session = lock(&session);
+            let mut session = session.lock();
             if let Some(model) = mem::take(&mut session.model).filter(|_| session.origin.session.is_some()) {
                 let arguments = || json!({"model": model, "completed": true, "interrupted": false, "reason": reason});
                 Hooks { registries, origin: &session.origin }.notify(HookPoint::OnSessionEnd, arguments);
             }
         }
     }
-}
-
-fn lock(session: &Mutex<Session>) -> MutexGuard<'_, Session> {
-    session.lock().unwrap_or_else(PoisonError::into_inner)
 }

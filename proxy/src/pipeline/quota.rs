@@ -1,8 +1,7 @@
 //! Applies the key's rates, concurrency and budget. Before any call, the most that it can cost is reserved.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use waypost_auth::{QuotaError, QuotaRequest, Reservation};
 use waypost_config::Cost;
@@ -56,7 +55,7 @@ impl RequestBudget {
     /// Returns a reservation that covers one more call. If another attempt has the request's own, it makes a new one.
     pub(super) async fn acquire(&self, context: &RequestContext) -> Result<Option<BudgetShare>, QuotaError> {
         let Some((request, key)) = self.request.zip(context.caller.key()) else { return Ok(None) };
-        let Some(share) = self.idle().pop() else {
+        let Some(share) = self.idle.lock().pop() else {
             return Ok(Some(unspent(context.gateway.quotas.reserve_for_side_call(key, request).boxed().await?)));
         };
         // If the renewal fails or is cancelled, the share must still be settled with the request.
@@ -67,22 +66,18 @@ impl RequestBudget {
     }
 
     pub(super) fn give_back(&self, share: BudgetShare) {
-        self.idle().push(share);
+        self.idle.lock().push(share);
     }
 
     /// Releases the reserved money until the next attempt, so that a side call does not wait for its own request.
     pub(super) fn release(&self) {
-        self.idle().iter_mut().for_each(|share| share.reservation.release_budget(share.spent));
+        self.idle.lock().iter_mut().for_each(|share| share.reservation.release_budget(share.spent));
     }
 
     /// `tokens` is what all attempts used. Returns a write of the budget lease, if one is due.
     pub(super) fn settle(&self, mut tokens: u64) -> Option<BoxFuture<'static, ()>> {
         let settle = |share: BudgetShare| share.reservation.settle(std::mem::take(&mut tokens), share.spent);
-        self.idle().drain(..).map(settle).fold(None, |earlier, write| write.or(earlier))
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<BudgetShare>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().drain(..).map(settle).fold(None, |earlier, write| write.or(earlier))
     }
 }
 

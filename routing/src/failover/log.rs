@@ -3,9 +3,10 @@
 //! A call in flight owns its entry, as an [`InFlight`], and needs no access to the log. So several can run at once.
 //! The entry joins the log when the call fails or its answer begins, and keeps its permits until the answer ends.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::{fmt, mem, time::Duration};
 
+use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -101,12 +102,12 @@ impl AttemptLog {
     pub(super) fn begin(&self, attempt: Attempt) -> InFlight {
         self.callbacks.iter().for_each(|callbacks| callbacks.begin(&attempt, &self.attempts));
         scopeguard::guard((attempt, self.cancelled.clone()), |(attempt, cancelled)| {
-            cancelled.lock().unwrap_or_else(PoisonError::into_inner).push(attempt);
+            cancelled.lock().push(attempt);
         })
     }
 
     fn add_cancelled(&mut self) {
-        let cancelled = mem::take(&mut *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner));
+        let cancelled = mem::take(&mut *self.cancelled.lock());
         for attempt in cancelled {
             self.attempts.push(attempt);
             self.finish(self.attempts.len() - 1);

@@ -16,11 +16,12 @@ pub(crate) mod notice;
 pub(crate) mod repairs;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use moka::{policy::EvictionPolicy, sync::Cache};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, time::Instant};
 use waypost_auth::Credential;
@@ -151,7 +152,7 @@ impl Health {
     pub fn statuses(&self) -> Vec<HealthStatus> {
         let now = Instant::now();
         let status = |(subject, record): (Arc<Subject>, Arc<Record>)| {
-            let state = record.state();
+            let state = record.0.lock();
             let until = state.unavailable_until();
             HealthStatus {
                 provider: subject.provider().to_owned(),
@@ -173,7 +174,7 @@ impl Health {
         let (client, now) = (target.client().ok()?, Instant::now());
         let block = |model, credential| {
             let record = self.records.get(&Subject::new(client, model, credential))?;
-            let state = record.state();
+            let state = record.0.lock();
             let until = state.unavailable_until().filter(|until| now < *until);
             Some((if state.revoked { MAX_COOLDOWN } else { until? - now }, state.cause))
         };
@@ -187,7 +188,7 @@ impl Health {
 
     pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
         let Some(record) = self.records.get(subject) else { return Ok(Permit::default()) };
-        let (mut state, now) = (record.state(), Instant::now());
+        let (mut state, now) = (record.0.lock(), Instant::now());
         let cause = state.cause;
         if state.revoked {
             return Err(Unavailable { cause, wait: MAX_COOLDOWN, is_cooldown: false });
@@ -269,7 +270,7 @@ impl Health {
     /// Closes the breaker when a stream begins. The failure count stays until the stream ends successfully.
     pub(crate) fn stream_started(&self, subject: &Subject) {
         if let Some(record) = self.records.get(subject) {
-            let mut state = record.state();
+            let mut state = record.0.lock();
             state.breaker.close();
             state.probing = Default::default();
         }
@@ -277,7 +278,7 @@ impl Health {
 
     pub(crate) fn succeeded(&self, subject: &Subject, started: Instant) {
         let Some(record) = self.records.get(subject) else { return };
-        let State { cooldown, failed_at, revoked, .. } = *record.state();
+        let State { cooldown, failed_at, revoked, .. } = *record.0.lock();
         if cooldown.is_none() || failed_at <= started {
             self.records.invalidate(subject);
             let was_shared = revoked || cooldown.is_some_and(|cooldown| started < cooldown.until);
@@ -296,7 +297,7 @@ impl Health {
             cooldown: None,
         };
         let record = self.records.get_with(subject, || Arc::new(Record(Mutex::new(clean))));
-        let mut state = record.state();
+        let mut state = record.0.lock();
         (state.cause, state.failed_at) = (cause, now);
         change(&mut state, now);
     }
@@ -305,11 +306,5 @@ impl Health {
 impl State {
     fn unavailable_until(&self) -> Option<Instant> {
         self.breaker.worst().open_until.max(self.cooldown.map(|cooldown| cooldown.until))
-    }
-}
-
-impl Record {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
