@@ -1,24 +1,14 @@
 //! Logging to standard error: plain text on a terminal, and JSON lines otherwise.
 
-use std::{
-    fmt,
-    io::{self, BufWriter, IsTerminal, Write},
-    time::Duration,
-};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::{fmt, time::Duration};
 
 use serde::Serialize;
-use tracing::{
-    Event, Level, Subscriber,
-    field::{Field, Visit},
-    level_filters::LevelFilter,
-};
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber, level_filters::LevelFilter};
 use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{
-    Layer,
-    filter::Targets,
-    layer::{Context, SubscriberExt},
-    util::SubscriberInitExt,
-};
+use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::{Layer, filter::Targets, util::SubscriberInitExt};
 use waypost_config::{ConfigError, Env, Place, Problem};
 
 /// Lines beyond this backlog are dropped, so that a stalled log reader can't block requests.

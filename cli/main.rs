@@ -14,11 +14,9 @@ use tokio::runtime;
 use waypost_config::ConfigError;
 use waypost_registry::CommandError;
 
-use crate::{
-    args::{Args, Command, Global, ModelCommand, ModelsCommand},
-    commands::{auth, chat, check, doctor, explain, init, keys, list, model, ping, serve, tools, usage},
-    context::Context,
-};
+use crate::args::{Args, Command, Global, ModelCommand, ModelsCommand};
+use crate::commands::{auth, chat, check, doctor, explain, init, keys, list, model, ping, serve, tools, usage};
+use crate::context::Context;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

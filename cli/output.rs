@@ -1,9 +1,7 @@
 //! Data goes to standard output and diagnostics to standard error. Neither panics on a closed pipe.
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-};
+use std::fmt::Display;
+use std::io::{self, Write};
 
 use comfy_table::{Row, Table, presets};
 use serde_json::Value;

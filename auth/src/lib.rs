@@ -5,17 +5,11 @@ mod fingerprint;
 mod keys;
 mod quota;
 
-pub use credentials::{
-    credential::{Credential, UnusableKey},
-    rotation::Rotation,
-};
-pub use keys::{
-    callers::{CallerKeys, MetricsAccess, Refusal},
-    issued::{IssuedKey, IssuedKeys, KeyError, KeyStore},
-    owners::OwnedByName,
-};
-pub use quota::{
-    Quotas,
-    limits::{QuotaError, RateLimits, limits_of},
-    reservation::{QuotaRequest, Reservation},
-};
+pub use credentials::credential::{Credential, UnusableKey};
+pub use credentials::rotation::Rotation;
+pub use keys::callers::{CallerKeys, MetricsAccess, Refusal};
+pub use keys::issued::{IssuedKey, IssuedKeys, KeyError, KeyStore};
+pub use keys::owners::OwnedByName;
+pub use quota::Quotas;
+pub use quota::limits::{QuotaError, RateLimits, limits_of};
+pub use quota::reservation::{QuotaRequest, Reservation};

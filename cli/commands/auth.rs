@@ -1,26 +1,19 @@
 //! `waypost auth`: the providers' keys and logins.
 
-use std::{
-    future,
-    io::{self, IsTerminal, Read},
-};
+use std::future;
+use std::io::{self, IsTerminal, Read};
 
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use waypost_config::{AuthFile, ConfigError, Saved, bad_usage};
-use waypost_plugin_credentials::{
-    oauth::{Client, Error, Terminal},
-    pool_label,
-};
+use waypost_plugin_credentials::oauth::{Client, Error, Terminal};
+use waypost_plugin_credentials::pool_label;
 use waypost_registry::{CommandError, Registries, store::unix_millis};
 use waypost_routing::Notice;
 use waypost_support::PluginIo;
 
-use crate::{
-    args::Format,
-    context::{Context, unresolved},
-    output,
-};
+use crate::context::{Context, unresolved};
+use crate::{args::Format, output};
 
 const MAX_KEY_BYTES: usize = 16 << 10;
 

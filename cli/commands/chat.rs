@@ -7,11 +7,8 @@ use serde_json::json;
 use waypost_registry::{Caller, CommandError, Completion, Origin, TurnEvent};
 use waypost_routing::RouteQuery;
 
-use crate::{
-    args::Chat,
-    context::{Context, unresolved},
-    output,
-};
+use crate::context::{Context, unresolved};
+use crate::{args::Chat, output};
 
 pub(crate) async fn run(context: &Context, chat: Chat) -> Result<(), CommandError> {
     let Chat { prompt, provider, model, tools, format } = chat;

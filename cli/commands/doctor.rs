@@ -5,10 +5,8 @@ use std::time::{Duration, SystemTime};
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use serde_json::{Value, json};
-use waypost_providers::{
-    Api, ApiError, Dialect, Failure, FailureKind, Inbound, ProviderKind,
-    media::{Media, MediaOnly},
-};
+use waypost_providers::media::{Media, MediaOnly};
+use waypost_providers::{Api, ApiError, Dialect, Failure, FailureKind, Inbound, ProviderKind};
 use waypost_proxy::Runtime;
 use waypost_registry::{CommandError, store::StoreError};
 use waypost_routing::{Attempt, Failover, Snapshot, Target};

@@ -4,11 +4,8 @@ use waypost_registry::CommandError;
 use waypost_routing::{Health, LevelResult, Plan, RouteQuery, Target};
 
 use super::credentials;
-use crate::{
-    args::Explain,
-    context::{Context, unresolved},
-    output,
-};
+use crate::context::{Context, unresolved};
+use crate::{args::Explain, output};
 
 pub(crate) async fn run(context: &Context, request: &Explain) -> Result<(), CommandError> {
     let runtime = context.runtime().await?;

@@ -6,11 +6,8 @@ use waypost_config::bad_usage;
 use waypost_proxy::{AdminError, keys};
 use waypost_registry::CommandError;
 
-use crate::{
-    args::Format,
-    context::Context,
-    output::{self, plain},
-};
+use crate::output::{self, plain};
+use crate::{args::Format, context::Context};
 
 const LIMITS: [&str; 8] = ["budget", "rpm", "tpm", "concurrency", "expires", "models", "tools", "files"];
 

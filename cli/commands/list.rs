@@ -3,11 +3,8 @@ use waypost_registry::{CommandError, Registries};
 use waypost_routing::{ModelEntry, Provider, UpstreamClient};
 
 use super::credentials;
-use crate::{
-    args::Format,
-    context::{Context, unresolved},
-    output,
-};
+use crate::context::{Context, unresolved};
+use crate::{args::Format, output};
 
 pub(crate) async fn providers(context: &Context, format: Format) -> Result<(), CommandError> {
     let snapshot = context.runtime().await?.snapshot;

@@ -2,10 +2,8 @@ use waypost_config::bad_usage;
 use waypost_registry::CommandError;
 use waypost_routing::{Chain, ResolveError, RouteQuery, Source};
 
-use crate::{
-    context::{Context, unresolved},
-    output,
-};
+use crate::context::{Context, unresolved};
+use crate::output;
 
 /// Saves the target that a request for `model` resolves to now as the main model, which is what `auto` uses.
 pub(crate) async fn set_model(context: &Context, model: &str, provider: Option<&str>) -> Result<(), CommandError> {

@@ -1,10 +1,7 @@
 //! `waypost ping`: a health check for images that have no other HTTP client.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpStream,
-    time::Duration,
-};
+use std::io::{BufRead, BufReader, Write};
+use std::{net::TcpStream, time::Duration};
 
 use waypost_registry::CommandError;
 

@@ -2,26 +2,18 @@
 
 use std::{future, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{
-    FutureExt,
-    future::{LocalBoxFuture, join, join_all, select},
-};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    time::MissedTickBehavior,
-};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join, join_all, select};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::{net::TcpListener, time::MissedTickBehavior};
 use waypost_config::{Config, ConfigError, Sources, Watch};
 use waypost_proxy::{Gateway, Runtime};
 use waypost_registry::{CliHost, CommandError, Host};
 use waypost_routing::{RouteQuery, Target};
 
 use super::credentials;
-use crate::{
-    context::Context,
-    logging,
-    output::{line, note},
-};
+use crate::output::{line, note};
+use crate::{context::Context, logging};
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
 const TICK_EVERY: Duration = Duration::from_secs(1);

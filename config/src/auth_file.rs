@@ -1,23 +1,16 @@
 //! `auth.json`: the keys and logins that `waypost auth` saved. Fields that this version doesn't know are kept.
 
-use std::{
-    fs::{self, File, TryLockError},
-    hash::{Hash, Hasher},
-    io,
-    path::{Path, PathBuf},
-    thread,
-    time::Duration,
-};
+use std::fs::{self, File, TryLockError};
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{io, thread, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    Home, JsonObject, Place, Problem,
-    files::{MAX_FILE_BYTES, read_text},
-    write_private,
-};
+use crate::files::{MAX_FILE_BYTES, read_text};
+use crate::{Home, JsonObject, Place, Problem, write_private};
 
 const VERSION: u64 = 1;
 /// Longer than a token refresh can take, since a refresh holds the lock throughout.

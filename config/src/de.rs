@@ -2,13 +2,9 @@
 
 use std::fmt::Display;
 
-use serde::{
-    de::{
-        self, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor,
-        value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
-    },
-    forward_to_deserialize_any,
-};
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{self, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::forward_to_deserialize_any;
 
 use crate::{Problem, problem::unknown_key, reader::Setting, tree::Kind};
 

@@ -4,12 +4,8 @@ use std::{fmt, path::Path};
 
 use indexmap::IndexMap;
 
-use crate::{
-    Problem,
-    files::read_text,
-    tree::{Kind, Node},
-    yaml,
-};
+use crate::tree::{Kind, Node};
+use crate::{Problem, files::read_text, yaml};
 
 /// A YAML tree with aliases and merge keys resolved and comments dropped. `Display` writes equivalent YAML.
 #[derive(Clone, PartialEq)]

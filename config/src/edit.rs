@@ -7,14 +7,10 @@ use std::{ops::Range, path::Path};
 
 use indexmap::IndexMap;
 
-use crate::{
-    ConfigError, Place, Problem,
-    de::boolean,
-    files::{read_text, write_private},
-    schema::{ENDPOINT_KEYS, MAIN_MODEL_KEYS, provider_name},
-    tree::{Kind, Node},
-    yaml,
-};
+use crate::files::{read_text, write_private};
+use crate::schema::{ENDPOINT_KEYS, MAIN_MODEL_KEYS, provider_name};
+use crate::tree::{Kind, Node};
+use crate::{ConfigError, Place, Problem, de::boolean, yaml};
 
 /// Older spellings, at the root, of keys under `model`.
 const ROOT_KEYS: &[&str] = &["provider", "base_url", "api_base", "context_length"];

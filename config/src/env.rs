@@ -1,11 +1,7 @@
 //! A snapshot of environment variables, from the process and the home's `.env`. The real environment is never changed.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use secrecy::SecretString;
 

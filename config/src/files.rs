@@ -1,10 +1,8 @@
 //! Reading and replacing the small files of a home.
 
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Read, Write},
-    path::Path,
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
 
 use tempfile::NamedTempFile;
 

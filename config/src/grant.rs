@@ -5,11 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    ConfigError, Env, Settings, nearest,
-    reader::{Reader, Severity},
-    schema, yaml,
-};
+use crate::reader::{Reader, Severity};
+use crate::{ConfigError, Env, Settings, nearest, schema, yaml};
 
 /// Issued keys are stored in this form, so a field may be added but never renamed.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -2,11 +2,8 @@
 
 use config::{Map, Source, Value, ValueKind};
 
-use crate::{
-    Env, Place, Problem,
-    tree::{Kind, Node},
-    yaml::MAX_DEPTH,
-};
+use crate::tree::{Kind, Node};
+use crate::{Env, Place, Problem, yaml::MAX_DEPTH};
 
 const PREFIX: &str = "WAYPOST__";
 /// A blank variable counts as unset, except for these: unset could open the server, so the schema rejects them.

@@ -1,25 +1,14 @@
 //! Loads files, variables and flags into validated settings.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
+use std::{fmt, sync::Arc};
 
 use serde::de::DeserializeOwned;
 
-use crate::{
-    AuthFile, ConfigError, Env, Home, Place, Problem, Settings,
-    files::read_text,
-    layers,
-    reader::Reader,
-    schema,
-    tree::{Kind, Node},
-    truncation::FileTexts,
-    usage::{Unused, Usage},
-    watch::WatchedFiles,
-    yaml,
-};
+use crate::tree::{Kind, Node};
+use crate::usage::{Unused, Usage};
+use crate::{AuthFile, ConfigError, Env, Home, Place, Problem, Settings, files::read_text, layers, schema, yaml};
+use crate::{reader::Reader, truncation::FileTexts, watch::WatchedFiles};
 
 /// The inputs of a load, kept so that a reload uses the same ones.
 #[derive(Clone, Debug)]

@@ -5,13 +5,9 @@ use std::{cell::RefCell, fmt::Display, path::Path, time::Duration};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    ConfigError, Env, JsonObject, Place, Problem,
-    env::ExpandError,
-    problem::{display_key, unknown_key},
-    tree::{Kind, Node},
-    usage::Usage,
-};
+use crate::problem::{display_key, unknown_key};
+use crate::tree::{Kind, Node};
+use crate::{ConfigError, Env, JsonObject, Place, Problem, env::ExpandError, usage::Usage};
 
 /// Longer than any realistic timeout, and far too short to overflow an `Instant`.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);

@@ -3,10 +3,8 @@
 //! A truncated file is often still valid, and grants more than the original: a key without its budget, half a secret,
 //! no guard. Truncation can be detected only when the new text is a prefix of the text that was loaded before.
 
-use crate::{
-    Config, Place, Problem,
-    tree::{Kind, Node},
-};
+use crate::tree::{Kind, Node};
+use crate::{Config, Place, Problem};
 
 const KEYS: &str = "keys";
 

@@ -7,12 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 
-use crate::{
-    Problem,
-    problem::{display_key, nearest},
-    reader::Setting,
-    tree::{Kind, Node},
-};
+use crate::problem::{display_key, nearest};
+use crate::tree::{Kind, Node};
+use crate::{Problem, reader::Setting};
 
 /// A node's address, which is stable because a loaded config's tree is shared and immutable.
 type NodeId = usize;

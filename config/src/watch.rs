@@ -1,12 +1,9 @@
 //! Detects config changes by polling file contents. This catches what file events miss: a swapped symlink, an editor's
 //! rename, or a folder that did not exist at first.
 
-use std::{
-    collections::HashMap,
-    hash::{DefaultHasher, Hash, Hasher},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 

@@ -5,11 +5,8 @@ use std::{collections::HashMap, path::Path};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle};
 use indexmap::IndexMap;
 
-use crate::{
-    Place, Problem,
-    problem::display_key,
-    tree::{Kind, Mark, Node},
-};
+use crate::tree::{Kind, Mark, Node};
+use crate::{Place, Problem, problem::display_key};
 
 pub(crate) const MAX_DEPTH: usize = 32;
 /// Limits on alias expansion. Both count every copy that an anchor or alias makes.

@@ -20,11 +20,9 @@ use std::sync::{Arc, LazyLock};
 use http::HeaderMap;
 use serde::de::IgnoredAny;
 use waypost_config::ModelInfo;
-use waypost_providers::{
-    Api, ChatCompletions, Dialect, Failure, Inbound, ConversationMemory, Messages, Prepared, Quirks, Responses, Target,
-    json::{Index, Text},
-    sse,
-};
+use waypost_providers::json::{Index, Text};
+use waypost_providers::{Api, ChatCompletions, ConversationMemory, Dialect, Failure, Inbound, Messages, Prepared};
+use waypost_providers::{Quirks, Responses, Target, sse};
 
 pub const CLIENTS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 pub static MEMORY: LazyLock<ConversationMemory> = LazyLock::new(ConversationMemory::default);

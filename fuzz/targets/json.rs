@@ -4,10 +4,8 @@
 use libfuzzer_sys::fuzz_target;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use waypost_providers::{
-    framing::{Frame, Framer},
-    json::{Index, Json, Text, Unreadable},
-};
+use waypost_providers::framing::{Frame, Framer};
+use waypost_providers::json::{Index, Json, Text, Unreadable};
 
 fuzz_target!(|text: &str| {
     match Index::default().read(text) {

@@ -6,10 +6,8 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use libfuzzer_sys::fuzz_target;
 use waypost_fuzz::{assert_json, dialects, pick, prepare};
-use waypost_providers::{
-    Inbound,
-    media::{Compatible, Media::*, Part, Upload},
-};
+use waypost_providers::media::{Compatible, Part, Upload};
+use waypost_providers::{Inbound, media::Media::*};
 
 const JSON: &str = "application/json";
 

@@ -25,15 +25,10 @@ pub use catalog::{
     AutoPick, CatalogError, CliLogin, MaxTokensField, ModelRules, ProviderKind, ProviderSpec, Quirks, ReasoningControl,
     ReasoningHistory, ThinkingOff, ToolIds, builtin, catalog_date,
 };
-pub use client_api::{
-    Api, Operation,
-    chat::rounds::{ChatDelta, ChatStreamWriter, chat_usage},
-    history::segments::Passage,
-};
-pub use dialect::{
-    Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages,
-    responses::Responses,
-};
+pub use client_api::chat::rounds::{ChatDelta, ChatStreamWriter, chat_usage};
+pub use client_api::{Api, Operation, history::segments::Passage};
+pub use dialect::responses::Responses;
+pub use dialect::{Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages};
 pub use error::{ApiError, Failure, FailureKind, FailureScope, Refusal, RefusalCause, Result};
 pub use memory::{ConversationMemory, OnStored, StoredKind};
 pub use model::{Changes, Charges, Usage, estimate::estimate_tokens};

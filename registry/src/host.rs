@@ -7,10 +7,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use waypost_providers::{ApiError, Usage};
 
-use crate::{
-    HookPoint, Origin, Registries, Tool, ToolOutput, ToolProvider,
-    store::{Database, Money},
-};
+use crate::store::{Database, Money};
+use crate::{HookPoint, Origin, Registries, Tool, ToolOutput, ToolProvider};
 
 pub trait Host: Send + Sync {
     /// The registries of the current config.

@@ -40,10 +40,8 @@ pub use table::Registry;
 pub use tools::{Skill, SlashCommand, Tool, ToolConnector, ToolOutput, ToolProvider, ToolServer};
 pub use transport::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
 use waypost_config::{Config, ConfigError, ModelInfo, Place, Problem};
-use waypost_providers::{
-    Dialect, ProviderSpec,
-    media::{Media, MediaCodec},
-};
+use waypost_providers::media::{Media, MediaCodec};
+use waypost_providers::{Dialect, ProviderSpec};
 
 pub trait Plugin: Send + Sync {
     fn name(&self) -> &'static str;

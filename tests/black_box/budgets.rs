@@ -3,10 +3,8 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::{
-    keys::{ADMIN, TEAM, ask, config},
-    support::{Home, Reply, Waypost, chat, finish, text},
-};
+use crate::keys::{ADMIN, TEAM, ask, config};
+use crate::support::{Home, Reply, Waypost, chat, finish, text};
 
 #[tokio::test]
 async fn a_burst_overspends_by_at_most_one_request_and_spending_survives_a_restart() {

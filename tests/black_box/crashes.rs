@@ -5,10 +5,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::{
-    keys::{ADMIN, TEAM, ask, config},
-    support::{Home, Reply, Waypost, chat, eventually},
-};
+use crate::keys::{ADMIN, TEAM, ask, config};
+use crate::support::{Home, Reply, Waypost, chat, eventually};
 
 /// Starts calls that can cost ten cents each, and that the provider never answers.
 async fn hang(waypost: &Waypost, calls: usize) {

@@ -1,10 +1,8 @@
 //! Runs the same tests on SQLite and PostgreSQL. The latter is skipped unless `WAYPOST_TEST_DATABASE_URL` is set.
 
-use std::{
-    fs,
-    io::{self, Write},
-    sync::{Arc, Once},
-};
+use std::fs;
+use std::io::{self, Write};
+use std::sync::{Arc, Once};
 
 use futures_util::future::join_all;
 use tokio_postgres::{Client, NoTls};

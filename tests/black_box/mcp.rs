@@ -1,10 +1,7 @@
 //! MCP servers behind Waypost, and `/mcp` before it.
 
-use std::{
-    process::Command,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
+use std::{process::Command, time::Duration};
 
 use axum::{Router, extract::State, response::IntoResponse, routing::post};
 use http::{HeaderMap, StatusCode};

@@ -5,10 +5,8 @@ use std::io::Write;
 use flate2::{Compression, write::GzEncoder};
 use http::Method;
 use serde_json::json;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::support::{Answer, CHAIN, Reply, Waypost, chat, eventually};
 

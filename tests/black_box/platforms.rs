@@ -1,10 +1,7 @@
 //! Tests each chat platform's adapter against a mock that enforces the platform's rules.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
+use std::{collections::HashMap, time::Duration};
 
 use axum::{Router, extract::Request};
 use base64::prelude::{BASE64_STANDARD, Engine};

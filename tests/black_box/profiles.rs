@@ -1,10 +1,7 @@
 //! Separate homes, and passing them on.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    process::Command,
-};
+use std::io::{self, Read};
+use std::{fs::File, process::Command};
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::Value;

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    mcp::Docs,
-    support::{CHAIN, Reply, Waypost, chat, roles},
-};
+use crate::mcp::Docs;
+use crate::support::{CHAIN, Reply, Waypost, chat, roles};
 
 const SEARCH: &str = "mcp__docs__search";
 const WANTED: [(&str, &str); 1] = [("x-waypost-tools", "mcp__docs__s*")];

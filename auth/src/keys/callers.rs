@@ -8,10 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 use waypost_config::Settings;
 use waypost_registry::{Caller, Key};
 
-use crate::{
-    fingerprint::{Fingerprint, fingerprint},
-    keys::{issued::IssuedKeys, owners::derived_owner},
-};
+use crate::fingerprint::{Fingerprint, fingerprint};
+use crate::{keys::issued::IssuedKeys, keys::owners::derived_owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

@@ -10,13 +10,9 @@ use waypost_registry::store::{Database, Document, StoreError};
 use waypost_registry::Caller;
 use waypost_registry::Key;
 
-use crate::{
-    fingerprint::{Fingerprint, fingerprint},
-    keys::{
-        callers::Refusal,
-        owners::{OwnedByName, derived_owner},
-    },
-};
+use crate::fingerprint::{Fingerprint, fingerprint};
+use crate::keys::callers::Refusal;
+use crate::keys::owners::{OwnedByName, derived_owner};
 
 const KEYS: &str = "keys";
 /// The latest edit of each key. Edits are stored separately, so that a racing edit can never undo a revocation.

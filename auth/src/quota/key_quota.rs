@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use scopeguard::ScopeGuard;
-use tokio::{
-    sync::{Semaphore, mpsc},
-    time::{Instant, timeout},
-};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, timeout};
 use waypost_registry::store::{
     Claim, Coordinator, Database, Hold, LimitExceeded, Limits, Money, Purpose, Report, ReportKind, StoreError, Verdict,
     WriterId,

@@ -26,12 +26,10 @@ use waypost_registry::store::{Coordinator, Database, Money, Period, Purpose, Rep
 
 use waypost_registry::Key;
 
-use crate::quota::{
-    key_quota::{KeyQuota, Stores},
-    limits::{QuotaError, RateLimits, limits_of},
-    recovery::Recovery,
-    reservation::{QuotaRequest, Reservation},
-};
+use crate::quota::key_quota::{KeyQuota, Stores};
+use crate::quota::limits::{QuotaError, RateLimits, limits_of};
+use crate::quota::recovery::Recovery;
+use crate::quota::reservation::{QuotaRequest, Reservation};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const READ_LEDGER_EVERY: Duration = Duration::from_secs(10);

@@ -6,10 +6,8 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 use waypost_registry::store::{Claim, Hold, LimitExceeded, Limits, Money, Purpose, Verdict};
 
-use crate::quota::{
-    key_quota::KeyQuota,
-    limits::{QuotaError, RateLimits, as_of_now},
-};
+use crate::quota::key_quota::KeyQuota;
+use crate::quota::limits::{QuotaError, RateLimits, as_of_now};
 
 const FIRST_WAIT: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(320);

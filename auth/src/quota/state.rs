@@ -1,29 +1,18 @@
 //! One key's in-memory quota state: its rate buckets, holds and spending.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    mem,
-    num::NonZeroU32,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::{mem, num::NonZeroU32, sync::Arc, time::Duration};
 
-use governor::{
-    Quota, RateLimiter,
-    clock::Clock,
-    middleware::StateInformationMiddleware,
-    state::{InMemoryState, NotKeyed},
-};
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter, clock::Clock, middleware::StateInformationMiddleware};
 use tokio::time::Instant;
 use waypost_registry::store::{
     Claim, Day, Hold, LimitExceeded, Limits, Money, Period, Purpose, RateLimitStatus, Report, ReportKind, StoreError,
     Verdict, WriterId, unix_millis,
 };
 
-use crate::quota::{
-    lease::{Lease, LeaseAmounts},
-    limits::{MINUTE, as_of_now, refill_time},
-};
+use crate::quota::lease::{Lease, LeaseAmounts};
+use crate::quota::limits::{MINUTE, as_of_now, refill_time};
 
 /// Unreported releases beyond this are dropped, and their holds expire at the coordinator.
 const MAX_UNREPORTED: usize = 4096;

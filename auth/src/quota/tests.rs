@@ -1,8 +1,5 @@
-use futures_util::{
-    FutureExt,
-    future::{join_all, pending},
-    stream::BoxStream,
-};
+use futures_util::future::{join_all, pending};
+use futures_util::{FutureExt, stream::BoxStream};
 use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
 use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, StoreFuture, Verdict, unix_millis};

@@ -5,11 +5,8 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::server::{access_key, count};
-use crate::{
-    Budget, Grant, KeySettings, Per, is_key_name, is_owner,
-    reader::{Section, Setting, Severity},
-    tree::Kind,
-};
+use crate::reader::{Section, Setting, Severity};
+use crate::{Budget, Grant, KeySettings, Per, is_key_name, is_owner, tree::Kind};
 
 /// Redis scripts compare spending as doubles, which hold billionths of a dollar exactly up to nine million dollars.
 const MAX_BUDGET_USD: f64 = 9e6;

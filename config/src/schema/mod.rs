@@ -13,10 +13,8 @@ mod tests;
 pub(crate) use keys::grant;
 pub(crate) use target::{ENDPOINT_KEYS, MAIN_MODEL_KEYS, provider_name};
 
-use crate::{
-    Settings,
-    reader::{Setting, Severity},
-};
+use crate::Settings;
+use crate::reader::{Setting, Severity};
 
 /// Sections that identify a LiteLLM config, which is refused: loading it would drop its keys, budgets and guards.
 const LITELLM: [&str; 5] = ["model_list", "litellm_settings", "router_settings", "general_settings", "guardrails"];

@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use super::{provider_name, target::is_reserved_provider, unused};
-use crate::{
-    Cost, EFFORTS, Endpoint, ModelInfo, OAuth, Place, PoolStrategy, ProviderSettings, RequestDefaults,
-    env::{is_variable_name, real_secret},
-    reader::{Section, Setting, Severity},
-};
+use crate::env::{is_variable_name, real_secret};
+use crate::reader::{Section, Setting, Severity};
+use crate::{Cost, EFFORTS, Endpoint, ModelInfo, OAuth, Place, PoolStrategy, ProviderSettings, RequestDefaults};
 
 /// Reads `providers`, then the entries of the legacy `custom_providers` list whose names are not taken.
 pub(super) fn providers(named: &Setting<'_>, listed: &Setting<'_>) -> IndexMap<String, ProviderSettings> {

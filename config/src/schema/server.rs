@@ -1,18 +1,13 @@
 //! `routing` and `server`. Only Waypost has these sections, so an unknown key in them is an error.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    ops::RangeInclusive,
-    time::Duration,
-};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::{ops::RangeInclusive, time::Duration};
 
 use bytesize::ByteSize;
 use secrecy::SecretString;
 
-use crate::{
-    RoutingSettings, ServerSettings,
-    reader::{Setting, Severity},
-};
+use crate::reader::{Setting, Severity};
+use crate::{RoutingSettings, ServerSettings};
 
 pub(super) fn routing(setting: &Setting<'_>) -> RoutingSettings {
     let mut section = setting.section();

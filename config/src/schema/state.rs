@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::server::{positive_duration, size};
-use crate::{
-    CacheSettings, LedgerSettings, StoreSettings,
-    reader::{Setting, Severity},
-};
+use crate::reader::{Setting, Severity};
+use crate::{CacheSettings, LedgerSettings, StoreSettings};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A smaller cache can't hold even the shortest response.

@@ -3,11 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{provider, server::count, unused};
-use crate::{
-    Alias, RouteOptions, RouteSettings, Share, TargetSettings, TaskSettings,
-    reader::{Section, Setting, Severity},
-    tree::Kind,
-};
+use crate::reader::{Section, Setting, Severity};
+use crate::{Alias, RouteOptions, RouteSettings, Share, TargetSettings, TaskSettings, tree::Kind};
 
 /// The aliases of the model-name key under `model`, in order of precedence.
 pub(crate) const MAIN_MODEL_KEYS: &[&str] = &["default", "model", "name"];

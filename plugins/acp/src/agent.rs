@@ -1,24 +1,15 @@
 //! The agent's state for one editor connection: its capabilities and open sessions.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
+use std::{collections::HashMap, path::PathBuf};
 
 use agent_client_protocol::{schema::ProtocolVersion, v1::schema::*};
 use parking_lot::Mutex;
 use uuid::Uuid;
 use waypost_registry::{Host, ToolProvider};
 
-use crate::{
-    editor::{Connection, Editor},
-    error::Error,
-    files::Files,
-    servers,
-    session::Session,
-    transcript::Transcript,
-};
+use crate::editor::{Connection, Editor};
+use crate::{error::Error, files::Files, servers, session::Session, transcript::Transcript};
 
 pub(crate) const MAX_SESSIONS: usize = 256;
 

@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use agent_client_protocol::{
-    self as acp, Client,
-    v1::{ConnectionTo, schema::*},
-};
+use agent_client_protocol::{self as acp, Client, v1::ConnectionTo, v1::schema::*};
 
 pub(crate) type Connection = ConnectionTo<Client>;
 

@@ -2,10 +2,8 @@
 
 use std::{io, sync::Arc};
 
-use agent_client_protocol::{
-    self as acp, JsonRpcResponse, Lines, on_receive_notification, on_receive_request,
-    v1::{Responder, schema::*},
-};
+use agent_client_protocol::{self as acp, JsonRpcResponse, Lines, on_receive_notification, on_receive_request};
+use agent_client_protocol::{v1::Responder, v1::schema::*};
 use futures_util::{FutureExt, SinkExt, TryStreamExt};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 

@@ -4,20 +4,12 @@ use std::{collections::HashSet, sync::Arc};
 
 use agent_client_protocol::v1::schema::*;
 use serde_json::json;
-use tokio::{
-    select,
-    sync::{Mutex, Notify, watch},
-};
+use tokio::select;
+use tokio::sync::{Mutex, Notify, watch};
 use waypost_registry::{Caller, Completion, Host, Origin, SlashCommand};
 
-use crate::{
-    content,
-    editor::Editor,
-    error::Error,
-    servers::Tools,
-    transcript::Transcript,
-    turn::{Outcome, Turn},
-};
+use crate::turn::{Outcome, Turn};
+use crate::{content, editor::Editor, error::Error, servers::Tools, transcript::Transcript};
 
 const MODEL_OPTION: &str = "model";
 

@@ -5,10 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use agent_client_protocol::v1::schema::{ContentChunk, SessionId, SessionUpdate};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use waypost_registry::{
-    Host,
-    store::{Document, unix_millis},
-};
+use waypost_registry::Host;
+use waypost_registry::store::{Document, unix_millis};
 
 use crate::{content, editor::Editor, error::Error};
 

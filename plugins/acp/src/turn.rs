@@ -8,13 +8,8 @@ use serde_json::{Value, json};
 use tokio::select;
 use waypost_registry::TurnEvent;
 
-use crate::{
-    content,
-    editor::{Editor, Permission},
-    error::Error,
-    files,
-    session::State,
-};
+use crate::editor::{Editor, Permission};
+use crate::{content, error::Error, files, session::State};
 
 const CANCELLED_RESULT: &str = "The user cancelled the turn before this call had a result.";
 

@@ -3,14 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use azure_core::{
-    Error,
-    cloud::CustomConfiguration,
-    credentials::{AccessToken, TokenCredential},
-    error::ErrorKind,
-    http::{ClientOptions, RetryOptions, Transport},
-    time::OffsetDateTime,
-};
+use azure_core::credentials::{AccessToken, TokenCredential};
+use azure_core::http::{ClientOptions, RetryOptions, Transport};
+use azure_core::{Error, cloud::CustomConfiguration, error::ErrorKind, time::OffsetDateTime};
 use azure_identity::{
     AzureCliCredential, AzureCliCredentialOptions, ClientAssertionCredentialOptions, ClientSecretCredential,
     ClientSecretCredentialOptions, ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,

@@ -3,11 +3,9 @@
 use std::{ffi::OsStr, io, process::Output};
 
 use async_trait::async_trait;
-use azure_core::{
-    Error,
-    error::{ErrorKind, ResultExt},
-    http::{AsyncRawResponse, HttpClient, Request, headers::Headers},
-};
+use azure_core::error::{ErrorKind, ResultExt};
+use azure_core::http::{AsyncRawResponse, HttpClient, Request};
+use azure_core::{Error, http::headers::Headers};
 use azure_identity::Executor;
 use http::{HeaderName, HeaderValue};
 use waypost_registry::Call;

@@ -1,7 +1,5 @@
-use std::{
-    fs,
-    sync::{Arc, Mutex},
-};
+use std::fs;
+use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};

@@ -7,11 +7,8 @@ use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures_util::{
-    FutureExt, StreamExt,
-    future::{self, BoxFuture},
-    stream,
-};
+use futures_util::future::{self, BoxFuture};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -1,12 +1,7 @@
 //! `key_cmd`: a shell command that prints a key. Neither its text nor its output is ever shown.
 
-use std::{
-    collections::HashMap,
-    io,
-    process::Stdio,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Weak};
+use std::{collections::HashMap, io, process::Stdio, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;

@@ -8,10 +8,8 @@ use waypost_config::{Config, ProviderSettings};
 use waypost_providers::{Failure, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, Pooled, PooledSecret};
 
-use crate::{
-    bearer::{self, ClaimHeaders},
-    unix_seconds, unusable,
-};
+use crate::bearer::{self, ClaimHeaders};
+use crate::{unix_seconds, unusable};
 
 pub(crate) struct KeyFiles;
 

@@ -15,13 +15,8 @@ use waypost_providers::{Failure, ProviderSpec};
 use waypost_registry::{Call, CredentialSource, Found, Identity, Pooled, PooledSecret};
 use waypost_support::{CredentialCache, PluginIo};
 
-use crate::{
-    bearer::ClaimHeaders,
-    oauth::{Client, Error},
-    unix_seconds,
-    unsaved::Unsaved,
-    unusable,
-};
+use crate::oauth::{Client, Error};
+use crate::{bearer::ClaimHeaders, unix_seconds, unsaved::Unsaved, unusable};
 
 /// How long before expiry a token is refreshed. It exceeds `CredentialCache`'s margin, so an early renewal gets a new token.
 const MARGIN_SECONDS: u64 = 300;

@@ -1,9 +1,7 @@
 //! `waypost cron`. It works directly on the database, so it needs no running server.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-};
+use std::io::{self, Write};
+use std::sync::Arc;
 
 use clap::{ArgMatches, Command, arg, value_parser};
 use comfy_table::{Table, presets};

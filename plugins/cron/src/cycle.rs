@@ -8,12 +8,8 @@ use serde_json::json;
 use tokio::{fs, io::AsyncReadExt};
 use waypost_registry::{HookPoint, Memory, Origin};
 
-use crate::{
-    error::Error,
-    job::Job,
-    jobs::Jobs,
-    store::{self, JOURNALS, Run, permanent},
-};
+use crate::store::{self, JOURNALS, Run, permanent};
+use crate::{error::Error, job::Job, jobs::Jobs};
 
 const MAX_IDENTITY_BYTES: u64 = 64 << 10;
 const ENTRIES_KEPT: usize = 5;

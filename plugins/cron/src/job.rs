@@ -1,10 +1,7 @@
 //! Job definitions and the `cron` config section. Jobs from the config and jobs added at run time share these types.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;

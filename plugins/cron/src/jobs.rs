@@ -1,22 +1,15 @@
 //! Lists and manages jobs, both those in the config and those added at run time.
 
-use std::{
-    cmp::Reverse,
-    path::{Component, Path},
-    sync::Arc,
-};
+use std::path::{Component, Path};
+use std::{cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use waypost_registry::{Host, store::Document};
 
-use crate::{
-    error::Error,
-    job::{Job, Settings, Spec},
-    lease::Lease,
-    schedule,
-    store::{self, JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of},
-};
+use crate::job::{Job, Settings, Spec};
+use crate::store::{self, JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of};
+use crate::{error::Error, lease::Lease, schedule};
 
 const MAX_ADDED: usize = 1000;
 

@@ -3,21 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, watch},
-    task::JoinHandle,
-    time::timeout,
-};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::{task::JoinHandle, time::timeout};
 
-use crate::{
-    cycle,
-    error::Error,
-    job::Job,
-    jobs::{Jobs, mark_name},
-    lease::Lease,
-    store::{self, MARKS, Run, Status, permanent, runs_of},
-    turn,
-};
+use crate::jobs::{Jobs, mark_name};
+use crate::store::{self, MARKS, Run, Status, permanent, runs_of};
+use crate::{cycle, error::Error, job::Job, lease::Lease, turn};
 
 const MAX_CONCURRENT_RUNS: u32 = 16;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);

@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use croner::{Cron, parser::CronParser};
-use jiff::{
-    SignedDuration, Timestamp,
-    civil::DateTime,
-    tz::{AmbiguousOffset, TimeZone},
-};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp, civil::DateTime};
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 86_400);
 

@@ -1,24 +1,16 @@
 //! Looks for jobs that are due.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use waypost_registry::{Host, Service, store::Document};
 
-use crate::{
-    error::Error,
-    job::{Job, Settings},
-    jobs::{Jobs, mark_name},
-    runner::Runner,
-    store::{MARKS, PAUSES, permanent, read},
-};
+use crate::job::{Job, Settings};
+use crate::jobs::{Jobs, mark_name};
+use crate::store::{MARKS, PAUSES, permanent, read};
+use crate::{error::Error, runner::Runner};
 
 pub(crate) struct Scheduler {
     settings: Arc<Settings>,

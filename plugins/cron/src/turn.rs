@@ -5,12 +5,9 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use waypost_registry::{Completed, Completion, Host, TurnEvent, store::Money};
 
-use crate::{
-    cycle::Cycle,
-    job::{Job, no_skill},
-    jobs::Jobs,
-    store::{Run, Status},
-};
+use crate::job::{Job, no_skill};
+use crate::store::{Run, Status};
+use crate::{cycle::Cycle, jobs::Jobs};
 
 const MAX_KEPT_BYTES: usize = 32 << 10;
 /// An answer that starts with this is not delivered.

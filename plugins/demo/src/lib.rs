@@ -3,19 +3,12 @@
 mod simulated;
 mod traffic;
 
-use std::{
-    net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{net::SocketAddr, sync::Arc};
 
 use clap::{ArgMatches, Command, arg, value_parser};
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, LocalBoxFuture},
-};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, LocalBoxFuture};
 use waypost_config::{Config, ConfigError, Env};
 use waypost_registry::{CliCommand, CliHost, CommandError, Host, Plugin, Registries};
 

@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use waypost_providers::Usage;
-use waypost_registry::{
-    Caller, Completion, Host, Key, Origin,
-    store::{Batch, Day, Entry, Money, unix_millis},
-};
+use waypost_registry::store::{Batch, Day, Entry, Money, unix_millis};
+use waypost_registry::{Caller, Completion, Host, Key, Origin};
 
 const PAUSE: Duration = Duration::from_millis(900);
 const PAST_DAYS: i64 = 30;

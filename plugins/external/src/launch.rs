@@ -8,11 +8,9 @@ use waypost_config::Config;
 use waypost_registry::Registries;
 use waypost_support::{PluginIo, ProcessGroup};
 
-use crate::{
-    config::{Settings, entry::Entry, secrets},
-    discovery::{Discovered, Installed, Location, absolute, children, plugins_folder},
-    python,
-};
+use crate::config::{Settings, secrets};
+use crate::discovery::{Discovered, Installed, Location, absolute, children, plugins_folder};
+use crate::{config::entry::Entry, python};
 
 pub(crate) const PROTOCOL: u32 = 1;
 const CODE_ENDINGS: [&str; 7] = [".py", ".js", ".mjs", ".ts", ".sh", "plugin.yaml", "plugin.yml"];

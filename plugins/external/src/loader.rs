@@ -1,24 +1,16 @@
 //! Starts the plugins that the config enables, and reuses their processes across reloads.
 
-use std::{
-    path::Path,
-    sync::{Arc, Weak},
-};
+use std::path::Path;
+use std::sync::{Arc, Weak};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use waypost_config::{Config, ConfigError, Problem};
 use waypost_registry::HookPoint;
 
-use crate::{
-    config::{Settings, entry::Entry},
-    discovery::{self, Discovered},
-    error::CallError,
-    host_slot::HostSlot,
-    known_hooks::KnownHooks,
-    launch::Launch,
-    process::Process,
-};
+use crate::discovery::{self, Discovered};
+use crate::{config::Settings, config::entry::Entry, error::CallError, host_slot::HostSlot, known_hooks::KnownHooks};
+use crate::{launch::Launch, process::Process};
 
 pub(crate) struct Enabled {
     pub(crate) found: Discovered,

@@ -3,25 +3,18 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{
-    StreamExt,
-    future::{BoxFuture, ready},
-    stream,
-};
+use futures_util::future::{BoxFuture, ready};
+use futures_util::{StreamExt, stream};
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
-use rmcp::{
-    ErrorData, RoleServer, ServerHandler,
-    model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, GetPromptRequestParams,
-        GetPromptResponse, GetPromptResult, ListPromptsResult, ListToolsResult, PaginatedRequestParams, Prompt,
-        PromptMessage, Role, ServerCapabilities, ServerConfig, Tool,
-    },
-    service::RequestContext,
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, GetPromptRequestParams, GetPromptResponse,
+    GetPromptResult, ListPromptsResult, ListToolsResult, PaginatedRequestParams, Prompt, PromptMessage, Role,
+    ServerCapabilities, ServerConfig, Tool,
 };
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use waypost_registry::{Host, Origin, Route, RouteBody, Skill, ToolOutput};

@@ -2,11 +2,8 @@
 
 use std::{error::Error as _, io, iter, time::Duration};
 
-use rmcp::{
-    ServiceError,
-    service::ClientInitializeError,
-    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
-};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use rmcp::{ServiceError, service::ClientInitializeError, transport::DynamicTransportError};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

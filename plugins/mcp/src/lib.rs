@@ -9,16 +9,12 @@ mod server;
 mod session;
 mod settings;
 
-use std::{
-    io::{self, Write},
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use rmcp::model::Implementation;
 use waypost_config::{Config, ConfigError, Env};

@@ -2,10 +2,8 @@
 
 use std::{io, process::Stdio, time::Duration};
 
-use tokio::{
-    process::{Child, ChildStdin, ChildStdout},
-    time::timeout,
-};
+use tokio::process::{Child, ChildStdin, ChildStdout};
+use tokio::time::timeout;
 use waypost_config::Env;
 use waypost_registry::Registries;
 use waypost_support::{PluginIo, ProcessGroup};

@@ -2,23 +2,16 @@
 //!
 //! The last tool list is kept while the server is down, so that a brief outage does not change prompts.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{self, CallToolRequestParams, CallToolResponse},
-};
+use rmcp::model::{self, CallToolRequestParams, CallToolResponse};
+use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
-use tokio::{
-    select,
-    sync::{Notify, watch},
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use tokio::select;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use waypost_config::Env;
 use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 

@@ -3,13 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use rmcp::{
-    ClientHandler, Peer, RoleClient,
-    model::{ClientCapabilities, ClientConfig, ProtocolVersion},
-    service::{
-        ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningServiceCancellationToken,
-    },
+use rmcp::model::{ClientCapabilities, ClientConfig, ProtocolVersion};
+use rmcp::service::{
+    ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningServiceCancellationToken,
 };
+use rmcp::{ClientHandler, Peer, RoleClient};
 use tokio::{sync::Notify, time::timeout};
 use waypost_config::Env;
 

@@ -1,19 +1,15 @@
 //! Each caller's notes are a collection of documents. There are few enough to search without an index, which would
 //! differ from one database to the next.
 
-use std::{
-    cmp::Reverse,
-    sync::{Arc, OnceLock},
-};
+use std::cmp::Reverse;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use waypost_providers::ids::stable_hash;
-use waypost_registry::{
-    Host, Memory, MemoryError, MemoryFuture, Note, Origin,
-    store::{Database, Document, StoreError, unix_millis},
-};
+use waypost_registry::store::{Database, Document, StoreError, unix_millis};
+use waypost_registry::{Host, Memory, MemoryError, MemoryFuture, Note, Origin};
 
 use crate::{distil::distil, search};
 

@@ -3,17 +3,13 @@
 //! A marker in the database records that an alert was sent. Each repeat extends the marker, so it expires only after
 //! the problem has stopped.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use moka::sync::Cache;
 use tokio::{sync::Semaphore, time::timeout};
-use waypost_registry::{
-    Alert, AlertListener, PlatformAdapter,
-    store::{Database, Document, unix_millis},
-};
+use waypost_registry::store::{Database, Document, unix_millis};
+use waypost_registry::{Alert, AlertListener, PlatformAdapter};
 
 const MARKERS: &str = "alerts";
 const MAX_SUBJECTS: u64 = 4096;
@@ -121,10 +117,8 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use futures_util::{FutureExt, future::BoxFuture};
-    use waypost_registry::{
-        Undelivered,
-        store::{Batch, StoreFuture},
-    };
+    use waypost_registry::Undelivered;
+    use waypost_registry::store::{Batch, StoreFuture};
     use waypost_support::sql::{Access, Engine, Row, Sql};
 
     use super::*;

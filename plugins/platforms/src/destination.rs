@@ -3,17 +3,13 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::{
-    sync::Mutex,
-    time::{sleep, timeout},
-};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 use waypost_registry::{PlatformAdapter, Undelivered, store::unix_millis};
 use waypost_support::PluginIo;
 
-use crate::{
-    platform::{Address, Message, Platform, Verdict},
-    text,
-};
+use crate::platform::{Address, Message, Platform, Verdict};
+use crate::text;
 
 const MAX_ATTEMPTS: usize = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);

@@ -17,11 +17,8 @@ use waypost_config::{Config, ConfigError, Place, Problem};
 use waypost_registry::{Host, Plugin, Registries};
 use waypost_support::PluginIo;
 
-use crate::{
-    alerts::{AlertDispatcher, Listener},
-    destination::Destination,
-    tool::SendMessage,
-};
+use crate::alerts::{AlertDispatcher, Listener};
+use crate::{destination::Destination, tool::SendMessage};
 
 #[derive(Default)]
 pub struct Platforms {

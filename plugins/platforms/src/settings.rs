@@ -5,10 +5,8 @@ use serde::Deserialize;
 use url::Url;
 use waypost_config::{Config, ConfigError, Place, Problem};
 
-use crate::{
-    known::PLATFORMS,
-    platform::{Address, Platform},
-};
+use crate::known::PLATFORMS;
+use crate::platform::{Address, Platform};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -8,10 +8,8 @@ mod tls;
 use std::sync::Arc;
 
 use waypost_config::{Config, ConfigError};
-use waypost_registry::{
-    Plugin, Registries,
-    store::{Database, StoreError},
-};
+use waypost_registry::store::{Database, StoreError};
+use waypost_registry::{Plugin, Registries};
 use waypost_support::sql::Sql;
 
 pub struct Postgres;

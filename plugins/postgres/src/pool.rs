@@ -3,15 +3,10 @@
 use std::{error::Error, iter, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::Semaphore,
-    task::{self, AbortHandle},
-    time::timeout,
-};
-use tokio_postgres::{
-    Client, Row,
-    types::{ToSql, Type},
-};
+use tokio::task::{self, AbortHandle};
+use tokio::{sync::Semaphore, time::timeout};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
 use waypost_registry::store::StoreError;
 use waypost_support::sql::pending;
 

@@ -1,11 +1,9 @@
 //! `waypost profile alias`: writes a wrapper script that runs Waypost with one profile.
 
-use std::{
-    fs::{self, OpenOptions},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::{Path, PathBuf},
-};
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use waypost_config::{Env, Home};
 

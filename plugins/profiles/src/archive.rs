@@ -1,18 +1,14 @@
 //! Tar archives. They are read into memory, so their paths and links never touch the file system.
 
-use std::{
-    io::{self, BufRead, BufReader, Read, Write},
-    mem,
-    path::{Component, Path, PathBuf},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::mem;
+use std::path::{Component, Path, PathBuf};
 
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use tar::{Archive, Builder, EntryType, Header};
 
-use crate::{
-    bundle::{Bundle, CONFIG, MAX_BYTES, MAX_FILES, is_shared},
-    error::Error,
-};
+use crate::bundle::{Bundle, CONFIG, MAX_BYTES, MAX_FILES, is_shared};
+use crate::error::Error;
 
 const GZIP_MARK: &[u8] = b"\x1f\x8b";
 const MAX_DEPTH: usize = 32;

@@ -1,12 +1,7 @@
 //! A profile's shareable files, held in memory within size limits. Export and install use the same filter.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::Read,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeMap, fs, io::Read, os::unix::fs::PermissionsExt};
 
 use crate::error::Error;
 

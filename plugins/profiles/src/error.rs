@@ -1,7 +1,5 @@
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use waypost_config::{ConfigError, Problem};
 use waypost_registry::CommandError;

@@ -4,13 +4,9 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 use waypost_config::{Document, Env, Home, Sources};
 
-use crate::{
-    archive,
-    bundle::{Bundle, CONFIG, JOBS, VARIABLES},
-    error::Error,
-    paragraph,
-    redact::{looks_secret, redact},
-};
+use crate::bundle::{Bundle, CONFIG, JOBS, VARIABLES};
+use crate::redact::{looks_secret, redact};
+use crate::{archive, error::Error, paragraph};
 
 /// Shorter secrets are not searched for, since they would match files by chance.
 const SHORTEST_SECRET: usize = 8;

@@ -1,26 +1,16 @@
 //! A profile in a git repository. Nothing is checked out: the newest commit is read as an archive.
 
-use std::{
-    fs,
-    path::Path,
-    process::{Output, Stdio},
-    time::Duration,
-};
+use std::process::{Output, Stdio};
+use std::{fs, path::Path, time::Duration};
 
-use tokio::{
-    process::Command,
-    select,
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
+use tokio::{process::Command, select};
 use waypost_config::Env;
 use waypost_registry::Registries;
 use waypost_support::PluginIo;
 
-use crate::{
-    archive,
-    bundle::{Bundle, MAX_BYTES},
-    error::Error,
-};
+use crate::bundle::{Bundle, MAX_BYTES};
+use crate::{archive, error::Error};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 const MEASURE_EVERY: Duration = Duration::from_millis(100);

@@ -7,15 +7,8 @@ use std::{fs, path::Path};
 
 use waypost_config::{Document, Env, Home};
 
-use crate::{
-    archive,
-    bundle::{Bundle, CONFIG, JOBS, VARIABLES},
-    error::Error,
-    git,
-    homes::Draft,
-    paragraph,
-    review::Review,
-};
+use crate::bundle::{Bundle, CONFIG, JOBS, VARIABLES};
+use crate::{archive, error::Error, git, homes::Draft, paragraph, review::Review};
 
 const HELD: &str = "held";
 const MAX_CONFIG_BYTES: usize = 1 << 20;

@@ -12,10 +12,8 @@ mod redact;
 mod review;
 mod settings;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::{ArgMatches, Command, FromArgMatches, Subcommand};
 use futures_util::future::LocalBoxFuture;

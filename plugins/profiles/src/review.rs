@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use url::{Host, Position, Url};
 use waypost_config::{Document, HELD_BACK};
 
-use crate::{
-    redact::split_references,
-    settings::{Holds, ITEM, classify, label, prune},
-};
+use crate::redact::split_references;
+use crate::settings::{Holds, ITEM, classify, label, prune};
 
 /// Sections whose values are never sent to a provider, so they may use any variable.
 const LOCAL_SECTIONS: &[&str] = &["cache", "hooks", "keys", "ledger", "memory", "routing", "server", "timezone"];

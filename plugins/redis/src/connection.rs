@@ -5,10 +5,8 @@ use std::{sync::Arc, time::Duration};
 use arc_swap::ArcSwap;
 use futures_util::{Stream, StreamExt, stream};
 use redis::{Cmd, FromRedisValue, InfoDict, RedisError, RedisResult, aio};
-use tokio::{
-    sync::Mutex,
-    time::{sleep, timeout},
-};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 use waypost_registry::store::StoreError;
 
 use crate::address::{Address, connect, probe_write};

@@ -3,25 +3,19 @@
 mod address;
 mod connection;
 
-use std::{
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
 use redis::{Script, ScriptInvocation};
 use serde_json::{Value, json};
 use waypost_config::{Config, ConfigError};
-use waypost_registry::{
-    Plugin, Registries,
-    store::{
-        Claim, Coordinator, Hold, LimitExceeded, Limits, Money, RateLimitStatus, Report, StoreError, StoreFuture,
-        Verdict, WriterId,
-    },
+use waypost_registry::store::{
+    Claim, Coordinator, Hold, LimitExceeded, Limits, Money, RateLimitStatus, Report, StoreError, StoreFuture, Verdict,
+    WriterId,
 };
+use waypost_registry::{Plugin, Registries};
 
 use crate::connection::{Connection, Session};
 

@@ -1,12 +1,7 @@
 //! Opening the file, and bringing its format up to date. All of this blocks.
 
-use std::{
-    fs::{self, OpenOptions},
-    io,
-    path::Path,
-    thread,
-    time::Duration,
-};
+use std::fs::{self, OpenOptions};
+use std::{io, path::Path, thread, time::Duration};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use waypost_registry::store::StoreError;

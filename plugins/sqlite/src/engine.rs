@@ -1,29 +1,19 @@
 //! Runs SQL statements on blocking threads. Reads have their own connections, so they never wait for a write.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use rusqlite::{
-    Connection, TransactionBehavior, params_from_iter,
-    types::{Assign, Null, ToSql, ValueRef},
-};
-use tokio::{
-    sync::{OnceCell, Semaphore},
-    task,
-    time::timeout,
-};
+use rusqlite::types::{Assign, Null, ToSql, ValueRef};
+use rusqlite::{Connection, TransactionBehavior, params_from_iter};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::{task, time::timeout};
 use waypost_registry::store::{Batch, StoreError, StoreFuture, WriterId, unix_millis};
 use waypost_support::sql::{self, Access, Column, Engine, Row, Value};
 
-use crate::{
-    connection::{self, Error},
-    locks,
-};
+use crate::connection::{self, Error};
+use crate::locks;
 
 const READERS: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -7,10 +7,8 @@ mod locks;
 use std::sync::Arc;
 
 use waypost_config::{Config, ConfigError};
-use waypost_registry::{
-    Plugin, Registries,
-    store::{Database, StoreError},
-};
+use waypost_registry::store::{Database, StoreError};
+use waypost_registry::{Plugin, Registries};
 use waypost_support::sql::Sql;
 
 pub struct Sqlite;

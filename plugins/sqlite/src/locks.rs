@@ -1,12 +1,9 @@
 //! Detects which processes are running. Each locks its own file beside the database, and the OS releases that lock
 //! however the process ends. Every function here blocks.
 
-use std::{
-    fs::{self, File, TryLockError},
-    io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::{io, time::Duration};
 
 use waypost_registry::store::WriterId;
 

@@ -6,10 +6,8 @@
 use std::{future, mem, pin::Pin, task::Poll, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use futures_util::{
-    FutureExt, Stream, StreamExt,
-    stream::{self, Peekable},
-};
+use futures_util::stream::{self, Peekable};
+use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 

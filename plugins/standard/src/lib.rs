@@ -7,10 +7,8 @@ pub mod models_dev;
 use std::{sync::Arc, time::Duration};
 
 use waypost_config::{Config, ConfigError, Place, Problem};
-use waypost_providers::{
-    ChatCompletions, Dialect, Messages, Responses,
-    media::{Compatible, MediaOnly},
-};
+use waypost_providers::media::{Compatible, MediaOnly};
+use waypost_providers::{ChatCompletions, Dialect, Messages, Responses};
 use waypost_registry::{AuxiliaryTask, Plugin, Registries};
 
 /// Each side task's name, aliases, and timeout in seconds.

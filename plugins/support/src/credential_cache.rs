@@ -4,12 +4,8 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
-use tokio::{
-    runtime,
-    sync::oneshot,
-    task,
-    time::{Instant, timeout},
-};
+use tokio::time::{Instant, timeout};
+use tokio::{runtime, sync::oneshot, task};
 use waypost_providers::{Failure, FailureKind};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);

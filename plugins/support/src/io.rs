@@ -1,12 +1,7 @@
 //! I/O for plugins: HTTP calls, such as to a token service, and helper programs, such as a vendor's CLI.
 
-use std::{
-    ffi::OsStr,
-    fmt, io,
-    process::{Output, Stdio},
-    sync::Arc,
-    time::Duration,
-};
+use std::process::{Output, Stdio};
+use std::{ffi::OsStr, fmt, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;

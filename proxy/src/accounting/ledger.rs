@@ -2,19 +2,12 @@
 //!
 //! A failed batch is retried unchanged. The database skips a sequence number that it has, so retries are idempotent.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::{sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use arc_swap::ArcSwapOption;
-use tokio::{
-    sync::{Notify, mpsc, watch},
-    time::{sleep, timeout},
-};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::{sleep, timeout};
 use waypost_registry::store::{Batch, Database, Day, Entry, StoreError, WriterId, unix_millis};
 
 use crate::accounting::labels::LabelSet;

@@ -4,10 +4,8 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use waypost_registry::{ToolOutput, TurnEvent};
 
-use crate::agent::{
-    Agent, Step,
-    tools::{self, GrantedTool},
-};
+use crate::agent::tools::{self, GrantedTool};
+use crate::agent::{Agent, Step};
 
 const MAX_CALLS_A_ROUND: usize = 32;
 const MAX_RESULT_BYTES: usize = 256 << 10;

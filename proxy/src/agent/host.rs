@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use futures_util::{
-    FutureExt, StreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
-};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture};
 use http::HeaderMap;
 use serde_json::Value;
 use waypost_providers::ApiError;
-use waypost_registry::{
-    Completed, Completion, HookPoint, Host, Origin, Registries, Tool, ToolOutput, ToolProvider, TurnEvent,
-    store::Database,
-};
+use waypost_registry::{Completed, Completion, HookPoint, Host, Origin, Registries, Tool, ToolOutput, ToolProvider};
+use waypost_registry::{TurnEvent, store::Database};
 use waypost_routing::RouteQuery;
 
 use super::{Agent, Step, tools};

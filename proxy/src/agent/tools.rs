@@ -1,9 +1,7 @@
 //! Finds and calls registry tools. Every tool call comes through here, so grants and hooks apply to all of them.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::ready;
 use http::StatusCode;

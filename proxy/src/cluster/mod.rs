@@ -4,17 +4,13 @@ mod notices;
 pub(crate) mod stored_ids;
 pub(crate) mod sync;
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use secrecy::ExposeSecret;
 use waypost_config::{Config, ConfigError, Place, Problem, Settings};
-use waypost_registry::{
-    Registries, Registry,
-    store::{Coordinator, Database, Opener, StoreError, WriterId},
-};
+use waypost_registry::store::{Coordinator, Database, Opener, StoreError, WriterId};
+use waypost_registry::{Registries, Registry};
 
 #[derive(Clone)]
 pub struct Stores {

@@ -11,15 +11,11 @@ use http::StatusCode;
 use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::sleep,
-};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 use waypost_providers::{ApiError, OnStored, StoredId, StoredKind};
-use waypost_registry::{
-    Caller,
-    store::{Database, Day, Document, unix_millis},
-};
+use waypost_registry::Caller;
+use waypost_registry::store::{Database, Day, Document, unix_millis};
 use wildmatch::WildMatch;
 
 const COLLECTION: &str = "stored-ids";

@@ -1,10 +1,7 @@
 //! Reads a request's body, within limits on its size, its upload time and the memory budget.
 
-use std::{
-    io::{self, Read},
-    sync::Arc,
-    time::Duration,
-};
+use std::io::{self, Read};
+use std::{sync::Arc, time::Duration};
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::Bytes;

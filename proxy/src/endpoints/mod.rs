@@ -12,12 +12,9 @@ mod respond;
 mod stream;
 mod tool_loop;
 
-use axum::{
-    Router,
-    extract::Request,
-    response::{IntoResponse, Response},
-    routing::{MethodRouter, get, post},
-};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get, post};
+use axum::{Router, extract::Request};
 use http::{HeaderMap, StatusCode, header};
 use serde_json::json;
 use waypost_providers::{Api, ApiError};

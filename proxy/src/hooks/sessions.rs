@@ -1,13 +1,6 @@
 //! Per-conversation state for hooks. A session ends when it has been idle, or when the process stops.
 
-use std::{
-    mem,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{mem, sync::Arc, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use moka::sync::Cache;
 use parking_lot::Mutex;

@@ -4,10 +4,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use opentelemetry::KeyValue;
-use waypost_registry::{
-    Caller,
-    store::{Money, StoreError},
-};
+use waypost_registry::Caller;
+use waypost_registry::store::{Money, StoreError};
 
 use crate::{agent::tools, gateway::Gateway, telemetry::metrics::labels};
 

@@ -8,12 +8,10 @@ use axum::{Router, body::Body, extract::Request};
 use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    sync::Notify,
-    task::{self, JoinSet},
-    time::{sleep, timeout},
-};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Notify;
+use tokio::task::{self, JoinSet};
+use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use self::handler::{Peer, handle};

@@ -9,16 +9,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use waypost_providers::Api;
 
-use super::{
-    client::history_field,
-    scenario::{KEY, RequestSpec},
-    upstream::Upstream,
-};
+use super::scenario::{KEY, RequestSpec};
+use super::{client::history_field, upstream::Upstream};
 
-use crate::{
-    gateway::Gateway,
-    server::handler::{Peer, handle},
-};
+use crate::gateway::Gateway;
+use crate::server::handler::{Peer, handle};
 
 #[derive(Default)]
 pub(super) struct Exchange {

@@ -1,12 +1,7 @@
 //! An in-memory database with injected outages. Each simulated process has its own connection, which a crash cuts.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::{collections::BTreeMap, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed};
 
 use futures_util::{FutureExt, future};
 use tokio::time::sleep;

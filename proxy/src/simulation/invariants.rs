@@ -7,17 +7,12 @@ use serde_json::Value;
 use waypost_auth::{QuotaError, QuotaRequest};
 use waypost_config::{Budget, Grant, Per};
 use waypost_providers::Api;
-use waypost_registry::{
-    Key,
-    store::{Entry, LimitExceeded, Money},
-};
+use waypost_registry::Key;
+use waypost_registry::store::{Entry, LimitExceeded, Money};
 
-use super::{
-    Run, client,
-    clients::Exchange,
-    scenario::{RequestSpec, Setup},
-    upstream::{Fault, ProviderCall},
-};
+use super::scenario::{RequestSpec, Setup};
+use super::upstream::{Fault, ProviderCall};
+use super::{Run, client, clients::Exchange};
 
 /// How long a failed call may keep its target out of use: the longest timeout plus the longest cooldown.
 const MAX_UNAVAILABLE: Duration = Duration::from_secs(10 + 20);

@@ -1,9 +1,6 @@
 //! Tests the ledger's queue through a ten-minute database outage.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use waypost_registry::store::Entry;
 

@@ -1,17 +1,13 @@
 //! The simulated providers. Each sends a request's answer, or the rest of a resumed one, unless a fault is injected.
 
-use std::{
-    sync::{Arc, Mutex, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::usize;
-use futures_util::{
-    FutureExt, StreamExt,
-    future::{self, BoxFuture},
-    stream::{self, BoxStream},
-};
+use futures_util::future::{self, BoxFuture};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
 use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -19,11 +15,9 @@ use waypost_config::{Config, ConfigError};
 use waypost_providers::{Api, ChatCompletions, Dialect, Failure, FailureKind, Messages, Responses};
 use waypost_registry::{Call, Plugin, Registries, Reply, Transport, TransportBuilder, TransportOptions};
 
-use super::{
-    client::{history_field, list},
-    provider,
-    scenario::{RequestSpec, Scenario, millis, one_in, one_of},
-};
+use super::client::{history_field, list};
+use super::provider;
+use super::scenario::{RequestSpec, Scenario, millis, one_in, one_of};
 
 #[derive(Clone)]
 pub(super) struct Upstream {

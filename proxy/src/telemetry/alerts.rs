@@ -4,10 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use waypost_auth::Quotas;
 use waypost_providers::FailureKind::*;
-use waypost_registry::{
-    Alert, Registries,
-    store::{Database, Day, Money, Period, unix_millis},
-};
+use waypost_registry::store::{Database, Day, Money, Period, unix_millis};
+use waypost_registry::{Alert, Registries};
 use waypost_routing::Attempt;
 
 use crate::accounting::record::{Outcome, Record};

@@ -1,24 +1,15 @@
 //! The counters and histograms that requests update.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use dashmap::DashMap;
-use opentelemetry::{
-    KeyValue,
-    metrics::{BoundCounter, BoundHistogram, BoundUpDownCounter, Counter, Histogram, Meter},
-};
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{BoundCounter, BoundHistogram, BoundUpDownCounter, Counter, Histogram, Meter};
 use waypost_routing::{Snapshot, Target};
 
-use crate::{
-    accounting::{
-        labels::LabelSet,
-        record::{Outcome, Record},
-    },
-    telemetry::traces::operation,
-};
+use crate::accounting::record::{Outcome, Record};
+use crate::{accounting::labels::LabelSet, telemetry::traces::operation};
 
 /// The SDK's own limit for an instrument. Past it, the SDK counts all new label sets as one.
 const MAX_SERIES: usize = 2000;

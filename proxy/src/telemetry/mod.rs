@@ -8,11 +8,8 @@ pub(crate) mod traces;
 
 use std::{env, error::Error, time::Duration};
 
-use opentelemetry::{
-    KeyValue,
-    metrics::{Meter, MeterProvider},
-    trace::TracerProvider,
-};
+use opentelemetry::metrics::{Meter, MeterProvider};
+use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::{Resource, metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use prometheus::{Registry, TextEncoder};

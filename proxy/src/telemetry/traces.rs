@@ -2,11 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
-use opentelemetry::{
-    Context, KeyValue,
-    propagation::TextMapPropagator,
-    trace::{SpanKind, Status, TraceContextExt, Tracer},
-};
+use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue, propagation::TextMapPropagator};
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tokio::time::Instant;
 use waypost_providers::{Api, Operation};

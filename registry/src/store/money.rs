@@ -1,7 +1,5 @@
-use std::{
-    iter::Sum,
-    ops::{Add, AddAssign, Sub},
-};
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 use waypost_config::Cost;

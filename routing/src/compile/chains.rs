@@ -7,11 +7,8 @@ use waypost_config::{Alias, ModelInfo, Place, TargetSettings, TaskSettings, near
 use waypost_providers::{Api, ModelRules};
 use wildmatch::WildMatch;
 
-use crate::{
-    compile::{Compiler, providers::is_blank},
-    plan::provider::Provider,
-    resolve::snapshot::{Named, TargetRef, Task},
-};
+use crate::resolve::snapshot::{Named, TargetRef, Task};
+use crate::{compile::Compiler, compile::providers::is_blank, plan::provider::Provider};
 
 const PROVIDER_VARIABLES: [&str; 2] = ["WAYPOST_PROVIDER", "HERMES_INFERENCE_PROVIDER"];
 const MODEL_VARIABLES: [&str; 2] = ["WAYPOST_MODEL", "HERMES_INFERENCE_MODEL"];

@@ -12,13 +12,9 @@ use waypost_providers::{Api, ProviderKind, ProviderSpec, Quirks};
 use waypost_registry::{Transport, TransportOptions};
 use wildmatch::WildMatch;
 
-use crate::{
-    compile::Compiler,
-    upstream::{
-        client::{Endpoint, UpstreamClient},
-        responses_endpoint::{UnlistedResponses, speaks},
-    },
-};
+use crate::compile::Compiler;
+use crate::upstream::client::{Endpoint, UpstreamClient};
+use crate::upstream::responses_endpoint::{UnlistedResponses, speaks};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 

@@ -15,10 +15,7 @@ use waypost_config::{Config, ConfigError, Place, Problem, ProviderSettings};
 use waypost_providers::{AutoPick, ProviderKind};
 use waypost_registry::{Registries, Transport, TransportOptions};
 
-use crate::{
-    plan::{listing::Listings, provider::Provider},
-    resolve::{names::Names, snapshot::Snapshot},
-};
+use crate::{plan::listing::Listings, plan::provider::Provider, resolve::names::Names, resolve::snapshot::Snapshot};
 
 struct Compiler<'a> {
     config: &'a Config,

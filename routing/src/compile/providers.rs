@@ -6,10 +6,8 @@ use url::Url;
 use waypost_config::{Endpoint, Place, ProviderSettings, TargetSettings};
 use waypost_providers::{Failure, FailureKind, ProviderSpec};
 
-use crate::{
-    compile::Compiler,
-    plan::provider::{OwnModels, Provider},
-};
+use crate::compile::Compiler;
+use crate::plan::provider::{OwnModels, Provider};
 
 /// The id of an endpoint that has only a URL.
 const CUSTOM: &str = "custom";

@@ -4,10 +4,7 @@
 //! first call to a target is free, because a fallback adds no load to the target that is failing. A caller that has not
 //! retried in the last second may always retry, so that one caller's failures can't starve the others.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::atomic::AtomicU64, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use dashmap::DashMap;
 use tokio::time::Instant;

@@ -1,18 +1,11 @@
 //! Tests of failover's timeouts, retries and breakers, on a paused clock.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU32, Ordering},
-    },
-};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
-use futures_util::{
-    FutureExt, StreamExt,
-    future::{self, BoxFuture},
-    stream,
-};
+use futures_util::future::{self, BoxFuture};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderValue, StatusCode};
 use tokio::time::sleep;
 use waypost_config::{Config, Env};

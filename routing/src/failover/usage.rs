@@ -4,11 +4,8 @@ use waypost_config::Cost;
 use waypost_providers::{Charges, FailureKind, Usage, estimate_tokens};
 use waypost_registry::store::Money;
 
-use crate::{
-    cost::size::{ORDINARY_TOKENS, RequestSize},
-    failover::log::Attempt,
-    plan::Target,
-};
+use crate::cost::size::{ORDINARY_TOKENS, RequestSize};
+use crate::{failover::log::Attempt, plan::Target};
 
 /// An assumed output speed, higher than that of any expensive model.
 const TOKENS_A_SECOND: f64 = 200.0;

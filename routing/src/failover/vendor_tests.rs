@@ -1,16 +1,11 @@
 //! Tests of repairs against random vendors, each with its own restrictions and error messages.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use futures_util::{
-    FutureExt, StreamExt,
-    future::{self, BoxFuture},
-    stream,
-};
+use futures_util::future::{self, BoxFuture};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::StatusCode;
 use serde_json::{Value, json};
 use waypost_config::EFFORTS;

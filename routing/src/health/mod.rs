@@ -15,10 +15,8 @@ mod breaker;
 pub(crate) mod notice;
 pub(crate) mod repairs;
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use moka::{policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
@@ -28,15 +26,8 @@ use waypost_auth::Credential;
 use waypost_config::RoutingSettings;
 use waypost_providers::{Api, Failure, FailureKind, FailureScope, Operation};
 
-use crate::{
-    health::{
-        breaker::{Breaker, Threshold},
-        notice::Notice,
-        repairs::LearnedRepairs,
-    },
-    plan::Target,
-    upstream::client::UpstreamClient,
-};
+use crate::health::breaker::{Breaker, Threshold};
+use crate::{health::notice::Notice, health::repairs::LearnedRepairs, plan::Target, upstream::client::UpstreamClient};
 
 /// Callers choose model names, so the records must be capped.
 const MAX_RECORDS: u64 = 10_000;

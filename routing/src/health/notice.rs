@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use waypost_registry::store::unix_millis;
 
-use crate::health::{
-    Health, Subject,
-    repairs::{self, StoredRepair},
-};
+use crate::health::repairs::{self, StoredRepair};
+use crate::health::{Health, Subject};
 
 /// A shorter cooldown would be over before other processes heard of it.
 const SHORTEST_SHARED: Duration = Duration::from_secs(1);

@@ -2,13 +2,8 @@
 //!
 //! They expire, because vendors lift restrictions and a repaired request would never find that out.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{sync::Arc, time::Duration};
 
 use moka::{policy::EvictionPolicy, sync::Cache};
 use serde::{Deserialize, Serialize};
@@ -16,11 +11,8 @@ use tokio::time::Instant;
 use waypost_providers::{Api, Repair};
 use waypost_registry::store::unix_millis;
 
-use crate::{
-    health::{Health, Subject, notice::Notice},
-    plan::Target,
-    upstream::client::UpstreamClient,
-};
+use crate::health::{Health, Subject};
+use crate::{health::notice::Notice, plan::Target, upstream::client::UpstreamClient};
 
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 /// Callers choose the names of models and settings, so both are capped.

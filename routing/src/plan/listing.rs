@@ -7,10 +7,8 @@ use http::Method;
 use moka::{Expiry, future::Cache};
 use waypost_providers::{Failure, FailureKind, ListedModel, ProviderKind};
 
-use crate::{
-    plan::provider::Provider,
-    upstream::client::{UpstreamClient, read_up_to},
-};
+use crate::plan::provider::Provider;
+use crate::upstream::client::{UpstreamClient, read_up_to};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BYTES: usize = 16 << 20;

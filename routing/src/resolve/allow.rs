@@ -2,10 +2,8 @@
 
 use wildmatch::WildMatch;
 
-use crate::{
-    plan::Target,
-    resolve::{RouteQuery, is_auto, snapshot::Snapshot},
-};
+use crate::resolve::{RouteQuery, is_auto};
+use crate::{plan::Target, resolve::snapshot::Snapshot};
 
 impl Snapshot {
     /// A name covers a target if it matches its `model` or `provider:model`, or if a request for that name goes there.

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use waypost_providers::ProviderKind;
 
-use crate::{
-    plan::{Source, provider::Provider},
-    resolve::{Resolver, RouteQuery, Step, is_auto},
-};
+use crate::resolve::{Resolver, RouteQuery, Step, is_auto};
+use crate::{plan::Source, plan::provider::Provider};
 
 pub(super) struct ProviderMatch<'a> {
     pub(super) source: Source,

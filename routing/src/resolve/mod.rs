@@ -16,13 +16,9 @@ use std::sync::Arc;
 use waypost_config::RouteOptions;
 use waypost_providers::{Inbound, Operation};
 
-use crate::{
-    plan::{Plan, Source, Target, listing::Listing, provider::Provider},
-    resolve::{
-        error::ResolveError,
-        snapshot::{Snapshot, TargetRef, Task},
-    },
-};
+use crate::plan::{Plan, Source, Target};
+use crate::resolve::snapshot::{Snapshot, TargetRef, Task};
+use crate::{plan::listing::Listing, plan::provider::Provider, resolve::error::ResolveError};
 
 const MAX_NAME_BYTES: usize = 512;
 const MAX_MODELS: usize = 32;

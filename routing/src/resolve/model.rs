@@ -4,15 +4,10 @@ use std::sync::Arc;
 
 use waypost_providers::{Failure, FailureKind, ProviderKind};
 
-use crate::{
-    plan::{Source, Target, provider::Provider},
-    resolve::{
-        Choice, Interrupt, Resolver, Step,
-        error::ResolveError,
-        extend, is_auto,
-        snapshot::{Named, TargetRef},
-    },
-};
+use crate::plan::{Source, Target};
+use crate::resolve::snapshot::{Named, TargetRef};
+use crate::resolve::{Choice, Interrupt, Resolver, Step, extend, is_auto};
+use crate::{plan::provider::Provider, resolve::error::ResolveError};
 
 /// A parsed `provider:model` or `provider/model`.
 struct Prefixed<'p, 'n> {

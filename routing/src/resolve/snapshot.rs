@@ -6,14 +6,10 @@ use indexmap::IndexMap;
 use waypost_config::{ModelInfo, Problem, RouteOptions, RoutingSettings, Share};
 use wildmatch::WildMatch;
 
-use crate::{
-    plan::{
-        Plan,
-        listing::{Listing, Listings},
-        provider::Provider,
-    },
-    resolve::{Interrupt, Resolver, RouteQuery, error::ResolveError, levels::LevelResult, names::Names},
-};
+use crate::plan::listing::{Listing, Listings};
+use crate::resolve::names::Names;
+use crate::resolve::{Interrupt, Resolver, RouteQuery};
+use crate::{plan::Plan, plan::provider::Provider, resolve::error::ResolveError, resolve::levels::LevelResult};
 
 pub struct Snapshot {
     pub policy: RoutingSettings,

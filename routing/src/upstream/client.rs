@@ -1,9 +1,7 @@
 //! The client for one provider. Each call is built from scratch, so it carries only that provider's credential.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;

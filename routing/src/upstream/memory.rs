@@ -5,13 +5,8 @@
 //! - Anything over 1 MiB may fill only three quarters of it, which leaves room for small requests.
 //! - A key may hold only as much as it leaves free. So one key gets half at most, a second half of the rest, and so on.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::{sync::Arc, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use bytes::Bytes;
 use dashmap::DashMap;

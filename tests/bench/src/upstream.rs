@@ -5,12 +5,8 @@ use std::{convert::Infallible, io, sync::LazyLock, time::Duration};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::{
-    Request, Response,
-    body::{Frame, Incoming},
-    server::conn::http1,
-    service::service_fn,
-};
+use hyper::body::{Frame, Incoming};
+use hyper::{Request, Response, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,15 +1,9 @@
 //! A scripted provider. The first segment of a path names the provider, and each has its own script.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    io,
-    net::SocketAddr,
-    sync::{
-        Arc, LazyLock, Mutex,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::{io, net::SocketAddr, time::Duration};
 
 use axum::{Router, body::Body, extract::Request, response::Response, serve::ListenerExt};
 use bytes::Bytes;

@@ -1,21 +1,14 @@
 //! Runs the binary under test in a temporary home, with an environment in which only the mock can be reached.
 
-use std::{
-    fs,
-    path::PathBuf,
-    process::Stdio,
-    sync::{Arc, LazyLock, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::{fs, path::PathBuf, process::Stdio, time::Duration};
 
 use http::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, BufReader},
-    process::{Child, Command},
-};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::process::{Child, Command};
 
 use super::{Mock, chat, dead_url, eventually};
 

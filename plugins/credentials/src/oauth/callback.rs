@@ -3,11 +3,9 @@
 use std::{net::Ipv4Addr, pin::pin, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use url::{Host, Url};
 
 use super::{Error, Terminal, service::error_code};

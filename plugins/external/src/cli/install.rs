@@ -8,10 +8,8 @@ use waypost_registry::{CommandError, Registries};
 use waypost_support::PluginIo;
 
 use super::{CliContext, is_plain_name, print_line};
-use crate::{
-    discovery::{self, Discovered, Installed, plugins_folder},
-    known_hooks::KnownHooks,
-};
+use crate::discovery::{self, Discovered, Installed, plugins_folder};
+use crate::known_hooks::KnownHooks;
 
 const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
 const NEW_MANIFEST: &str = "version: 0.1.0\ndescription: Greets whoever it is asked to\nprovides_tools: [greet]\n";

@@ -3,21 +3,16 @@
 mod install;
 mod list;
 
-use std::{
-    io::{self, IsTerminal, Write},
-    sync::Arc,
-};
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
 use clap::{ArgMatches, Command, arg};
 use futures_util::future::LocalBoxFuture;
 use waypost_config::{Config, bad_usage, nearest, set_plugin_enabled};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
-use crate::{
-    config::Settings,
-    discovery::{self, Discovered},
-    loader::Loader,
-};
+use crate::discovery::{self, Discovered};
+use crate::{config::Settings, loader::Loader};
 
 pub(crate) struct PluginsCommand {
     pub(crate) bundled: Vec<&'static str>,

@@ -2,10 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, Error},
-};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use waypost_config::{Config, ConfigError};
 use waypost_registry::HookPoint;

@@ -2,12 +2,8 @@
 
 mod manifest;
 
-use std::{
-    collections::BTreeMap,
-    env, fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{collections::BTreeMap, env, fs, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use waypost_config::{Config, Home};

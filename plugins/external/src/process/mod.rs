@@ -12,13 +12,8 @@ use tokio::sync::{mpsc, watch};
 use waypost_registry::{HookPoint, Origin};
 
 use self::supervisor::{State, Supervisor};
-use crate::{
-    calls::{CallKind, CallOptions, Calls, Chunk},
-    error::CallError,
-    host_slot::HostSlot,
-    launch::Launch,
-    registration::Registration,
-};
+use crate::calls::{CallKind, CallOptions, Calls, Chunk};
+use crate::{error::CallError, host_slot::HostSlot, launch::Launch, registration::Registration};
 
 pub(crate) struct Process {
     pub(crate) launch: Arc<Launch>,

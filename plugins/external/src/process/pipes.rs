@@ -4,12 +4,9 @@ use std::{future, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::{ChildStderr, ChildStdin, ChildStdout},
-    sync::mpsc,
-    task::JoinSet,
-};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::{sync::mpsc, task::JoinSet};
 
 use super::output_log::OutputLog;
 use crate::{calls::Calls, error::CallError, host_slot::HostSlot, launch::Launch, services};

@@ -8,20 +8,13 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tokio::{
-    select,
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use tokio::time::{Instant, sleep, timeout};
+use tokio::{select, sync::watch};
 
 use super::pipes;
-use crate::{
-    calls::{CallKind, CallOptions, Calls, MAX_LATE_HOOKS},
-    error::CallError,
-    host_slot::HostSlot,
-    launch::{Launch, PROTOCOL},
-    registration::Registration,
-};
+use crate::calls::{CallKind, CallOptions, Calls, MAX_LATE_HOOKS};
+use crate::launch::{Launch, PROTOCOL};
+use crate::{error::CallError, host_slot::HostSlot, registration::Registration};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
 /// A process that stays up for longer than this also resets the backoff.

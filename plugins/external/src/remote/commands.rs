@@ -1,11 +1,7 @@
 //! Slash commands, and subcommands of `waypost`.
 
-use std::{
-    io::{self, Write},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};

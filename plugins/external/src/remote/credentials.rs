@@ -13,10 +13,8 @@ use waypost_registry::{Call, CredentialSource, Found, Identity, KeySource, Poole
 use waypost_support::CredentialCache;
 
 use super::Registrar;
-use crate::{
-    process::Process,
-    registration::{CredentialSourceSpec, Registration},
-};
+use crate::process::Process;
+use crate::registration::{CredentialSourceSpec, Registration};
 
 const DEFAULT_TTL_SECONDS: f64 = 900.0;
 

@@ -6,10 +6,8 @@ use waypost_providers::ProviderSpec;
 use waypost_registry::{AuxiliaryTask, ModelMetadata, Skill};
 
 use super::{Registrar, credentials::add_provider};
-use crate::{
-    config::secrets,
-    registration::{SkillSpec, TaskSpec},
-};
+use crate::config::secrets;
+use crate::registration::{SkillSpec, TaskSpec};
 
 pub(super) fn register_skills(registrar: &mut Registrar<'_>, skills: &[SkillSpec]) {
     let found = &registrar.plugin.found;

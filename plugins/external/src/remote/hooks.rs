@@ -1,7 +1,4 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{sync::Arc, sync::atomic::AtomicBool, sync::atomic::Ordering::Relaxed};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::Serialize;
@@ -9,13 +6,8 @@ use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
 use super::{Registrar, warn};
-use crate::{
-    calls::{CallKind, CallOptions, MAX_LATE_HOOKS},
-    config::entry::Entry,
-    error::CallError,
-    process::Process,
-    registration::hook_point,
-};
+use crate::calls::{CallKind, CallOptions, MAX_LATE_HOOKS};
+use crate::{config::entry::Entry, error::CallError, process::Process, registration::hook_point};
 
 type Answers<'a> = BoxFuture<'a, Result<Vec<Value>, String>>;
 

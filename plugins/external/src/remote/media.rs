@@ -7,18 +7,12 @@ use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use waypost_providers::{
-    AutoPick, Changes, Dialect, Failure, ProviderSpec,
-    media::{MediaCall, MediaCodec, MediaOnly, MediaRequest, Part},
-};
+use waypost_providers::media::{MediaCall, MediaCodec, MediaOnly, MediaRequest, Part};
+use waypost_providers::{AutoPick, Changes, Dialect, Failure, ProviderSpec};
 use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply};
 
-use super::{
-    Registrar,
-    adapter::Adapter,
-    credentials::add_provider,
-    transport::{RemoteTransport, failure},
-};
+use super::transport::{RemoteTransport, failure};
+use super::{Registrar, adapter::Adapter, credentials::add_provider};
 use crate::{error::CallError, process::Process, registration::MediaProviderSpec};
 
 pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[MediaProviderSpec]) {

@@ -18,12 +18,8 @@ use waypost_config::{Config, Problem};
 use waypost_registry::{Registries, Registry};
 
 use self::{adapter::Adapter, commands::RemoteCommand, transport::RemoteTransport};
-use crate::{
-    error::place_of,
-    loader::{Enabled, Missing},
-    process::Process,
-    registration::Registration,
-};
+use crate::loader::{Enabled, Missing};
+use crate::{error::place_of, process::Process, registration::Registration};
 
 pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Registries) {
     let Enabled { found, entry, process, .. } = plugin;

@@ -4,10 +4,8 @@ mod llm;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::{
-    sync::oneshot,
-    time::{Instant, timeout_at},
-};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 use waypost_registry::{Caller, Host, Origin};
 
 use crate::{calls::Calls, error::ServiceError, host_slot::HostSlot, launch::Launch};

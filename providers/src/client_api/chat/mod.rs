@@ -12,9 +12,8 @@ mod write;
 
 use http::HeaderMap;
 
-use super::{
-    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward, history::History,
-};
+use super::history::History;
+use super::{ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward};
 use crate::dialect::chat::{ChatCompletions, NAME};
 use crate::dialect::{Dialect, Target, responses};
 use crate::error::{ApiError, Result};

@@ -13,9 +13,8 @@ mod write;
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::{
-    ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward, history::History,
-};
+use super::history::History;
+use super::{ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward};
 use crate::dialect::messages::{Messages, NAME};
 use crate::dialect::{Dialect, Target};
 use crate::error::{ApiError, Failure, Result};

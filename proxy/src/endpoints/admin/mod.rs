@@ -6,12 +6,9 @@ pub mod usage;
 
 use std::time::Duration;
 
-use axum::{
-    Router,
-    extract::Request,
-    response::{IntoResponse, Response},
-    routing::{delete, get},
-};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get};
+use axum::{Router, extract::Request};
 use http::{StatusCode, Uri};
 use serde_json::{Value, json};
 use waypost_auth::KeyError;
@@ -19,10 +16,8 @@ use waypost_providers::{Api, ApiError};
 use waypost_registry::store::StoreError;
 use waypost_routing::Notice;
 
-use crate::{
-    endpoints::{body, extract::PathName, respond},
-    pipeline::context::RequestContext,
-};
+use crate::endpoints::{body, respond};
+use crate::{endpoints::extract::PathName, pipeline::context::RequestContext};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);

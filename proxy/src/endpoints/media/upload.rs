@@ -7,10 +7,8 @@ use bytes::Bytes;
 use futures_util::stream;
 use http::{HeaderMap, StatusCode, header};
 use multer::Multipart;
-use waypost_providers::{
-    ApiError,
-    media::{Part, Upload},
-};
+use waypost_providers::ApiError;
+use waypost_providers::media::{Part, Upload};
 
 use waypost_routing::MemoryPermit;
 

@@ -8,10 +8,8 @@ use http::{HeaderMap, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use waypost_auth::Credential;
-use waypost_providers::{
-    Api, ApiError, Inbound,
-    media::{self, Media, Upload},
-};
+use waypost_providers::media::{self, Media, Upload};
+use waypost_providers::{Api, ApiError, Inbound};
 use waypost_registry::store::{Database, Document, StoreError, unix_millis};
 use waypost_routing::{Plan, RouteQuery, Target};
 

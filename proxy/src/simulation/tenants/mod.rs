@@ -6,30 +6,22 @@
 mod provider;
 mod scenario;
 
-use std::{
-    collections::BTreeMap,
-    net::Ipv4Addr,
-    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
+use std::{collections::BTreeMap, net::Ipv4Addr, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures_util::{StreamExt, future::join_all};
 use http::StatusCode;
 use provider::Providers;
 use scenario::{Act, Disconnect, ORDINARY_CALL_USD, PROVOKER, RequestSpec, Scenario, secret_of};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use waypost_config::{Config, Env};
 use waypost_registry::Plugin;
 
 use super::{USUAL_SEEDS, database::InMemory, seeds, tally_seeds, upstream::SimPlugin};
 
-use crate::{
-    gateway::{Gateway, runtime::Runtime},
-    server::handler::{Peer, handle},
-};
+use crate::server::handler::{Peer, handle};
+use crate::{gateway::Gateway, gateway::runtime::Runtime};
 
 #[derive(Clone)]
 struct Process {

@@ -1,9 +1,7 @@
 //! Two healthy providers that record what they bill. Unless set to stop, they bill an abandoned answer in full.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
@@ -15,10 +13,8 @@ use waypost_registry::{Call, Origin, Reply, Transport};
 
 use super::scenario::{Act, Scenario, USD_A_TOKEN, secret_of};
 
-use crate::simulation::{
-    provider::{Say, reply},
-    scenario::{millis, one_of},
-};
+use crate::simulation::provider::{Say, reply};
+use crate::simulation::scenario::{millis, one_of};
 
 const TOKENS_A_SECOND: u64 = 150;
 /// How many tokens a provider that stops on a disconnect may still generate.
