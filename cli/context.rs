@@ -54,7 +54,9 @@ impl Context {
 
     /// Plugins stop before the ledger closes, since their last calls may still need recording.
     pub(crate) async fn stop(&self) -> Result<(), CommandError> {
-        self.gateway.get().inspect(|gateway| gateway.end_sessions());
+        if let Some(gateway) = self.gateway.get() {
+            gateway.end_sessions();
+        }
         join_all(self.plugins.iter().map(|plugin| plugin.stop())).await;
         if let Some(gateway) = self.gateway.get() {
             gateway.close().await?;

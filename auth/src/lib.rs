@@ -7,7 +7,7 @@ mod quota;
 
 pub use credentials::credential::{Credential, UnusableKey};
 pub use credentials::rotation::Rotation;
-pub use keys::callers::{CallerKeys, MetricsAccess, Refusal};
+pub use keys::callers::{CallerKeys, Denial, MetricsAccess};
 pub use keys::issued::{IssuedKey, IssuedKeys, KeyError, KeyStore};
 pub use keys::owners::OwnedByName;
 pub use quota::Quotas;

@@ -153,9 +153,9 @@ fn cure(attempt: &Attempt, failure: &Failure) -> String {
             format!("check that {url} is right and running; a proxy needs HTTPS_PROXY, and a private CA ssl_ca_cert")
         }
         Timeout => "run this again, since the model may still be loading; or check the server's load".to_owned(),
-        Overloaded => "raise server.max_buffered_bytes".to_owned(),
+        OutOfMemory => "raise server.max_buffered_bytes".to_owned(),
         Transient => format!("{check_url}; if it is, try again later"),
-        Overflow | Invalid | Mistranslated | Amendable | Unsupported => {
+        Overflow | Invalid | InvalidHere | InvalidHistory | Unsupported => {
             format!("check that this is a chat model, and providers.{id}.api_mode and quirks")
         }
     }

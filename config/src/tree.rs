@@ -47,7 +47,7 @@ impl Node {
         if let Kind::Scalar { text, .. } = &self.kind { Some(text) } else { None }
     }
 
-    /// Null or empty text, which is how Hermes writes "unset".
+    /// Null, empty or only whitespace. Hermes Agent's configs use these for "unset".
     pub(crate) fn is_blank(&self) -> bool {
         self.kind == Kind::Null || self.as_text().is_some_and(|text| text.trim().is_empty())
     }

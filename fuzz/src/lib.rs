@@ -24,7 +24,6 @@ use waypost_providers::json::{Index, Text};
 use waypost_providers::{Api, ChatCompletions, ConversationMemory, Dialect, Failure, Inbound, Messages, Prepared};
 use waypost_providers::{Quirks, Responses, Target, sse};
 
-pub const CLIENTS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 pub static MEMORY: LazyLock<ConversationMemory> = LazyLock::new(ConversationMemory::default);
 
 pub fn pick<T: Clone>(options: &[T], byte: u8) -> T {
@@ -55,7 +54,7 @@ pub fn prepare(inbound: &Inbound, dialect: &Arc<dyn Dialect>, traits: u8) -> Res
         dialect,
         quirks: &Quirks { function_tools_only: has(1), ..Quirks::default() },
         extra_body: &Default::default(),
-        cautious: has(2),
+        plain_history: has(2),
         memory: &MEMORY,
     })
 }

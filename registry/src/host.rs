@@ -47,8 +47,7 @@ pub trait Host: Send + Sync {
 
     /// Runs an interactive turn, in which a person approves each tool call. It offers all the caller's tools and those
     /// of `own`, which win if names clash and pass through the same hooks.
-    fn run_interactive_turn(&self, request: Completion, own: &[Arc<dyn ToolProvider>])
-    -> BoxStream<'static, TurnEvent>;
+    fn interactive_turn(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent>;
     /// Notifies the hooks at a point without waiting. `arguments` is an object, added to the fields of every hook call.
     fn notify(&self, point: HookPoint, arguments: Value, origin: &Origin);
 

@@ -61,7 +61,7 @@ pub trait Plugin: Send + Sync {
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError>;
 
     /// Called after every plugin has registered, for entries and checks that depend on the others' entries.
-    fn follow_up(&self, _config: &Config, _registries: &mut Registries) -> Result<(), ConfigError> {
+    fn after_registration(&self, _config: &Config, _registries: &mut Registries) -> Result<(), ConfigError> {
         Ok(())
     }
 
@@ -162,7 +162,7 @@ impl Registries {
         }
         for plugin in plugins {
             registries.set_current_plugin(plugin.name());
-            plugin.follow_up(config, &mut registries)?;
+            plugin.after_registration(config, &mut registries)?;
         }
         Ok(registries)
     }

@@ -15,10 +15,5 @@ pub trait Route: Send + Sync {
         false
     }
 
-    fn handle(
-        &self,
-        request: Request<Bytes>,
-        origin: Origin,
-        host: Arc<dyn Host>,
-    ) -> BoxFuture<'_, Response<RouteBody>>;
+    fn handle(&self, call: Request<Bytes>, origin: Origin, host: Arc<dyn Host>) -> BoxFuture<'_, Response<RouteBody>>;
 }

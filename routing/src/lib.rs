@@ -24,4 +24,4 @@ pub use resolve::snapshot::{Chain, Snapshot};
 pub use resolve::{RouteQuery, error::ResolveError, levels::LevelResult, model_list::ModelEntry};
 pub use select::affinity::{Conversation, Pins};
 pub use upstream::client::UpstreamClient;
-pub use upstream::memory::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded};
+pub use upstream::memory_budget::{MemoryBudget, MemoryPermit, MemoryShare, NoMemory, overloaded};

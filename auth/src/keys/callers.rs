@@ -12,7 +12,7 @@ use crate::fingerprint::{Fingerprint, fingerprint};
 use crate::{keys::issued::IssuedKeys, keys::owners::derived_owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum Denial {
     #[error("This Waypost needs a key. Send one as `Authorization: Bearer KEY` or `x-api-key: KEY`.")]
     Missing,
     #[error("This Waypost does not know that key. Use one of its own keys, not a provider's.")]
@@ -100,17 +100,17 @@ impl CallerKeys {
     }
 
     /// `issued` is `None` until the database has been read. Until then only the config's keys are accepted.
-    pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Refusal> {
-        if !self.requires_key && !issued.ok_or(Refusal::Unchecked)?.requires_key() {
+    pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Denial> {
+        if !self.requires_key && !issued.ok_or(Denial::Unchecked)?.requires_key() {
             return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
         }
         let mut presented = presented_keys(headers).peekable();
-        presented.peek().ok_or(Refusal::Missing)?;
+        presented.peek().ok_or(Denial::Missing)?;
         let in_config = |key: &Fingerprint| self.callers.get(key).map(|key| Ok(key.caller(issued)));
         let found = presented.find_map(|key| in_config(&key).or_else(|| issued?.find(&key)));
-        let caller = found.ok_or(if issued.is_some() { Refusal::Unknown } else { Refusal::Unchecked })??;
+        let caller = found.ok_or(if issued.is_some() { Denial::Unknown } else { Denial::Unchecked })??;
         match caller.key().and_then(|key| key.grant.expires) {
-            Some(expiry) if expiry <= Timestamp::now() => Err(Refusal::Expired(expiry)),
+            Some(expiry) if expiry <= Timestamp::now() => Err(Denial::Expired(expiry)),
             _ => Ok(caller),
         }
     }

@@ -11,7 +11,7 @@ use waypost_registry::Caller;
 use waypost_registry::Key;
 
 use crate::fingerprint::{Fingerprint, fingerprint};
-use crate::keys::callers::Refusal;
+use crate::keys::callers::Denial;
 use crate::keys::owners::{OwnedByName, derived_owner};
 
 const KEYS: &str = "keys";
@@ -159,7 +159,7 @@ impl IssuedKey {
 /// A server's in-memory copy of the issued keys, refreshed by polling the database.
 #[derive(Default)]
 pub struct IssuedKeys {
-    callers: HashMap<Fingerprint, Result<Caller, Refusal>>,
+    callers: HashMap<Fingerprint, Result<Caller, Denial>>,
     /// Whether this process has ever seen an issued key.
     requires_key: bool,
     pub owned_by_name: OwnedByName,
@@ -172,7 +172,7 @@ impl IssuedKeys {
         let entry = |key: IssuedKey| {
             let (name, owner) = (key.name.as_str().into(), key.owner().into());
             let caller = Caller::Key(Arc::new(Key { name, owner, grant: key.grant }));
-            (key.sha256, key.revoked.map_or(Ok(caller), |_| Err(Refusal::Revoked)))
+            (key.sha256, key.revoked.map_or(Ok(caller), |_| Err(Denial::Revoked)))
         };
         Self { callers: keys.into_iter().map(entry).collect(), requires_key, owned_by_name }
     }
@@ -186,7 +186,7 @@ impl IssuedKeys {
         self.callers.values().flatten().filter_map(Caller::key)
     }
 
-    pub(crate) fn find(&self, shown: &Fingerprint) -> Option<Result<Caller, Refusal>> {
+    pub(crate) fn find(&self, shown: &Fingerprint) -> Option<Result<Caller, Denial>> {
         self.callers.get(shown).cloned()
     }
 }

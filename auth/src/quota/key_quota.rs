@@ -7,8 +7,8 @@ use scopeguard::ScopeGuard;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use waypost_registry::store::{
-    Claim, Coordinator, Database, Hold, LimitExceeded, Limits, Money, Purpose, Report, ReportKind, StoreError, Verdict,
-    WriterId,
+    Claim, Coordinator, Database, Decision, Hold, LimitExceeded, Limits, Money, Purpose, Report, ReportKind,
+    StoreError, WriterId,
 };
 
 use crate::quota::{reservation::QuotaRequest, state::QuotaState};
@@ -57,9 +57,9 @@ impl KeyQuota {
     }
 
     /// Grants or refuses a claim. Fails if the key has a budget and its spending can't be read or recorded.
-    pub(super) async fn decide(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
+    pub(super) async fn decide(self: &Arc<Self>, claim: &Claim, asked: &QuotaRequest) -> Result<Decision, StoreError> {
         let Some(coordinator) = self.stores.coordinator.as_deref().filter(|_| claim.limits != Limits::default()) else {
-            return self.decide_locally(claim, request).await;
+            return self.decide_locally(claim, asked).await;
         };
         self.state().apply_limits(claim.limits);
         // The coordinator may grant a claim whose call is cancelled or lost, so release the hold in that case.
@@ -67,21 +67,21 @@ impl KeyQuota {
         match self.reserve_shared(coordinator, claim).await {
             Ok(verdict) => {
                 self.state().apply_verdict(claim, verdict);
-                if verdict.exceeded.is_none() && !request.ledger_is_failing && !self.state().is_leased(claim, false) {
+                if verdict.exceeded.is_none() && !asked.ledger_is_failing && !self.state().is_leased(claim, false) {
                     timeout(SHARED_LEASE_TIMEOUT, self.sync_lease()).await.ok();
                 }
                 ScopeGuard::into_inner(in_doubt);
                 Ok(verdict)
             }
-            Err(error) if claim.limits.budget.is_some() && !request.fail_open => Err(error),
+            Err(error) if claim.limits.budget.is_some() && !asked.fail_open => Err(error),
             Err(_) => {
                 drop(in_doubt);
-                self.decide_locally(claim, request).await
+                self.decide_locally(claim, asked).await
             }
         }
     }
 
-    async fn decide_locally(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Verdict, StoreError> {
+    async fn decide_locally(self: &Arc<Self>, claim: &Claim, request: &QuotaRequest) -> Result<Decision, StoreError> {
         if let Some(verdict) = self.state().decide_if_leased(claim, request.ledger_is_failing) {
             return Ok(verdict);
         }
@@ -161,7 +161,7 @@ impl KeyQuota {
         Ok(())
     }
 
-    async fn reserve_shared(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Verdict, StoreError> {
+    async fn reserve_shared(&self, coordinator: &dyn Coordinator, claim: &Claim) -> Result<Decision, StoreError> {
         let verdict = coordinator.reserve(claim).await?;
         if verdict.exceeded != Some(LimitExceeded::Unseeded) {
             return Ok(verdict);

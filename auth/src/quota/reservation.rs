@@ -4,7 +4,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
-use waypost_registry::store::{Claim, Hold, LimitExceeded, Limits, Money, Purpose, Verdict};
+use waypost_registry::store::{Claim, Decision, Hold, LimitExceeded, Limits, Money, Purpose};
 
 use crate::quota::key_quota::KeyQuota;
 use crate::quota::limits::{QuotaError, RateLimits, as_of_now};
@@ -91,8 +91,8 @@ impl Reservation {
         Box::pin(self.claim(limits, request, Purpose::Renewal)).await.map(drop)
     }
 
-    /// Settles the total usage of the request's calls. If they cost more than the lease covers, this returns the write
-    /// that corrects it. A background task does that too, but perhaps only after the client has sent its next request.
+    /// Records the request's final usage. If it exceeds this process's [budget lease](super::lease), returns a future
+    /// that updates the lease. Await it, since the background update may come after the client's next request.
     pub fn settle(mut self, tokens: u64, cost: Money) -> Option<BoxFuture<'static, ()>> {
         self.used = (tokens, cost - self.paid);
         let quota = self.renewal.map(|_| self.quota.clone());
@@ -123,7 +123,7 @@ impl Reservation {
             let hold = Hold { id: fastrand::u64(..), takes_slot, cost, crash_cost };
             let margin = (request.max_cost.min(cost) - request.ordinary_cost).max(Money(0));
             let claim = Claim { key, limits, writer, hold, margin, tokens, purpose };
-            let Verdict { exceeded, rate_status, left } =
+            let Decision { exceeded, rate_status, left } =
                 quota.decide(&claim, &request).await.map_err(QuotaError::Unknown)?;
             let rate_limits = RateLimits { limits, rate_status };
             let Some(exceeded) = exceeded else {

@@ -7,8 +7,8 @@ use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter, clock::Clock, middleware::StateInformationMiddleware};
 use tokio::time::Instant;
 use waypost_registry::store::{
-    Claim, Day, Hold, LimitExceeded, Limits, Money, Period, Purpose, RateLimitStatus, Report, ReportKind, StoreError,
-    Verdict, WriterId, unix_millis,
+    Claim, Day, Decision, Hold, LimitExceeded, Limits, Money, Period, Purpose, RateLimitStatus, Report, ReportKind,
+    StoreError, WriterId, unix_millis,
 };
 
 use crate::quota::lease::{Lease, LeaseAmounts};
@@ -82,7 +82,7 @@ impl QuotaState {
     }
 
     /// Decides a claim from memory. Returns `None` if the database must be read or the lease written first.
-    pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Verdict> {
+    pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Decision> {
         let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };
         let is_known = !ledger_is_failing && self.is_seeded(period) && self.is_leased(claim, true);
         let verdict = is_known.then(|| self.decide(claim));
@@ -90,7 +90,7 @@ impl QuotaState {
     }
 
     /// Decides a claim without a coordinator, and takes its quota if it is granted.
-    pub(super) fn decide(&mut self, claim: &Claim) -> Verdict {
+    pub(super) fn decide(&mut self, claim: &Claim) -> Decision {
         let exceeded = self.exceeded(claim);
         if exceeded.is_some() || claim.purpose == Purpose::Peek {
             return self.verdict(claim, exceeded);
@@ -126,8 +126,8 @@ impl QuotaState {
         }
     }
 
-    pub(super) fn verdict(&self, claim: &Claim, exceeded: Option<LimitExceeded>) -> Verdict {
-        Verdict { exceeded, rate_status: self.rate_status(self.used_at), left: self.left(claim).unwrap_or_default() }
+    pub(super) fn verdict(&self, claim: &Claim, exceeded: Option<LimitExceeded>) -> Decision {
+        Decision { exceeded, rate_status: self.rate_status(self.used_at), left: self.left(claim).unwrap_or_default() }
     }
 
     fn left(&self, claim: &Claim) -> Option<Money> {
@@ -139,7 +139,7 @@ impl QuotaState {
     }
 
     /// Mirrors the coordinator's verdict, so that this process can decide alone during an outage.
-    pub(super) fn apply_verdict(&mut self, claim: &Claim, verdict: Verdict) {
+    pub(super) fn apply_verdict(&mut self, claim: &Claim, verdict: Decision) {
         let now = self.apply_limits(claim.limits);
         self.spent_elsewhere = None;
         if verdict.exceeded.is_none() && claim.purpose == Purpose::Request {

@@ -2,7 +2,7 @@ use futures_util::future::{join_all, pending};
 use futures_util::{FutureExt, stream::BoxStream};
 use tokio::time::{advance, sleep};
 use waypost_config::{Budget, Grant, Per};
-use waypost_registry::store::{Claim, Day, Hold, Limits, Period, Report, StoreFuture, Verdict, unix_millis};
+use waypost_registry::store::{Claim, Day, Decision, Hold, Limits, Period, Report, StoreFuture, unix_millis};
 
 use crate::quota::{limits::period, state::QuotaState, *};
 
@@ -143,7 +143,7 @@ async fn a_release_that_was_not_heard_is_reported_however_long_the_outage() {
 struct Stalled;
 
 impl Coordinator for Stalled {
-    fn reserve<'a>(&'a self, _: &'a Claim) -> StoreFuture<'a, Verdict> {
+    fn reserve<'a>(&'a self, _: &'a Claim) -> StoreFuture<'a, Decision> {
         pending().boxed()
     }
 

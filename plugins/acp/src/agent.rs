@@ -71,7 +71,9 @@ impl Agent {
     }
 
     pub(crate) fn close(&self, id: &SessionId) {
-        self.sessions.lock().remove(id).inspect(|session| session.cancel());
+        if let Some(session) = self.sessions.lock().remove(id) {
+            session.cancel();
+        }
     }
 
     fn editor(&self, connection: Connection, session: SessionId, cwd: PathBuf) -> Result<Editor, Error> {

@@ -59,7 +59,7 @@ impl Session {
     async fn run_turn(&self, prompt: Vec<ContentBlock>, cancelled: impl Future) -> Outcome {
         let mut state = self.state.lock().await;
         state.transcript.add_prompt(content::user_message(prompt)?)?;
-        let events = self.host.run_interactive_turn(self.request(&state.transcript), &self.tools);
+        let events = self.host.interactive_turn(self.request(&state.transcript), &self.tools);
         let outcome = Turn::new(&self.editor, &mut state).follow(events, cancelled).await;
         if let Err(error) = self.save(&mut state).await {
             self.editor.say(format!("\n\nWaypost could not save this turn. {error}"));

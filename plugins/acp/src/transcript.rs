@@ -56,7 +56,9 @@ impl Transcript {
     }
 
     pub(crate) fn add_result(&mut self, message: Value, is_error: bool) {
-        self.failures.extend(is_error.then_some(self.messages.len()));
+        if is_error {
+            self.failures.insert(self.messages.len());
+        }
         self.messages.push(message);
     }
 
@@ -78,8 +80,12 @@ impl Transcript {
                 let chunks = list("content").map(content::block).map(ContentChunk::new);
                 chunks.for_each(|chunk| editor.show(SessionUpdate::UserMessageChunk(chunk)));
             } else if message["role"] == "assistant" {
-                text("reasoning_content").inspect(|thought| editor.think(*thought));
-                text("content").or(text("refusal")).inspect(|words| editor.say(*words));
+                if let Some(thought) = text("reasoning_content") {
+                    editor.think(thought);
+                }
+                if let Some(words) = text("content").or(text("refusal")) {
+                    editor.say(words);
+                }
                 calls = list("tool_calls").collect();
             } else if let Some(call) = calls.pop_front() {
                 let mut call = content::tool_call(editor, call);

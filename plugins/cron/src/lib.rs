@@ -38,7 +38,7 @@ impl Plugin for Cron {
         Ok(())
     }
 
-    fn follow_up(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
+    fn after_registration(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let settings = Arc::new(Settings::read(config)?);
         for job in &settings.jobs {
             let place = Place(format!("cron.jobs.{}", job.name));

@@ -38,7 +38,9 @@ impl MediaCodec for Fal {
             return Err(Failure::unsupported("it does not stream images"));
         }
         for field in UNMATCHED {
-            fields.shift_remove(field).inspect(|_| changes.dropped(field));
+            if fields.shift_remove(field).is_some() {
+                changes.dropped(field);
+            }
         }
         if media == Media::ImageEdit {
             attach(&mut fields, files)?;

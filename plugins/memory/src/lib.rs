@@ -30,7 +30,7 @@ impl Plugin for BuiltInMemory {
     }
 
     /// The tools are opt-in, because a client that takes every tool would pay for their definitions in each prompt.
-    fn follow_up(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
+    fn after_registration(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         let settings = MemorySettings::read(config)?;
         if settings.memory_enabled.unwrap_or(settings.provider.is_some()) {
             match settings.choose(registries) {

@@ -42,7 +42,7 @@ impl Plugin for Platforms {
         Ok(())
     }
 
-    fn follow_up(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
+    fn after_registration(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         if !registries.platform_adapters.is_empty() {
             registries.tool_providers.add("platforms", Arc::new(SendMessage::to(&registries.platform_adapters)));
         }

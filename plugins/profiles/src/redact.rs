@@ -25,7 +25,9 @@ pub(crate) fn redact(config: &Document) -> (Document, Findings) {
     let redacted = prune(config, &mut |path, value| {
         let Some(setting) = classify(path) else {
             // `server.listen` is dropped without a report, since an install assigns a new address.
-            findings.unknown.extend((path != ["server", "listen"]).then(|| label(path)));
+            if path != ["server", "listen"] {
+                findings.unknown.insert(label(path));
+            }
             return None;
         };
         let Some(text) = value.as_text() else {

@@ -12,7 +12,7 @@ use redis::{Script, ScriptInvocation};
 use serde_json::{Value, json};
 use waypost_config::{Config, ConfigError};
 use waypost_registry::store::{
-    Claim, Coordinator, Hold, LimitExceeded, Limits, Money, RateLimitStatus, Report, StoreError, StoreFuture, Verdict,
+    Claim, Coordinator, Decision, Hold, LimitExceeded, Limits, Money, RateLimitStatus, Report, StoreError, StoreFuture,
     WriterId,
 };
 use waypost_registry::{Plugin, Registries};
@@ -49,7 +49,7 @@ impl Plugin for Redis {
 struct Shared(Arc<Connection>);
 
 impl Coordinator for Shared {
-    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Verdict> {
+    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Decision> {
         let hold = hold(claim.writer, &claim.hold);
         let given = json!({"hold": hold, "margin": claim.margin, "tokens": claim.tokens, "purpose": claim.purpose});
         Box::pin(async move {
@@ -65,7 +65,7 @@ impl Coordinator for Shared {
                 _ => Some(LimitExceeded::Unsettled),
             };
             let [requests_full_in, tokens_full_in] = [requests, tokens].map(Duration::from_micros);
-            Ok(Verdict {
+            Ok(Decision {
                 exceeded,
                 rate_status: RateLimitStatus { requests_full_in, tokens_full_in },
                 left: Money(left),

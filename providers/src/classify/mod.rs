@@ -1,4 +1,4 @@
-//! Classifies a provider's error as a [`Failure`]. This happens once, and routing acts only on the result.
+//! Classifies a provider's error as a [`Failure`]. `ReplyReader::failure` may then correct the kind for the call.
 //!
 //! The HTTP status decides wherever it is unambiguous. Otherwise the body is searched for known phrases.
 
@@ -10,9 +10,9 @@ use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
 use self::error_body::ErrorBody;
-use crate::error::{Failure, FailureKind, FailureScope, Refusal, RefusalCause};
+use crate::error::{Failure, FailureKind, FailureScope, RefusalCause, RefusalDetail};
 
-/// Optional parts that an attempt included. A cautious retry leaves out the signatures and the system turns.
+/// Optional parts that an attempt included. A retry with plain history leaves out the signatures and the system turns.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct OptionalParts {
     pub usage_option: bool,
@@ -32,16 +32,16 @@ pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
 
 pub(crate) fn refusal_of(sent: OptionalParts, status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
     let error_body = ErrorBody::read(body);
-    let amendable = (sent.signatures && error_body.mentions(phrases::SIGNATURE))
+    let blames_history = (sent.signatures && error_body.mentions(phrases::SIGNATURE))
         || (sent.system_turns && error_body.mentions(phrases::SYSTEM_TURN));
     let kind = match kind(status.as_u16(), &error_body) {
-        FailureKind::Invalid if amendable => FailureKind::Amendable,
+        FailureKind::Invalid if blames_history => FailureKind::InvalidHistory,
         kind => kind,
     };
     let refusal = kind.is_refusal().then(|| {
         let details = error_body.raw.as_deref().and_then(|raw| serde_json::from_str(raw).ok());
         let (code, param) = (error_body.code.clone(), error_body.param.clone());
-        Box::new(Refusal { cause: cause(status, &error_body), code, param, details })
+        Box::new(RefusalDetail { cause: cause(status, &error_body), code, param, details })
     });
     let mut failure =
         Failure { status: Some(status), refusal, ..build_failure(kind, status.as_u16(), headers, error_body) };
@@ -73,9 +73,8 @@ pub fn inside_success(body: &str) -> Failure {
         None | Some(400 | 403) if is_content_policy(&error_body) => FailureKind::Invalid,
         _ => kind_from_text(&error_body).unwrap_or(FailureKind::Transient),
     };
-    let refusal = (kind == FailureKind::Invalid).then(|| {
-        Box::new(Refusal { cause: RefusalCause::ContentPolicy, code: error_body.code.clone(), ..Refusal::default() })
-    });
+    let (cause, code) = (RefusalCause::ContentPolicy, error_body.code.clone());
+    let refusal = (kind == FailureKind::Invalid).then(|| Box::new(RefusalDetail { cause, code, ..Default::default() }));
     let mut failure =
         Failure { refusal, ..build_failure(kind, error_body.status.unwrap_or(200), &HeaderMap::new(), error_body) };
     if failure.message.is_empty() {
@@ -108,7 +107,7 @@ fn kind(status: u16, error_body: &ErrorBody) -> FailureKind {
             403 if error_body.mentions(phrases::CONTENT_POLICY) => Invalid,
             403 => Forbidden,
             _ if error_body.mentions(phrases::UNKNOWN_MODEL) => UnknownModel,
-            _ if error_body.mentions(phrases::INCAPABLE) => Mistranslated,
+            _ if error_body.mentions(phrases::INCAPABLE) => InvalidHere,
             _ => Invalid,
         }),
     }

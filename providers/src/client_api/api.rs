@@ -33,8 +33,10 @@ pub enum Operation {
 }
 
 impl Api {
-    /// Each API's name and implementation.
-    fn row(self) -> (&'static str, &'static dyn ClientApi) {
+    /// The conversation API of each client dialect.
+    pub const DIALECTS: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+
+    fn name_and_impl(self) -> (&'static str, &'static dyn ClientApi) {
         match self {
             Self::Chat => ("chat", &ChatApi(Operation::Conversation)),
             Self::Completions => ("completions", &ChatApi(Operation::Completion)),
@@ -46,22 +48,22 @@ impl Api {
         }
     }
 
-    pub(crate) fn client(self) -> &'static dyn ClientApi {
-        self.row().1
+    pub(crate) fn client_api(self) -> &'static dyn ClientApi {
+        self.name_and_impl().1
     }
 
     /// The name in logs and metrics.
     pub fn name(self) -> &'static str {
-        self.row().0
+        self.name_and_impl().0
     }
 
     /// The provider dialect that has the same wire format, and to which requests can be forwarded.
     pub fn api_mode(self) -> &'static str {
-        self.client().info().api_mode
+        self.client_api().info().api_mode
     }
 
     pub fn operation(self) -> Operation {
-        self.client().info().operation
+        self.client_api().info().operation
     }
 
     pub fn is_conversation(self) -> bool {
@@ -74,33 +76,33 @@ impl Api {
 
     /// The response header from which this API's SDKs read a request id, if it is not `x-request-id`.
     pub fn request_id_header(self) -> Option<HeaderName> {
-        self.client().info().request_id_header
+        self.client_api().info().request_id_header
     }
 
     /// One entry of the model list. `None` means that this API uses OpenAI's format.
     pub fn model_entry(self, id: &str, context_length: Option<u64>) -> Option<Value> {
-        self.client().model_entry(id, context_length)
+        self.client_api().model_entry(id, context_length)
     }
 
     /// The body that lists these models.
     pub fn model_list(self, entries: Vec<Value>) -> Value {
-        self.client().model_list(entries)
+        self.client_api().model_list(entries)
     }
 
     pub fn error_body(self, error: &ApiError) -> Bytes {
-        self.client().error_body(error).to_vec().into()
+        self.client_api().error_body(error).to_vec().into()
     }
 
     /// Writes the error as the last event of a stream. Once a relay has written to it, use `Relay::fail` instead.
     pub fn error_event(self, error: &ApiError, out: &mut Vec<u8>) {
-        self.client().write_error_event(error, out);
+        self.client_api().write_error_event(error, out);
     }
 }
 
 impl ApiError {
     /// A context overflow, worded so that this API's clients recognize it and compact their history.
     pub fn overflow(api: Api, failure: &Failure) -> Self {
-        let error = Self::new(StatusCode::BAD_REQUEST, OVERFLOW, api.client().overflow_message(failure));
-        Self { param: Some(api.client().info().prompt_field), ..error }
+        let error = Self::new(StatusCode::BAD_REQUEST, OVERFLOW, api.client_api().overflow_message(failure));
+        Self { param: Some(api.client_api().info().prompt_field), ..error }
     }
 }

@@ -55,18 +55,18 @@ impl<'a> Forward<'a> {
         self.target.adjusted_limit(field, asked, &mut self.changes).inspect(|limit| self.set(field, *limit)).or(asked)
     }
 
-    /// Some chat templates accept a system message only in first place, so a cautious retry sends a later one as a user
-    /// message. Returns whether it did.
+    /// Some chat templates accept a system message only in first place, so a retry with plain history sends a later one
+    /// as a user message. Returns whether it did.
     pub(crate) fn demote_late_system(&mut self, message: Json<'a>) -> bool {
         if !matches!(message.get("role").tag(), "system" | "developer") {
             return false;
         }
-        self.optional.system_turns = !self.target.cautious;
-        if self.target.cautious {
+        self.optional.system_turns = !self.target.plain_history;
+        if self.target.plain_history {
             self.edits.set(message, "role", "user");
             self.changes.rewrote("system_message");
         }
-        self.target.cautious
+        self.target.plain_history
     }
 
     pub(crate) fn fit_call_id(&mut self, id: Json<'a>) {

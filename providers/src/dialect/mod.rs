@@ -100,12 +100,7 @@ pub trait Dialect: Send + Sync {
     fn decoder(&self, headers: &HeaderMap) -> Box<dyn Decoder>;
 
     /// Encodes a call that counts the request's tokens.
-    fn encode_count<'a>(
-        &self,
-        _request: &'a Request<'a>,
-        target: &Target<'a>,
-        _changes: &mut Changes,
-    ) -> Result<Encoded<'a>> {
+    fn encode_count<'a>(&self, _: &'a Request<'a>, target: &Target<'a>, _: &mut Changes) -> Result<Encoded<'a>> {
         Err(Failure::unsupported(format!("{} can't count tokens", target.provider)))
     }
 

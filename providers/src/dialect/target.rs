@@ -21,6 +21,7 @@ const HIGHEST_DEFAULT_LIMIT: u64 = 128_000;
 /// An output limit that every current model takes.
 const SAFE_OUTPUT_TOKENS: u64 = 4096;
 
+/// A codec's view of routing's `Target`: what it needs to know about the provider, the model and the credential.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     /// The provider's id, which also names it as the issuer of signatures.
@@ -33,8 +34,8 @@ pub struct Target<'a> {
     pub quirks: &'a Quirks,
     /// Extra request fields from the operator's config. A field that the client sets takes precedence.
     pub extra_body: &'a JsonObject,
-    /// Set for the retry after `FailureKind::Amendable`, which omits replayed reasoning and late system turns.
-    pub cautious: bool,
+    /// Set for the retry after `FailureKind::InvalidHistory`, which omits replayed reasoning and late system turns.
+    pub plain_history: bool,
     pub memory: &'a ConversationMemory,
     /// The most output tokens that the caller can pay for, where that is fewer than the request allows.
     pub output_cap: Option<u64>,

@@ -37,12 +37,7 @@ impl SignedThinking<'_> {
 
 impl<'a> Request<'a> {
     /// Chooses the thinking setting that fits the request and the output `limit`. `None` means omit the field.
-    pub fn signed_thinking(
-        &self,
-        limit: u64,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Option<SignedThinking<'a>> {
+    pub fn signed_thinking(&self, cap: u64, target: &Target<'a>, changes: &mut Changes) -> Option<SignedThinking<'a>> {
         let thinking = self.thinking?;
         if thinking.is_off() {
             return Some(match target.family().thinking_off {
@@ -63,7 +58,7 @@ impl<'a> Request<'a> {
         } else if self.in_tool_loop_without_thinking() {
             None
         } else {
-            let budget = thinking.budget_within(limit);
+            let budget = thinking.budget_within(cap);
             if let Some(budget) = budget.filter(|budget| *budget != thinking.budget()) {
                 changes.set("thinking_budget", budget);
             }

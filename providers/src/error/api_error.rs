@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::Refusal;
+use super::RefusalDetail;
 
 pub(crate) const OVERFLOW: &str = "context_length_exceeded";
 
@@ -19,7 +19,7 @@ pub struct ApiError {
     /// Written as `error.attempts`.
     pub attempts: Option<serde_json::Value>,
     /// The provider's refusal that this error passes on. Its `code` and `param` are sent in place of ours.
-    pub refusal: Option<Box<Refusal>>,
+    pub refusal: Option<Box<RefusalDetail>>,
 }
 
 impl ApiError {

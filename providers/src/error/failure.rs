@@ -1,4 +1,4 @@
-//! Why an attempt failed. A failure is classified once, and its kind says what to do next.
+//! Why an attempt failed. A failure's kind tells routing what to do next.
 
 use std::time::Duration;
 
@@ -24,16 +24,16 @@ pub enum FailureKind {
     Overflow,
     /// The provider refused the request as the caller wrote it.
     Invalid,
-    /// The provider refused a request that we translated or altered, so the fault may be ours.
-    Mistranslated,
-    /// The provider refused replayed reasoning or a late system turn. A cautious retry leaves those out.
-    Amendable,
-    /// The target cannot do what the request needs. No call was made.
+    /// The provider refused a request that another may accept: we changed it, or the model lacks a feature.
+    InvalidHere,
+    /// The provider refused replayed reasoning or a late system turn. A retry with plain history leaves those out.
+    InvalidHistory,
+    /// The target lacks what the request needs, or would cost more than the key has left. Its health is not affected.
     Unsupported,
     /// The target has no credential, or no such provider exists. No call was made.
     Unconfigured,
     /// Waypost has no memory free for the reply.
-    Overloaded,
+    OutOfMemory,
 }
 
 /// Whether a failure is caused by the target or by the request, and so whether other requests would fail too.
@@ -49,7 +49,7 @@ pub enum FailureScope {
 
 /// What a provider said when it refused a request.
 #[derive(Clone, Debug, Default)]
-pub struct Refusal {
+pub struct RefusalDetail {
     pub cause: RefusalCause,
     pub code: Option<String>,
     pub param: Option<String>,
@@ -72,7 +72,7 @@ pub enum RefusalCause {
 impl FailureKind {
     /// Whether the provider objected to the request itself.
     pub fn is_refusal(self) -> bool {
-        matches!(self, Self::Invalid | Self::Mistranslated | Self::Amendable)
+        matches!(self, Self::Invalid | Self::InvalidHere | Self::InvalidHistory)
     }
 
     /// The name in logs, metrics and error bodies.
@@ -87,10 +87,10 @@ impl FailureKind {
             Self::Unreachable => "unreachable",
             Self::Timeout => "timeout",
             Self::Overflow => "context_overflow",
-            Self::Invalid | Self::Mistranslated | Self::Amendable => "invalid_request",
+            Self::Invalid | Self::InvalidHere | Self::InvalidHistory => "invalid_request",
             Self::Unsupported => "unsupported",
             Self::Unconfigured => "unconfigured",
-            Self::Overloaded => "overloaded",
+            Self::OutOfMemory => "overloaded",
         }
     }
 }
@@ -109,7 +109,7 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The provider's error body, kept when it is already in the client's dialect and can be returned as it is.
     pub native_body: Option<Bytes>,
-    pub refusal: Option<Box<Refusal>>,
+    pub refusal: Option<Box<RefusalDetail>>,
     /// For an overflow, the size of the prompt, if the provider gave it.
     pub prompt_tokens: Option<u32>,
     /// For an overflow, the size of the context, if the provider gave it.

@@ -6,6 +6,6 @@ mod failure;
 
 pub use api_error::ApiError;
 pub(crate) use api_error::OVERFLOW;
-pub use failure::{Failure, FailureKind, FailureScope, Refusal, RefusalCause};
+pub use failure::{Failure, FailureKind, FailureScope, RefusalCause, RefusalDetail};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -2,8 +2,8 @@
 //! provider. Replies are buffered so that a truncated one can still fail over. Only a large file is streamed.
 
 mod compatible;
+mod dialect;
 pub(crate) mod form;
-mod only;
 pub(crate) mod reply;
 #[cfg(test)]
 mod tests;
@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use compatible::Compatible;
+pub use dialect::MediaOnly;
 pub use form::Part;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
-pub use only::MediaOnly;
 use serde_json::Value;
 use waypost_config::JsonObject;
 

@@ -182,7 +182,7 @@ impl Relay for MediaRelay {
         Ok(())
     }
 
-    /// An error can't be written into a file, so the server drops the client's connection instead.
+    /// An error can't be written into a file, so Waypost drops the client's connection instead.
     fn fail(&mut self, _: &ApiError, _: &mut Vec<u8>) {}
 
     fn progress(&self) -> Progress {

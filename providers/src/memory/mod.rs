@@ -25,7 +25,7 @@ const UNIQUE_ID_BYTES: usize = 24;
 pub struct ConversationMemory {
     /// The caller is a separate part of the key, so crafted ids can't reach another caller's entries.
     entries: Arc<Cache<(u64, u64), Entry>>,
-    caller: u64,
+    caller_hash: u64,
     on_stored: Option<OnStored>,
 }
 
@@ -67,13 +67,13 @@ impl Default for ConversationMemory {
     fn default() -> Self {
         let weigh = |_: &_, entry: &Entry| u32::try_from(entry.bytes()).unwrap_or(u32::MAX);
         let entries = Arc::new(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).build());
-        Self { entries, caller: 0, on_stored: None }
+        Self { entries, caller_hash: 0, on_stored: None }
     }
 }
 
 impl ConversationMemory {
-    pub fn of_caller(&self, caller: u64, on_stored: Option<OnStored>) -> Self {
-        Self { entries: self.entries.clone(), caller, on_stored }
+    pub fn of_caller(&self, caller_hash: u64, on_stored: Option<OnStored>) -> Self {
+        Self { entries: self.entries.clone(), caller_hash, on_stored }
     }
 }
 
@@ -106,12 +106,16 @@ impl Issuer {
     }
 
     pub(crate) fn report_stored(&self, id: &str, kind: StoredKind) {
-        self.on_stored().filter(|_| !id.is_empty()).inspect(|on_stored| on_stored(id, kind));
+        if let Some(on_stored) = self.on_stored().filter(|_| !id.is_empty()) {
+            on_stored(id, kind);
+        }
     }
 
     /// Reports the files and containers in a part of a reply to the `OnStored` callback.
     pub(crate) fn report_resources(&self, part: Json<'_>) {
-        self.on_stored().inspect(|on_stored| resources_in(part, &|id| on_stored(id, StoredKind::Resource)));
+        if let Some(on_stored) = self.on_stored() {
+            resources_in(part, &|id| on_stored(id, StoredKind::Resource));
+        }
     }
 
     fn on_stored(&self) -> Option<&OnStored> {
@@ -138,13 +142,13 @@ impl Issuer {
 
     fn insert(&self, key: u64, entry: Entry) {
         if let Some(memory) = &self.memory {
-            memory.entries.insert((memory.caller, key), entry);
+            memory.entries.insert((memory.caller_hash, key), entry);
         }
     }
 
     fn get(&self, key: u64) -> Option<Entry> {
         let memory = self.memory.as_ref()?;
-        memory.entries.get(&(memory.caller, key))
+        memory.entries.get(&(memory.caller_hash, key))
     }
 
     fn call_key(&self, call_id: &str, position: CallPosition) -> u64 {

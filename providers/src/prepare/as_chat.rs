@@ -11,7 +11,7 @@ use crate::dialect::{Target, chat::ChatCompletions};
 use crate::memory::{ConversationMemory, Issuer};
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, relay_all};
-use crate::translate::reply::{Context, Translated};
+use crate::translate::reply::{ReplyMeta, Translated};
 
 impl Inbound {
     /// The request as OpenAI chat. `None` if it is not a conversation, or can't be translated.
@@ -28,7 +28,7 @@ impl Inbound {
             dialect: &(Arc::new(ChatCompletions) as _),
             quirks: &Quirks { system_messages: true, ..Quirks::default() },
             extra_body: &Default::default(),
-            cautious: false,
+            plain_history: false,
             memory,
             output_cap: None,
         };
@@ -38,13 +38,13 @@ impl Inbound {
 
 /// Converts everything that a client of `api` was sent, as one body or as events, to one chat completion.
 pub fn answer_as_chat(api: Api, answer: &[u8]) -> Option<Vec<u8>> {
-    let chat = Api::Chat.client();
+    let chat = Api::Chat.client_api();
     let relay = match api {
         Api::Chat => chat.relay(ReplyOptions { wants_usage: true, ..ReplyOptions::default() }),
         _ if !api.is_conversation() => return None,
         _ => {
-            let (decoder, writer) = (api.client().decoder(), chat.writer());
-            CheckedRelay::boxed(Translated::new(decoder, writer, Context::default(), Issuer::default()))
+            let (decoder, writer) = (api.client_api().decoder(), chat.writer());
+            CheckedRelay::boxed(Translated::new(decoder, writer, ReplyMeta::default(), Issuer::default()))
         }
     };
     relay_all(relay, answer)

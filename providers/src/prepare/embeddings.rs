@@ -136,7 +136,7 @@ impl VectorFormat {
         Ok(input_tokens.map(|input| Usage { input, ..Usage::default() }))
     }
 
-    /// Passes the reply on unchanged, unless the server ignored `encoding_format`.
+    /// Passes the reply on unchanged, unless the provider ignored `encoding_format`.
     fn forward(&self, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
         let list = serde_json::from_str::<EmbeddingList<'_>>(body).ok().filter(|list| !list.data.is_empty());
         let mut list = list.ok_or_else(|| classify::no_answer(body))?;

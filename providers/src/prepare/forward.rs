@@ -9,7 +9,7 @@ use crate::model::Changes;
 use crate::request::Inbound;
 
 pub(super) fn forward(inbound: &Inbound, target: &Target<'_>, changes: Changes) -> Result<Prepared> {
-    let (client, root) = (inbound.client(), inbound.root());
+    let (client, root) = (inbound.client_api(), inbound.root());
     let (headers, streams, family, issuer) = (&inbound.headers, inbound.streams(), target.family(), target.issuer());
     let (edits, optional, dropped) = Default::default();
     let mut request = Forward { headers, streams, target, family, root, issuer, edits, changes, optional, dropped };

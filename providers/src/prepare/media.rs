@@ -39,7 +39,9 @@ fn fields_for(inbound: &Inbound, target: &Target<'_>, changes: &mut Changes) -> 
     let mut fields: JsonObject = serde_json::from_slice(inbound.bytes()).map_err(unreadable)?;
     fields.retain(|field, value| !value.is_null() && field != "model" && field != "models");
     for field in target.quirks.dropped_fields(target.model) {
-        fields.shift_remove(field).inspect(|_| changes.dropped(field));
+        if fields.shift_remove(field).is_some() {
+            changes.dropped(field);
+        }
     }
     for (field, value) in target.extra_body.iter().filter(|(field, _)| !RESERVED_FIELDS.contains(&field.as_str())) {
         fields.entry(field).or_insert_with(|| value.clone());

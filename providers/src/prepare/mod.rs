@@ -9,6 +9,7 @@ mod extra_body;
 mod forward;
 mod media;
 pub(crate) mod reader;
+mod stop;
 mod translate;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 pub use reader::ReplyReader;
+pub use stop::StopSequences;
 use waypost_config::{JsonObject, ModelInfo, RequestDefaults};
 
 use crate::catalog::ModelRules;
@@ -23,7 +25,7 @@ use crate::client_api::defaults::Defaults;
 use crate::dialect::{RequestParts, Target, messages, responses};
 use crate::error::{Failure, Result};
 use crate::model::{Changes, Thinking};
-use crate::repair::StopSequences;
+
 use crate::request::Inbound;
 use crate::wire::json::Edits;
 
@@ -79,7 +81,7 @@ impl Inbound {
         let output_cap = target.output_cap.into_iter().chain(request.output_room(target)).min();
         let capped = Target { output_cap, ..*target };
         let build =
-            if self.client().can_forward(request.root(), target) { forward::forward } else { translate::translate };
+            if self.client_api().can_forward(request.root(), target) { forward::forward } else { translate::translate };
         let mut prepared = build(request, &capped, changes)?;
         let Prepared { path, headers, body, .. } = &mut prepared;
         target.dialect.address(RequestParts { path, headers, body }, target)?;
@@ -95,7 +97,7 @@ impl Inbound {
         // A request that only switches reasoning on has not said how much it wants.
         values.reasoning_effort.take_if(|_| self.thinking().is_some_and(|thinking| thinking != Thinking::Auto));
         let mut request = Defaults { root: self.root(), target, values, edits: Edits::default(), changes };
-        self.client().add_defaults(&mut request);
+        self.client_api().add_defaults(&mut request);
         let edited = (!request.edits.is_empty()).then(|| self.with_body(request.edits.apply(self.root()).into()));
         edited.transpose().map_err(|error| Failure::unsupported(error.message))
     }
@@ -127,6 +129,6 @@ impl Inbound {
         let by_default = || info.defaults.reasoning_effort.or_else(extra).map(|effort| effort != "none");
         family.tools_need_responses
             && (family.reasons(self.asks_for_reasoning().or_else(by_default)) || tools.items().count() > MAX_CHAT_TOOLS)
-            && self.client().is_translatable(self.root())
+            && self.client_api().is_translatable(self.root())
     }
 }

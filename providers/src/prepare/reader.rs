@@ -13,10 +13,10 @@ use crate::error::{ApiError, Failure, FailureKind, RefusalCause, Result};
 use crate::media::{Media, reply::ExpectedReply};
 use crate::memory::Issuer;
 use crate::model::Usage;
-use crate::repair::StopSequences;
+use crate::prepare::StopSequences;
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, Progress, Relay, framing::Body};
-use crate::translate::reply::{Context, Translated};
+use crate::translate::reply::{ReplyMeta, Translated};
 use crate::wire::json::{Index, Json, object};
 
 const MAX_ERROR_BYTES: usize = 1 << 20;
@@ -37,7 +37,7 @@ pub struct ReplyReader {
 
 pub(crate) enum ReplyKind {
     Forwarded { wants_usage: bool },
-    Translated(Box<Context>),
+    Translated(Box<ReplyMeta>),
     Vectors(VectorFormat),
     Count { translated: bool },
     Media(Box<ExpectedReply>),
@@ -56,9 +56,9 @@ impl ReplyReader {
         let mut failure = classify::refusal_of(self.optional, status, headers, &text);
         failure.kind = self.dialect.failure_kind(status, headers, &text).unwrap_or(failure.kind);
         if failure.kind == FailureKind::Invalid && self.altered {
-            failure.kind = FailureKind::Mistranslated;
+            failure.kind = FailureKind::InvalidHere;
         }
-        // A server that has no counting or media endpoint is still healthy, and does not lack the model.
+        // A provider that has no counting or media endpoint is still healthy, and does not lack the model.
         let lacks_route = matches!(status.as_u16(), 404 | 405 | 501) && !failure.message.contains("model");
         match self.api.operation() {
             // The job is gone or not ready, which says nothing about the model's health.
@@ -69,7 +69,7 @@ impl ReplyReader {
             Operation::CountTokens | Operation::Media if lacks_route => failure.kind = FailureKind::Unsupported,
             _ => {}
         }
-        let is_native = |body: Json<'_>| self.api.client().is_native_error(self.dialect.name(), body);
+        let is_native = |body: Json<'_>| self.api.client_api().is_native_error(self.dialect.name(), body);
         failure.native_body = Index::default().read(&text).is_ok_and(is_native).then(|| body.clone());
         failure
     }
@@ -78,11 +78,14 @@ impl ReplyReader {
     pub fn relay(self, headers: &HeaderMap) -> Box<dyn Relay> {
         let Self { api, streams, dialect, issuer, optional, reply_kind, stops, .. } = self;
         let relay = match reply_kind {
-            ReplyKind::Forwarded { wants_usage } => {
-                api.client().relay(ReplyOptions { issuer, streams, wants_usage, hides_usage: optional.usage_option })
-            }
+            ReplyKind::Forwarded { wants_usage } => api.client_api().relay(ReplyOptions {
+                issuer,
+                streams,
+                wants_usage,
+                hides_usage: optional.usage_option,
+            }),
             ReplyKind::Translated(context) => {
-                let (decoder, writer) = (dialect.decoder(headers), api.client().writer());
+                let (decoder, writer) = (dialect.decoder(headers), api.client_api().writer());
                 CheckedRelay::boxed(Translated::new(decoder, writer, *context, issuer))
             }
             ReplyKind::Vectors(format) => {
@@ -121,11 +124,8 @@ struct BufferedRelay<F> {
     progress: Progress,
 }
 
-fn buffered(
-    api: Api,
-    convert: impl Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send + 'static,
-) -> Box<dyn Relay> {
-    CheckedRelay::boxed(BufferedRelay { api, body: Body::default(), convert, progress: Progress::default() })
+fn buffered(api: Api, write: impl Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send + 'static) -> Box<dyn Relay> {
+    CheckedRelay::boxed(BufferedRelay { api, body: Body::default(), convert: write, progress: Progress::default() })
 }
 
 impl<F: Fn(&str, &mut Vec<u8>) -> Result<Option<Usage>> + Send> Relay for BufferedRelay<F> {

@@ -11,12 +11,12 @@ use crate::error::{Failure, Result};
 use crate::model::Changes;
 use crate::request::Inbound;
 use crate::translate::fit::{self, Fitter};
-use crate::translate::reply::Context;
+use crate::translate::reply::ReplyMeta;
 use crate::wire::json::{Out, Text};
 
 pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Changes) -> Result<Prepared> {
     let (api, root, dialect) = (inbound.api(), inbound.root(), target.dialect);
-    let (client, info) = (inbound.client(), inbound.client().info());
+    let (client, info) = (inbound.client_api(), inbound.client_api().info());
     let mut request = match info.operation {
         Operation::Conversation | Operation::CountTokens => client.read_request(root, target, &mut changes)?,
         Operation::Completion | Operation::Media => {
@@ -49,7 +49,7 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     if let Some(header) = info.beta_header.filter(|header| inbound.headers.contains_key(*header)) {
         changes.dropped(header);
     }
-    let context = Context {
+    let context = ReplyMeta {
         model: Text::plain(target.model).into_owned(),
         names,
         streams: inbound.streams(),
@@ -76,7 +76,7 @@ fn finish(
     for (field, value) in extra_body::fields(inbound, target, true, &mut changes) {
         fill(&mut body, field, value);
     }
-    let optional = if target.cautious { OptionalParts::default() } else { OptionalParts::TRANSLATED };
+    let optional = if target.plain_history { OptionalParts::default() } else { OptionalParts::TRANSLATED };
     let reader = ReplyReader { optional, altered: true, ..ReplyReader::new(inbound, target, reply_kind) };
     Prepared::post_json(path, headers, body.to_vec().into(), changes, reader)
 }

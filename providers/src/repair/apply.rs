@@ -20,7 +20,7 @@ pub(super) struct Applied {
 
 /// The combined effect of all repairs on one setting.
 #[derive(Default)]
-struct Outcome<'a> {
+struct RepairResult<'a> {
     is_dropped: bool,
     key: Option<&'a str>,
     number: Option<&'a Number>,
@@ -44,7 +44,7 @@ pub(super) fn apply<'a>(root: Json<'a>, repairs: &[&'a Repair], context: RepairC
         let (Setting { holder, key, value, .. }, name) = (setting, settings::public_name(&setting.path));
         if outcome.is_dropped {
             let has_stops = setting.kind == Kind::Stop && !value.is_empty();
-            if has_stops && context.inbound.client().info().stop_field.is_some() {
+            if has_stops && context.inbound.client_api().info().stop_field.is_some() {
                 let Some(sequences) = StopSequences::of(context.inbound, *value) else { continue };
                 (stops, emulated) = (Some(sequences), Some(format!("emulated:{name}").into()));
             } else {
@@ -91,9 +91,9 @@ pub(super) fn apply<'a>(root: Json<'a>, repairs: &[&'a Repair], context: RepairC
     (!edits.is_empty()).then(|| Applied { body: edits.apply(root), changes, stops })
 }
 
-fn outcome<'a>(setting: &Setting<'a>, repairs: &[&'a Repair], context: RepairContext<'_>) -> Outcome<'a> {
+fn outcome<'a>(setting: &Setting<'a>, repairs: &[&'a Repair], context: RepairContext<'_>) -> RepairResult<'a> {
     let is_guarded = setting.kind == Kind::OutputLimit && context.keeps_limit;
-    let mut outcome = Outcome::default();
+    let mut outcome = RepairResult::default();
     for repair in repairs {
         // A repair that was found after a rename refers to the setting by its new name.
         if repair.path != setting.path && Some(&*repair.path) != outcome.key {

@@ -7,17 +7,15 @@ mod apply;
 mod propose;
 mod refusal_text;
 mod settings;
-mod stop;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-pub use stop::StopSequences;
 
 use crate::error::Failure;
-use crate::prepare::Prepared;
+use crate::prepare::{Prepared, StopSequences};
 use crate::request::Inbound;
 use crate::wire::json::Index;
 
@@ -69,7 +67,7 @@ enum Scope {
 pub struct RepairContext<'a> {
     pub inbound: &'a Inbound,
     /// A hash that identifies the caller.
-    pub caller: u64,
+    pub caller_hash: u64,
     /// A budget relies on the output limit, so the limit must not be dropped or raised.
     pub keeps_limit: bool,
 }
@@ -104,7 +102,7 @@ impl Repairs {
         let root = index.read(str::from_utf8(&body).ok()?).ok()?;
         let holds = |repair: &&Repair| {
             repair.dialect == prepared.reader.dialect.name()
-                && repair.only_for.is_none_or(|it| it == settings::fingerprint(root, &repair.path, context.caller))
+                && repair.only_for.is_none_or(|it| it == settings::fingerprint(root, &repair.path, context.caller_hash))
         };
         let repairs: Vec<_> = self.known.iter().filter(holds).chain(self.found.iter().map(|it| &it.repair)).collect();
         let applied = apply::apply(root, &repairs, context)?;
@@ -157,7 +155,7 @@ impl Repairs {
                 earlier.scope = Scope::Request;
             }
         }
-        let fingerprint = settings::fingerprint(original, &repair.path, context.caller);
+        let fingerprint = settings::fingerprint(original, &repair.path, context.caller_hash);
         extended.found.push(Found { repair, scope, fingerprint });
         // Combined with earlier repairs, the new one may change nothing, and a retry would only be refused again.
         extended.apply(context, &mut prepared);

@@ -7,7 +7,7 @@ use super::settings::normalized;
 use crate::error::Failure;
 use crate::wire::json::Json;
 
-/// The server has no such field.
+/// The provider has no such field.
 #[rustfmt::skip]
 const UNKNOWN_FIELD: &[&str] = &[
     "unsupported parameter", "unsupported_parameter", "unknown parameter", "unknown_parameter", "unknown field",
@@ -81,7 +81,7 @@ impl RefusalText {
         self.says_unknown_field() || self.mentions(UNSUPPORTED)
     }
 
-    /// Whether the refusal rejects the limit's field name. If not, the server might silently ignore the other name.
+    /// Whether the refusal rejects the limit's field name. If not, the provider might silently ignore the other name.
     pub(super) fn wants_other_limit_name(&self) -> bool {
         self.says_unknown_field()
             || ["max_tokens", "max_completion_tokens"].iter().all(|name| self.position(name).is_some())

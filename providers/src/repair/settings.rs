@@ -167,13 +167,13 @@ pub(super) fn with_hint<'a>(root: Json<'a>, hint: &str, each: &mut impl FnMut(Js
 }
 
 /// Hashes the caller, the request's field names, its reasoning settings, and the value at `path`.
-pub(super) fn fingerprint(root: Json<'_>, path: &str, caller: u64) -> u64 {
-    let (settings, caller) = (settings(root), caller.to_string());
+pub(super) fn fingerprint(root: Json<'_>, path: &str, caller_hash: u64) -> u64 {
+    let (settings, caller_hash) = (settings(root), caller_hash.to_string());
     let decisive = settings.iter().filter(|setting| setting.path == path || setting.kind.is_reasoning());
     let mut parts: Vec<_> = root.fields().map(|(key, _)| key.tag()).collect();
     parts.sort_unstable();
     parts.extend(decisive.map(|setting| setting.value.raw()));
-    parts.extend([root.get("stream").raw(), root.get("tool_choice").raw(), &caller]);
+    parts.extend([root.get("stream").raw(), root.get("tool_choice").raw(), &caller_hash]);
     stable_hash(&parts)
 }
 
@@ -195,7 +195,9 @@ pub(super) fn public_name(path: &str) -> String {
     let parents = path.split('.').take(path.matches('.').count()).filter(|part| !is_wrapper(part));
     let mut name = String::new();
     for letter in parents.chain([key(path)]).collect::<Vec<_>>().join(".").chars() {
-        name.extend(letter.is_ascii_uppercase().then_some('_'));
+        if letter.is_ascii_uppercase() {
+            name.push('_');
+        }
         name.push(letter.to_ascii_lowercase());
     }
     name

@@ -20,7 +20,7 @@ struct Repaired {
 /// Repairs a body of any dialect after each of these refusals in turn.
 fn repaired(body: &Value, errors: &[Value], keeps_limit: bool) -> Option<Repaired> {
     let inbound = parse(Api::Chat, r#"{"messages": []}"#);
-    let context = RepairContext { inbound: &inbound, caller: 0, keeps_limit };
+    let context = RepairContext { inbound: &inbound, caller_hash: 0, keeps_limit };
     let prepared = || Prepared { body: body.to_string().into(), ..prepare(&inbound) };
     let mut repairs = Repairs::default();
     for error in errors {

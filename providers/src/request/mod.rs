@@ -67,7 +67,7 @@ impl Inbound {
             return Err(unreadable(&"it must be a JSON object"));
         }
         check_keys(root)?;
-        api.client().validate(root)?;
+        api.client_api().validate(root)?;
 
         let model = optional(root, "model", "a string of at most 2048 bytes", model_name)?;
         let models = optional(root, "models", "an array of at most 64 model names", |list| {
@@ -109,13 +109,13 @@ impl Inbound {
 
     /// The output limit that the client named. If it named several, the highest.
     pub fn max_output(&self) -> Option<u64> {
-        self.client().max_output(self.root())
+        self.client_api().max_output(self.root())
     }
 
     /// How many answers the provider will generate, each up to the output limit.
     pub fn choices(&self) -> u64 {
         let root = self.root();
-        let each = self.client().choices(root);
+        let each = self.client_api().choices(root);
         match self.api.operation() {
             Operation::Embeddings | Operation::CountTokens => 0,
             Operation::Media if self.api.media().is_some_and(Media::is_follow_up) => 0,
@@ -151,7 +151,7 @@ impl Inbound {
 
     /// How the request asks the model to reason, if it does.
     pub(crate) fn thinking(&self) -> Option<Thinking<'_>> {
-        self.client().read_thinking(self.root())
+        self.client_api().read_thinking(self.root())
     }
 
     pub(crate) fn asks_for_reasoning(&self) -> Option<bool> {
@@ -169,18 +169,18 @@ impl Inbound {
 
     /// Estimates the prompt's tokens, including system text and tools, without a tokenizer. It errs high.
     pub fn estimate_tokens(&self) -> u64 {
-        self.client().estimate_tokens(self.root())
+        self.client_api().estimate_tokens(self.root())
     }
 
     /// A hash that is the same for every turn of a conversation, on every replica.
     pub fn conversation_hint(&self) -> u64 {
-        self.client().conversation_hint(self.root())
+        self.client_api().conversation_hint(self.root())
     }
 
     /// The id of the conversation that this request continues, or `None` if it starts an unnamed one. With
     /// `previous_response_id` this is that reply's `Progress::response_id`, and otherwise the conversation hint.
     pub fn continues(&self) -> Option<u64> {
-        self.client().continues(self.root())
+        self.client_api().continues(self.root())
     }
 
     /// Feeds a cache key's hasher everything that determines the answer. Different requests feed different bytes.
@@ -213,21 +213,21 @@ impl Inbound {
             Operation::Media => None,
             // A relay already converts between streams and whole bodies, for providers that ignore `stream`.
             Operation::Conversation | Operation::Completion => {
-                let (streams, wants_usage) = (self.streams, self.client().wants_usage(self.root()));
+                let (streams, wants_usage) = (self.streams, self.client_api().wants_usage(self.root()));
                 let options = ReplyOptions { streams, wants_usage, hides_usage: !wants_usage, ..Default::default() };
-                relay_all(self.client().relay(options), answer).map(Bytes::from)
+                relay_all(self.client_api().relay(options), answer).map(Bytes::from)
             }
         }
     }
 
     /// Each image as a `data:` or web URL, in order, those in tool results included.
     pub fn images(&self) -> Vec<String> {
-        self.client().images(self.root())
+        self.client_api().images(self.root())
     }
 
     /// The request with a text in place of each of its [`images`](Self::images).
     pub fn with_images_as_text(&self, texts: &[String]) -> Result<Self, ApiError> {
-        let body = self.client().with_images_as_text(self.root(), texts).ok_or_else(|| {
+        let body = self.client_api().with_images_as_text(self.root(), texts).ok_or_else(|| {
             ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", "Each image needs one description.")
         })?;
         self.with_body(body.into())
@@ -235,7 +235,7 @@ impl Inbound {
 
     /// The request with `context` appended to the last user message, if there is one.
     pub fn with_context(self, context: &str) -> Result<Self, ApiError> {
-        match self.client().with_context(self.root(), context) {
+        match self.client_api().with_context(self.root(), context) {
             Some(body) => self.with_body(body.into()),
             None => Ok(self),
         }
@@ -243,13 +243,13 @@ impl Inbound {
 
     /// The conversation, split so that no tool call is separated from its result. Empty for other operations.
     pub fn passages(&self) -> Vec<Passage> {
-        if self.api.is_conversation() { self.client().passages(self.root()) } else { Vec::new() }
+        if self.api.is_conversation() { self.client_api().passages(self.root()) } else { Vec::new() }
     }
 
     /// Replaces the first `passages` with a summary, and returns the new request and how many messages were replaced.
     /// Every other byte is kept. `None` unless that replaces at least one passage and keeps at least one.
     pub fn with_summary(&self, passages: usize, summary: &str) -> Option<Result<(Self, usize), ApiError>> {
-        let edited = self.api.is_conversation().then(|| self.client().with_summary(self.root(), passages, summary));
+        let edited = self.api.is_conversation().then(|| self.client_api().with_summary(self.root(), passages, summary));
         let (body, replaced) = edited??;
         Some(self.with_body(body.into()).map(|shorter| (shorter, replaced)))
     }
@@ -258,8 +258,8 @@ impl Inbound {
         Self::parse(self.api, body, &self.headers)
     }
 
-    pub(crate) fn client(&self) -> &'static dyn ClientApi {
-        self.api.client()
+    pub(crate) fn client_api(&self) -> &'static dyn ClientApi {
+        self.api.client_api()
     }
 
     pub(crate) fn root(&self) -> Json<'_> {

@@ -26,12 +26,12 @@ pub struct StreamResumer {
     sent_text: Text<'static>,
     has_sent: bool,
     is_final: bool,
-    attempt: Attempt,
+    attempt: Segment,
     index: Index,
 }
 
 #[derive(Default)]
-struct Attempt {
+struct Segment {
     held: Vec<u8>,
     holds_all: bool,
     /// `None` if the client has been sent nothing from an earlier attempt.
@@ -46,7 +46,7 @@ impl StreamResumer {
         if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
             return None;
         }
-        let joiner = inbound.api().client().joiner(memory).filter(|_| inbound.api().is_conversation())?;
+        let joiner = inbound.api().client_api().joiner(memory).filter(|_| inbound.api().is_conversation())?;
         let format = root.get("response_format").or(root.get("text").get("format"));
         let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
         Some(Self {
@@ -55,7 +55,7 @@ impl StreamResumer {
             sent_text: Text::default(),
             has_sent: false,
             is_final: false,
-            attempt: Attempt::default(),
+            attempt: Segment::default(),
             index: Index::default(),
         })
     }
@@ -65,7 +65,7 @@ impl StreamResumer {
         sse::Parser::default().push(events, |event| {
             let data = self.index.read(event.data).unwrap_or_default();
             let (when, text) = self.joiner.read(event_type(event.name, data), data);
-            let Attempt { held, holds_all, overlap } = &mut self.attempt;
+            let Segment { held, holds_all, overlap } = &mut self.attempt;
             sse::forward(event.name, event.data.as_bytes(), held);
             check_size(held.len() + self.sent_text.as_escaped().len())?;
             *holds_all |= when == SendWhen::AtEnd || (self.is_structured && !text.is_empty());
@@ -91,7 +91,7 @@ impl StreamResumer {
 
     /// The request for the rest of the answer, or `None` if the client has none of its text.
     pub fn continuation_request(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
-        let (root, client) = (inbound.root(), inbound.api().client());
+        let (root, client) = (inbound.root(), inbound.api().client_api());
         let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
         let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
@@ -100,7 +100,7 @@ impl StreamResumer {
     /// Starts a new attempt, which answers [`continuation_request`](Self::continuation_request), and discards what the broken one left unsent.
     pub fn start_attempt(&mut self, inbound: &Inbound, model: &ModelInfo) {
         let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
-        self.attempt = Attempt { overlap: self.has_sent.then(overlap), ..Attempt::default() };
+        self.attempt = Segment { overlap: self.has_sent.then(overlap), ..Segment::default() };
     }
 
     /// Ends the stream with the client dialect's error event.

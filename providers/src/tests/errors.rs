@@ -26,7 +26,7 @@ fn an_error_body_is_passed_on_only_in_the_clients_own_envelope() {
         assert_eq!((foreign.message.as_str(), foreign.native_body), ("Bad.", None));
     }
     let translated = provider.errs(Chat, &body, 400, &native);
-    assert_eq!((translated.kind, translated.native_body), (Mistranslated, None));
+    assert_eq!((translated.kind, translated.native_body), (InvalidHere, None));
 }
 
 #[test]
@@ -83,8 +83,8 @@ fn a_late_system_message_that_is_refused_becomes_the_users() {
         let (provider, body) = (Provider::speaking(dialect), json!({history_field(client): turns}));
         let reader = provider.prepare(client, &body).unwrap().reader;
         let failure = reader.failure(StatusCode::BAD_REQUEST, &HeaderMap::new(), refusal.clone().into());
-        assert_eq!(failure.kind, crate::FailureKind::Amendable);
-        let (sent, changes) = provider.with(|it| it.cautious = true).gets(client, body);
+        assert_eq!(failure.kind, crate::FailureKind::InvalidHistory);
+        let (sent, changes) = provider.with(|it| it.plain_history = true).gets(client, body);
         assert!(list(&sent[history_field(dialect)]).iter().all(|turn| turn["role"] == "user"), "{sent}");
         assert!(changes.contains(&"rewrote:system_message".into()));
     }

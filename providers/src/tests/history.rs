@@ -136,12 +136,12 @@ fn a_refused_signature_is_left_out_of_the_cautious_attempt() {
     let refusal = json!({"error": {"message": "Invalid `signature` in block"}});
     for (client, api) in pairs().filter(|(_, api)| *api != Chat) {
         let (provider, next) = signed_turn(client, api);
-        assert_eq!(provider.errs(client, &next, 400, &refusal).kind, FailureKind::Amendable);
-        let cautious = provider.with(|provider| provider.cautious = true);
-        let (sent, changes) = cautious.gets(client, &next);
+        assert_eq!(provider.errs(client, &next, 400, &refusal).kind, FailureKind::InvalidHistory);
+        let plain_history = provider.with(|provider| provider.plain_history = true);
+        let (sent, changes) = plain_history.gets(client, &next);
         assert!(!sent.to_string().contains("SIG") && changes.contains(&"dropped:reasoning".into()));
         assert!(api != Responses || (sent["reasoning"]["effort"] == "low" && each(&sent["input"], "id") == "- - - -"));
-        assert_eq!(cautious.errs(client, &next, 400, &refusal).kind, FailureKind::Mistranslated);
+        assert_eq!(plain_history.errs(client, &next, 400, &refusal).kind, FailureKind::InvalidHere);
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) struct Provider {
     pub info: ModelInfo,
     pub quirks: Quirks,
     pub extra_body: JsonObject,
-    pub cautious: bool,
+    pub plain_history: bool,
     pub memory: ConversationMemory,
     pub output_cap: Option<u64>,
     pub client_headers: HeaderMap,
@@ -65,7 +65,7 @@ impl Provider {
             info: ModelInfo { max_output_tokens: Some(16384), ..ModelInfo::default() },
             quirks: Quirks::default(),
             extra_body: JsonObject::new(),
-            cautious: false,
+            plain_history: false,
             memory: ConversationMemory::default(),
             output_cap: None,
             client_headers: HeaderMap::new(),
@@ -88,7 +88,7 @@ impl Provider {
     }
 
     pub(crate) fn prepare_parsed(&self, inbound: &Inbound) -> Result<Prepared, Failure> {
-        let Self { name, credential, dialect, info, quirks, extra_body, cautious, memory, .. } = self;
+        let Self { name, credential, dialect, info, quirks, extra_body, plain_history, memory, .. } = self;
         inbound.prepare(&Target {
             provider: name,
             credential,
@@ -97,7 +97,7 @@ impl Provider {
             dialect,
             quirks,
             extra_body,
-            cautious: *cautious,
+            plain_history: *plain_history,
             memory,
             output_cap: self.output_cap,
         })

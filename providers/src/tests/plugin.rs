@@ -25,13 +25,8 @@ impl Dialect for Plain {
         crate::Messages.decoder(headers)
     }
 
-    fn encode_count<'a>(
-        &self,
-        request: &'a Request<'a>,
-        target: &Target<'a>,
-        changes: &mut Changes,
-    ) -> Result<Encoded<'a>> {
-        self.encode(request, target, changes)
+    fn encode_count<'a>(&self, asked: &'a Request<'a>, to: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
+        self.encode(asked, to, changes)
     }
 
     fn read_count(&self, reply: Json<'_>) -> Option<u64> {

@@ -27,7 +27,7 @@ impl Upstream {
             dialect: &self.dialect,
             quirks: &Quirks::default(),
             extra_body: &Default::default(),
-            cautious: false,
+            plain_history: false,
             memory: &self.memory,
         })
     }

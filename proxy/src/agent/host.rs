@@ -79,11 +79,7 @@ impl Host for GatewayHost {
         }
     }
 
-    fn run_interactive_turn(
-        &self,
-        request: Completion,
-        own: &[Arc<dyn ToolProvider>],
-    ) -> BoxStream<'static, TurnEvent> {
+    fn interactive_turn(&self, request: Completion, own: &[Arc<dyn ToolProvider>]) -> BoxStream<'static, TurnEvent> {
         let (context, body) = self.context_for(request);
         events(Agent::attended(context, body, own))
     }

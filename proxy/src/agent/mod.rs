@@ -1,6 +1,6 @@
 //! The tool loop: call the model, run the registry tools that it asks for, and call it again with the results.
 //!
-//! Each round is an ordinary call through the pipeline, with its own limits, hooks and ledger entry.
+//! Each round is a separate call through the pipeline, with its own limits, hooks and ledger entry.
 
 mod calls;
 pub(crate) mod host;
@@ -129,7 +129,9 @@ impl Agent {
             self.request["messages"] = [&history[..], &added].concat().into();
             let mut completion = self.run_round(steps, &mut so_far).await.map_err(|mut failed| {
                 // Tell SDKs not to retry, because a retry would run the earlier rounds' tools again.
-                failed.headers.extend((round > 1).then_some((SHOULD_RETRY, HeaderValue::from_static("false"))));
+                if round > 1 {
+                    failed.headers.push((SHOULD_RETRY, HeaderValue::from_static("false")));
+                }
                 failed
             })?;
             let Some(choice) = completion["choices"].get_mut(0).filter(|choice| choice["message"].is_object()) else {

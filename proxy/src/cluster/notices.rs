@@ -30,7 +30,7 @@ impl Stores {
         let now = unix_millis();
         let expires_unix_millis = match &notice {
             Notice::Cooling { until_unix_millis, .. } => Some(*until_unix_millis),
-            Notice::Learned { lessons, .. } => lessons.iter().map(|it| it.until_unix_millis).max().or(Some(now)),
+            Notice::Learned { repairs, .. } => repairs.iter().map(|it| it.until_unix_millis).max().or(Some(now)),
             Notice::Revoked { .. } => None,
             Notice::Recovered { .. } | Notice::Reset { .. } => Some(now + RESET_TTL_MILLIS),
         };

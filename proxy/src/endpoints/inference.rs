@@ -29,7 +29,7 @@ pub(super) async fn handle(api: Api, context: RequestContext, request: Request) 
         if streams { timeout(context.runtime.snapshot.policy.keep_alive, finished).await } else { Ok(finished.await) };
     match finished {
         Ok(outcome) => respond::outcome(api, outcome.unwrap_or_else(|cut_off| Err(cut_off.into()))),
-        Err(_) => respond::events(stream::body(api, &context, stream::events_of_pending(api, running))),
+        Err(_) => respond::events(stream::body(api, &context, stream::await_events(api, running))),
     }
 }
 

@@ -22,10 +22,7 @@ pub(super) fn events_of(reply: Reply) -> BoxStream<'static, Bytes> {
 
 /// For a call that was still running when its headers had to be sent. Its route comes as a comment, and a failure as
 /// an error event.
-pub(super) fn events_of_pending(
-    api: Api,
-    call: BoxFuture<'static, Result<Reply, CallError>>,
-) -> BoxStream<'static, Bytes> {
+pub(super) fn await_events(api: Api, call: BoxFuture<'static, Result<Reply, CallError>>) -> BoxStream<'static, Bytes> {
     let events = call.map(move |outcome| {
         let mut opening = Vec::new();
         let rest = match outcome {

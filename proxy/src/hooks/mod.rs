@@ -93,7 +93,9 @@ impl<'a> Hooks<'a> {
             answers.map(|answers| answers.into_iter().map(|answer| Verdict::read(entry.point, answer)).collect());
         let is_clear = verdicts.as_ref().is_ok_and(|all| !all.iter().any(|it| matches!(it, Verdict::Unknown)));
         let error = (!is_clear).then_some("error");
-        span.inspect(|span| span.fail(error));
+        if let Some(span) = span {
+            span.fail(error);
+        }
         telemetry.metrics.plugin_called("hook", name, error.unwrap_or("ok"), began.elapsed());
         verdicts
     }

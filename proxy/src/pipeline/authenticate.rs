@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::Request;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
-use waypost_auth::{MetricsAccess, Refusal};
+use waypost_auth::{Denial, MetricsAccess};
 use waypost_config::ServerSettings;
 use waypost_providers::ApiError;
 use waypost_registry::Caller;
@@ -50,7 +50,7 @@ pub(crate) fn authenticate(
     let caller = match runtime.keys.identify(gateway.cluster.issued.load().as_deref(), headers, peer) {
         Ok(caller) => caller,
         Err(_) if allows_anonymous() => Caller::Anonymous,
-        Err(refusal @ Refusal::Unchecked) => {
+        Err(refusal @ Denial::Unchecked) => {
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable", refusal.to_string()));
         }
         Err(refusal) => return Err(unauthorized(refusal.to_string())),

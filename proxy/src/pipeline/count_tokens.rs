@@ -27,7 +27,7 @@ pub(super) async fn send(
 
     match log.attempts().last().and_then(|attempt| Some((attempt.failure.as_ref()?, &attempt.target.model))) {
         Some((failure, _)) if failure.kind == FailureKind::Invalid => Err(exhausted),
-        // A 404 that does not name the model means that the server has no such route, which is common.
+        // A 404 that does not name the model means that the provider has no such route, which is common.
         Some((failure, model))
             if failure.status == Some(StatusCode::NOT_FOUND)
                 && failure.message.contains(&**model)

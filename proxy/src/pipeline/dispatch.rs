@@ -26,10 +26,10 @@ pub(super) async fn send(
         inbound,
         headers,
         pins,
-        caller: stable_hash(&[caller.owner()]),
+        caller_hash: stable_hash(&[caller.owner()]),
         origin: Some(context.origin()),
         on_stored: (caller.key().is_some() || gateway.needs_key()).then(|| gateway.stored_ids.recorder(caller)),
-        memory: Some(context.memory()),
+        memory_share: Some(context.memory()),
     };
     if input.inbound.api().operation() == Operation::CountTokens {
         count_tokens::send(&gateway.token_counter, input, &mut call.record.log).boxed().await

@@ -1,4 +1,4 @@
-//! The stages of a model call, in order. Every way in uses them: HTTP, the tool loop, cron, ACP and `ctx.llm`.
+//! The stages of a model call, in order. HTTP, the tool loop, cron, ACP and `ctx.llm` all use them.
 //!
 //! To add a stage, write a function in a file of its own, and call it from [`stages`]. A stage refuses a request by
 //! returning an error. To see or change the answer, it adds a [`ResponseFilter`](filters::ResponseFilter).
@@ -67,8 +67,8 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
 }
 
 /// Asks about a job that is already paid for, such as a video. The call goes to the given target and credential, and
-/// is served even if the key's budget is spent.
-pub(crate) async fn follow_up(
+/// skips the other stages, so it is served even if the key's budget is spent.
+pub(crate) async fn poll_job(
     mut call: Box<ModelCall>,
     inbound: Inbound,
     plan: Plan,

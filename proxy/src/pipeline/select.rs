@@ -23,7 +23,9 @@ pub(super) fn order(call: &mut ModelCall, plan: &mut Plan, affinity: Affinity) -
     let Some((conversation, pins)) = affinity else { return Vec::new() };
     if plan.is_weighted() {
         plan.shuffle(conversation.seed(), &pins);
-        plan.targets.truncate(if call.context.options.no_fallback { 1 } else { usize::MAX });
+        if call.context.options.no_fallback {
+            plan.targets.truncate(1);
+        }
     }
     call.filters.add(PinWriter { gateway: call.context.gateway.clone(), conversation, attempts_seen: 0 });
     pins

@@ -9,7 +9,6 @@ use waypost_providers::Api;
 use super::provider::Say;
 
 pub(super) const KEY: &str = "a-key-for-the-simulation-only";
-const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 /// Requests, outages and reloads begin within this many milliseconds.
 const SPAN: u64 = 40_000;
 
@@ -136,7 +135,7 @@ impl Provider {
             1 => (0..6).map(outage).collect(),
             _ => vec![(Duration::ZERO..Duration::MAX, one_of([30, 60, 100]))],
         };
-        Self { api: one_of(APIS), keys: usize(1..=3), takes_prefill: bool(), outages }
+        Self { api: one_of(Api::DIALECTS), keys: usize(1..=3), takes_prefill: bool(), outages }
     }
 
     pub(super) fn fails_at(&self, now: Duration) -> bool {
@@ -172,7 +171,7 @@ impl RequestSpec {
         Self {
             id,
             at,
-            api: one_of(APIS),
+            api: one_of(Api::DIALECTS),
             streams: !one_in(4),
             is_structured: one_in(10),
             session: bool().then(|| u8(..2)),

@@ -25,7 +25,9 @@ pub(crate) async fn check_budgets(quotas: &Quotas, database: &dyn Database, regi
     for (key, budget, period) in quotas.budgets() {
         let Ok(spent) = database.spending(&key, period.first).await else { break };
         let spent = spent.into_iter().map(|(_, spent)| spent).sum();
-        nearly_spent(&key, spent, budget, period).inspect(|alert| raise(registries, alert));
+        if let Some(alert) = nearly_spent(&key, spent, budget, period) {
+            raise(registries, &alert);
+        }
     }
 }
 

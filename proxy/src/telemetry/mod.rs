@@ -1,8 +1,8 @@
 //! OpenTelemetry instruments. `/metrics` serves them, and they are exported over OTLP if `OTEL_*` variables say so.
 
 pub(crate) mod alerts;
+mod anonymous;
 pub(crate) mod metrics;
-mod public;
 pub(crate) mod request_log;
 pub(crate) mod traces;
 
@@ -60,7 +60,7 @@ impl Telemetry {
     pub(crate) fn render(&self, access: MetricsAccess) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
         if access != MetricsAccess::Full {
-            families = families.into_iter().filter_map(public::without_keys).collect();
+            families = families.into_iter().filter_map(anonymous::without_keys).collect();
         }
         TextEncoder::new().encode_to_string(&families)
     }

@@ -8,12 +8,12 @@ use super::{Day, Money, StoreFuture, WriterId};
 
 pub trait Coordinator: Send + Sync {
     /// Checks every limit and reserves from each, atomically and in one round trip.
-    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Verdict>;
+    fn reserve<'a>(&'a self, claim: &'a Claim) -> StoreFuture<'a, Decision>;
 
     /// Merges one process's state of a key. Its holds expire unless it keeps reporting them.
     fn report<'a>(&'a self, report: &'a Report) -> StoreFuture<'a, ()>;
 
-    /// Stores a small value for all replicas until `ttl` passes. The number of values with each `ttl` is capped.
+    /// Stores a value for all replicas until `ttl` passes. If too many have the same `ttl`, the oldest is evicted.
     fn remember(&self, name: u64, value: u64, ttl: Duration) -> StoreFuture<'_, ()>;
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> StoreFuture<'a, Vec<Option<u64>>>;
@@ -58,13 +58,13 @@ pub struct Hold {
     pub crash_cost: Money,
 }
 
-/// A request for quota, which a [`Verdict`] grants or refuses.
+/// A request for quota, which a [`Decision`] grants or refuses.
 pub struct Claim {
     pub key: Arc<str>,
     pub limits: Limits,
     pub writer: WriterId,
     pub hold: Hold,
-    /// How much of the hold must fit in the budget beside other holds: its cost less that of an ordinary call.
+    /// How much of the hold must fit in the budget beside other holds: its cost, less the overshoot that is allowed.
     pub margin: Money,
     pub tokens: u64,
     pub purpose: Purpose,
@@ -81,7 +81,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Verdict {
+pub struct Decision {
     /// `None` if the claim was granted.
     pub exceeded: Option<LimitExceeded>,
     pub rate_status: RateLimitStatus,

@@ -12,7 +12,7 @@ mod money;
 use std::sync::Arc;
 
 pub use coordinator::{
-    Claim, Coordinator, Hold, LimitExceeded, Limits, Period, Purpose, RateLimitStatus, Report, ReportKind, Verdict,
+    Claim, Coordinator, Decision, Hold, LimitExceeded, Limits, Period, Purpose, RateLimitStatus, Report, ReportKind,
 };
 pub use database::{Database, Document};
 use futures_util::future::BoxFuture;

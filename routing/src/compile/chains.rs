@@ -214,7 +214,7 @@ impl Compiler<'_> {
     /// A plugin's dialect may know families of its own, so only the others are checked.
     pub(super) fn warn_of_unknown_family(&mut self, place: &Place, info: &ModelInfo, provider: Option<&Provider>) {
         let mode = provider.and_then(|provider| provider.client.as_ref().ok()).map(|client| client.main_api_mode());
-        let is_built_in = |mode| [Api::Chat, Api::Responses, Api::Messages].iter().any(|api| api.api_mode() == mode);
+        let is_built_in = |mode| Api::DIALECTS.iter().any(|api| api.api_mode() == mode);
         if let Some(family) = info.family.as_ref().filter(|_| mode.is_none_or(is_built_in))
             && !ModelRules::of(family, info).is_known()
         {

@@ -193,10 +193,7 @@ impl Compiler<'_> {
 }
 
 fn full_name(api_mode: &str) -> &str {
-    [Api::Chat, Api::Responses, Api::Messages]
-        .into_iter()
-        .find(|api| api.name() == api_mode)
-        .map_or(api_mode, |api| api.api_mode())
+    Api::DIALECTS.into_iter().find(|api| api.name() == api_mode).map_or(api_mode, |api| api.api_mode())
 }
 
 /// A dialect's URL on a custom host. `None` if `url` has a path that the catalog doesn't know.
@@ -218,7 +215,7 @@ fn rehost(spec: &ProviderSpec, host: &str) -> Option<String> {
     let stock = Url::parse(spec.base_url.as_ref()?).ok()?;
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let port = stock.port().filter(|_| !has_port).map(|port| format!(":{port}")).unwrap_or_default();
-    // The server also reads this variable as its listen address, so it may be 0.0.0.0.
+    // A local provider such as Ollama also listens on this address, so it may be 0.0.0.0. Connect to loopback then.
     Some(format!("{}://{}{port}", stock.scheme(), host.replace("0.0.0.0", "127.0.0.1")))
 }
 

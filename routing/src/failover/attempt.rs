@@ -30,7 +30,7 @@ pub(super) struct TargetCall<'a> {
 #[derive(Default)]
 pub(super) struct Adjustments {
     /// Leaves out replayed reasoning, and system messages inside the conversation.
-    pub(super) cautious: bool,
+    pub(super) plain_history: bool,
     pub(super) repairs: Repairs,
 }
 
@@ -80,7 +80,7 @@ impl<'a> TargetCall<'a> {
     ) -> Result<(InFlight, Outgoing<'a>), Failure> {
         let budget = self.acquire_budget(log).await.inspect_err(|failure| log.skip(self.target, failure.clone()))?;
         let built = (self.output_cap(budget.as_ref(), log))
-            .and_then(|cap| Ok((self.build(credential, adjustments.cautious, cap)?, cap)));
+            .and_then(|cap| Ok((self.build(credential, adjustments.plain_history, cap)?, cap)));
         let permits = Permits { budget, _breakers: breakers };
         let (mut request, output_cap) = match built {
             Ok(built) => built,
@@ -131,15 +131,15 @@ impl<'a> TargetCall<'a> {
         output_cap: Option<u64>,
         adjustments: &mut Adjustments,
     ) -> bool {
-        let build = |cautious| self.build(credential, cautious, output_cap);
-        let Ok(sent) = build(adjustments.cautious) else { return false };
-        let can_amend = failure.kind == FailureKind::Amendable
-            && !adjustments.cautious
-            && build(true).is_ok_and(|cautious| cautious.body != sent.body);
+        let build = |plain_history| self.build(credential, plain_history, output_cap);
+        let Ok(sent) = build(adjustments.plain_history) else { return false };
+        let can_simplify = failure.kind == FailureKind::InvalidHistory
+            && !adjustments.plain_history
+            && build(true).is_ok_and(|plain_history| plain_history.body != sent.body);
         match adjustments.repairs.extended(self.repair_context(output_cap), sent, failure) {
             // An error about a bad thinking signature mentions thinking. Drop the signature, and leave thinking on.
-            Some(repairs) if !(can_amend && repairs.last_changes_reasoning()) => adjustments.repairs = repairs,
-            _ if can_amend => adjustments.cautious = true,
+            Some(repairs) if !(can_simplify && repairs.last_changes_reasoning()) => adjustments.repairs = repairs,
+            _ if can_simplify => adjustments.plain_history = true,
             _ => return false,
         }
         true
@@ -149,14 +149,14 @@ impl<'a> TargetCall<'a> {
         let input = self.run.input;
         let key = input.origin.as_ref().and_then(|origin| origin.caller.key());
         let keeps_limit = output_cap.is_some() || key.is_some_and(|key| key.grant.budget.is_some());
-        RepairContext { inbound: &input.inbound, caller: input.caller, keeps_limit }
+        RepairContext { inbound: &input.inbound, caller_hash: input.caller_hash, keeps_limit }
     }
 
     fn endpoint(self) -> &'a Endpoint {
         self.client.endpoint_for(&self.run.input.inbound, (&self.target.model, &self.target.info))
     }
 
-    pub(super) fn build(self, credential: &Credential, cautious: bool, cap: Option<u64>) -> Result<Prepared, Failure> {
+    pub(super) fn build(self, credential: &Credential, is_plain: bool, cap: Option<u64>) -> Result<Prepared, Failure> {
         let Self { run, target, client, rewritten } = self;
         let for_codec = waypost_providers::Target {
             provider: &target.provider.id,
@@ -166,7 +166,7 @@ impl<'a> TargetCall<'a> {
             dialect: &self.endpoint().dialect,
             quirks: &client.quirks,
             extra_body: &client.extra_body,
-            cautious,
+            plain_history: is_plain,
             memory: &run.memory(),
             output_cap: cap,
         };
@@ -234,7 +234,7 @@ impl<'a> TargetCall<'a> {
             Some(stops) => stops.apply_to(reader.relay(&reply.headers)),
             None => reader.relay(&reply.headers),
         };
-        let buffer = ReplyBuffer::new(input.memory.clone(), !input.inbound.streams());
+        let buffer = ReplyBuffer::new(input.memory_share.clone(), !input.inbound.streams());
         let (mut upstream, mut out) = (UpstreamReply { relay, chunks: Some(reply.body), buffer }, Vec::new());
         if !input.inbound.streams() {
             let read = upstream.read_whole(&reply.headers, &mut out, &mut entry.progress).await;
@@ -251,7 +251,7 @@ impl<'a> TargetCall<'a> {
     fn report_health(self) -> OnEnd {
         let Run { failover, input, deadline, .. } = self.run;
         let subject = Subject::of_model(self.client, &self.target.model, input.inbound.api());
-        let (health, caller, policy) = (failover.health.clone(), input.caller, input.policy.clone());
+        let (health, caller, policy) = (failover.health.clone(), input.caller_hash, input.policy.clone());
         let is_outage = |failure: &Failure| matches!(failure.kind, FailureKind::Transient | FailureKind::Timeout);
         Box::new(move |ending| match ending {
             Ok(()) => health.succeeded(&subject, Instant::now()),

@@ -26,7 +26,7 @@ impl<'a> TargetCall<'a> {
         let others: Vec<BoxFuture<'_, _>> = others.into_iter().map(|batch| send(batch, THROTTLE_RETRIES)).collect();
         let mut replies = stream::once(send(first, 0)).chain(stream::iter(others).buffered(MAX_CONCURRENT));
 
-        let mut buffer = ReplyBuffer::new(self.run.input.memory.clone(), true);
+        let mut buffer = ReplyBuffer::new(self.run.input.memory_share.clone(), true);
         let (mut answers, mut bytes, mut total) = (Vec::new(), 0, Some(Usage::default()));
         while let Some(reply) = replies.next().await {
             let (answer, usage) = reply?;

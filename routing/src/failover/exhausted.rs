@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use waypost_providers::{Api, ApiError, Failure, FailureKind, FailureKind::*, RefusalCause};
 
-use crate::{failover::log::AttemptLog, upstream::memory::overloaded};
+use crate::{failover::log::AttemptLog, upstream::memory_budget::overloaded};
 
 const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -30,7 +30,7 @@ impl Exhausted {
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
         };
         let summary = |status, code| ApiError::new(status, code, format!("No target answered: {log}"));
-        let mut is_retryable = last(&[Transient, RateLimited, Unreachable, Timeout, Overloaded]).is_some();
+        let mut is_retryable = last(&[Transient, RateLimited, Unreachable, Timeout, OutOfMemory]).is_some();
 
         let (mut native_body, mut returned) = (None, None);
         let mut error = if let Some(error) = log.quota_error.as_deref() {
@@ -44,7 +44,7 @@ impl Exhausted {
             ApiError { refusal: refusal.refusal.clone(), ..ApiError::new(status, "invalid_request", &refusal.message) }
         } else if let Some(overflow) = last(&[Overflow]) {
             ApiError::overflow(api, overflow)
-        } else if last(&[Overloaded]).is_some() {
+        } else if last(&[OutOfMemory]).is_some() {
             overloaded(&format!("No target answered: {log}"), "max_buffered_bytes")
         } else if only(&[RateLimited]).is_some() {
             let mut error = summary(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded");

@@ -39,7 +39,7 @@ use self::retry::{BreakerMode, Outcome};
 use self::{exhausted::Exhausted, response_stream::ResponseStream, resume::Resume, retry_budget::RetryBudget};
 use crate::health::{Health, Unavailable};
 use crate::plan::{Plan, Source, Target};
-use crate::upstream::memory::MemoryShare;
+use crate::upstream::memory_budget::MemoryShare;
 
 /// If a provider's `Retry-After` is no longer than this, we wait and retry. Otherwise we move to the next target.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
@@ -62,13 +62,13 @@ pub struct FailoverInput {
     /// The ids of the target and credentials that this conversation is pinned to.
     pub pins: Vec<u64>,
     /// A hash of the caller's owner. Remembered reasoning, repairs and failures are kept apart by it.
-    pub caller: u64,
+    pub caller_hash: u64,
     /// Passed to transports that call back into the gateway.
     pub origin: Option<Origin>,
     /// Called with the id of each thing that the provider stores.
     pub on_stored: Option<OnStored>,
     /// The memory budget that replies count against.
-    pub memory: Option<MemoryShare>,
+    pub memory_share: Option<MemoryShare>,
 }
 
 pub struct Answer {
@@ -96,7 +96,7 @@ impl FailoverInput {
     /// For a request that no caller made, such as a health probe.
     fn new(policy: &RoutingSettings, plan: Plan, inbound: Inbound) -> Self {
         let (policy, headers, pins) = (policy.clone(), HeaderMap::new(), Vec::new());
-        Self { policy, plan, inbound, headers, pins, caller: 0, origin: None, on_stored: None, memory: None }
+        Self { policy, plan, inbound, headers, pins, caller_hash: 0, origin: None, on_stored: None, memory_share: None }
     }
 }
 
@@ -227,7 +227,7 @@ impl<'a> Run<'a> {
     }
 
     fn memory(self) -> ConversationMemory {
-        self.failover.memory.of_caller(self.input.caller, self.input.on_stored.clone())
+        self.failover.memory.of_caller(self.input.caller_hash, self.input.on_stored.clone())
     }
 
     /// Whether the request's limits allow another call, and `reserved` more after it.

@@ -58,7 +58,7 @@ impl Resume {
         if targets.is_empty() || !run.may_call(0, log) {
             return Err(ResumeError::Exhausted);
         }
-        if !self.failover.retries.withdraw(self.input.caller) {
+        if !self.failover.retries.withdraw(self.input.caller_hash) {
             return Err(ResumeError::RetryBudget);
         }
         let answer = run.try_targets(&targets, log).await;

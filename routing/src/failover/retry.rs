@@ -2,14 +2,15 @@
 //!
 //! | Failure | What follows |
 //! |---|---|
-//! | the request is refused | a repaired request if a repair is known, and otherwise the next target |
+//! | the request is refused | a repaired request, the next target, or an error if no target would differ |
 //! | the credential is refused or rate-limited | a refreshed token, the pool's next credential, or a short wait |
 //! | a server error, or a dropped connection | a retry with backoff, if the retry budget allows one |
 //! | anything else | the next target |
 //!
-//! To add a rule, extend the `match` in [`TargetCall::retry`]. `waypost_providers::classify` decides a failure's kind.
+//! To add a rule, extend the `match` in [`TargetCall::retry`]. An arm that yields a wait is retried within the retry
+//! limits. An arm that uses `continue` bypasses them, so it must check `may_call` itself.
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::Instant;
@@ -46,7 +47,7 @@ pub(super) enum Outcome {
     CallersFault,
 }
 
-/// A credential that may be used now, with the permits of its breakers and the model's.
+/// A credential that may be used now, with three breakers' permits: the model's, the pair's and the credential's.
 type Admission<'a> = (&'a Credential, [Permit; 3]);
 
 impl Run<'_> {
@@ -86,7 +87,7 @@ impl<'a> TargetCall<'a> {
         let (run, health) = (self.run, &self.run.failover.health);
         let reserved = if let BreakerMode::Enforce { targets_after } = mode { targets_after } else { 0 };
         let known = health.known_repairs(self.client, &self.target.model, run.input.inbound.api());
-        let mut adjustments = Adjustments { cautious: false, repairs: Repairs::new(known) };
+        let mut adjustments = Adjustments { plain_history: false, repairs: Repairs::new(known) };
         let (mut retries, mut has_refreshed, mut unauthorized) = (0, false, Vec::new());
         loop {
             let started = Instant::now();
@@ -104,7 +105,7 @@ impl<'a> TargetCall<'a> {
                 (wait <= SHORT_WAIT).then(|| wait.max(backoff(retries)))
             };
             let wait = match failure.kind {
-                FailureKind::Invalid | FailureKind::Mistranslated | FailureKind::Amendable => {
+                FailureKind::Invalid | FailureKind::InvalidHere | FailureKind::InvalidHistory => {
                     let may_repair = may_call && failure.cause() != RefusalCause::ContentPolicy;
                     let output_cap = log.attempts().last().and_then(|attempt| attempt.output_cap);
                     if may_repair && self.adjust(credential, &failure, output_cap, &mut adjustments) {
@@ -114,23 +115,28 @@ impl<'a> TargetCall<'a> {
                     return if run.is_final(&failure) { Outcome::CallersFault } else { Outcome::Failed };
                 }
                 FailureKind::Overflow => return Outcome::Overflowed(failure.context_tokens.map(u64::from)),
-                FailureKind::Unsupported | FailureKind::Unconfigured | FailureKind::Overloaded => {
+                FailureKind::Unsupported | FailureKind::Unconfigured | FailureKind::OutOfMemory => {
                     return Outcome::Failed;
-                }
-                FailureKind::BadCredential | FailureKind::Forbidden
-                    if may_call && !mem::replace(&mut has_refreshed, true) && credential.refresh() =>
-                {
-                    continue;
                 }
                 FailureKind::RateLimited
                 | FailureKind::BadCredential
                 | FailureKind::NoCredit
                 | FailureKind::Forbidden => {
+                    let may_be_stale = matches!(failure.kind, FailureKind::BadCredential | FailureKind::Forbidden);
+                    if may_call && may_be_stale && !has_refreshed {
+                        has_refreshed = true;
+                        if credential.refresh() {
+                            continue;
+                        }
+                    }
                     self.record_credential_failure(credential, &failure, log.size.prompt_tokens);
-                    if may_call && let Ok(next) = self.next_credential(permits[0].clone(), &mut untried, mode) {
-                        let is_401 = failure.status == Some(StatusCode::UNAUTHORIZED);
-                        unauthorized
-                            .extend((is_401 && failure.kind == FailureKind::BadCredential).then_some(credential));
+                    let [models_permit, ..] = &permits;
+                    if may_call && let Ok(next) = self.next_credential(models_permit.clone(), &mut untried, mode) {
+                        if failure.kind == FailureKind::BadCredential
+                            && failure.status == Some(StatusCode::UNAUTHORIZED)
+                        {
+                            unauthorized.push(credential);
+                        }
                         (credential, permits) = next;
                         continue;
                     }
@@ -141,16 +147,17 @@ impl<'a> TargetCall<'a> {
                 FailureKind::Transient => short_backoff(),
                 FailureKind::UnknownModel | FailureKind::Unreachable | FailureKind::Timeout => None,
             };
-            let may_retry = || retries < run.input.policy.retries && run.failover.retries.withdraw(run.input.caller);
-            match wait {
-                Some(wait) if may_call && may_retry() && run.pause(wait).await => retries += 1,
-                _ => {
-                    if log.attempts().last().is_some_and(Attempt::was_called) {
-                        self.record_target_failure(&failure);
-                    }
-                    return Outcome::Failed;
-                }
+            if let Some(wait) = wait.filter(|_| may_call && retries < run.input.policy.retries)
+                && run.failover.retries.withdraw(run.input.caller_hash)
+                && run.pause(wait).await
+            {
+                retries += 1;
+                continue;
             }
+            if log.attempts().last().is_some_and(Attempt::was_called) {
+                self.record_target_failure(&failure);
+            }
+            return Outcome::Failed;
         }
     }
 
@@ -159,7 +166,7 @@ impl<'a> TargetCall<'a> {
     }
 
     fn admit(self, subject: &Subject, mode: BreakerMode) -> Result<Permit, Unavailable> {
-        match (self.run.failover.health.admit(subject, self.run.input.caller), mode) {
+        match (self.run.failover.health.admit(subject, self.run.input.caller_hash), mode) {
             (Err(why), BreakerMode::Ignore) if !why.is_cooldown => Ok(Permit::default()),
             (admitted, _) => admitted,
         }
@@ -193,10 +200,10 @@ impl<'a> TargetCall<'a> {
         let has_key = input.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
         match failure.retry_after {
             wait if is_limited && has_key && prompt_tokens > LARGE_PROMPT_TOKENS => {
-                health.limited(subject, input.caller, wait.unwrap_or(input.policy.breaker_cooldown));
+                health.limited(subject, input.caller_hash, wait.unwrap_or(input.policy.breaker_cooldown));
             }
             Some(wait) if is_limited => health.start_cooldown(subject, wait),
-            _ => health.failed(subject, failure, input.caller, 1, &input.policy),
+            _ => health.failed(subject, failure, input.caller_hash, 1, &input.policy),
         }
     }
 
@@ -209,7 +216,7 @@ impl<'a> TargetCall<'a> {
             return health.revoke(subject);
         }
         let failure = Failure { scope: FailureScope::Target, ..Failure::new(FailureKind::BadCredential, "") };
-        health.failed(subject, &failure, input.caller, 1, &input.policy);
+        health.failed(subject, &failure, input.caller_hash, 1, &input.policy);
     }
 
     fn record_target_failure(self, failure: &Failure) {
@@ -221,7 +228,13 @@ impl<'a> TargetCall<'a> {
             _ => false,
         };
         if is_targets_fault {
-            failover.health.failed(self.subject(), failure, input.caller, input.policy.breaker_failures, &input.policy);
+            failover.health.failed(
+                self.subject(),
+                failure,
+                input.caller_hash,
+                input.policy.breaker_failures,
+                &input.policy,
+            );
         }
     }
 

@@ -40,8 +40,9 @@ impl RetryBudget {
         self.earned.fetch_update(Relaxed, Relaxed, more).ok();
     }
 
-    pub(super) fn withdraw(&self, caller: u64) -> bool {
-        let is_rare = self.last_asked.insert(caller, Instant::now()).is_none_or(|at| at.elapsed() >= GUARANTEED_EVERY);
+    pub(super) fn withdraw(&self, caller_hash: u64) -> bool {
+        let is_rare =
+            self.last_asked.insert(caller_hash, Instant::now()).is_none_or(|at| at.elapsed() >= GUARANTEED_EVERY);
         let now = self.began.elapsed().div_duration_f64(FREE_EVERY) as u64;
         let free = |until: u64| Some(until.max(now) + 1).filter(|until| *until <= now + MAX_FREE);
         let is_paid = self.spent_until.fetch_update(Relaxed, Relaxed, free).is_ok()

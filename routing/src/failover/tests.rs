@@ -70,7 +70,7 @@ pub(super) fn compile(config: &str, transport: Arc<dyn Transport>, mut registrie
 pub(super) async fn input(snapshot: &Snapshot, api: Api, body: String, caller: u64) -> FailoverInput {
     let inbound = Inbound::parse(api, body.into(), &HeaderMap::new()).unwrap();
     let plan = snapshot.plan(&RouteQuery::of(&inbound)).await.unwrap();
-    FailoverInput { caller, ..FailoverInput::new(&snapshot.policy, plan, inbound) }
+    FailoverInput { caller_hash: caller, ..FailoverInput::new(&snapshot.policy, plan, inbound) }
 }
 
 impl Transport for Scripted {

@@ -74,7 +74,7 @@ impl Attempt {
         match self.failure.as_ref().map(|failure| failure.kind) {
             None => !self.progress.done,
             Some(FailureKind::Timeout) => !self.progress.committed,
-            Some(kind) => kind == FailureKind::Overloaded,
+            Some(kind) => kind == FailureKind::OutOfMemory,
         }
     }
 

@@ -35,8 +35,8 @@ pub(super) struct Threshold {
 
 impl Breaker {
     /// The state that applies to this caller.
-    pub(super) fn for_caller(&self, caller: u64) -> Circuit {
-        if self.suspects(caller) { self.worst() } else { self.shared }
+    pub(super) fn for_caller(&self, caller_hash: u64) -> Circuit {
+        if self.suspects(caller_hash) { self.worst() } else { self.shared }
     }
 
     /// The worse of the shared state and the suspect's.
@@ -48,8 +48,8 @@ impl Breaker {
         }
     }
 
-    pub(super) fn suspects(&self, caller: u64) -> bool {
-        self.suspect.is_some_and(|(suspect, _)| suspect == caller)
+    pub(super) fn suspects(&self, caller_hash: u64) -> bool {
+        self.suspect.is_some_and(|(suspect, _)| suspect == caller_hash)
     }
 
     /// Whether its failures so far count against one caller only.
@@ -57,16 +57,16 @@ impl Breaker {
         self.suspect.is_some() && self.shared.open_until.is_none()
     }
 
-    /// Counts a failure. `caller` is `None` for a failure that no request can cause.
-    pub(super) fn count(&mut self, caller: Option<u64>, threshold: Threshold, now: Instant) {
+    /// Counts a failure. `caller_hash` is `None` for a failure that no request can cause.
+    pub(super) fn count(&mut self, caller_hash: Option<u64>, threshold: Threshold, now: Instant) {
         let shared = self.shared;
         // The shared circuit is already counting failures, from two callers or from the target itself.
         let is_confirmed = (1..threshold.failures).contains(&shared.failures);
-        match (caller, &mut self.suspect) {
+        match (caller_hash, &mut self.suspect) {
             (Some(_), _) if shared.is_open(now) => {}
-            (Some(caller), Some((suspect, own))) if *suspect == caller => own.count(threshold, now),
-            (Some(caller), None) if !is_confirmed => {
-                self.suspect.insert((caller, shared)).1.count(threshold, now);
+            (Some(caller_hash), Some((suspect, own))) if *suspect == caller_hash => own.count(threshold, now),
+            (Some(caller_hash), None) if !is_confirmed => {
+                self.suspect.insert((caller_hash, shared)).1.count(threshold, now);
             }
             _ => {
                 // The suspect's failures count toward the threshold, but must not lengthen everybody's wait.
@@ -79,10 +79,10 @@ impl Breaker {
     }
 
     /// Applies a provider's `Retry-After` to the circuit that the latest failure counted against.
-    pub(super) fn hold_open(&mut self, caller: Option<u64>, until: Instant) {
+    pub(super) fn hold_open(&mut self, caller_hash: Option<u64>, until: Instant) {
         let circuit = match &mut self.suspect {
-            Some((suspect, own)) if Some(*suspect) == caller => own,
-            _ if caller.is_none() => &mut self.shared,
+            Some((suspect, own)) if Some(*suspect) == caller_hash => own,
+            _ if caller_hash.is_none() => &mut self.shared,
             // One caller's failure must not lengthen everybody's wait.
             _ => return,
         };

@@ -38,7 +38,7 @@ const COOLDOWN_PROBE_GAP: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Health {
-    records: Cache<Subject, Arc<Record>, foldhash::fast::RandomState>,
+    records: Cache<Subject, Arc<HealthRecord>, foldhash::fast::RandomState>,
     repairs: Arc<LearnedRepairs>,
     listener: Option<mpsc::Sender<Notice>>,
 }
@@ -82,7 +82,7 @@ impl Subject {
     }
 }
 
-struct Record(Mutex<State>);
+struct HealthRecord(Mutex<State>);
 
 struct State {
     cause: FailureKind,
@@ -142,7 +142,7 @@ impl Default for Health {
 impl Health {
     pub fn statuses(&self) -> Vec<HealthStatus> {
         let now = Instant::now();
-        let status = |(subject, record): (Arc<Subject>, Arc<Record>)| {
+        let status = |(subject, record): (Arc<Subject>, Arc<HealthRecord>)| {
             let state = record.0.lock();
             let until = state.unavailable_until();
             HealthStatus {
@@ -177,7 +177,7 @@ impl Health {
         longest(block(model, None), soonest).map(|(wait, cause)| (cause, wait))
     }
 
-    pub(crate) fn admit(&self, subject: &Subject, caller: u64) -> Result<Permit, Unavailable> {
+    pub(crate) fn admit(&self, subject: &Subject, caller_hash: u64) -> Result<Permit, Unavailable> {
         let Some(record) = self.records.get(subject) else { return Ok(Permit::default()) };
         let (mut state, now) = (record.0.lock(), Instant::now());
         let cause = state.cause;
@@ -191,8 +191,8 @@ impl Health {
             }
             cooldown.next_probe = now + COOLDOWN_PROBE_GAP;
         }
-        let probe = usize::from(state.breaker.suspects(caller));
-        match state.breaker.for_caller(caller).open_until {
+        let probe = usize::from(state.breaker.suspects(caller_hash));
+        match state.breaker.for_caller(caller_hash).open_until {
             None => Ok(Permit::default()),
             Some(until) if now < until || state.probing[probe].strong_count() > 0 => {
                 Err(Unavailable { cause, wait: until - now, is_cooldown: false })
@@ -206,20 +206,13 @@ impl Health {
     }
 
     /// Counts a failure, and opens the breaker after `limit` consecutive ones.
-    pub(crate) fn failed(
-        &self,
-        subject: Subject,
-        failure: &Failure,
-        caller: u64,
-        limit: u32,
-        policy: &RoutingSettings,
-    ) {
+    pub(crate) fn failed(&self, subject: Subject, failure: &Failure, caller: u64, limit: u32, rules: &RoutingSettings) {
         let caller = match failure.scope {
             FailureScope::Target => None,
             FailureScope::Unclear => Some(caller),
             FailureScope::Request => return,
         };
-        let threshold = Threshold { failures: limit, cooldown: policy.breaker_cooldown };
+        let threshold = Threshold { failures: limit, cooldown: rules.breaker_cooldown };
         let wait = failure.retry_after.filter(|_| failure.kind == FailureKind::Transient);
         self.update(subject, failure.kind, |state, now| {
             state.breaker.count(caller, threshold, now);
@@ -230,13 +223,13 @@ impl Health {
     }
 
     /// Records a 429 that a large request may have caused alone. It becomes a cooldown once a second caller gets one.
-    pub(crate) fn limited(&self, subject: Subject, caller: u64, wait: Duration) {
+    pub(crate) fn limited(&self, subject: Subject, caller_hash: u64, wait: Duration) {
         let (threshold, mut is_confirmed) = (Threshold { failures: 1, cooldown: wait.min(MAX_COOLDOWN) }, false);
         self.update(subject.clone(), FailureKind::RateLimited, |state, now| {
-            is_confirmed = state.breaker.is_for_one_caller() && !state.breaker.suspects(caller);
+            is_confirmed = state.breaker.is_for_one_caller() && !state.breaker.suspects(caller_hash);
             state.breaker = Breaker::default();
             if !is_confirmed {
-                state.breaker.count(Some(caller), threshold, now);
+                state.breaker.count(Some(caller_hash), threshold, now);
             }
         });
         if is_confirmed {
@@ -287,7 +280,7 @@ impl Health {
             revoked: false,
             cooldown: None,
         };
-        let record = self.records.get_with(subject, || Arc::new(Record(Mutex::new(clean))));
+        let record = self.records.get_with(subject, || Arc::new(HealthRecord(Mutex::new(clean))));
         let mut state = record.0.lock();
         (state.cause, state.failed_at) = (cause, now);
         change(&mut state, now);

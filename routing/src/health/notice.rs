@@ -30,7 +30,8 @@ pub enum Notice {
     Learned {
         version: u32,
         subject: Subject,
-        lessons: Vec<StoredRepair>,
+        #[serde(rename = "lessons")]
+        repairs: Vec<StoredRepair>,
     },
     /// The operator reset the health records and repairs of one provider, or of all.
     Reset {
@@ -70,7 +71,7 @@ impl Health {
             }
             Notice::Revoked { subject } => quiet.revoke(subject),
             Notice::Recovered { subject } => self.records.invalidate(&subject),
-            Notice::Learned { version: repairs::VERSION, subject, lessons } => self.repairs.adopt(subject, lessons),
+            Notice::Learned { version: repairs::VERSION, subject, repairs } => self.repairs.adopt(subject, repairs),
             Notice::Learned { .. } => {}
             Notice::Reset { provider } => {
                 self.repairs.forget(provider.as_deref());

@@ -31,7 +31,7 @@ pub(super) struct LearnedRepairs {
     by_model: Cache<Subject, Remembered, foldhash::fast::RandomState>,
 }
 
-/// A learned repair, as it is stored and shared.
+/// A change to a request that got past a provider's refusal, as it is saved and sent to other replicas.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct StoredRepair {
     pub repair: Repair,
@@ -64,13 +64,13 @@ impl LearnedRepairs {
         cleared.for_each(|(subject, _)| self.by_model.invalidate(&*subject));
     }
 
-    pub(super) fn adopt(&self, subject: Subject, lessons: Vec<StoredRepair>) {
+    pub(super) fn adopt(&self, subject: Subject, repairs: Vec<StoredRepair>) {
         let (now, unix_now) = (Instant::now(), unix_millis());
         let unexpired = |StoredRepair { repair, until_unix_millis }| {
             let left = Duration::from_millis(until_unix_millis.saturating_sub(unix_now).try_into().ok()?);
             Some((repair, now + left.min(LIFETIME)))
         };
-        self.add(subject, lessons.into_iter().filter_map(unexpired).collect());
+        self.add(subject, repairs.into_iter().filter_map(unexpired).collect());
     }
 
     fn add(&self, subject: Subject, new: Vec<(Repair, Instant)>) -> Remembered {
@@ -102,8 +102,8 @@ impl Health {
 
     fn learned_where(&self, is_wanted: impl Fn(&Subject) -> bool) -> Vec<Learned> {
         let (now, mut learned) = (Instant::now(), Vec::new());
-        for (subject, lessons) in self.repairs.by_model.iter().filter(|(subject, _)| is_wanted(subject)) {
-            learned.extend(lessons.iter().filter(|(_, until)| now < *until).map(|(repair, until)| Learned {
+        for (subject, repairs) in self.repairs.by_model.iter().filter(|(subject, _)| is_wanted(subject)) {
+            learned.extend(repairs.iter().filter(|(_, until)| now < *until).map(|(repair, until)| Learned {
                 provider: subject.provider().to_owned(),
                 model: subject.model.clone(),
                 api_mode: repair.dialect().to_owned(),
@@ -120,11 +120,11 @@ impl Health {
         if !self.repairs.is_used.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        let Some(lessons) = self.repairs.by_model.get(&Subject::of_model(client, model, api)) else {
+        let Some(repairs) = self.repairs.by_model.get(&Subject::of_model(client, model, api)) else {
             return Vec::new();
         };
         let now = Instant::now();
-        lessons.iter().filter(|(_, until)| now < *until).map(|(repair, _)| repair.clone()).collect()
+        repairs.iter().filter(|(_, until)| now < *until).map(|(repair, _)| repair.clone()).collect()
     }
 
     pub(crate) fn learn(&self, subject: Subject, repairs: Vec<Repair>) {
@@ -137,7 +137,7 @@ impl Health {
             repair: repair.clone(),
             until_unix_millis: unix_now.saturating_add((*until - now).as_millis() as i64),
         };
-        let notice = Notice::Learned { version: VERSION, subject, lessons: all.iter().map(shared).collect() };
+        let notice = Notice::Learned { version: VERSION, subject, repairs: all.iter().map(shared).collect() };
         self.publish(Some(notice).filter(|_| self.repairs.by_model.entry_count() <= MAX_SHARED_MODELS));
     }
 }

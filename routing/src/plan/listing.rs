@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 16 << 20;
 const MAX_PROVIDERS: u64 = 1024;
 
 const KEEP_HOSTED: Duration = Duration::from_secs(600);
-/// Short, because people load local models while they work, and may start the server after Waypost.
+/// Short, because people load local models while they work, and may start their model server after Waypost.
 const KEEP_LOCAL: Duration = Duration::from_secs(10);
 const KEEP_HOSTED_FAILURE: Duration = Duration::from_secs(30);
 const KEEP_LOCAL_FAILURE: Duration = Duration::from_secs(1);

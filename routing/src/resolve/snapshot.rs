@@ -179,7 +179,9 @@ impl Snapshot {
         chains.extend(self.named.keys().cloned().map(Chain::Named));
         chains.extend(self.patterns.iter().map(|(pattern, _)| Chain::Pattern(pattern.pattern())));
         chains.extend(tasks.map(|(name, _)| Chain::Task(format!("aux:{name}"))));
-        chains.extend(is_set(&self.delegation).then_some(Chain::Subagent));
+        if is_set(&self.delegation) {
+            chains.push(Chain::Subagent);
+        }
         chains
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 use waypost_providers::{Failure, FailureKind, Progress};
 
-use crate::upstream::memory::{MemoryPermit, MemoryShare, NoMemory};
+use crate::upstream::memory_budget::{MemoryPermit, MemoryShare, NoMemory};
 
 /// Smaller replies are not counted, because the connection limit already bounds their total.
 const UNCOUNTED_BYTES: usize = 64 << 10;
@@ -67,7 +67,7 @@ impl ReplyBuffer {
     }
 
     fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
-        let refused = |why| Failure::new(FailureKind::Overloaded, format!("its reply {why}"));
+        let refused = |why| Failure::new(FailureKind::OutOfMemory, format!("its reply {why}"));
         self.permit(bytes).map_or(Ok(()), |permit| permit.resize(bytes).map_err(refused))
     }
 

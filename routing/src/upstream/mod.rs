@@ -2,7 +2,7 @@
 
 pub(crate) mod buffer;
 pub(crate) mod client;
-pub(crate) mod memory;
+pub(crate) mod memory_budget;
 pub(crate) mod request_id;
 pub(crate) mod responses_endpoint;
 pub(crate) mod stream;

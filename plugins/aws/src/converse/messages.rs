@@ -49,13 +49,10 @@ impl<'c> Writer<'c> {
         Ok(messages.into())
     }
 
-    pub(super) fn blocks<'a>(
-        &mut self,
-        blocks: impl IntoIterator<Item = &'a Block<'a>> + Clone,
-    ) -> Result<Vec<Out<'a>>> {
-        let has_text = blocks.clone().into_iter().any(|block| matches!(block.part, Part::Text(_)));
+    pub(super) fn blocks<'a>(&mut self, all: impl IntoIterator<Item = &'a Block<'a>> + Clone) -> Result<Vec<Out<'a>>> {
+        let has_text = all.clone().into_iter().any(|block| matches!(block.part, Part::Text(_)));
         let mut content = Vec::new();
-        for block in blocks {
+        for block in all {
             content.push(self.part(&block.part)?);
             // A document needs text in its message, and only a PDF may come just before a cache point.
             if let Part::Media(Media { kind: MediaKind::Document, source, .. }) = &block.part

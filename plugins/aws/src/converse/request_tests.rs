@@ -201,7 +201,7 @@ fn titan_embeds_one_input_and_cohere_many() {
 #[test]
 fn a_refusal_is_classed_by_its_header_and_body() {
     for (status, class, message, kind) in [
-        (400, "ValidationException:url", "Odd.", FailureKind::Mistranslated),
+        (400, "ValidationException:url", "Odd.", FailureKind::InvalidHere),
         (400, "ValidationException", "Too many input tokens.", FailureKind::Overflow),
         (400, "ServiceQuotaExceededException:url", "Later.", FailureKind::RateLimited),
         (424, "ModelErrorException", "Broke.", FailureKind::Transient),
@@ -235,7 +235,7 @@ fn a_strict_tool_stays_strict() {
 
     let request = hello(json!({"tools": [tool]}));
     let inbound = Inbound::parse(Api::Chat, request.to_string().into(), &HeaderMap::new()).unwrap();
-    let context = waypost_providers::RepairContext { inbound: &inbound, caller: 0, keeps_limit: false };
+    let context = waypost_providers::RepairContext { inbound: &inbound, caller_hash: 0, keeps_limit: false };
     let [sent, mut again] = [(); 2].map(|()| upstream(CLAUDE).prepare(Api::Chat, &request).unwrap());
     waypost_providers::Repairs::default().extended(context, sent, &failure).unwrap().apply(context, &mut again);
     let repaired = &serde_json::from_slice::<Value>(&again.body).unwrap()["toolConfig"]["tools"][0]["toolSpec"];

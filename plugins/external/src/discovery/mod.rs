@@ -105,7 +105,7 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     found
 }
 
-/// Lists the entry points of installed Python packages. Returns none if Python cannot be run.
+/// Lists the plugins that installed Python packages declare as entry points. Empty if Python fails or times out.
 async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let program = config.env.path(settings.python());
     let mut command = PluginIo::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);

@@ -13,16 +13,11 @@ pub(super) const ON_A_CALL: &str = "call";
 /// The placeholder signature that Google prescribes for a tool call that Gemini did not make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub(super) fn encode<'a>(
-    dialect: Gemini,
-    family: Family,
-    turns: &'a [Turn<'a>],
-    changes: &mut Changes,
-) -> Result<Out<'a>> {
+pub(super) fn encode<'a>(api: Gemini, family: Family, turns: &'a [Turn<'a>], changes: &mut Changes) -> Result<Out<'a>> {
     let mut contents = Vec::with_capacity(turns.len());
     for turn in turns {
         let role = if turn.role == Role::Assistant { "model" } else { "user" };
-        let mut parts = parts(dialect, family, turn, changes)?;
+        let mut parts = parts(api, family, turn, changes)?;
         // Gemini 3 mistakes a content that mixes tool results with other parts for a model turn, and refuses it.
         let results = turn.parts().take_while(|part| matches!(part, Part::Result(_))).count();
         let rest = if family == Family::Three { parts.split_off(results) } else { Vec::new() };

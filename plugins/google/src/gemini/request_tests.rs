@@ -181,7 +181,7 @@ fn a_400_is_classed_by_its_body() {
     let bad_key = refusal(json!({"message": "No.", "details": [{"reason": "API_KEY_INVALID"}]}));
     assert_eq!(bad_key.kind, FailureKind::BadCredential);
     assert_eq!(refusal(json!({"message": "Not here.", "status": "FAILED_PRECONDITION"})).kind, FailureKind::Forbidden);
-    assert_eq!(refusal(json!({"message": "Odd.", "status": "INVALID_ARGUMENT"})).kind, FailureKind::Mistranslated);
+    assert_eq!(refusal(json!({"message": "Odd.", "status": "INVALID_ARGUMENT"})).kind, FailureKind::InvalidHere);
     let overflow = refusal(json!({"message": "The input token count (3000) is over the maximum (2000)."}));
     assert_eq!(overflow.kind, FailureKind::Overflow);
     assert_eq!((overflow.prompt_tokens, overflow.context_tokens), (Some(3000), Some(2000)));

@@ -137,13 +137,13 @@ fn fit_reasoning<'a>(request: &mut Forward<'a>, message: Json<'a>) {
     keep_if_own(request, message, "extra_content");
 }
 
-/// Removes a field whose signatures came from another provider, or any such field on a cautious retry.
+/// Removes a field whose signatures came from another provider, or any such field on a retry with plain history.
 fn keep_if_own<'a>(request: &mut Forward<'a>, holder: Json<'a>, field: &str) {
     let value = holder.get(field);
     if value.is_empty() {
         return;
     }
-    if request.target.cautious || fields::signatures(value).any(|signature| request.issuer.is_foreign(signature)) {
+    if request.target.plain_history || fields::signatures(value).any(|signature| request.issuer.is_foreign(signature)) {
         request.edits.remove(holder, field);
         request.changes.dropped("reasoning");
     } else {

@@ -3,7 +3,7 @@
 use super::{CHUNK, DONE, write_error};
 use crate::error::{ApiError, Result};
 use crate::model::{Stop, ToolKind, Usage};
-use crate::translate::reply::{Kind, Reply, Writer};
+use crate::translate::reply::{Kind, ReplyState, Writer};
 use crate::wire::json::{Out, Text, object};
 use crate::wire::sse::{self, Template};
 
@@ -15,11 +15,11 @@ pub(super) struct Write {
 }
 
 impl Writer for Write {
-    fn start(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn start(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         sse::write("", &chunk(reply, object! { "role": "assistant", "content": "" }, None), out);
     }
 
-    fn open(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
+    fn open(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>) {
         let delta = match &reply.blocks[index].kind {
             Kind::Text => object! { "content": Template::HOLE },
             Kind::Refusal => object! { "refusal": Template::HOLE },
@@ -45,9 +45,9 @@ impl Writer for Write {
         self.delta.fill([text.into()], out);
     }
 
-    fn close(&mut self, _: &Reply, _: usize, _: &mut Vec<u8>) {}
+    fn close(&mut self, _: &ReplyState, _: usize, _: &mut Vec<u8>) {}
 
-    fn end(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn end(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         // Annotations go in one chunk, because SDKs can't merge lists whose items have no index.
         if let annotations @ Out::Array(_) = annotations(reply) {
             sse::write("", &chunk(reply, object! { "annotations": annotations }, None), out);
@@ -59,11 +59,11 @@ impl Writer for Write {
         out.extend_from_slice(DONE);
     }
 
-    fn fail(&mut self, _: &Reply, error: &ApiError, out: &mut Vec<u8>) {
+    fn fail(&mut self, _: &ReplyState, error: &ApiError, out: &mut Vec<u8>) {
         write_error(error, out);
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
+    fn whole(&self, reply: &ReplyState, out: &mut Vec<u8>) -> Result<()> {
         let [mut content, mut refusal, mut reasoning] = <[Text<'_>; 3]>::default();
         let (mut calls, mut images) = (Vec::new(), Vec::new());
         for block in &reply.blocks {
@@ -92,12 +92,12 @@ impl Writer for Write {
     }
 }
 
-fn head<'a>(reply: &'a Reply, object: &'a str, choices: Vec<Out<'a>>) -> Out<'a> {
+fn head<'a>(reply: &'a ReplyState, object: &'a str, choices: Vec<Out<'a>>) -> Out<'a> {
     let (id, model) = (format!("chatcmpl{}", reply.id), &reply.context.model);
     object! { "id": id, "object": object, "created": reply.created, "model": model, "choices": choices }
 }
 
-fn chunk<'a>(reply: &'a Reply, delta: Out<'a>, finish_reason: Option<&'a str>) -> Out<'a> {
+fn chunk<'a>(reply: &'a ReplyState, delta: Out<'a>, finish_reason: Option<&'a str>) -> Out<'a> {
     let choice = object! { "index": 0_u64, "delta": delta, "finish_reason": Out::from(finish_reason).or_null() };
     head(reply, CHUNK, vec![choice])
 }
@@ -113,7 +113,7 @@ fn image(url: Out<'_>) -> Out<'_> {
     object! { "type": "image_url", "image_url": object! { "url": url } }
 }
 
-fn annotations(reply: &Reply) -> Out<'_> {
+fn annotations(reply: &ReplyState) -> Out<'_> {
     let (mut annotations, mut offset) = (Vec::new(), 0);
     let end = reply.blocks.iter().rposition(|block| !block.citations.is_empty()).map_or(0, |last| last + 1);
     for block in reply.blocks[..end].iter().filter(|block| matches!(block.kind, Kind::Text)) {
@@ -128,7 +128,7 @@ fn call_fields(kind: ToolKind) -> (&'static str, &'static str) {
     if kind == ToolKind::Custom { ("custom", "input") } else { ("function", "arguments") }
 }
 
-fn finish_reason(reply: &Reply) -> &'static str {
+fn finish_reason(reply: &ReplyState) -> &'static str {
     match reply.stop {
         Some(Stop::Length | Stop::ContextFull) => "length",
         Some(Stop::Filtered) => "content_filter",

@@ -43,7 +43,7 @@ pub(super) fn fit(request: &mut Forward<'_>) -> Result<bool> {
 }
 
 fn fit_system<'a>(request: &mut Forward<'a>, message: Json<'a>, postponed: Option<&mut Vec<Out<'a>>>) {
-    if request.target.quirks.system_messages && !request.target.cautious {
+    if request.target.quirks.system_messages && !request.target.plain_history {
         request.optional.system_turns = true;
         return;
     }
@@ -123,9 +123,9 @@ fn fit_assistant<'a>(request: &mut Forward<'a>, message: Json<'a>, ids: &mut Cal
 fn keep_thinking<'a>(request: &mut Forward<'a>, block: Json<'a>) -> bool {
     let is_kept = match block.get("signature").or(block.get("data")).tag() {
         "" => request.target.quirks.unsigned_thinking,
-        signature => !request.target.cautious && !request.issuer.is_foreign(signature),
+        signature => !request.target.plain_history && !request.issuer.is_foreign(signature),
     };
-    request.optional.signatures |= is_kept && !request.target.cautious;
+    request.optional.signatures |= is_kept && !request.target.plain_history;
     if !is_kept {
         request.edits.remove_item(block);
         request.changes.dropped("reasoning");

@@ -4,7 +4,7 @@ use super::{write_error, write_event};
 use crate::error::{ApiError, Result};
 use crate::model::{Stop, Usage, estimate};
 use crate::stream::framing::invalid_arguments;
-use crate::translate::reply::{Block, Kind, Reply, State, Writer};
+use crate::translate::reply::{Block, Kind, ReplyState, State, Writer};
 use crate::wire::json::{Out, Text, object};
 use crate::wire::sse::Template;
 
@@ -14,13 +14,13 @@ pub(super) struct Write {
 }
 
 impl Writer for Write {
-    fn start(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn start(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         // `usage` is required here even if it is not known yet. `message_delta` carries the final counts.
         let message = message(reply, Vec::new(), counts(reply.usage.unwrap_or_default()));
         write_event("message_start", object! { "message": message }, out);
     }
 
-    fn open(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
+    fn open(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>) {
         let (block, kind, field) = match &reply.blocks[index].kind {
             Kind::Text | Kind::Refusal | Kind::Image => (object! { "type": "text", "text": "" }, "text_delta", "text"),
             Kind::Reasoning(signature) if signature.redacted => {
@@ -44,7 +44,7 @@ impl Writer for Write {
         self.delta.fill([text.into()], out);
     }
 
-    fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
+    fn close(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>) {
         if let Kind::Reasoning(signature) = &reply.blocks[index].kind
             && !signature.redacted
         {
@@ -58,12 +58,12 @@ impl Writer for Write {
         write_event("content_block_stop", object! { "index": index }, out);
     }
 
-    fn end(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn end(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         write_event("message_delta", object! { "delta": with_stop(object! {}, reply), "usage": usage(reply) }, out);
         write_event("message_stop", object! {}, out);
     }
 
-    fn fail(&mut self, _: &Reply, error: &ApiError, out: &mut Vec<u8>) {
+    fn fail(&mut self, _: &ReplyState, error: &ApiError, out: &mut Vec<u8>) {
         write_error(error, out);
     }
 
@@ -71,14 +71,14 @@ impl Writer for Write {
         false
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
+    fn whole(&self, reply: &ReplyState, out: &mut Vec<u8>) -> Result<()> {
         let content = reply.blocks.iter().map(|block| whole_block(reply, block)).collect::<Result<_, _>>()?;
         with_stop(message(reply, content, usage(reply)), reply).write(out);
         Ok(())
     }
 }
 
-fn whole_block<'a>(reply: &Reply, block: &'a Block) -> Result<Out<'a>> {
+fn whole_block<'a>(reply: &ReplyState, block: &'a Block) -> Result<Out<'a>> {
     Ok(match &block.kind {
         Kind::Text | Kind::Refusal | Kind::Image => {
             object! { "type": "text", "text": &block.text, "citations": Out::from_iter(citations(block)).unless_empty() }
@@ -108,7 +108,7 @@ fn citations(block: &Block) -> impl Iterator<Item = Out<'_>> {
     })
 }
 
-fn message<'a>(reply: &'a Reply, content: Vec<Out<'a>>, usage: Out<'a>) -> Out<'a> {
+fn message<'a>(reply: &'a ReplyState, content: Vec<Out<'a>>, usage: Out<'a>) -> Out<'a> {
     object! {
         "id": format!("msg{}", reply.id),
         "type": "message",
@@ -121,7 +121,7 @@ fn message<'a>(reply: &'a Reply, content: Vec<Out<'a>>, usage: Out<'a>) -> Out<'
     }
 }
 
-fn with_stop<'a>(holder: Out<'a>, reply: &'a Reply) -> Out<'a> {
+fn with_stop<'a>(holder: Out<'a>, reply: &'a ReplyState) -> Out<'a> {
     let (reason, sequence) = match &reply.stop {
         Some(Stop::Length) => ("max_tokens", None),
         Some(Stop::ContextFull) => ("model_context_window_exceeded", None),
@@ -135,7 +135,7 @@ fn with_stop<'a>(holder: Out<'a>, reply: &'a Reply) -> Out<'a> {
 }
 
 /// Clients decide from usage when to compact, so missing counts are estimated and marked as `estimated`.
-fn usage(reply: &Reply) -> Out<'static> {
+fn usage(reply: &ReplyState) -> Out<'static> {
     reply.usage.map(counts).unwrap_or_else(|| {
         let output =
             estimate::estimate_tokens(reply.blocks.iter().map(|block| block.text.as_escaped().len() as u64).sum());

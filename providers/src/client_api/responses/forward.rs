@@ -106,7 +106,7 @@ fn keep_reasoning<'a>(request: &mut Forward<'a>, item: Json<'a>) -> bool {
     let is_foreign =
         ids::is_generated(id) || request.issuer.is_foreign(if encrypted.is_empty() { id } else { encrypted });
     let was_not_stored = encrypted.is_empty() && item.get("content").is_empty() && request.target.quirks.stateless;
-    let is_kept = !(is_foreign || was_not_stored || request.target.cautious);
+    let is_kept = !(is_foreign || was_not_stored || request.target.plain_history);
     request.optional.signatures |= is_kept;
     if !is_kept {
         request.edits.remove_item(item);

@@ -72,8 +72,9 @@ impl StreamJoiner for Joiner {
             "output_text.delta" => Channel::Text,
             "reasoning_summary_text.delta" => Channel::Summary,
             "content_part.done" | "reasoning_summary_part.done" => {
-                let is_kept = open.is_reasoning == kind.starts_with("reasoning");
-                open.parts.extend(is_kept.then(|| Out::copy_of(event.get("part"))));
+                if open.is_reasoning == kind.starts_with("reasoning") {
+                    open.parts.push(Out::copy_of(event.get("part")));
+                }
                 return (open.slot, open.text) = (None, Text::default());
             }
             "output_item.done" => return (known.json, known.open) = (Out::copy_of(item), None),

@@ -57,7 +57,9 @@ impl ForwardedReply {
                 self.progress.kept_bytes += event.raw().len();
                 check_size(self.progress.kept_bytes)?;
                 self.note_item(item);
-                hosted_call(item).inspect(|tool| self.progress.saw_hosted_tool(tool));
+                if let Some(tool) = hosted_call(item) {
+                    self.progress.saw_hosted_tool(tool);
+                }
                 self.items.push(Out::copy_of(item));
                 self.has_invalid_arguments |= has_invalid_arguments(item);
                 self.progress.saw_content();

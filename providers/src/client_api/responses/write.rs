@@ -4,7 +4,7 @@ use super::head::{Head, Sequence};
 use super::items::{Channel, Slot, write_item};
 use crate::error::{ApiError, Result};
 use crate::model::{Stop, ToolKind, Usage};
-use crate::translate::reply::{Block, Kind, Reply, State, Writer};
+use crate::translate::reply::{Block, Kind, ReplyState, State, Writer};
 use crate::wire::json::{Out, Text, object};
 use crate::wire::sse::Template;
 
@@ -16,14 +16,14 @@ pub(super) struct Write {
 }
 
 impl Writer for Write {
-    fn start(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn start(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         let head = head(reply);
         for kind in ["response.created", "response.in_progress"] {
             self.sequence.write(kind, object! { "response": head.response("in_progress", Out::EMPTY_ARRAY) }, out);
         }
     }
 
-    fn open(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
+    fn open(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>) {
         write_item("added", index, item(reply, index, false), &mut self.sequence, out);
         self.delta = slot(reply, index).map(|slot| {
             slot.open(&mut self.sequence, out);
@@ -38,7 +38,7 @@ impl Writer for Write {
         }
     }
 
-    fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>) {
+    fn close(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>) {
         if let Some(slot) = slot(reply, index) {
             let block = &reply.blocks[index];
             slot.close(block.text.borrowed(), annotations(block), &mut self.sequence, out);
@@ -46,27 +46,27 @@ impl Writer for Write {
         write_item("done", index, item(reply, index, true), &mut self.sequence, out);
     }
 
-    fn end(&mut self, reply: &Reply, out: &mut Vec<u8>) {
+    fn end(&mut self, reply: &ReplyState, out: &mut Vec<u8>) {
         let kind = if incomplete_reason(reply).is_some() { "response.incomplete" } else { "response.completed" };
         self.sequence.write(kind, object! { "response": response(reply) }, out);
     }
 
-    fn fail(&mut self, reply: &Reply, error: &ApiError, out: &mut Vec<u8>) {
+    fn fail(&mut self, reply: &ReplyState, error: &ApiError, out: &mut Vec<u8>) {
         self.sequence.fail(&head(reply), error, out);
     }
 
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()> {
+    fn whole(&self, reply: &ReplyState, out: &mut Vec<u8>) -> Result<()> {
         response(reply).write(out);
         Ok(())
     }
 }
 
-fn head(reply: &Reply) -> Head<'_> {
+fn head(reply: &ReplyState) -> Head<'_> {
     let id = Text::escaped(format!("resp{}", reply.id));
     Head { id, model: reply.context.model.borrowed(), created: reply.created }
 }
 
-fn response(reply: &Reply) -> Out<'_> {
+fn response(reply: &ReplyState) -> Out<'_> {
     let reason = incomplete_reason(reply);
     let output = (0..reply.blocks.len()).map(|index| item(reply, index, true)).collect();
     head(reply)
@@ -75,7 +75,7 @@ fn response(reply: &Reply) -> Out<'_> {
         .with("usage", reply.usage.map(usage))
 }
 
-fn incomplete_reason(reply: &Reply) -> Option<&'static str> {
+fn incomplete_reason(reply: &ReplyState) -> Option<&'static str> {
     match reply.stop {
         Some(Stop::Length | Stop::ContextFull) => Some("max_output_tokens"),
         Some(Stop::Filtered) => Some("content_filter"),
@@ -83,7 +83,7 @@ fn incomplete_reason(reply: &Reply) -> Option<&'static str> {
     }
 }
 
-fn item_id(reply: &Reply, index: usize) -> Text<'static> {
+fn item_id(reply: &ReplyState, index: usize) -> Text<'static> {
     let prefix = match &reply.blocks[index].kind {
         Kind::Text | Kind::Refusal => "msg",
         Kind::Image => "ig",
@@ -111,7 +111,7 @@ fn channel(block: &Block) -> Option<Channel> {
     }
 }
 
-fn slot(reply: &Reply, index: usize) -> Option<Slot<'static>> {
+fn slot(reply: &ReplyState, index: usize) -> Option<Slot<'static>> {
     let channel = channel(&reply.blocks[index])?;
     Some(Slot { channel, item_id: item_id(reply, index), output_index: index, part_index: 0 })
 }
@@ -120,7 +120,7 @@ fn annotations(block: &Block) -> Vec<Out<'_>> {
     block.citations.iter().map(|cited| cited.fields(0).typed("url_citation")).collect()
 }
 
-fn item(reply: &Reply, index: usize, is_done: bool) -> Out<'_> {
+fn item(reply: &ReplyState, index: usize, is_done: bool) -> Out<'_> {
     let block = &reply.blocks[index];
     let text = if is_done { block.text.borrowed() } else { Text::default() };
     let part = |channel: Channel| channel.annotated_part(text.clone(), annotations(block));

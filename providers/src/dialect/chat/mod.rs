@@ -36,7 +36,7 @@ impl Dialect for ChatCompletions {
     fn rules(&self, target: &Target<'_>) -> Rules {
         let any_schema = SchemaSubset::StrictOrAny { object_root: target.quirks.standard_only };
         Rules {
-            system_turns: target.quirks.system_messages && !target.cautious,
+            system_turns: target.quirks.system_messages && !target.plain_history,
             assistant_first: true,
             cache_markers: target.quirks.cache_markers,
             image_detail: true,

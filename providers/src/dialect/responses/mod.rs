@@ -30,7 +30,7 @@ impl Dialect for Responses {
 
     fn rules(&self, target: &Target<'_>) -> Rules {
         Rules {
-            system_turns: !target.cautious,
+            system_turns: !target.plain_history,
             assistant_first: true,
             media_in_results: true,
             phases: true,

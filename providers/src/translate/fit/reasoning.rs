@@ -78,7 +78,7 @@ impl Fitter<'_> {
 
     fn keep_reasoning(&mut self, reasoning: &mut Reasoning<'_>) -> bool {
         let is_signed = !reasoning.signature.value.is_empty();
-        let is_own = self.owns(reasoning) && !(is_signed && self.target.cautious);
+        let is_own = self.owns(reasoning) && !(is_signed && self.target.plain_history);
         match self.rules.replay {
             Replay::Nothing => false,
             Replay::Signed => is_own && is_signed,

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Block, Kind, PlacedCitation, Reply, State};
+use super::{Block, Kind, PlacedCitation, ReplyState, State};
 use crate::error::{Failure, Result};
 use crate::memory::{Issuer, SavedReasoning};
 use crate::model::{Citation, Reasoning, Signature, Span, Stop, ToolKind};
@@ -14,7 +14,7 @@ const MAX_BLOCKS: usize = 4096;
 /// Bounded because locating each citation scans its block's whole text.
 const MAX_CITATIONS: usize = 256;
 
-impl Reply {
+impl ReplyState {
     pub(super) fn add_text(&mut self, kind: Kind, text: &Text<'_>) -> Result<()> {
         let continues =
             |last: &Block| last.state == State::Open && mem::discriminant(&last.kind) == mem::discriminant(&kind);

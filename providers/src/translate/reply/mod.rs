@@ -14,7 +14,7 @@ use crate::wire::json::{Out, Text, object};
 
 /// What a reply needs to know of its request.
 #[derive(Default)]
-pub(crate) struct Context {
+pub(crate) struct ReplyMeta {
     pub model: Text<'static>,
     pub names: ToolNames,
     /// Whether the client asked for a stream.
@@ -27,12 +27,12 @@ pub(crate) struct Context {
 
 /// The part of a reply that has arrived so far.
 #[derive(Default)]
-pub(crate) struct Reply {
+pub(crate) struct ReplyState {
     /// Follows a prefix such as `msg` to make an id.
     pub id: String,
     pub created: u64,
     pub issuer: u64,
-    pub context: Context,
+    pub context: ReplyMeta,
     pub blocks: Vec<Block>,
     pub usage: Option<Usage>,
     pub stop: Option<Stop>,
@@ -86,7 +86,7 @@ pub(crate) enum State {
     Cut,
 }
 
-impl Reply {
+impl ReplyState {
     pub(crate) fn has_calls(&self) -> bool {
         self.blocks.iter().any(|block| matches!(block.kind, Kind::Call { .. }))
     }
@@ -98,17 +98,17 @@ impl Reply {
 
 /// Writes a reply in a client dialect: `start`, then `open`, `delta`s and `close` per block, then `end` or `fail`.
 pub(crate) trait Writer: Send {
-    fn start(&mut self, reply: &Reply, out: &mut Vec<u8>);
-    fn open(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>);
+    fn start(&mut self, reply: &ReplyState, out: &mut Vec<u8>);
+    fn open(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>);
     fn delta(&mut self, text: &Text<'_>, out: &mut Vec<u8>);
-    fn close(&mut self, reply: &Reply, index: usize, out: &mut Vec<u8>);
-    fn end(&mut self, reply: &Reply, out: &mut Vec<u8>);
-    fn fail(&mut self, reply: &Reply, error: &ApiError, out: &mut Vec<u8>);
+    fn close(&mut self, reply: &ReplyState, index: usize, out: &mut Vec<u8>);
+    fn end(&mut self, reply: &ReplyState, out: &mut Vec<u8>);
+    fn fail(&mut self, reply: &ReplyState, error: &ApiError, out: &mut Vec<u8>);
 
     fn has_images(&self) -> bool {
         true
     }
 
     /// Writes the reply as one body, for a client that does not stream. No other method is called then.
-    fn whole(&self, reply: &Reply, out: &mut Vec<u8>) -> Result<()>;
+    fn whole(&self, reply: &ReplyState, out: &mut Vec<u8>) -> Result<()>;
 }

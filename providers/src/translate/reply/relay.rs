@@ -1,6 +1,6 @@
 //! The relay for a translated reply, which connects the provider's decoder to the client's writer.
 
-use super::{Context, Kind, Reply, State, Writer};
+use super::{Kind, ReplyMeta, ReplyState, State, Writer};
 use crate::error::{ApiError, Failure, Result};
 use crate::memory::Issuer;
 use crate::model::{Decoder, Event, Signature};
@@ -15,7 +15,7 @@ pub(crate) struct Translated {
 }
 
 struct Output {
-    reply: Reply,
+    reply: ReplyState,
     writer: Box<dyn Writer>,
     issuer: Issuer,
     progress: Progress,
@@ -27,9 +27,9 @@ struct Output {
 }
 
 impl Translated {
-    pub(crate) fn new(decoder: Box<dyn Decoder>, writer: Box<dyn Writer>, context: Context, issuer: Issuer) -> Self {
+    pub(crate) fn new(decoder: Box<dyn Decoder>, writer: Box<dyn Writer>, context: ReplyMeta, issuer: Issuer) -> Self {
         let (id, created) = (ids::fresh(""), crate::wire::unix_time());
-        let reply = Reply { id, created, issuer: issuer.id, context, ..Reply::default() };
+        let reply = ReplyState { id, created, issuer: issuer.id, context, ..ReplyState::default() };
         let progress = Progress::default();
         Self { decoder, output: Output { reply, writer, issuer, progress, bytes_kept: 0, closed: 0, sent_bytes: None } }
     }
@@ -118,7 +118,7 @@ impl Output {
         &mut self,
         texts: &[&Text<'_>],
         out: &mut Vec<u8>,
-        change: impl FnOnce(&mut Reply) -> Result<()>,
+        change: impl FnOnce(&mut ReplyState) -> Result<()>,
     ) -> Result<()> {
         self.bytes_kept += texts.iter().map(|text| text.as_escaped().len()).sum::<usize>();
         check_size(self.bytes_kept)?;

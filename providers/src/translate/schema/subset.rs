@@ -180,7 +180,9 @@ impl Rewriter<'_> {
         } else if self.is_closed && rest.is_none() {
             return Err(SchemaError::Untyped);
         } else {
-            new.extend((!tuple.is_empty()).then(|| ("prefixItems".to_owned(), tuple.into())));
+            if !tuple.is_empty() {
+                new.insert("prefixItems".to_owned(), tuple.into());
+            }
             new.extend(rest.map(|rest| ("items".to_owned(), rest.into())));
         }
         Ok(())

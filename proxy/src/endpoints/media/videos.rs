@@ -76,16 +76,16 @@ async fn save_job(mut reply: Reply, asked: Option<String>) -> Result<Reply, Call
 }
 
 pub(super) async fn status(context: RequestContext, PathName(id): PathName, headers: HeaderMap) -> Response {
-    follow_up(Media::VideoStatus, context, &id, None, &headers).await
+    poll_job(Media::VideoStatus, context, &id, None, &headers).await
 }
 
 pub(super) async fn content(context: RequestContext, PathName(id): PathName, uri: Uri, headers: HeaderMap) -> Response {
     let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let variant = query.find(|(name, _)| name == "variant").map(|(_, variant)| variant.into_owned());
-    follow_up(Media::VideoContent, context, &id, variant, &headers).await
+    poll_job(Media::VideoContent, context, &id, variant, &headers).await
 }
 
-async fn follow_up(
+async fn poll_job(
     media: Media,
     context: RequestContext,
     name: &str,
@@ -94,12 +94,12 @@ async fn follow_up(
 ) -> Response {
     let (api, gateway) = (Api::Media(media), context.gateway.clone());
     let mut call = ModelCall::new(api, Arc::new(context));
-    let found = find(media, &call.context, name, variant).await;
+    let found = plan_poll(media, &call.context, name, variant).await;
     let (inbound, plan, credential) = match found.and_then(|found| call.read_options(headers).map(|_| found)) {
         Ok(found) => found,
         Err(error) => return respond::error(api, call.refuse(error)),
     };
-    let outcome = super::finish(&gateway, pipeline::follow_up(call, inbound, plan, credential).boxed()).await;
+    let outcome = super::finish(&gateway, pipeline::poll_job(call, inbound, plan, credential).boxed()).await;
     respond::outcome(
         api,
         outcome.and_then(|mut reply| {
@@ -112,7 +112,7 @@ async fn follow_up(
 }
 
 /// Returns the follow-up request, a plan with only the job's target, and the id of the credential to use.
-async fn find(
+async fn plan_poll(
     media: Media,
     context: &RequestContext,
     name: &str,

@@ -15,7 +15,6 @@ pub(super) const PROVOKER: usize = 0;
 const CHEAT: usize = 1;
 pub(super) const USD_A_TOKEN: f64 = 0.0001;
 pub(super) const ORDINARY_CALL_USD: f64 = 4096.0 * USD_A_TOKEN;
-const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 const SPAN_MILLIS: u64 = 30_000;
 
 #[derive(Debug)]
@@ -83,7 +82,7 @@ pub(super) fn secret_of(key: usize) -> String {
 
 impl Scenario {
     pub(super) fn draw() -> Self {
-        let (api, keys, processes) = (one_of(APIS), usize(3..=5), usize(1..=2));
+        let (api, keys, processes) = (one_of(Api::DIALECTS), usize(3..=5), usize(1..=2));
         let budget = |key| (key == CHEAT || bool()).then(|| one_of([0.05, 0.5, 1.0, 3.0, 50.0]));
         let span = one_of([SPAN_MILLIS / 30, SPAN_MILLIS]);
         let outage = |_| Outage {
@@ -147,7 +146,7 @@ impl RequestSpec {
         let api = match act {
             Act::Continues(_) => Api::Responses,
             Act::Answers => Api::Chat,
-            _ => one_of([Api::Chat, providers_api, one_of(APIS)]),
+            _ => one_of([Api::Chat, providers_api, one_of(Api::DIALECTS)]),
         };
         let cheats = key == CHEAT || one_in(8);
         let disconnect =

@@ -22,8 +22,8 @@ pub struct StopSequences {
 
 impl StopSequences {
     /// Uses the client's own list, which may be longer than the one that was `sent`. `None` if it can't be applied.
-    pub(super) fn of(inbound: &Inbound, sent: Json<'_>) -> Option<Self> {
-        let client = inbound.api().client();
+    pub(crate) fn of(inbound: &Inbound, sent: Json<'_>) -> Option<Self> {
+        let client = inbound.api().client_api();
         let own = inbound.root().get(client.info().stop_field?);
         let usable = |stop: Json<'_>| Some(stop.str().filter(|stop| stop.len() <= MAX_SEQUENCE_BYTES)?.into_owned());
         let mut sequences: Vec<_> = own.or(sent).one_or_many().map(usable).collect::<Option<_>>()?;
@@ -39,7 +39,7 @@ impl StopSequences {
         if !prepared.changes.iter().any(|change| is_loss(change) || change == Changes::OVERFLOW) {
             return Ok(());
         }
-        let info = inbound.client().info();
+        let info = inbound.client_api().info();
         let has_own = info.stop_field.is_some_and(|field| !inbound.root().get(field).is_empty());
         if !has_own || !matches!(info.operation, Operation::Conversation | Operation::Completion) {
             return Ok(());
