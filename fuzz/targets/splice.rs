@@ -4,11 +4,12 @@
 use libfuzzer_sys::fuzz_target;
 use waypost_config::ModelInfo;
 use waypost_fuzz::{MEMORY, assert_json, dialects, pick, prepare, question, relay, text_of};
+use waypost_providers::Api;
 use waypost_providers::StreamResumer;
 
 fuzz_target!(|input: &[u8]| {
     let [dialect, client, prefills, replies @ ..] = input else { return };
-    let (dialect, api) = (pick(&dialects(), *dialect), pick(&*client));
+    let (dialect, api) = (pick(&dialects(), *dialect), pick(&Api::DIALECTS, *client));
     let model = ModelInfo { supports_prefill: Some(prefills % 2 == 1), ..ModelInfo::default() };
     let inbound = question(api, true);
     let mut splice = StreamResumer::new(&inbound, &MEMORY).unwrap();
