@@ -39,7 +39,7 @@ impl Identity for SigV4 {
     }
 
     fn refresh(&self) -> bool {
-        self.credentials.revoke()
+        self.credentials.invalidate()
     }
 }
 

@@ -46,7 +46,7 @@ impl Identity for EntraId {
     }
 
     fn refresh(&self) -> bool {
-        self.bearer.revoke()
+        self.bearer.invalidate()
     }
 }
 

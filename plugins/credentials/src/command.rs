@@ -66,7 +66,7 @@ impl KeySource for KeyCommand {
     }
 
     fn refresh(&self) -> bool {
-        self.cache.revoke()
+        self.cache.invalidate()
     }
 }
 

@@ -92,7 +92,7 @@ impl Identity for Login {
     fn refresh(&self) -> bool {
         // Lock before revoking, so that a look-up that the revocation triggers always sees the refused token.
         let mut refused = self.store.refused.lock();
-        let (in_use, may_differ) = (self.cache.valid(), self.cache.revoke());
+        let (in_use, may_differ) = (self.cache.valid(), self.cache.invalidate());
         if let (Some(token), None) = (in_use, self.cache.valid()) {
             *refused = Some(token.text);
         }

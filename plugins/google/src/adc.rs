@@ -42,7 +42,7 @@ impl Identity for Adc {
     }
 
     fn refresh(&self) -> bool {
-        self.headers.revoke()
+        self.headers.invalidate()
     }
 }
 

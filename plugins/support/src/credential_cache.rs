@@ -87,7 +87,7 @@ impl<T: Clone + Send + 'static> CredentialCache<T> {
     }
 
     /// Drops a credential that the provider refused. Returns whether the next one may differ.
-    pub fn revoke(&self) -> bool {
+    pub fn invalidate(&self) -> bool {
         let mut state = self.state.lock();
         if state.cached.as_ref().is_some_and(|cached| cached.outcome.is_err()) {
             return false;
@@ -154,7 +154,7 @@ mod tests {
         let tokens = join_all((0..50).map(|value| cache.get(token(value)))).await;
         assert!(tokens.into_iter().all(|token| token.unwrap() == 0));
         for value in [1, 2] {
-            assert!(cache.revoke());
+            assert!(cache.invalidate());
             assert_eq!(cache.get(token(value)).await.unwrap(), 1);
         }
     }
@@ -176,7 +176,7 @@ mod tests {
         let cache = CredentialCache::default();
         let (hung, ()) = join!(cache.get(pending), advance(LOOKUP_TIMEOUT));
         assert_eq!(hung.unwrap_err().kind, FailureKind::Unreachable);
-        assert!(cache.get(token(1)).await.is_err() && !cache.revoke());
+        assert!(cache.get(token(1)).await.is_err() && !cache.invalidate());
         advance(PAUSE).await;
         assert_eq!(cache.get(token(1)).await.unwrap(), 1);
     }

@@ -25,7 +25,7 @@ impl OptionalParts {
     pub(crate) const TRANSLATED: Self = Self { usage_option: true, signatures: true, system_turns: true };
 }
 
-/// Classifies a non-2xx reply, or an error event in a stream that corresponds to an HTTP status.
+/// Classifies any non-2xx reply, or an error event in a stream that corresponds to an HTTP status.
 pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
     refusal_of(OptionalParts::default(), status, headers, body)
 }

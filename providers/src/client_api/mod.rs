@@ -4,7 +4,7 @@
 //! bytes are sent with only the necessary edits, and the reply is passed through. Otherwise it is *translated*: the
 //! client API reads it into the shared model, a provider dialect encodes it, and the client API writes the reply.
 //!
-//! To add a client API, implement the trait in a new module here, and give it a variant and a row in `api.rs`.
+//! `docs/architecture.md` lists the steps for adding a client API.
 
 mod api;
 pub(crate) mod chat;

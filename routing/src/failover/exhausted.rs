@@ -85,7 +85,7 @@ fn refusal_to_return(log: &AttemptLog, met_outage: bool) -> Option<(usize, &Fail
     by_policy.or(first)
 }
 
-/// The time left of the shortest `Retry-After` that a provider sent.
+/// The time left of the shortest `Retry-After` that a provider sent, and at least a second.
 fn shortest_retry_after(log: &AttemptLog) -> Option<Duration> {
     let waits = log.attempts().iter().filter(|attempt| attempt.was_called()).filter_map(|attempt| {
         let failure = attempt.failure.as_ref().filter(|failure| matches!(failure.kind, Transient | RateLimited))?;

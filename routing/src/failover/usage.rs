@@ -108,7 +108,7 @@ impl Attempt {
             (true, _) if is_at_work && size.may_bill_after_disconnect(&self.target) => u64::MAX,
             (true, false) if size.streams && reasons == Some(false) => by_time,
             (true, false) => by_time.max(ORDINARY_TOKENS),
-            // A stream that never began has most likely hung, and an outage must not empty a budget.
+            // We gave up on a stream that seems hung. Count only likely reasoning, or an outage would empty a budget.
             (true, true) if size.streams && reasons == Some(true) => by_time.min(ORDINARY_TOKENS),
             (true, true) if size.streams => 0,
             (true, true) => ORDINARY_TOKENS,

@@ -98,7 +98,7 @@ impl Identity for CachedCredential<HeaderMap> {
     }
 
     fn refresh(&self) -> bool {
-        self.cache.revoke()
+        self.cache.invalidate()
     }
 }
 
@@ -108,7 +108,7 @@ impl KeySource for CachedCredential<SecretString> {
     }
 
     fn refresh(&self) -> bool {
-        self.cache.revoke()
+        self.cache.invalidate()
     }
 }
 
