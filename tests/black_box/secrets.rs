@@ -105,14 +105,19 @@ async fn a_key_that_a_provider_quotes_is_masked() {
     assert!(!shown.contains("key-of-provider") && !shown.contains("query-secret"), "{shown}");
 }
 
-/// Starts an HTTP proxy that terminates TLS for `llm.test` with a private CA's certificate, and forwards to the mock.
 async fn tls_proxy(home: &Home) -> String {
+    tls_server(home, true).await
+}
+
+/// Terminates TLS with a private CA's certificate, and forwards to the mock. A proxy does so for `llm.test`.
+async fn tls_server(home: &Home, is_proxy: bool) -> String {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     home.write("ca.pem", authority.pem());
     let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new(["llm.test".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let leaf =
+        CertificateParams::new(["llm.test".into(), "127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
     let tls = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
@@ -125,12 +130,14 @@ async fn tls_proxy(home: &Home) -> String {
         (format!("http://{}", listener.local_addr().unwrap()), home.mock.address, TlsAcceptor::from(Arc::new(tls)));
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
-            let mut head = Vec::new();
-            while !head.ends_with(b"\r\n\r\n") {
-                head.push(client.read_u8().await.unwrap());
+            if is_proxy {
+                let mut head = Vec::new();
+                while !head.ends_with(b"\r\n\r\n") {
+                    head.push(client.read_u8().await.unwrap());
+                }
+                assert!(head.starts_with(b"CONNECT llm.test:443 "));
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
             }
-            assert!(head.starts_with(b"CONNECT llm.test:443 "));
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
             let handshake = tls.accept(client);
             tokio::spawn(async move {
                 copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(mock).await?).await
@@ -151,6 +158,21 @@ async fn an_https_proxy_and_a_private_ca_are_honoured() {
     assert_eq!(waypost.chat("auto", true).await.route(), "a ma config 1");
     assert_eq!(waypost.chat("mc", false).await.header("x-waypost-provider"), "b");
     assert!(waypost.mock.seen("c").is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_direct_https_call_trusts_only_the_systems_authorities() {
+    let other = Home::new(CHAIN).await;
+    tls_server(&other, false).await;
+    for (authorities, provider) in [(None, "a"), (Some(other.path("ca.pem")), "b")] {
+        let home = Home::new(&CHAIN.replace("${MOCK}/a", "${TLS}/a")).await.env("HTTPS_PROXY", "");
+        let url = tls_server(&home, false).await.replace("http:", "https:");
+        let authorities = authorities.unwrap_or(home.path("ca.pem"));
+        let waypost = home.env("TLS", &url).env("SSL_CERT_FILE", authorities.to_str().unwrap()).serve().await;
+        assert_eq!(waypost.chat("auto", true).await.header("x-waypost-provider"), provider);
+        assert!(waypost.mock.seen(provider)[0].header("user-agent").unwrap().starts_with("waypost/"));
+    }
 }
 
 #[tokio::test]

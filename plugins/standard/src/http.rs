@@ -1,4 +1,4 @@
-//! The HTTP transport.
+//! The HTTP transport. Only a call through a proxy, or with TLS settings of its own, needs more than [`Direct`].
 //!
 //! It uses HTTP/1.1 only. With HTTP/2 a client has one connection to each origin, and calls beyond the origin's stream
 //! limit would queue where no timeout or metric sees them.
@@ -12,11 +12,12 @@ use waypost_config::{Env, Place, Problem};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Reply, Transport, TransportBuilder, TransportOptions};
 
-use crate::gather::gathered;
+use crate::{direct::Direct, gather::gathered};
 
 /// Never sent through an HTTP proxy, which could not reach a model server on this machine.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 const EMFILE: i32 = 24;
+pub(crate) const USER_AGENT: &str = concat!("waypost/", env!("CARGO_PKG_VERSION"));
 
 /// Everything that a client is built from: its options, the proxy variables, and the content of the CA file.
 type ClientKey = (TransportOptions, Vec<String>, Option<Vec<u8>>);
@@ -24,7 +25,8 @@ type ClientKey = (TransportOptions, Vec<String>, Option<Vec<u8>>);
 pub(crate) type Clients = Cache<ClientKey, Arc<dyn Transport>>;
 
 pub(crate) struct HttpBuilder {
-    proxies: Vec<Proxy>,
+    /// For HTTPS, and for HTTP.
+    proxies: [Option<Proxy>; 2],
     proxy_variables: Vec<String>,
     clients: Clients,
 }
@@ -42,21 +44,27 @@ impl HttpBuilder {
             });
             Some(proxy.map(|proxy| proxy.no_proxy(NoProxy::from_string(exempt))))
         };
-        let proxies = [
+        let [https, http] = [
             proxy("HTTPS_PROXY", Proxy::https, exempt),
             proxy("HTTP_PROXY", Proxy::http, &format!("{LOOPBACK},{exempt}")),
         ];
         let proxy_variables = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"].map(variable);
         Ok(Self {
-            proxies: proxies.into_iter().flatten().collect::<Result<_, _>>()?,
+            proxies: [https.transpose()?, http.transpose()?],
             proxy_variables: proxy_variables.map(|value| value.unwrap_or_default().to_owned()).into(),
             clients: clients.clone(),
         })
     }
 
     fn new_client(&self, options: &TransportOptions) -> Result<Arc<dyn Transport>, Failure> {
+        let tls_failed = |error: &(dyn Error + 'static)| unconfigured(format!("TLS set-up failed: {}", cause(error)));
+        let is_plain = options.scheme == "http";
+        let has_usual_tls = is_plain || (options.verify_tls && options.ca_file.is_none());
+        if has_usual_tls && self.proxies[usize::from(is_plain)].is_none() {
+            return Ok(Arc::new(Direct::new(options).map_err(|error| tls_failed(&error))?));
+        }
         let mut client = Client::builder()
-            .user_agent(concat!("waypost/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             // Following a redirect would send the key to another host.
             .redirect(redirect::Policy::none())
             .retry(reqwest::retry::never())
@@ -65,13 +73,10 @@ impl HttpBuilder {
             .tls_danger_accept_invalid_certs(!options.verify_tls)
             .pool_max_idle_per_host(if options.keeps_connections { usize::MAX } else { 0 })
             .no_proxy();
-        for proxy in &self.proxies {
+        for proxy in self.proxies.iter().flatten() {
             client = client.proxy(proxy.clone());
         }
-        if options.scheme == "http" && self.proxies.is_empty() {
-            // Plain HTTP needs no certificates. Loading the system's is slow, and fails on a machine that has none.
-            client = client.tls_certs_only([]);
-        } else if let Some(file) = &options.ca_file {
+        if let Some(file) = &options.ca_file {
             let unusable = |why: &dyn Error| unconfigured(format!("ssl_ca_cert {}: {why}", file.display()));
             let pem = std::fs::read(file).map_err(|error| unusable(&error))?;
             let authorities = Certificate::from_pem_bundle(&pem).map_err(|error| unusable(&error))?;
@@ -80,8 +85,7 @@ impl HttpBuilder {
             }
             client = client.tls_certs_merge(authorities);
         }
-        let client = client.build().map_err(|error| unconfigured(format!("TLS set-up failed: {}", cause(&error))))?;
-        Ok(Arc::new(Http(client)))
+        Ok(Arc::new(Http(client.build().map_err(|error| tls_failed(&error))?)))
     }
 }
 
@@ -100,7 +104,11 @@ impl Transport for Http {
         let mut request = Request::new(call.method, call.url);
         *request.headers_mut() = call.headers;
         *request.body_mut() = (!call.body.is_empty()).then(|| call.body.into());
-        let response = self.0.execute(request).map(|response| {
+        let failure = |error: reqwest::Error| {
+            let error = error.without_url();
+            failure(&error, error.is_connect())
+        };
+        let response = self.0.execute(request).map(move |response| {
             let mut response = response.map_err(failure)?;
             let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
             let (is_whole, chunks) = (response.content_length().is_some(), response.bytes_stream().map_err(failure));
@@ -110,22 +118,21 @@ impl Transport for Http {
     }
 }
 
-fn failure(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
+pub(crate) fn failure(error: &(dyn Error + 'static), was_connecting: bool) -> Failure {
     // Running out of descriptors is our own fault, so it must not open the target's circuit breaker.
-    if cause(&error).downcast_ref().and_then(io::Error::raw_os_error) == Some(EMFILE) {
+    if cause(error).downcast_ref().and_then(io::Error::raw_os_error) == Some(EMFILE) {
         return unconfigured(
             "Waypost is out of file descriptors; raise its limit, or lower server.max_connections".into(),
         );
     }
-    let (kind, what) = if is_tls(&error) {
+    let (kind, what) = if is_tls(error) {
         (FailureKind::Unreachable, "TLS failed")
-    } else if error.is_connect() {
+    } else if was_connecting {
         (FailureKind::Unreachable, "could not connect")
     } else {
         (FailureKind::Transient, "the connection dropped")
     };
-    Failure::new(kind, format!("{what}: {}", cause(&error)))
+    Failure::new(kind, format!("{what}: {}", cause(error)))
 }
 
 fn is_tls(error: &(dyn Error + 'static)) -> bool {

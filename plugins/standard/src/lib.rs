@@ -1,5 +1,6 @@
 //! The plugin that every build includes: the provider catalog, the common dialects, HTTP, and the usual side tasks.
 
+mod direct;
 mod gather;
 mod http;
 pub mod models_dev;

@@ -66,7 +66,7 @@ pub(super) fn events(body: Body) -> Response {
 
 fn with_type(content_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);
-    response.headers_mut().reserve(8);
+    response.headers_mut().reserve(20);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
