@@ -145,6 +145,17 @@ async fn a_child_gets_only_what_it_declares_or_is_granted() {
 }
 
 #[tokio::test]
+async fn a_child_cannot_declare_a_secret_of_a_key_command_or_a_tool_server() {
+    let config = "plugins: {enabled: [sh]}
+model_aliases: {vault: {base_url: '${DEAD}', model: m, key_cmd: 'true', key_cmd_env: [VAULT]}}
+mcp_servers: {off: {enabled: false, url: 'http://127.0.0.1:1/mcp?key=the-tool-servers-secret'}}";
+    let home = home(config, "", r#"answer "\"$VAULT,$MCP_KEY\"""#).await;
+    let home = home.env("VAULT", "the-vaults-token").env("MCP_KEY", "the-tool-servers-secret");
+    home.write("plugins/sh/plugin.yaml", format!("{MANIFEST}requires_env: [VAULT, MCP_KEY]"));
+    assert_eq!(echo(&home.serve().await).await["result"], ",");
+}
+
+#[tokio::test]
 async fn junk_output_is_ignored_and_a_fault_restarts_the_plugin() {
     let config = "plugins: {enabled: [sh], entries: {sh: {timeout: 2s}}}";
     for (fault, why) in [

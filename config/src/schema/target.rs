@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{provider, server::count, unused};
 use crate::reader::{Section, Setting, Severity};
-use crate::{Alias, RouteOptions, RouteSettings, Share, TargetSettings, TaskSettings, tree::Kind};
+use crate::{Alias, Endpoint, RouteOptions, RouteSettings, Share, TargetSettings, TaskSettings, tree::Kind};
 
 /// The aliases of the model-name key under `model`, in order of precedence.
 pub(crate) const MAIN_MODEL_KEYS: &[&str] = &["default", "model", "name"];
@@ -121,6 +121,12 @@ fn llm_form(llm: &Setting<'_>, main: TargetSettings) -> TargetSettings {
     }
     if main.model.is_some() {
         llm.child("model").mark_skipped();
+    }
+    let Endpoint { api_mode, auth_mode, extra_headers, extra_body, .. } = &main.endpoint;
+    if api_mode.is_some() || auth_mode.is_some() || !extra_headers.is_empty() || !extra_body.is_empty() {
+        llm.warn(
+            "replaces the `api_mode`, `auth_mode`, `extra_headers` and `extra_body` under `model`; move them here",
+        );
     }
     let (provider, model) = (backend.or(short.provider), main.model.or(short.model));
     TargetSettings { provider, model, info: main.info.or(&short.info), ..short }

@@ -108,6 +108,14 @@ impl Summariser<'_> {
         for _ in 0..MAX_CALLS {
             let (chunk, rest) = transcript.split_at(transcript.ceil_char_boundary(size));
             match self.host.complete(self.request(&notes, chunk)).await {
+                Ok(reply)
+                    if matches!(
+                        reply.body["choices"][0]["finish_reason"].as_str(),
+                        Some("length" | "content_filter")
+                    ) =>
+                {
+                    return Err("aux:compression's summary was cut short, and would lose part of the history".into());
+                }
                 Ok(reply) => {
                     let text = reply.body["choices"][0]["message"]["content"].as_str().map(str::trim);
                     notes = text.filter(|text| !text.is_empty()).ok_or("aux:compression gave no summary")?.to_owned();

@@ -16,7 +16,7 @@ pub(crate) fn export(home: &Home, name: &str, output: &Path) -> Result<String, E
     let secrets = known_secrets(home, findings.replaced)?;
 
     let mut bundle = Bundle::from_folder(home.root())?;
-    // Jobs are not exported, because they hold prompts, their output and webhook URLs.
+    // Job files are not exported, because they hold prompts, their output and webhook URLs.
     bundle.files.retain(|path, _| !path.starts_with(JOBS) && path != Path::new(CONFIG) && path != Path::new(VARIABLES));
     bundle.irregular.retain(|path| path != Path::new(CONFIG));
     let tainted = bundle.files.extract_if(.., |_, file| {

@@ -68,8 +68,11 @@ impl StoredIds {
         let (ids, caller) = (self.clone(), caller.clone());
         Arc::new(move |id, kind| {
             let entry = ids.owners.entry(hash(id)).or_insert_with(|| caller.owner().into());
-            if entry.is_fresh() {
-                ids.queue.try_send(Write::Id(*entry.key(), entry.into_value(), kind)).ok();
+            if entry.is_fresh()
+                && ids.queue.try_send(Write::Id(*entry.key(), entry.into_value(), kind)).is_err()
+                && ids.database.is_some()
+            {
+                tracing::error!("the database is too far behind, so only this process knows a stored item's owner");
             }
         })
     }

@@ -29,7 +29,8 @@ pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
     let endpoints: Vec<_> = targets.map(|target| &target.endpoint).chain(providers).collect();
 
     let mut names = (waypost_providers::builtin().into_iter().flatten().flat_map(|spec| spec.key_env))
-        .chain(endpoints.iter().filter_map(|endpoint| endpoint.key_env.clone()));
+        .chain(endpoints.iter().filter_map(|endpoint| endpoint.key_env.clone()))
+        .chain(endpoints.iter().flat_map(|endpoint| endpoint.key_cmd_env.clone()));
     // `NAME_2` is another key in the same pool as `NAME`.
     let pool = variable.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(name, _)| name);
     let (server, store) = (&settings.server, &settings.store);
@@ -53,18 +54,27 @@ pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
         || names.any(|name| name == variable || Some(&*name) == pool)
         || secrets.any(|secret| is_in(secret.expose_secret()))
         || given.any(|(_, value)| is_in(value))
+        || (is_secret_name(variable) && servers.values().any(|it| is_in(&format!("{} {}", it.url, it.args))))
         || addresses.any(|value| is_in(value))
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct ToolServer {
+    url: Value,
+    args: Value,
     env: Option<HashMap<String, String>>,
     headers: Option<HashMap<String, String>>,
 }
 
+fn is_secret_name(name: &str) -> bool {
+    ["key", "token", "secret", "pass"].iter().any(|word| name.to_lowercase().contains(word))
+}
+
 /// Returns the values in a plugin's settings whose key suggests a secret, such as `token`.
 pub(crate) fn in_settings(settings: &Value) -> Vec<&str> {
-    let is_secret = |name: &str| ["key", "token", "secret", "pass"].iter().any(|it| name.to_lowercase().contains(it));
     let fields = settings.as_object().into_iter().flatten();
-    fields.flat_map(|(name, it)| it.as_str().filter(|_| is_secret(name)).into_iter().chain(in_settings(it))).collect()
+    fields
+        .flat_map(|(name, it)| it.as_str().filter(|_| is_secret_name(name)).into_iter().chain(in_settings(it)))
+        .collect()
 }
