@@ -147,7 +147,7 @@ fn cure(attempt: &Attempt, failure: &Failure) -> String {
         NoCredit => format!("add credit to the account at {id}"),
         Forbidden => "get this key access to the model, or choose another model".to_owned(),
         UnknownModel => format!("choose a name from `waypost models --provider {id}`, and {check_url}"),
-        RateLimited => "wait, or add another key under api_keys".to_owned(),
+        RateLimited | AtCapacity => "wait, or add another key under api_keys".to_owned(),
         Unreachable if provider.spec.kind == ProviderKind::Local => format!("start the server at {url}"),
         Unreachable => {
             format!("check that {url} is right and running; a proxy needs HTTPS_PROXY, and a private CA ssl_ca_cert")

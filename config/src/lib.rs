@@ -5,6 +5,7 @@
 //! type, and `${VAR}` is expanded only in values that are read. No message quotes a value, since any may be a secret.
 
 mod auth_file;
+mod balancing;
 mod de;
 mod document;
 mod edit;
@@ -26,6 +27,7 @@ mod watch;
 mod yaml;
 
 pub use auth_file::{AuthFile, LockedAuthFile, Saved, SavedLogin};
+pub use balancing::{CapacityLimits, DataPolicy, Share, Strategy};
 pub use document::Document;
 pub use edit::{set_main_model, set_plugin_enabled};
 pub use env::{Env, HELD_BACK};

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::Grant;
+use crate::{CapacityLimits, DataPolicy, Grant, Share, Strategy};
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
@@ -22,7 +22,7 @@ pub struct Settings {
     pub model_aliases: IndexMap<String, Alias>,
     pub auxiliary: IndexMap<String, TaskSettings>,
     pub delegation: TaskSettings,
-    /// An aggregator's own routing preferences, for providers that take them.
+    /// The operator's provider preferences, in the form of a request's `provider` object.
     pub provider_routing: JsonObject,
     pub routing: RoutingSettings,
     pub server: ServerSettings,
@@ -57,13 +57,9 @@ pub struct TargetSettings {
     pub info: ModelInfo,
     /// Only a route's targets have one.
     pub share: Option<Share>,
-}
-
-/// A target's weighted share of traffic. A tier is a run of consecutive weighted targets with the same `tier`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
-    pub weight: u32,
-    pub tier: u32,
+    pub limits: CapacityLimits,
+    /// In a route, another route whose targets stand in this entry's place.
+    pub route: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +71,9 @@ pub struct RouteSettings {
 /// A route's own settings, which apply to its requests only.
 #[derive(Clone, Debug, Default)]
 pub struct RouteOptions {
+    pub strategy: Strategy,
+    /// Whether an unusually late call is raced by a second one.
+    pub hedge: bool,
     /// Overrides `routing.resume`.
     pub resume: Option<bool>,
     /// Whether a content-policy refusal fails over to the next target.
@@ -126,6 +125,11 @@ pub struct ProviderSettings {
     pub ssl_ca_cert: Option<PathBuf>,
     pub ssl_verify: Option<bool>,
     pub oauth: crate::OAuth,
+    /// For all of its models together.
+    pub limits: CapacityLimits,
+    pub data_policy: DataPolicy,
+    /// Whether it is an aggregator that applies a request's `provider` object itself.
+    pub takes_provider_routing: Option<bool>,
     /// Set for a chain entry with its own key or custom URL, which must not use the provider's saved credentials.
     pub ignores_saved_credentials: bool,
 }
@@ -249,6 +253,8 @@ pub struct RoutingSettings {
     pub breaker_cooldown: Duration,
     /// Whether a broken stream is continued by another attempt.
     pub resume: bool,
+    /// How long a request waits when all of its targets are at their limits.
+    pub queue_timeout: Duration,
 }
 
 impl Default for RoutingSettings {
@@ -267,6 +273,7 @@ impl Default for RoutingSettings {
             breaker_failures: 3,
             breaker_cooldown: Duration::from_secs(5),
             resume: false,
+            queue_timeout: Duration::from_secs(30),
         }
     }
 }

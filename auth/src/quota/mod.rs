@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 use dashmap::DashMap;
 use futures_util::{StreamExt, stream};
 use tokio::{sync::mpsc, time::sleep};
-use waypost_registry::store::{Coordinator, Database, Money, Period, Purpose, ReportKind, WriterId};
+use waypost_registry::store::{Coordinator, Database, Limits, Money, Period, Purpose, ReportKind, WriterId};
 
 use waypost_registry::Key;
 
@@ -37,7 +37,7 @@ const REPORTS_AT_ONCE: usize = 64;
 const WRITES_AT_ONCE: usize = 2;
 
 pub struct Quotas {
-    /// Needs no size limit, because only the operator can create keys.
+    /// Needs no size limit, because only the operator can create keys and limit targets.
     by_name: DashMap<Arc<str>, Arc<KeyQuota>>,
     stores: Stores,
 }
@@ -56,32 +56,49 @@ impl Quotas {
         (quotas, async move { _ = tokio::join!(running.sync_stores(reports), running.maintain_leases(leases)) })
     }
 
-    fn unreserved(&self, key: &Key) -> Reservation {
-        let known = self.by_name.get(&key.name).map(|quota| quota.clone());
+    fn unreserved(&self, name: &Arc<str>) -> Reservation {
+        let known = self.by_name.get(name).map(|quota| quota.clone());
         Reservation::empty(known.unwrap_or_else(|| {
-            let new = KeyQuota::new(key.name.clone(), self.stores.clone());
-            self.by_name.entry(key.name.clone()).or_insert(Arc::new(new)).clone()
+            let new = KeyQuota::new(name.clone(), self.stores.clone());
+            self.by_name.entry(name.clone()).or_insert(Arc::new(new)).clone()
         }))
     }
 
     pub async fn reserve(&self, key: &Key, request: QuotaRequest) -> Result<(Reservation, RateLimits), QuotaError> {
-        let mut reservation = self.unreserved(key);
+        let mut reservation = self.unreserved(&key.name);
         let rate_limits = reservation.claim(limits_of(&key.grant), request, Purpose::Request).await?;
         Ok((reservation, rate_limits))
     }
 
     /// Reserves only budget, for an admitted request that has [released its own](Reservation::release_budget).
     pub async fn reserve_for_side_call(&self, key: &Key, request: QuotaRequest) -> Result<Reservation, QuotaError> {
-        let mut reservation = self.unreserved(key);
+        let mut reservation = self.unreserved(&key.name);
         if key.grant.budget.is_some() {
             reservation.claim(limits_of(&key.grant), request, Purpose::Renewal).await?;
         }
         Ok(reservation)
     }
 
+    /// Reserves one call under a target's limits, without waiting. `name` must have a `:`, which no key's name has.
+    pub async fn reserve_capacity(
+        &self,
+        name: &Arc<str>,
+        limits: Limits,
+        tokens: u64,
+    ) -> Result<Reservation, QuotaError> {
+        let mut reservation = self.unreserved(name);
+        reservation.claim(limits, QuotaRequest { tokens, ..QuotaRequest::default() }, Purpose::Request).await?;
+        Ok(reservation)
+    }
+
+    /// Whether other replicas draw on the same quotas.
+    pub fn is_shared(&self) -> bool {
+        self.stores.coordinator.is_some()
+    }
+
     /// Checks the budget and the request rate without reserving, for work that comes before the reservation.
     pub async fn peek(&self, key: &Key, request: QuotaRequest) -> Result<(), QuotaError> {
-        self.unreserved(key).claim(limits_of(&key.grant), request, Purpose::Peek).await.map(drop)
+        self.unreserved(&key.name).claim(limits_of(&key.grant), request, Purpose::Peek).await.map(drop)
     }
 
     /// The budget of each key that this process has served, as of its last request.

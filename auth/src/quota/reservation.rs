@@ -134,7 +134,7 @@ impl Reservation {
             };
             let max_wait = match exceeded {
                 LimitExceeded::Unsettled | LimitExceeded::Unseeded => request.max_wait,
-                LimitExceeded::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG,
+                LimitExceeded::Concurrency if quota.stores.coordinator.is_some() => RELEASE_LAG.min(request.max_wait),
                 _ => Duration::ZERO,
             };
             let waiter = quota.waiters.try_acquire();

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use super::{provider_name, target::is_reserved_provider, unused};
+use super::{provider_name, server::count, target::is_reserved_provider, unused};
 use crate::env::{is_variable_name, real_secret};
 use crate::reader::{Section, Setting, Severity};
+use crate::{CapacityLimits, DataPolicy};
 use crate::{Cost, EFFORTS, Endpoint, ModelInfo, OAuth, Place, PoolStrategy, ProviderSettings, RequestDefaults};
 
 /// Reads `providers`, then the entries of the legacy `custom_providers` list whose names are not taken.
@@ -67,10 +68,27 @@ fn provider(setting: &Setting<'_>) -> ProviderSettings {
         ssl_ca_cert: path(&section.get("ssl_ca_cert")),
         ssl_verify: section.get("ssl_verify").flag(),
         oauth: OAuth::read(&section.get("oauth")),
+        limits: limits(&section.get("limits")),
+        data_policy: DataPolicy {
+            zdr: section.get("zdr").flag(),
+            collects_data: section.get("data_collection").choice(&[("allow", true), ("deny", false)]),
+        },
+        takes_provider_routing: section.get("takes_provider_routing").flag(),
         ignores_saved_credentials: false,
     };
     section.finish(Severity::Warning, unused::PROVIDER);
     provider
+}
+
+pub(super) fn limits(setting: &Setting<'_>) -> CapacityLimits {
+    if setting.is_set() && !setting.is_map() {
+        setting.fail("expected a map, such as `{concurrency: 8, rpm: 600, tpm: 200000}`");
+        return CapacityLimits::default();
+    }
+    let mut section = setting.section();
+    let [concurrency, rpm, tpm] = ["concurrency", "rpm", "tpm"].map(|key| count(&section.get(key), 1..=1_000_000_000));
+    section.finish(Severity::Error, &[]);
+    CapacityLimits { concurrency, rpm, tpm }
 }
 
 pub(super) fn strategies(setting: &Setting<'_>) -> IndexMap<String, (Place, PoolStrategy)> {

@@ -28,6 +28,7 @@ pub(super) fn routing(setting: &Setting<'_>) -> RoutingSettings {
         breaker_failures: count(&section.get("breaker_failures"), 1..=1_000_000).unwrap_or(default.breaker_failures),
         breaker_cooldown: positive_duration(&section.get("breaker_cooldown")).unwrap_or(default.breaker_cooldown),
         resume: section.get("resume").flag().unwrap_or(default.resume),
+        queue_timeout: section.get("queue_timeout").duration().unwrap_or(default.queue_timeout),
     };
     section.finish(Severity::Error, &[]);
     routing

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{provider, server::count, unused};
 use crate::reader::{Section, Setting, Severity};
-use crate::{Alias, Endpoint, RouteOptions, RouteSettings, Share, TargetSettings, TaskSettings, tree::Kind};
+use crate::{Alias, Endpoint, RouteOptions, RouteSettings, Share, Strategy, TargetSettings, TaskSettings, tree::Kind};
 
 /// The aliases of the model-name key under `model`, in order of precedence.
 pub(crate) const MAIN_MODEL_KEYS: &[&str] = &["default", "model", "name"];
@@ -53,7 +53,8 @@ fn target(section: &mut Section<'_>, model_keys: &[&'static str]) -> TargetSetti
     let api_key = section.any(&["api_key", "api", "apiKey"]);
     let endpoint = provider::endpoint(section, &base_url, &api_key);
     let info = provider::target_info(section);
-    TargetSettings { place: section.setting.place(), provider, model, endpoint, info, share: None }
+    let (place, limits) = (section.setting.place(), provider::limits(&section.get("limits")));
+    TargetSettings { place, provider, model, endpoint, info, limits, share: None, route: None }
 }
 
 /// A target written as one string. Resolution decides later whether it starts with a provider's name.
@@ -141,7 +142,8 @@ fn share(section: &mut Section<'_>) -> Option<Share> {
     if tier.is_set() && !weight.is_set() {
         tier.fail("only targets with a `weight` share a tier; add `weight: 1`");
     }
-    Some(Share { weight: count(&weight, 0..=1_000_000)?, tier: count(&tier, 0..=1000).unwrap_or_default() })
+    let tier = count(&tier, 0..=1000).unwrap_or_default();
+    Some(Share { weight: count(&weight, 0..=1_000_000)?, tier, strategy: Strategy::Ordered })
 }
 
 fn chain(setting: &Setting<'_>, is_route: bool) -> Vec<TargetSettings> {
@@ -154,13 +156,17 @@ fn chain(setting: &Setting<'_>, is_route: bool) -> Vec<TargetSettings> {
         let target = if entry.is_map() {
             let mut section = entry.section();
             let share = is_route.then(|| share(&mut section)).flatten();
-            let target = TargetSettings { share, ..target(&mut section, &["model"]) };
+            let route = is_route.then(|| section.get("route").text()).flatten();
+            let target = TargetSettings { share, route, ..target(&mut section, &["model"]) };
             section.finish(severity, unused);
+            if target.route.is_some() && (!is_empty(&target) || target.limits.is_set()) {
+                entry.fail("names a route, so it can't also have a `provider`, `model`, `base_url` or `limits`");
+            }
             target
         } else {
             short_target(entry, entry.text())
         };
-        if is_empty(&target) {
+        if is_empty(&target) && target.route.is_none() {
             entry.report(severity, "names no `provider`, `model` or `base_url`, so it cannot be used");
             return None;
         }
@@ -188,7 +194,10 @@ fn route(setting: &Setting<'_>) -> RouteSettings {
         let targets = chain(&section.get("targets"), true);
         let context_engine = section.get("context_engine").text().map(Into::into);
         let content_policy_fallback = section.get("content_policy_fallback").flag().unwrap_or(false);
-        let options = RouteOptions { resume: section.get("resume").flag(), content_policy_fallback, context_engine };
+        let strategies = [Strategy::Ordered, Strategy::Fastest, Strategy::Cheapest].map(|it| (it.name(), it));
+        let strategy = section.get("strategy").choice(&strategies).unwrap_or_default();
+        let (hedge, resume) = (section.get("hedge").flag().unwrap_or(false), section.get("resume").flag());
+        let options = RouteOptions { strategy, hedge, resume, content_policy_fallback, context_engine };
         section.finish(Severity::Error, &[]);
         RouteSettings { targets, options }
     } else {

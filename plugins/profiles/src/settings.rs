@@ -41,7 +41,7 @@ const TARGET_WORDS: &[&str] = &[
     "context_length", "contextLength", "max_tokens", "max_output_tokens", "supports_vision", "supports_pdf",
     "supports_tools", "supports_reasoning", "supports_prefill", "adaptive_thinking", "reasoning_effort", "key_env",
     "keyEnv", "api_key_env", "apiKeyEnv", "temperature", "family", "weight", "tier", "resume",
-    "content_policy_fallback", "context_engine",
+    "content_policy_fallback", "context_engine", "strategy", "hedge", "zdr", "data_collection", "takes_provider_routing",
 ];
 
 pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
@@ -93,7 +93,7 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
 fn target(path: &[&str]) -> Option<Setting> {
     use Holds::{Data, Secret, Url, Words};
     match path {
-        [] | ["models" | "fallback_chain"] | ["cost" | "quirks", ..] => inert(Words),
+        [] | ["models" | "fallback_chain"] | ["cost" | "quirks" | "limits", ..] => inert(Words),
         [key] if TARGET_WORDS.contains(key) => inert(Words),
         [ITEM | "fallback_chain" | "targets", rest @ ..] | ["models", _, rest @ ..] => target(rest),
         ["base_url" | "baseUrl" | "api_base" | "url" | "api"] => inert(Url),

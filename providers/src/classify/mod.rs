@@ -2,6 +2,7 @@
 //!
 //! The HTTP status decides wherever it is unambiguous. Otherwise the body is searched for known phrases.
 
+mod allowance;
 mod error_body;
 mod phrases;
 mod wait;
@@ -9,6 +10,7 @@ mod wait;
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
+pub use self::allowance::{Allowance, allowances};
 use self::error_body::ErrorBody;
 use crate::error::{Failure, FailureKind, FailureScope, RefusalCause, RefusalDetail};
 

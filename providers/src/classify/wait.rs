@@ -40,12 +40,12 @@ pub(super) fn until_reset(headers: &HeaderMap, now: Timestamp) -> Option<Duratio
     resets.filter(exhausted).filter_map(|name| parse(header(headers, name)?, now)).max()
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 
 /// Seconds, a Unix time in seconds or milliseconds, a span such as `6m0s`, or a date.
-fn parse(text: &str, now: Timestamp) -> Option<Duration> {
+pub(super) fn parse(text: &str, now: Timestamp) -> Option<Duration> {
     let until = |moment: f64| seconds((moment - now.as_duration().as_secs_f64()).max(0.0));
     match text.parse::<f64>() {
         Ok(number) if number > EPOCH_FLOOR * 1000.0 => until(number / 1000.0),

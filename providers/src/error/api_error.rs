@@ -27,7 +27,7 @@ impl ApiError {
         Self { status, code, message: message.into(), param: None, retry_after: None, attempts: None, refusal: None }
     }
 
-    pub(crate) fn invalid(code: &'static str, param: Option<&'static str>, message: impl Into<String>) -> Self {
+    pub fn invalid(code: &'static str, param: Option<&'static str>, message: impl Into<String>) -> Self {
         Self { param, ..Self::new(StatusCode::BAD_REQUEST, code, message) }
     }
 

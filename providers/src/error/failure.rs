@@ -32,6 +32,8 @@ pub enum FailureKind {
     Unsupported,
     /// The target has no credential, or no such provider exists. No call was made.
     Unconfigured,
+    /// The target is at a limit that the operator set or that Waypost learned. No call was made.
+    AtCapacity,
     /// Waypost has no memory free for the reply.
     OutOfMemory,
 }
@@ -90,6 +92,7 @@ impl FailureKind {
             Self::Invalid | Self::InvalidHere | Self::InvalidHistory => "invalid_request",
             Self::Unsupported => "unsupported",
             Self::Unconfigured => "unconfigured",
+            Self::AtCapacity => "at_capacity",
             Self::OutOfMemory => "overloaded",
         }
     }

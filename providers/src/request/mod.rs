@@ -1,5 +1,6 @@
 //! A client's request, parsed once, and the questions that routing and accounting ask about it.
 
+mod balancing;
 pub(crate) mod media;
 pub(crate) mod provider_state;
 pub(crate) mod references;

@@ -16,8 +16,13 @@ impl Ledger {
     /// Leaves the surface, plugin and purpose for the caller to fill in.
     pub(crate) fn entry(&self, record: &Record, snapshot: &Snapshot) -> Entry {
         let (target, attempts) = (record.target(), record.log.attempts());
-        let is_plain = attempts.is_empty()
-            || (attempts.len() == 1 && record.outcome == Outcome::Answered && record.provider_request_id().is_none());
+        let is_plain = match attempts {
+            [] => true,
+            [only] => {
+                record.outcome == Outcome::Answered && only.choice.is_none() && record.provider_request_id().is_none()
+            }
+            _ => false,
+        };
         let attempts_json = || attempts.iter().map(|it| attempt_json(record, it)).collect::<Value>().to_string();
         let prompt = record.prompt.as_ref().map(|body| &body[..body.len().min(MAX_PROMPT_BYTES)]);
         Entry {

@@ -6,6 +6,7 @@ use arc_swap::ArcSwap;
 use opentelemetry::KeyValue;
 use waypost_registry::Caller;
 use waypost_registry::store::{Money, StoreError};
+use waypost_routing::Target;
 
 use crate::{agent::tools, gateway::Gateway, telemetry::metrics::labels};
 
@@ -30,7 +31,17 @@ pub(super) async fn watch(gateway: Arc<Gateway>) {
         });
         gauge.build();
     };
-    gauge("waypost.target.up", "1 for each target of a chain, or 0 while it is being skipped", Box::new(targets));
+    gauge("waypost.target.up", "1 for each target of a chain, or 0 while it is being skipped", of_targets(is_up));
+    gauge(
+        "waypost.target.calls",
+        "Each target's calls in flight, and the requests that wait for it",
+        of_targets(calls),
+    );
+    gauge(
+        "waypost.target.learned_limit",
+        "The limits that a target's replies have revealed",
+        of_targets(learned_limits),
+    );
     gauge("waypost.credentials", "Each provider's credentials, by state", Box::new(credentials));
     gauge("waypost.plugin.tools", "The tools that each plugin offers now", Box::new(plugin_tools));
     let backlog =
@@ -83,16 +94,38 @@ async fn read_budgets(gateway: &Gateway) -> Result<Vec<Budget>, StoreError> {
     Ok(budgets)
 }
 
-fn targets(gateway: &Gateway) -> Vec<Reading> {
-    let (runtime, mut seen) = (gateway.runtime(), HashSet::new());
-    let chains = runtime.snapshot.chains();
-    let targets =
-        chains.iter().filter_map(|chain| runtime.snapshot.plan_offline(&chain.query())).flat_map(|plan| plan.targets);
-    let reading = |target: waypost_routing::Target| {
-        let is_up = target.client().is_ok() && gateway.failover.health.unavailable_for(&target).is_none();
-        (u8::from(is_up).into(), labels(&[target.provider.id.clone(), target.model], &[]))
-    };
-    targets.filter(|target| seen.insert(target.to_string())).map(reading).collect()
+/// Reads each target of the config's chains once. `read` returns its values, each with a `kind` label if it needs one.
+fn of_targets(read: fn(&Gateway, &Target) -> Vec<(f64, Option<&'static str>)>) -> Reader {
+    Box::new(move |gateway| {
+        let (runtime, mut seen, mut readings) = (gateway.runtime(), HashSet::new(), Vec::new());
+        let chains = runtime.snapshot.chains();
+        let plans = chains.iter().filter_map(|chain| runtime.snapshot.plan_offline(&chain.query()));
+        for target in plans.flat_map(|plan| plan.targets) {
+            let names = [target.provider.id.clone(), target.model.clone(), target.provider.endpoint_label.clone()];
+            if seen.insert(names.clone()) {
+                let reading =
+                    |(value, kind): (f64, Option<_>)| (value, labels(&names, kind.map(|it| ("kind", it)).as_slice()));
+                readings.extend(read(gateway, &target).into_iter().map(reading));
+            }
+        }
+        readings
+    })
+}
+
+fn is_up(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+    let is_up = target.client().is_ok() && gateway.failover.health.unavailable_for(target).is_none();
+    vec![(u8::from(is_up).into(), None)]
+}
+
+fn calls(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+    let load = gateway.failover.load.status(target);
+    vec![(load.in_flight.into(), Some("in_flight")), (load.queued as f64, Some("queued"))]
+}
+
+fn learned_limits(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+    let learned = gateway.failover.load.status(target).learned_limits;
+    let limits = [("concurrency", learned.concurrency), ("rpm", learned.rpm), ("tpm", learned.tpm)];
+    limits.into_iter().filter_map(|(kind, limit)| Some((limit?.into(), Some(kind)))).collect()
 }
 
 fn credentials(gateway: &Gateway) -> Vec<Reading> {

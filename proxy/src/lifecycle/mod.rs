@@ -9,7 +9,7 @@ use moka::future::Cache;
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use waypost_auth::{OwnedByName, Quotas};
-use waypost_routing::{Failover, Health, MemoryBudget, Pins};
+use waypost_routing::{Failover, Health, Load, MemoryBudget, Pins};
 
 use crate::cluster::{stored_ids::StoredIds, sync::ClusterSync};
 use crate::gateway::{Gateway, runtime::Runtime};
@@ -41,7 +41,7 @@ impl Gateway {
         let gateway = Arc::new(Self {
             cluster: ClusterSync::new(stores.clone(), health.clone(), OwnedByName::of(&runtime.settings)),
             runtime: ArcSwap::from_pointee(runtime),
-            failover: token_counter.with_health(health),
+            failover: token_counter.with_state(health, Load::new(quotas.clone())),
             token_counter,
             pins: Pins::new(stores.coordinator.clone()),
             memory: MemoryBudget::default(),

@@ -48,6 +48,7 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
     if hooks::apply_to(&context, inbound.api()) {
         observer = hooks::run(call, &mut inbound, &mut plan).boxed().await?;
     }
+    select::apply_preferences(&context, &inbound, &mut plan)?;
     authorize::check_body(&context, &inbound, &mut plan).await?;
     call.record_request(&inbound, &plan);
     call.measure(&inbound);
@@ -61,8 +62,12 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
     if let Some(answer) = cache::look_up(call, &inbound, &plan) {
         return Ok(answer);
     }
-    // Shuffle after the cache lookup, because the cache key includes the targets' order.
-    let pins = select::order(call, &mut plan, affinity);
+    // Order after the cache lookup, because the cache key includes the targets' order.
+    let pins = select::order(call, &inbound, &mut plan, affinity);
+    // Only an aggregator understands the object, and routing adds it for one.
+    if plan.preferences.is_some() && inbound.provider_preferences().is_some() {
+        inbound = inbound.without_provider_preferences()?;
+    }
     Ok(dispatch::send(call, inbound, plan, pins).await?)
 }
 

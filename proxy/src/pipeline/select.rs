@@ -1,10 +1,10 @@
-//! Orders a weighted plan, and keeps a conversation on the target and credential that answered it.
+//! Applies provider preferences, orders the plan, and keeps a conversation on the target and credential that answered it.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use waypost_providers::{ApiError, Inbound};
-use waypost_routing::{Conversation, Plan};
+use waypost_providers::{ApiError, Inbound, ids::stable_hash};
+use waypost_routing::{Conversation, Plan, Selection};
 
 use super::{call::ModelCall, context::RequestContext, filters::ResponseFilter};
 use crate::{accounting::record::Record, gateway::Gateway};
@@ -18,12 +18,28 @@ pub(super) async fn find_affinity(context: &RequestContext, inbound: &Inbound, p
     Some((conversation, pins))
 }
 
+pub(super) fn apply_preferences(context: &RequestContext, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
+    context.runtime.snapshot.apply_preferences(plan, Some(inbound))?;
+    // A context engine's own model is outside the plan, and the preferences can't be held against it.
+    if plan.preferences.as_ref().is_some_and(|preferences| preferences.limits_readers()) {
+        plan.route.context_engine = None;
+    }
+    Ok(())
+}
+
 /// Returns the pins, which failover needs in order to choose a credential.
-pub(super) fn order(call: &mut ModelCall, plan: &mut Plan, affinity: Affinity) -> Vec<u64> {
+pub(super) fn order(call: &mut ModelCall, inbound: &Inbound, plan: &mut Plan, affinity: Affinity) -> Vec<u64> {
     let Some((conversation, pins)) = affinity else { return Vec::new() };
+    let context = &call.context;
     if plan.is_weighted() {
-        plan.shuffle(conversation.seed(), &pins);
-        if call.context.options.no_fallback {
+        let (seed, is_continued) = (conversation.seed(), conversation.is_continued());
+        let (size, caller_hash) = (&call.record.log.size, stable_hash(&[context.caller.owner()]));
+        context
+            .gateway
+            .failover
+            .load
+            .order(plan, &Selection { inbound, size, caller_hash, seed, pins: &pins, is_continued });
+        if context.options.no_fallback || plan.preferences.as_ref().is_some_and(|it| it.forbids_fallback()) {
             plan.targets.truncate(1);
         }
     }

@@ -21,7 +21,11 @@ const PROMPT: &str = "Describe this image for a reader who cannot see it. Copy o
                       and cover layout, objects, people and colours. Give only the description.";
 
 pub(super) fn may_be_needed(snapshot: &Snapshot, plan: &Plan) -> bool {
-    plan.targets.iter().any(Target::is_text_only) && plan.task.as_deref() != Some(TASK) && snapshot.has_model_for(TASK)
+    // The vision model is outside the plan, and provider preferences can't be held against it.
+    plan.targets.iter().any(Target::is_text_only)
+        && !plan.preferences.as_ref().is_some_and(|it| it.limits_readers())
+        && plan.task.as_deref() != Some(TASK)
+        && snapshot.has_model_for(TASK)
 }
 
 /// The most tokens that descriptions can add to the prompt.

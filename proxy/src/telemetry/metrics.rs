@@ -6,7 +6,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{BoundCounter, BoundHistogram, BoundUpDownCounter, Counter, Histogram, Meter};
-use waypost_routing::{Snapshot, Target};
+use waypost_routing::{Attempt, Snapshot, Target};
 
 use crate::accounting::record::{Outcome, Record};
 use crate::{accounting::labels::LabelSet, telemetry::traces::operation};
@@ -25,6 +25,8 @@ pub(crate) struct Metrics {
     fallbacks: Counter<u64>,
     rescued: Counter<u64>,
     resumes: Counter<u64>,
+    choices: Counter<u64>,
+    hedges: Counter<u64>,
     refusals: Counter<u64>,
     tokens: Counter<u64>,
     cost: Counter<f64>,
@@ -35,6 +37,7 @@ pub(crate) struct Metrics {
     pub(crate) in_flight: BoundUpDownCounter<i64>,
     duration: Histogram<f64>,
     first_token: Histogram<f64>,
+    queue_time: Histogram<f64>,
     overhead: BoundHistogram<f64>,
     plugin_calls: Histogram<f64>,
     series: DashMap<Names, Arc<Series>, foldhash::fast::RandomState>,
@@ -43,8 +46,8 @@ pub(crate) struct Metrics {
     plugin_names: LabelSet<100>,
 }
 
-/// Provider, model, key, task and API.
-type Names = ([Arc<str>; 4], &'static str);
+/// Provider, model, endpoint, key, task and API.
+type Names = ([Arc<str>; 5], &'static str);
 
 /// The instruments for one set of labels. Each is bound at first use, to avoid a costly label lookup at every update.
 #[derive(Default)]
@@ -72,6 +75,9 @@ impl Metrics {
             fallbacks: counter("waypost.fallbacks", "Moves from a target to the next, by the reason for leaving"),
             rescued: counter("waypost.rescued", "Requests that were answered after an attempt failed or was skipped"),
             resumes: counter("waypost.resumes", "Attempts that took up a broken stream, by how they ended"),
+            choices: counter("waypost.choices", "Requests for which a target was put first, by the reason"),
+            hedges: counter("waypost.hedges", "Calls that raced a late one, by whether they won"),
+            queue_time: seconds("waypost.queue.duration", "How long requests that found no room waited", &SECONDS),
             refusals: counter("waypost.refusals", "Requests turned away, by the error's code"),
             tokens: counter("waypost.tokens", "Tokens used, by kind; reasoning is also part of output"),
             cost: dollars("waypost.cost.usd", "What calls cost, in US dollars"),
@@ -120,27 +126,28 @@ impl Metrics {
 
     pub(crate) fn count(&self, record: &Record, snapshot: &Snapshot) {
         let is_answered = matches!(record.outcome, Outcome::Answered | Outcome::Cached);
-        let [provider, model] =
+        let [provider, model, endpoint] =
             record.target().map(|target| self.names(snapshot, target, is_answered)).unwrap_or_default();
         let key = self.keys.label(record.caller.name(), true);
-        let names = ([provider, model, key, record.task.clone().unwrap_or_default()], record.api.name());
+        let names = ([provider, model, endpoint, key, record.task.clone().unwrap_or_default()], record.api.name());
         let series = self.series(&names);
         let labels = |count: usize, more: &[(&'static str, &'static str)]| labels(&names.0[..count], more);
 
-        let requests = || self.requests.bind(&labels(4, &[("api", names.1), ("outcome", record.outcome.name())]));
+        let requests = || self.requests.bind(&labels(5, &[("api", names.1), ("outcome", record.outcome.name())]));
         series.requests[record.outcome as usize].get_or_init(requests).add(1);
         self.count_failures(record, snapshot);
+        self.count_balancing(record, snapshot);
         if let Some(code) = record.error_code.filter(|_| record.outcome == Outcome::Refused) {
-            self.refusals.add(1, &[KeyValue::new("key", names.0[2].clone()), KeyValue::new("reason", code)]);
+            self.refusals.add(1, &[KeyValue::new("key", names.0[3].clone()), KeyValue::new("reason", code)]);
         }
         if let Some(result) = record.cache.name() {
             self.cache_lookups.add(1, &[KeyValue::new("result", result)]);
         }
 
         if record.log.attempts().last().is_some_and(|attempt| attempt.outcome() == "ok") {
-            series.good_attempts.get_or_init(|| self.attempts.bind(&labels(2, &[("outcome", "ok")]))).add(1);
+            series.good_attempts.get_or_init(|| self.attempts.bind(&labels(3, &[("outcome", "ok")]))).add(1);
         }
-        let of_operation = || labels(2, &[("gen_ai.operation.name", operation(record.api))]);
+        let of_operation = || labels(3, &[("gen_ai.operation.name", operation(record.api))]);
         if record.outcome == Outcome::Answered {
             series
                 .duration
@@ -159,24 +166,27 @@ impl Metrics {
         for ((kind, bound), count) in
             TOKEN_KINDS.into_iter().zip(&series.tokens).zip(counts).filter(|(_, count)| *count > 0)
         {
-            bound.get_or_init(|| self.tokens.bind(&labels(4, &[("kind", kind)]))).add(count);
+            bound.get_or_init(|| self.tokens.bind(&labels(5, &[("kind", kind)]))).add(count);
         }
         if let Some(cost) = record.bill.cost.filter(|cost| cost.0 > 0) {
-            series.cost.get_or_init(|| self.cost.bind(&labels(4, &[]))).add(cost.usd());
+            series.cost.get_or_init(|| self.cost.bind(&labels(5, &[]))).add(cost.usd());
         }
         if record.bill.saved.0 > 0 {
             let (at, cache) = if record.outcome == Outcome::Cached { (0, "response") } else { (1, "prompt") };
             series.savings[at]
-                .get_or_init(|| self.savings.bind(&labels(4, &[("cache", cache)])))
+                .get_or_init(|| self.savings.bind(&labels(5, &[("cache", cache)])))
                 .add(record.bill.saved.usd());
         }
     }
 
     fn count_failures(&self, record: &Record, snapshot: &Snapshot) {
         let attempts = record.log.attempts();
+        let is_hedge_loser = |attempt: &Attempt| attempt.failure.is_none() && record.log.hedge().is_some();
         for (at, attempt) in attempts.iter().enumerate().filter(|(_, attempt)| attempt.outcome() != "ok") {
             let names = self.names(snapshot, &attempt.target, false);
-            if attempts.get(at + 1).is_some_and(|next| !next.target.is_same(&attempt.target)) {
+            if !is_hedge_loser(attempt)
+                && attempts.get(at + 1).is_some_and(|next| !next.target.is_same(&attempt.target))
+            {
                 self.fallbacks.add(1, &labels(&names, &[("reason", attempt.outcome())]));
             }
             if attempt.was_called() {
@@ -187,8 +197,25 @@ impl Metrics {
             self.resumes
                 .add(1, &labels(&self.names(snapshot, &attempt.target, true), &[("outcome", attempt.outcome())]));
         }
-        if let ([_, .., last], Outcome::Answered) = (attempts, record.outcome) {
+        if let ([earlier @ .., last], Outcome::Answered) = (attempts, record.outcome)
+            && !earlier.iter().all(is_hedge_loser)
+        {
             self.rescued.add(1, &labels(&self.names(snapshot, &last.target, true), &[]));
+        }
+    }
+
+    fn count_balancing(&self, record: &Record, snapshot: &Snapshot) {
+        let log = &record.log;
+        for (attempt, choice) in log.attempts().iter().filter_map(|attempt| Some((attempt, attempt.choice?))) {
+            let names = self.names(snapshot, &attempt.target, false);
+            self.choices.add(1, &labels(&names, &[("reason", choice)]));
+        }
+        if let Some(hedge) = log.hedge() {
+            let outcome = if hedge.progress.committed { "won" } else { "lost" };
+            self.hedges.add(1, &labels(&self.names(snapshot, &hedge.target, false), &[("outcome", outcome)]));
+        }
+        if !log.queued.is_zero() {
+            self.queue_time.record(log.queued.as_secs_f64(), &[KeyValue::new("outcome", record.outcome.name())]);
         }
     }
 
@@ -204,20 +231,20 @@ impl Metrics {
     }
 
     /// To bound cardinality, a model that neither config nor catalog knows gets a label only once it has answered.
-    fn names(&self, snapshot: &Snapshot, target: &Target, answered: bool) -> [Arc<str>; 2] {
+    fn names(&self, snapshot: &Snapshot, target: &Target, answered: bool) -> [Arc<str>; 3] {
         let Target { provider, model, .. } = target;
         let known = provider.knows(model).then(|| model.clone()).or_else(|| self.models.get(model));
         let label = known.unwrap_or_else(|| match snapshot.names_model(model) {
             true => self.models.insert(model),
             false => self.models.label(model, answered),
         });
-        [provider.id.clone(), label]
+        [provider.id.clone(), label, provider.endpoint_label.clone()]
     }
 }
 
-/// `names` is a prefix of [provider, model, key, task].
+/// `names` is a prefix of [provider, model, endpoint, key, task].
 pub(crate) fn labels(names: &[Arc<str>], more: &[(&'static str, &'static str)]) -> Vec<KeyValue> {
-    let named = ["gen_ai.provider.name", "gen_ai.request.model", "key", "task"].into_iter().zip(names);
+    let named = ["gen_ai.provider.name", "gen_ai.request.model", "endpoint", "key", "task"].into_iter().zip(names);
     let named = named.filter(|(_, name)| !name.is_empty()).map(|(label, name)| KeyValue::new(label, name.clone()));
     named.chain(more.iter().map(|&(label, value)| KeyValue::new(label, value))).collect()
 }

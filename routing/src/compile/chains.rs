@@ -103,7 +103,7 @@ impl Compiler<'_> {
         let mut named = IndexMap::new();
         for (name, route) in &settings.routes {
             route.options.context_engine.iter().for_each(|engine| self.warn_of_unknown_engine(name, engine));
-            let picks = route.targets.iter().map(|entry| self.concrete(entry)).collect();
+            let picks = self.route(name, route).into();
             named.insert(name.clone(), Named::Route(picks, route.options.clone()));
         }
         let mut patterns = Vec::new();
@@ -179,7 +179,7 @@ impl Compiler<'_> {
     }
 
     /// Compiles an entry of a route or an alias. It can't default to the main model, which may itself be that route.
-    fn concrete(&mut self, entry: &TargetSettings) -> TargetRef {
+    pub(super) fn concrete(&mut self, entry: &TargetSettings) -> TargetRef {
         let pick = self.pick(entry);
         if pick.is_blank() {
             self.error(&entry.place, "this entry names no target; give it a provider and a model".to_owned());
@@ -208,7 +208,11 @@ impl Compiler<'_> {
             self.warn(&entry.place, format!("this target can never answer: {failure}"));
         }
         self.warn_of_unknown_family(&entry.place, &entry.info, provider.as_deref());
-        TargetRef { provider, model: entry.model.clone(), info: entry.info.clone(), share: entry.share }
+        let pick = TargetRef { provider, model: entry.model.clone(), info: entry.info.clone(), share: entry.share };
+        if entry.limits.is_set() {
+            self.limited.push((entry.place.clone(), pick.clone(), entry.limits));
+        }
+        pick
     }
 
     /// A plugin's dialect may know families of its own, so only the others are checked.

@@ -135,7 +135,7 @@ impl Compiler<'_> {
 
         let mut extra_body = settings.endpoint.extra_body.clone();
         let preferences = &self.config.settings.provider_routing;
-        if spec.takes_provider_routing && !preferences.is_empty() {
+        if settings.takes_provider_routing.unwrap_or(spec.takes_provider_routing) && !preferences.is_empty() {
             extra_body.entry("provider").or_insert_with(|| preferences.clone().into());
         }
         let credentials = self.credentials(spec, settings)?;

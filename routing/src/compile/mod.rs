@@ -7,14 +7,17 @@ mod chains;
 mod client;
 mod credentials;
 mod providers;
+mod routes;
 
 use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
-use waypost_config::{Config, ConfigError, Place, Problem, ProviderSettings};
+use waypost_config::{CapacityLimits, Config, ConfigError, Place, Problem, ProviderSettings};
 use waypost_providers::{AutoPick, ProviderKind};
 use waypost_registry::{Registries, Transport, TransportOptions};
 
+use crate::plan::preferences::Preferences;
+use crate::resolve::{Resolver, snapshot::TargetRef};
 use crate::{plan::listing::Listings, plan::provider::Provider, resolve::names::Names, resolve::snapshot::Snapshot};
 
 struct Compiler<'a> {
@@ -26,6 +29,8 @@ struct Compiler<'a> {
     providers: IndexMap<Arc<str>, Arc<Provider>>,
     main_id: Option<Arc<str>>,
     transports: HashMap<TransportOptions, Arc<dyn Transport>>,
+    /// The entries that set `limits`.
+    limited: Vec<(Place, TargetRef, CapacityLimits)>,
     errors: Vec<Problem>,
     warnings: Vec<Problem>,
 }
@@ -41,6 +46,7 @@ impl Snapshot {
             providers: IndexMap::new(),
             main_id: None,
             transports: HashMap::new(),
+            limited: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         };
@@ -58,11 +64,12 @@ impl Snapshot {
         let delegation = compiler.task("delegation", &settings.delegation, None);
         compiler.warn_of_grant_typos();
 
-        let Compiler { names, providers, errors, warnings, .. } = compiler;
-        if !errors.is_empty() {
-            return Err(ConfigError(errors));
+        if let Err(why) = Preferences::parse(settings.provider_routing.clone()) {
+            compiler.error(&Place("provider_routing".to_owned()), why);
         }
-        Ok(Self {
+
+        let Compiler { names, providers, limited, mut errors, warnings, .. } = compiler;
+        let mut snapshot = Self {
             policy: settings.routing.clone(),
             warnings,
             with_credential: ranked(&providers, AutoPick::WithCredential),
@@ -77,7 +84,21 @@ impl Snapshot {
             tasks,
             delegation,
             listings: Listings::new(),
-        })
+            limits: HashMap::new(),
+            provider_routing: settings.provider_routing.clone(),
+        };
+        for (place, pick, limits) in limited {
+            let Some(targets) = (Resolver { snapshot: &snapshot, listings: &[] }).targets_of(&pick) else {
+                let message = "`limits` needs a provider and a model here; name both, or set it on the provider";
+                push_unique(&mut errors, Problem { place, message: message.to_owned() });
+                continue;
+            };
+            for target in targets {
+                let known = snapshot.limits.entry(target.stable_id()).or_default();
+                *known = known.min(limits);
+            }
+        }
+        if errors.is_empty() { Ok(snapshot) } else { Err(ConfigError(errors)) }
     }
 }
 

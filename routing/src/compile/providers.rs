@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use url::Url;
+use url::{Position, Url};
 use waypost_config::{Endpoint, Place, ProviderSettings, TargetSettings};
-use waypost_providers::{Failure, FailureKind, ProviderSpec};
+use waypost_providers::{Failure, FailureKind, ProviderSpec, ids::stable_hash};
 
 use crate::compile::Compiler;
 use crate::plan::provider::{OwnModels, Provider};
@@ -80,7 +80,8 @@ impl Compiler<'_> {
         let endpoint = overlay(entry.endpoint.clone(), settings.endpoint.clone());
         let ignores_saved_credentials = has_key || (spec.id == CUSTOM && base_url.is_some());
         let settings = ProviderSettings { place: entry.place.clone(), endpoint, ignores_saved_credentials, ..settings };
-        Ok(Some(self.provider(spec, settings)))
+        let label = base_url.as_deref().map(endpoint_label).unwrap_or_default();
+        Ok(Some(Arc::new(Provider { endpoint_label: label.into(), ..self.build_provider(spec, settings) })))
     }
 
     /// A placeholder for an unknown provider, so that failover can log it and move on.
@@ -91,23 +92,29 @@ impl Compiler<'_> {
             plugin: None,
             at_stock_url: false,
             client: Err(Failure::new(FailureKind::Unconfigured, self.names.unknown(name))),
+            endpoint_label: Arc::default(),
             settings: ProviderSettings::default(),
             own_models: OwnModels::new(&[]),
         })
     }
 
     pub(super) fn provider(&mut self, spec: ProviderSpec, settings: ProviderSettings) -> Arc<Provider> {
+        Arc::new(self.build_provider(spec, settings))
+    }
+
+    fn build_provider(&mut self, spec: ProviderSpec, settings: ProviderSettings) -> Provider {
         let custom_url = self.custom_url(&spec, &settings);
         let client = self.client(&spec, &settings, custom_url.as_ref());
-        Arc::new(Provider {
+        Provider {
             id: spec.id.as_str().into(),
             plugin: self.registries.providers.plugin_of(&spec.id).cloned(),
             at_stock_url: custom_url.is_none() && spec.base_url.is_some(),
             client: client.map_err(|message| Failure::new(FailureKind::Unconfigured, message)),
             own_models: OwnModels::new(&spec.own_models),
+            endpoint_label: Arc::default(),
             spec,
             settings,
-        })
+        }
     }
 
     fn spec(&self, id: &str) -> ProviderSpec {
@@ -135,6 +142,16 @@ impl Compiler<'_> {
         let origin =
             |id| Url::parse(self.registries.providers.get(id)?.base_url.as_ref()?).ok().map(|url| url.origin());
         origin(id) == origin(other)
+    }
+}
+
+/// The URL's host and port. An unusual path may hold a secret, so it appears only as a hash.
+fn endpoint_label(url: &str) -> String {
+    let Ok(url) = Url::parse(url) else { return String::new() };
+    let host = &url[Position::BeforeHost..Position::AfterPort];
+    match url.path().trim_end_matches('/') {
+        "" | "/v1" => host.to_owned(),
+        path => format!("{host}/{:04x}", stable_hash(&[path]) as u16),
     }
 }
 

@@ -1,6 +1,6 @@
 //! One call to one target: build it from the original request, send it, and read until it is known to be an answer.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
@@ -11,7 +11,7 @@ use super::callbacks::{BudgetShare, Rewritten};
 use super::log::{Attempt, AttemptLog, InFlight, Permits};
 use super::{Answer, Body, Run, response_stream::ResponseStream};
 use crate::health::{Permit, Subject};
-use crate::plan::Target;
+use crate::plan::{Target, preferences::Preferences};
 use crate::upstream::client::{Endpoint, UpstreamClient};
 use crate::upstream::stream::{OnEnd, Timeouts, UpstreamReply, UpstreamStream};
 use crate::upstream::{buffer::ReplyBuffer, request_id};
@@ -56,6 +56,7 @@ impl<'a> TargetCall<'a> {
             let (mut entry, outgoing) = self.start(credential, adjustments, breakers.clone(), log).await?;
             let endpoint = outgoing.endpoint;
             let mut outcome = self.send(&mut entry.0, outgoing).await;
+            self.record_load(&mut entry.0, log.size.prompt_tokens);
             let at = log.add(entry);
             match &mut outcome {
                 Ok(Answer { body: Body::Stream(stream), .. }) => stream.attempt = at,
@@ -70,7 +71,7 @@ impl<'a> TargetCall<'a> {
         }
     }
 
-    /// Reserves budget and builds the call. If either fails, the target is logged as skipped.
+    /// Reserves budget and room, and builds the call. If any of that fails, the target is logged as skipped.
     pub(super) async fn start(
         self,
         credential: &'a Credential,
@@ -79,20 +80,30 @@ impl<'a> TargetCall<'a> {
         log: &mut AttemptLog,
     ) -> Result<(InFlight, Outgoing<'a>), Failure> {
         let budget = self.acquire_budget(log).await.inspect_err(|failure| log.skip(self.target, failure.clone()))?;
-        let built = (self.output_cap(budget.as_ref(), log))
-            .and_then(|cap| Ok((self.build(credential, adjustments.plain_history, cap)?, cap)));
-        let permits = Permits { budget, _breakers: breakers };
-        let (mut request, output_cap) = match built {
+        let mut permits = Permits { budget, capacity: log.awaited_permit.take(), _breakers: breakers };
+        let built = async {
+            let output_cap = self.output_cap(permits.budget.as_ref(), log)?;
+            let mut request = self.build(credential, adjustments.plain_history, output_cap)?;
+            let stops = match adjustments.repairs.is_empty() {
+                true => None,
+                false => adjustments.repairs.apply(self.repair_context(output_cap), &mut request).map(Box::new),
+            };
+            self.check_parameters(&request)?;
+            // Last, so that a request never waits for a target that could not have served it.
+            if permits.capacity.is_none() {
+                let load = &self.run.failover.load;
+                permits.capacity = Some(load.try_acquire(self.target, log.size.prompt_tokens).await?);
+            }
+            Ok::<_, Failure>((request, stops, output_cap))
+        };
+        let (request, stops, output_cap) = match built.await {
             Ok(built) => built,
             Err(failure) => {
                 log.skip_holding(self.target, failure.clone(), permits);
                 return Err(failure);
             }
         };
-        let stops = match adjustments.repairs.is_empty() {
-            true => None,
-            false => adjustments.repairs.apply(self.repair_context(output_cap), &mut request).map(Box::new),
-        };
+        permits.capacity.iter().for_each(|permit| self.start_measuring(permit, log.size.prompt_tokens));
         self.client.rotation.used(&self.client.credentials, credential);
         let entry = Attempt { output_cap, permits: Some(permits), ..Attempt::new(self.target, Some(credential)) };
         Ok((log.begin(entry), Outgoing { endpoint: self.endpoint(), credential, request, stops }))
@@ -158,6 +169,14 @@ impl<'a> TargetCall<'a> {
 
     pub(super) fn build(self, credential: &Credential, is_plain: bool, cap: Option<u64>) -> Result<Prepared, Failure> {
         let Self { run, target, client, rewritten } = self;
+        let mut extra_body = Cow::Borrowed(&client.extra_body);
+        if let Some(preferences) =
+            run.input.plan.preferences.as_ref().filter(|_| target.provider.takes_provider_routing())
+        {
+            let own = client.extra_body.get("provider").and_then(|own| own.as_object().cloned()).unwrap_or_default();
+            let merged = Preferences::merge(&own, preferences.object.clone()).map_err(Failure::unsupported)?;
+            extra_body.to_mut().insert("provider".to_owned(), merged.object.into());
+        }
         let for_codec = waypost_providers::Target {
             provider: &target.provider.id,
             credential: &credential.label,
@@ -165,7 +184,7 @@ impl<'a> TargetCall<'a> {
             info: &target.info,
             dialect: &self.endpoint().dialect,
             quirks: &client.quirks,
-            extra_body: &client.extra_body,
+            extra_body: &extra_body,
             plain_history: is_plain,
             memory: &run.memory(),
             output_cap: cap,
@@ -177,6 +196,16 @@ impl<'a> TargetCall<'a> {
         let mut prepared = continuation.as_ref().unwrap_or(inbound).prepare(&for_codec)?;
         prepared.changes.extend(rewritten.map(|it| it.change.into()));
         Ok(prepared)
+    }
+
+    fn check_parameters(self, request: &Prepared) -> Result<(), Failure> {
+        let Some(preferences) = &self.run.input.plan.preferences else { return Ok(()) };
+        let is_required = preferences.require_parameters == Some(true);
+        let mut dropped = request.changes.iter().filter_map(|change| change.strip_prefix("dropped:"));
+        match dropped.find(|name| is_required || *name == "extra_body.provider") {
+            Some(name) => Err(Failure::unsupported(format!("it does not take `{name}`, which the request requires"))),
+            None => Ok(()),
+        }
     }
 
     /// Sends the call, and waits for the whole answer or for a stream's first content.
@@ -226,6 +255,12 @@ impl<'a> TargetCall<'a> {
         let (mut reply, secrets) =
             self.client.send(endpoint, credential, (method, &path), headers, body, input.origin.as_ref()).await?;
         entry.request_id = request_id::read(&reply.headers, &secrets);
+        // Each credential of a pool has limits of its own.
+        if let Some(permit) =
+            entry.capacity().filter(|_| reply.status.is_success() && self.client.credentials.len() == 1)
+        {
+            permit.read_rate_limits(&reply.headers);
+        }
         if !reply.status.is_success() {
             return Err(Box::pin(secrets.read_failure(&mut reply, &reader)).await);
         }

@@ -26,11 +26,11 @@ impl Exhausted {
         let last = |kinds: &[FailureKind]| failures.iter().copied().rfind(|failure| kinds.contains(&failure.kind));
         // Targets that could never serve the request are ignored when checking that all failed alike.
         let only = |kinds: &[FailureKind]| {
-            let is_option = |failure: &&&Failure| !matches!(failure.kind, Unsupported | Unconfigured);
+            let is_option = |failure: &&&Failure| !matches!(failure.kind, Unsupported | Unconfigured | AtCapacity);
             last(kinds).filter(|_| failures.iter().filter(is_option).all(|failure| kinds.contains(&failure.kind)))
         };
         let summary = |status, code| ApiError::new(status, code, format!("No target answered: {log}"));
-        let mut is_retryable = last(&[Transient, RateLimited, Unreachable, Timeout, OutOfMemory]).is_some();
+        let mut is_retryable = last(&[Transient, RateLimited, Unreachable, Timeout, AtCapacity, OutOfMemory]).is_some();
 
         let (mut native_body, mut returned) = (None, None);
         let mut error = if let Some(error) = log.quota_error.as_deref() {
@@ -46,6 +46,10 @@ impl Exhausted {
             ApiError::overflow(api, overflow)
         } else if last(&[OutOfMemory]).is_some() {
             overloaded(&format!("No target answered: {log}"), "max_buffered_bytes")
+        } else if let Some(room_in) = log.room_in.or(only(&[AtCapacity]).map(|_| Duration::ZERO)) {
+            let message = format!("No target had room, after {:.1?} in the queue: {log}", log.queued);
+            let error = ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message);
+            ApiError { retry_after: Some(room_in.max(SHORTEST_RETRY_AFTER)), ..error }
         } else if only(&[RateLimited]).is_some() {
             let mut error = summary(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded");
             error.retry_after = Some(soonest_free(log).max(SHORTEST_RETRY_AFTER));

@@ -16,7 +16,9 @@ use waypost_providers::{ApiError, Failure, FailureKind, Progress};
 use super::callbacks::{BudgetShare, FailoverCallbacks};
 use super::usage::AttemptCost;
 use crate::health::{Permit, Unavailable};
-use crate::{cost::size::RequestSize, plan::Target};
+use crate::{cost::size::RequestSize, load::permit::CapacityPermit, plan::Target};
+
+const HEDGE: &str = "hedge";
 
 #[derive(Default)]
 pub struct AttemptLog {
@@ -31,7 +33,19 @@ pub struct AttemptLog {
     pub(super) over_budget: Option<Box<ApiError>>,
     /// The index of the attempt whose refusal the client gets.
     pub(super) returned: Option<usize>,
+    /// Why the first target was chosen. It moves to that target's entry.
+    pub(super) choice: Option<&'static str>,
+    /// The time spent waiting for a target to have room, and the start of the present wait.
+    pub queued: Duration,
+    pub(super) waiting_since: Option<Instant>,
+    /// The permit that the request waited for. The next call takes it.
+    pub(super) awaited_permit: Option<CapacityPermit>,
+    /// Set if the request gave up waiting. It is when a target may have room.
+    pub(super) room_in: Option<Duration>,
 }
+
+/// The log of a hedge. When it is dropped, its entries go to the request's own log, so they are billed in any case.
+pub(super) type HedgeLog = ScopeGuard<AttemptLog, Box<dyn FnOnce(AttemptLog) + Send>>;
 
 type Cancelled = Arc<Mutex<Vec<Attempt>>>;
 
@@ -40,6 +54,10 @@ pub struct Attempt {
     /// The credential's label. `None` if the target was skipped.
     pub credential: Option<Arc<str>>,
     pub credential_id: Option<u64>,
+    /// Why a strategy chose this target, or `hedge`. One of a fixed set of words.
+    pub choice: Option<&'static str>,
+    /// How long the request had waited for room when this attempt began.
+    pub queued: Duration,
     pub started: Instant,
     /// The time until it failed, or until its answer began. `None` if it was skipped or cancelled before that.
     pub elapsed: Option<Duration>,
@@ -52,6 +70,10 @@ pub struct Attempt {
     pub cost: Option<AttemptCost>,
     /// Whether the target refused it, and was then sent a repaired request.
     pub(super) was_repaired: bool,
+    /// Whether it got a 429 that other calls in flight explain.
+    pub(super) was_crowded_out: bool,
+    /// Whether its failure showed that the target fails a large share of its calls.
+    pub(super) fails_often: bool,
     /// The output limit that the key's budget imposed.
     pub(super) output_cap: Option<u64>,
     /// `None` once the attempt has finished.
@@ -62,6 +84,7 @@ pub struct Attempt {
 #[derive(Default)]
 pub(super) struct Permits {
     pub(super) budget: Option<BudgetShare>,
+    pub(super) capacity: Option<CapacityPermit>,
     /// For the breakers of the model, of the credential with that model, and of the credential.
     pub(super) _breakers: [Permit; 3],
 }
@@ -89,17 +112,47 @@ impl AttemptLog {
         self.attempts.iter().filter(|attempt| attempt.progress.committed).skip(1)
     }
 
+    /// The call that raced a late one, if any did.
+    pub fn hedge(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.choice == Some(HEDGE) && attempt.was_called())
+    }
+
     pub fn to_json(&self) -> Value {
         self.attempts.iter().map(Attempt::to_json).collect()
     }
 
     /// Finishes every attempt that is still open, such as a stream or a cancelled call. Call it before billing.
     pub fn close(&mut self) {
+        self.stop_waiting();
+        self.awaited_permit = None;
         self.add_cancelled();
         (0..self.attempts.len()).for_each(|at| self.finish(at));
     }
 
-    pub(super) fn begin(&self, attempt: Attempt) -> InFlight {
+    pub(super) fn stop_waiting(&mut self) {
+        self.queued += self.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+    }
+
+    pub(super) fn for_hedge(&self) -> HedgeLog {
+        let (size, callbacks, cancelled) = (self.size.clone(), self.callbacks.clone(), self.cancelled.clone());
+        let hand_over = move |mut hedge: Self| {
+            hedge.close();
+            cancelled.lock().append(&mut hedge.attempts);
+        };
+        scopeguard::guard(Self { size, callbacks, choice: Some(HEDGE), ..Self::default() }, Box::new(hand_over))
+    }
+
+    /// Adds a hedge's entries, once both calls are over or answering. Returns the index of the winner, which goes last.
+    pub(super) fn merge_hedge(&mut self, mut hedge: HedgeLog, hedge_won: bool) -> usize {
+        let winner = if hedge_won { hedge.attempts.pop() } else { self.attempts.pop() };
+        drop(hedge);
+        self.add_cancelled();
+        self.attempts.extend(winner);
+        self.attempts.len().saturating_sub(1)
+    }
+
+    pub(super) fn begin(&mut self, mut attempt: Attempt) -> InFlight {
+        (attempt.choice, attempt.queued) = (self.choice.take(), self.queued);
         self.callbacks.iter().for_each(|callbacks| callbacks.begin(&attempt, &self.attempts));
         scopeguard::guard((attempt, self.cancelled.clone()), |(attempt, cancelled)| {
             cancelled.lock().push(attempt);
@@ -127,8 +180,11 @@ impl AttemptLog {
     /// Works out an attempt's cost and releases its permits. A second call does nothing.
     pub(super) fn finish(&mut self, at: usize) {
         let Some((earlier, [attempt, ..])) = self.attempts.split_at_mut_checked(at) else { return };
-        let Some(Permits { mut budget, .. }) = attempt.permits.take() else { return };
+        let Some(Permits { mut budget, capacity, .. }) = attempt.permits.take() else { return };
         attempt.cost = attempt.estimate_cost(&self.size);
+        if let Some(mut permit) = capacity {
+            permit.tokens = attempt.cost.map_or(0, |cost| cost.usage.total());
+        }
         if let Some(budget) = &mut budget {
             budget.spent += attempt.cost.and_then(|it| it.cost).unwrap_or_default();
         }
@@ -167,6 +223,8 @@ impl Attempt {
             target: target.clone(),
             credential: credential.map(|credential| credential.label.clone()),
             credential_id: credential.map(Credential::id),
+            choice: None,
+            queued: Duration::ZERO,
             started: Instant::now(),
             elapsed: None,
             failure: None,
@@ -174,6 +232,8 @@ impl Attempt {
             request_id: None,
             cost: None,
             was_repaired: false,
+            was_crowded_out: false,
+            fails_often: false,
             output_cap: None,
             permits: Some(Permits::default()),
         }
@@ -181,6 +241,10 @@ impl Attempt {
 
     pub fn was_called(&self) -> bool {
         self.credential.is_some()
+    }
+
+    pub(super) fn capacity(&self) -> Option<&CapacityPermit> {
+        self.permits.as_ref()?.capacity.as_ref()
     }
 
     /// Whether it failed after its first content.
@@ -199,7 +263,7 @@ impl Attempt {
     }
 
     pub fn to_json(&self) -> Value {
-        json!({
+        let mut json = json!({
             "provider": self.target.provider.id,
             "model": self.target.model,
             "called": self.was_called(),
@@ -208,7 +272,17 @@ impl Attempt {
             "request_id": self.request_id,
             "ms": self.elapsed.map(|elapsed| elapsed.as_millis() as u64),
             "message": self.failure.as_ref().map(|failure| &failure.message),
-        })
+        });
+        if let Some(choice) = self.choice {
+            json["choice"] = choice.into();
+        }
+        if !self.queued.is_zero() {
+            json["queued_ms"] = (self.queued.as_millis() as u64).into();
+        }
+        if !self.target.provider.endpoint_label.is_empty() {
+            json["endpoint"] = (&*self.target.provider.endpoint_label).into();
+        }
+        json
     }
 }
 

@@ -1,8 +1,9 @@
 //! Tries the targets of a plan in order, until one answers.
 //!
-//! A target is skipped while its circuit breaker is open. Otherwise it is called, and a failure leads to a retry, a
-//! repair, another credential or the next target. Failover ends at the first content of an answer. After that, a broken
-//! stream can only be [resumed](resume).
+//! A target is skipped while its circuit breaker is open or it has no room. Otherwise it is called, and a failure leads
+//! to a retry, a repair, another credential or the next target. If only full targets are left, the request
+//! [waits](queueing) for one. Failover ends at the first content of an answer. After that, a broken stream can only be
+//! [resumed](resume).
 //!
 //! This file picks the targets, [`retry`] decides what follows each kind of failure, and [`attempt`] makes one call.
 //! Dropping the future, or the stream that it returns, cancels the call in flight.
@@ -11,7 +12,10 @@ mod attempt;
 mod batches;
 pub(crate) mod callbacks;
 pub(crate) mod exhausted;
+mod feedback;
+mod hedge;
 pub(crate) mod log;
+mod queueing;
 mod refusals;
 pub(crate) mod response_stream;
 mod resume;
@@ -38,6 +42,7 @@ use self::log::{Attempt, AttemptLog};
 use self::retry::{BreakerMode, Outcome};
 use self::{exhausted::Exhausted, response_stream::ResponseStream, resume::Resume, retry_budget::RetryBudget};
 use crate::health::{Health, Unavailable};
+use crate::load::Load;
 use crate::plan::{Plan, Source, Target};
 use crate::upstream::memory_budget::MemoryShare;
 
@@ -48,6 +53,7 @@ const SHORT_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Default)]
 pub struct Failover {
     pub health: Health,
+    pub load: Arc<Load>,
     memory: ConversationMemory,
     retries: Arc<RetryBudget>,
 }
@@ -105,6 +111,7 @@ impl Failover {
     pub async fn run(&self, input: &FailoverInput, log: &mut AttemptLog) -> Result<Answer, Exhausted> {
         self.retries.deposit(input.policy.retry_percent);
         let run = Run::new(self, input);
+        log.choice = input.plan.choice;
         let Some(mut answer) = run.try_targets(&input.plan.targets, log).await else {
             return Err(Exhausted::new(input.inbound.api(), log));
         };
@@ -130,9 +137,9 @@ impl Failover {
         &self.memory
     }
 
-    /// Shares this one's memory of conversations, and has its own health records and retry budget.
-    pub fn with_health(&self, health: Health) -> Self {
-        Self { health, memory: self.memory.clone(), retries: Arc::default() }
+    /// Shares this one's memory of conversations, and has its own health records, load and retry budget.
+    pub fn with_state(&self, health: Health, load: Load) -> Self {
+        Self { health, load: Arc::new(load), memory: self.memory.clone(), retries: Arc::default() }
     }
 
     /// Calls a target once with each of its credentials, whatever their health.
@@ -143,12 +150,8 @@ impl Failover {
         inbound: Inbound,
         timeout: Duration,
     ) -> Vec<Attempt> {
-        let (source, timeout, route) = (Source::Request, Some(timeout), Default::default());
-        let input = FailoverInput::new(
-            policy,
-            Plan { source, reason: "", targets: Vec::new(), task: None, timeout, route },
-            inbound,
-        );
+        let plan = Plan { timeout: Some(timeout), ..Plan::new(Source::Request, "", Vec::new(), None) };
+        let input = FailoverInput::new(policy, plan, inbound);
         let mut log = AttemptLog::default();
         match target.client() {
             Ok(client) => {
@@ -171,6 +174,7 @@ impl<'a> Run<'a> {
     async fn try_targets(self, targets: &[Target], log: &mut AttemptLog) -> Option<Answer> {
         let mut largest_overflowed: Option<u64> = None;
         let mut skipped: Vec<(&Target, Unavailable)> = Vec::new();
+        let mut full: Vec<&Target> = Vec::new();
 
         for (at, target) in targets.iter().enumerate() {
             if !self.may_call(0, log) {
@@ -191,15 +195,29 @@ impl<'a> Run<'a> {
                     continue;
                 }
             }
-            match self.try_target(target, BreakerMode::Enforce { targets_after: targets.len() - at - 1 }, log).await {
+            let outcome = match self.hedge_delay(target, log) {
+                Some(delay) => Box::pin(self.try_hedged(targets, at, delay, log)).await,
+                None => {
+                    self.try_target(target, BreakerMode::Enforce { targets_after: targets.len() - at - 1 }, log).await
+                }
+            };
+            match outcome {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 Outcome::Overflowed(window) => {
                     largest_overflowed = largest_overflowed.max(window.or(target.info.context_length));
                 }
                 Outcome::Failed => {}
+                Outcome::Full => full.push(target),
                 Outcome::Unavailable(why) if why.is_cooldown && why.wait > SHORT_WAIT => {}
                 Outcome::Unavailable(why) => skipped.push((target, why)),
+            }
+        }
+        if !full.is_empty() {
+            match Box::pin(self.wait_for_room(full, &mut skipped, log)).await {
+                Outcome::Answered(answer) => return Some(answer),
+                Outcome::CallersFault => return None,
+                _ => {}
             }
         }
         self.try_skipped(skipped, log).await

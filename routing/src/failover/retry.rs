@@ -3,6 +3,7 @@
 //! | Failure | What follows |
 //! |---|---|
 //! | the request is refused | a repaired request, the next target, or an error if no target would differ |
+//! | the target has no room, or a 429 shows that | the next target, and then a wait in the queue |
 //! | the credential is refused or rate-limited | a refreshed token, the pool's next credential, or a short wait |
 //! | a server error, or a dropped connection | a retry with backoff, if the retry budget allows one |
 //! | anything else | the next target |
@@ -15,6 +16,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::Instant;
 use waypost_auth::Credential;
+use waypost_config::Strategy;
 use waypost_providers::{Failure, FailureKind, FailureScope, RefusalCause, Repairs};
 
 use super::attempt::{Adjustments, TargetCall};
@@ -25,8 +27,6 @@ use crate::plan::Target;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(4);
-/// About the lowest limit on tokens a minute that providers set. A larger prompt can cause a 429 by itself.
-const LARGE_PROMPT_TOKENS: u64 = 20_000;
 
 #[derive(Clone, Copy)]
 pub(super) enum BreakerMode {
@@ -41,6 +41,8 @@ pub(super) enum Outcome {
     /// The target was skipped without a call.
     Unavailable(Unavailable),
     Failed,
+    /// The target has no room now. The request may wait for it.
+    Full,
     /// The prompt was too long. This holds the size of the model's context, if the provider reported it.
     Overflowed(Option<u64>),
     /// No other target would take the request either.
@@ -99,6 +101,11 @@ impl<'a> TargetCall<'a> {
                 }
                 Err(failure) => failure,
             };
+            let last = log.attempts().last();
+            if last.is_some_and(|attempt| attempt.fails_often) {
+                health.fails_often(self.subject(), &failure, run.input.caller_hash, &run.input.policy);
+            }
+            let was_crowded_out = last.is_some_and(|attempt| attempt.was_crowded_out);
             let may_call = run.may_call(reserved, log);
             let short_backoff = || {
                 let wait = failure.retry_after.unwrap_or_default();
@@ -113,6 +120,10 @@ impl<'a> TargetCall<'a> {
                         continue;
                     }
                     return if run.is_final(&failure) { Outcome::CallersFault } else { Outcome::Failed };
+                }
+                FailureKind::AtCapacity => return Outcome::Full,
+                FailureKind::RateLimited if was_crowded_out => {
+                    return if run.input.policy.retries > 0 { Outcome::Full } else { Outcome::Failed };
                 }
                 FailureKind::Overflow => return Outcome::Overflowed(failure.context_tokens.map(u64::from)),
                 FailureKind::Unsupported | FailureKind::Unconfigured | FailureKind::OutOfMemory => {
@@ -144,6 +155,8 @@ impl<'a> TargetCall<'a> {
                         failure.kind == FailureKind::RateLimited && failure.scope != FailureScope::Request;
                     is_temporary.then(short_backoff).flatten()
                 }
+                // Another target of the tier is as good, and needs no backoff.
+                FailureKind::Transient if self.target.strategy() == Strategy::Fastest && self.has_later_peer() => None,
                 FailureKind::Transient => short_backoff(),
                 FailureKind::UnknownModel | FailureKind::Unreachable | FailureKind::Timeout => None,
             };
@@ -159,6 +172,11 @@ impl<'a> TargetCall<'a> {
             }
             return Outcome::Failed;
         }
+    }
+
+    fn has_later_peer(self) -> bool {
+        let later = self.run.input.plan.targets.iter().skip_while(|target| !target.is_same(self.target)).nth(1);
+        later.is_some_and(|next| self.target.shares_with(next) && next.client().is_ok())
     }
 
     fn subject(self) -> Subject {
@@ -197,9 +215,8 @@ impl<'a> TargetCall<'a> {
         let subject =
             Subject::new(self.client, Some(&self.target.model).filter(|_| !for_every_model), Some(credential));
         let is_limited = failure.kind == FailureKind::RateLimited && failure.scope == FailureScope::Target;
-        let has_key = input.origin.as_ref().is_some_and(|origin| origin.caller.key().is_some());
         match failure.retry_after {
-            wait if is_limited && has_key && prompt_tokens > LARGE_PROMPT_TOKENS => {
+            wait if is_limited && self.may_have_caused_limit(prompt_tokens) => {
                 health.limited(subject, input.caller_hash, wait.unwrap_or(input.policy.breaker_cooldown));
             }
             Some(wait) if is_limited => health.start_cooldown(subject, wait),
@@ -220,14 +237,8 @@ impl<'a> TargetCall<'a> {
     }
 
     fn record_target_failure(self, failure: &Failure) {
-        let Run { failover, input, deadline, .. } = self.run;
-        let is_targets_fault = match failure.kind {
-            FailureKind::Transient | FailureKind::UnknownModel | FailureKind::Unreachable => true,
-            // A side task's own short timeout, or a deadline that other targets used up, does not show an outage.
-            FailureKind::Timeout => input.plan.timeout.is_none() && Instant::now() < deadline,
-            _ => false,
-        };
-        if is_targets_fault {
+        let Run { failover, input, .. } = self.run;
+        if self.is_targets_fault(failure) {
             failover.health.failed(
                 self.subject(),
                 failure,

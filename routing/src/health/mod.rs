@@ -2,7 +2,8 @@
 //!
 //! Three things stop calls:
 //!
-//! - **A circuit [breaker]** opens after consecutive failures. Failover may ignore it if no other target is left.
+//! - **A circuit [breaker]** opens after consecutive failures, or when many recent calls have failed. Failover may
+//!   ignore it if no other target is left.
 //! - **A cooldown** is a wait that the provider asked for, which failover obeys. If two overlap, the later end wins.
 //!   Quotas are often restored early, so a long cooldown lets an occasional probe through.
 //! - **A revocation** disables a pool's refused key until it is replaced or reset, or succeeds as a last resort.
@@ -91,6 +92,8 @@ struct State {
     /// Each is alive while a probe is in flight: the shared one at index 0, and the suspect caller's at 1.
     probing: [Weak<()>; 2],
     revoked: bool,
+    /// Until then, a success does not close the breaker. It was opened by a failure rate, so successes are expected.
+    held_until: Option<Instant>,
     cooldown: Option<Cooldown>,
 }
 
@@ -222,6 +225,12 @@ impl Health {
         });
     }
 
+    /// Opens the breaker of a target that fails a large share of its calls.
+    pub(crate) fn fails_often(&self, subject: Subject, failure: &Failure, caller_hash: u64, rules: &RoutingSettings) {
+        self.failed(subject.clone(), failure, caller_hash, 1, rules);
+        self.update(subject, failure.kind, |state, _| state.held_until = state.breaker.worst().open_until);
+    }
+
     /// Records a 429 that a large request may have caused alone. It becomes a cooldown once a second caller gets one.
     pub(crate) fn limited(&self, subject: Subject, caller_hash: u64, wait: Duration) {
         let (threshold, mut is_confirmed) = (Threshold { failures: 1, cooldown: wait.min(MAX_COOLDOWN) }, false);
@@ -253,7 +262,7 @@ impl Health {
 
     /// Closes the breaker when a stream begins. The failure count stays until the stream ends successfully.
     pub(crate) fn stream_started(&self, subject: &Subject) {
-        if let Some(record) = self.records.get(subject) {
+        if let Some(record) = self.records.get(subject).filter(|record| !record.0.lock().is_held()) {
             let mut state = record.0.lock();
             state.breaker.close();
             state.probing = Default::default();
@@ -261,7 +270,7 @@ impl Health {
     }
 
     pub(crate) fn succeeded(&self, subject: &Subject, started: Instant) {
-        let Some(record) = self.records.get(subject) else { return };
+        let Some(record) = self.records.get(subject).filter(|record| !record.0.lock().is_held()) else { return };
         let State { cooldown, failed_at, revoked, .. } = *record.0.lock();
         if cooldown.is_none() || failed_at <= started {
             self.records.invalidate(subject);
@@ -278,6 +287,7 @@ impl Health {
             breaker: Breaker::default(),
             probing: Default::default(),
             revoked: false,
+            held_until: None,
             cooldown: None,
         };
         let record = self.records.get_with(subject, || Arc::new(HealthRecord(Mutex::new(clean))));
@@ -288,6 +298,10 @@ impl Health {
 }
 
 impl State {
+    fn is_held(&self) -> bool {
+        self.held_until.is_some_and(|until| Instant::now() < until)
+    }
+
     fn unavailable_until(&self) -> Option<Instant> {
         self.breaker.worst().open_until.max(self.cooldown.map(|cooldown| cooldown.until))
     }

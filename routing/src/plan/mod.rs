@@ -1,13 +1,16 @@
 //! A [`Plan`] is the result of resolution: the targets to try for one request.
 
 pub(crate) mod listing;
+pub(crate) mod preferences;
+pub(crate) mod prefixes;
 pub(crate) mod provider;
 
 use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
-use waypost_config::{Cost, ModelInfo, RouteOptions, Share};
+use waypost_config::{CapacityLimits, Cost, ModelInfo, RouteOptions, Share, Strategy};
 use waypost_providers::{Failure, ProviderKind, ids::stable_hash};
 
+use crate::plan::{preferences::Preferences, prefixes::Prefixes};
 use crate::{plan::provider::Provider, upstream::client::UpstreamClient};
 
 /// The level of precedence that named the provider.
@@ -41,6 +44,31 @@ pub struct Plan {
     /// The side task's timeout for each attempt.
     pub timeout: Option<Duration>,
     pub route: RouteOptions,
+    /// Whether the targets are those of a route, and not a model and its fallbacks.
+    pub is_route: bool,
+    pub preferences: Option<Arc<Preferences>>,
+    /// Why the first target is first, if that was decided for this request.
+    pub choice: Option<&'static str>,
+    /// Set if a strategy ordered the targets, and so needs their calls measured.
+    pub(crate) prefixes: Option<Arc<Prefixes>>,
+}
+
+impl Plan {
+    pub(crate) fn new(source: Source, reason: &'static str, targets: Vec<Target>, route: Option<RouteOptions>) -> Self {
+        let (task, timeout, preferences, choice, prefixes) = Default::default();
+        let (is_route, route) = (route.is_some(), route.unwrap_or_default());
+        Self { source, reason, targets, task, timeout, route, is_route, preferences, choice, prefixes }
+    }
+
+    /// Keeps only the first target, or the first group of weighted targets.
+    pub(crate) fn keep_first_tier(&mut self) {
+        self.targets.truncate(self.targets.chunk_by(Target::shares_with).next().map_or(0, <[_]>::len));
+    }
+
+    /// The same plan with another list of targets.
+    pub fn with_targets(&self, targets: Vec<Target>) -> Self {
+        Self { targets, ..self.clone() }
+    }
 }
 
 #[derive(Clone)]
@@ -49,6 +77,8 @@ pub struct Target {
     pub model: Arc<str>,
     pub info: ModelInfo,
     pub share: Option<Share>,
+    /// Its own limits. Its provider may have more.
+    pub limits: CapacityLimits,
     /// The prices of the other models that this request asks the provider to call, where they are known.
     pub inner_prices: Vec<Cost>,
     /// Why no model could be found for it, or why this request may not use it.
@@ -57,8 +87,8 @@ pub struct Target {
 
 impl Target {
     pub fn new(provider: &Arc<Provider>, model: &str) -> Self {
-        let (info, inner_prices) = (provider.info(model), Vec::new());
-        Self { provider: provider.clone(), model: model.into(), info, share: None, inner_prices, fault: None }
+        let (info, inner_prices, limits) = (provider.info(model), Vec::new(), CapacityLimits::default());
+        Self { provider: provider.clone(), model: model.into(), info, share: None, limits, inner_prices, fault: None }
     }
 
     /// The client that calls this target, or why it can't be called.
@@ -98,7 +128,11 @@ impl Target {
 
     /// The id that conversations are pinned to. It is the same on every replica.
     pub fn stable_id(&self) -> u64 {
-        stable_hash(&[self.provider.client.as_ref().map_or(&self.provider.id, |client| &client.scope), &self.model])
+        stable_hash(&[self.provider.scope(), &self.model])
+    }
+
+    pub fn strategy(&self) -> Strategy {
+        self.share.map(|share| share.strategy).unwrap_or_default()
     }
 
     pub(crate) fn shares_with(&self, next: &Self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use waypost_auth::Credential;
 use waypost_config::{ModelInfo, OAuth, ProviderSettings};
-use waypost_providers::{Failure, ModelRules, ProviderKind, ProviderSpec};
+use waypost_providers::{Failure, ModelRules, ProviderKind, ProviderSpec, ids::stable_hash};
 use wildmatch::WildMatch;
 
 use crate::upstream::client::UpstreamClient;
@@ -18,6 +18,8 @@ pub struct Provider {
     pub at_stock_url: bool,
     /// The client that calls this provider, or why it can't be called.
     pub client: Result<UpstreamClient, Failure>,
+    /// Tells apart in metrics the targets that give this provider a `base_url` of their own. Otherwise empty.
+    pub endpoint_label: Arc<str>,
     pub(crate) settings: ProviderSettings,
     pub(crate) own_models: OwnModels,
 }
@@ -67,6 +69,19 @@ impl Provider {
 
     pub fn lists_models(&self) -> bool {
         self.settings.discover_models.unwrap_or(!self.spec.unlisted)
+    }
+
+    /// The provider's id and URL.
+    pub(crate) fn scope(&self) -> &str {
+        self.client.as_ref().map_or(&self.id, |client| &client.scope)
+    }
+
+    pub(crate) fn stable_id(&self) -> u64 {
+        stable_hash(&[self.scope()])
+    }
+
+    pub(crate) fn takes_provider_routing(&self) -> bool {
+        self.settings.takes_provider_routing.unwrap_or(self.spec.takes_provider_routing)
     }
 
     pub(crate) fn is_same_endpoint(&self, other: &Self) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod levels;
 mod model;
 pub(crate) mod model_list;
 pub(crate) mod names;
+mod restrict;
 pub(crate) mod snapshot;
 
 use std::sync::Arc;
@@ -140,7 +141,17 @@ impl<'a> Resolver<'a> {
         }
         let timeout = task.or(query.is_subagent().then_some(&self.snapshot.delegation)).and_then(|task| task.timeout);
         let task = task.map(|task| task.name.clone());
-        Ok(Plan { source, reason, targets, task, timeout, route: route.unwrap_or_default() })
+        if !self.snapshot.limits.is_empty() {
+            for target in &mut targets {
+                target.limits = self.snapshot.limits.get(&target.stable_id()).copied().unwrap_or_default();
+            }
+        }
+        Ok(Plan { task, timeout, ..Plan::new(source, reason, targets, route) })
+    }
+
+    /// The targets that an entry of the config stands for. `None` if that depends on a provider's list of models.
+    pub(crate) fn targets_of(self, pick: &TargetRef) -> Option<Vec<Target>> {
+        self.pick(pick).ok().map(|choice| choice.targets)
     }
 
     fn task(self, name: &str) -> Result<&'a Task, ResolveError> {

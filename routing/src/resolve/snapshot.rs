@@ -1,9 +1,9 @@
 //! One config, compiled. A request keeps the snapshot that it started with.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
-use waypost_config::{ModelInfo, Problem, RouteOptions, RoutingSettings, Share};
+use waypost_config::{CapacityLimits, JsonObject, ModelInfo, Problem, RouteOptions, RoutingSettings, Share};
 use wildmatch::WildMatch;
 
 use crate::plan::listing::{Listing, Listings};
@@ -30,6 +30,9 @@ pub struct Snapshot {
     pub(crate) tasks: IndexMap<String, Arc<Task>>,
     pub(crate) delegation: Task,
     pub(crate) listings: Listings,
+    /// By target id. A limit holds however a request reaches the target, and not only through the entry that sets it.
+    pub(crate) limits: HashMap<u64, CapacityLimits>,
+    pub(crate) provider_routing: JsonObject,
 }
 
 /// A target as the config wrote it. Resolution fills in whichever half is missing.

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use waypost_registry::store::Entry;
-use waypost_routing::{Chain, Health, Snapshot, Target};
+use waypost_routing::{Chain, Failover, Snapshot, Target};
 
-pub(super) async fn chains(snapshot: &Snapshot, health: &Health) -> Value {
+pub(super) async fn chains(snapshot: &Snapshot, failover: &Failover) -> Value {
     let mut chains = Vec::new();
     for chain in snapshot.chains() {
         let kind = match chain {
@@ -15,7 +15,7 @@ pub(super) async fn chains(snapshot: &Snapshot, health: &Health) -> Value {
             Chain::Subagent => "delegation",
         };
         let (reason, targets) = match snapshot.plan(&chain.query()).await {
-            Ok(plan) => (plan.reason.to_owned(), plan.targets.iter().map(|it| target(it, health)).collect()),
+            Ok(plan) => (plan.reason.to_owned(), plan.targets.iter().map(|it| target(it, failover)).collect()),
             Err(error) => (error.to_string(), Vec::new()),
         };
         chains.push(json!({"name": chain.name(), "kind": kind, "reason": reason, "targets": targets}));
@@ -23,14 +23,17 @@ pub(super) async fn chains(snapshot: &Snapshot, health: &Health) -> Value {
     json!({"chains": chains})
 }
 
-fn target(target: &Target, health: &Health) -> Value {
-    let (state, cause, seconds) = match (target.client(), health.unavailable_for(target)) {
+fn target(target: &Target, failover: &Failover) -> Value {
+    let (state, cause, seconds) = match (target.client(), failover.health.unavailable_for(target)) {
         (Err(failure), _) => ("unusable", Some(failure.message.as_str()), None),
         (_, Some((cause, wait))) => ("resting", Some(cause.name()), Some(wait.as_secs() + 1)),
         _ => ("ready", None, None),
     };
     let (provider, model) = (&target.provider.id, &target.model);
-    json!({"provider": provider, "model": model, "state": state, "cause": cause, "resting_seconds": seconds})
+    json!({
+        "provider": provider, "model": model, "endpoint": target.provider.endpoint_label, "state": state, "cause": cause,
+        "resting_seconds": seconds, "strategy": target.strategy().name(), "load": failover.load.status(target),
+    })
 }
 
 pub(super) fn request(entry: &Entry) -> Value {

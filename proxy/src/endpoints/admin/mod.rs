@@ -87,7 +87,7 @@ async fn flush_ledger(context: &RequestContext) {
 }
 
 async fn chains(context: RequestContext) -> Response {
-    respond::json(&live::chains(&context.runtime.snapshot, &context.gateway.failover.health).await)
+    respond::json(&live::chains(&context.runtime.snapshot, &context.gateway.failover).await)
 }
 
 async fn requests(context: RequestContext, uri: Uri) -> Handled {

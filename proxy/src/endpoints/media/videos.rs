@@ -159,7 +159,7 @@ impl Job {
             let has_key = |target: &&Target| self.credential_at(target).map(Credential::id) == self.credential_id;
             let mut matching = plan.targets.iter().filter(is_same_target);
             if let Some(target) = matching.clone().find(has_key).or(matching.next()) {
-                return Some(Plan { targets: vec![target.clone()], ..plan });
+                return Some(plan.with_targets(vec![target.clone()]));
             }
         }
         None
