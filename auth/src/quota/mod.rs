@@ -79,7 +79,7 @@ impl Quotas {
         Ok(reservation)
     }
 
-    /// Reserves one call under a target's limits, without waiting. `name` must have a `:`, which no key's name has.
+    /// Reserves one call under other limits than a key's, without waiting. `name` must have a `:`, as no key's has.
     pub async fn reserve_capacity(
         &self,
         name: &Arc<str>,

@@ -81,9 +81,9 @@ pub(crate) async fn poll_job(
 ) -> Result<Reply, CallError> {
     call.start();
     call.record_request(&inbound, &plan);
-    let outcome = match quota::count_request(&call.context).await {
-        Err(refusal) if refusal.error.status != StatusCode::PAYMENT_REQUIRED => Err(refusal.into()),
-        _ => dispatch::send(&mut call, inbound, plan, vec![credential]).await.map_err(StageError::from),
+    let outcome = match quota::count_poll(&call.context).await {
+        Err(refusal) => Err(refusal.into()),
+        Ok(()) => dispatch::send(&mut call, inbound, plan, vec![credential]).await.map_err(StageError::from),
     };
     Reply::new(call, outcome).await
 }

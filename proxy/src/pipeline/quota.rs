@@ -1,12 +1,13 @@
 //! Applies the key's rates, concurrency and budget. Before any call, the most that it can cost is reserved.
 
 use futures_util::{FutureExt, future::BoxFuture};
+use http::StatusCode;
 use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use waypost_auth::{QuotaError, QuotaRequest, Reservation};
 use waypost_config::Cost;
 use waypost_providers::{Inbound, Operation, Usage};
-use waypost_registry::{Key, store::Money};
+use waypost_registry::{Key, store::Limits, store::Money};
 use waypost_routing::{BudgetShare, Plan, RequestSize, Target, ordinary_cost};
 
 use super::{call::ModelCall, context::RequestContext, error::CallError, vision};
@@ -49,6 +50,18 @@ pub(crate) async fn count_request(context: &RequestContext) -> Result<(), CallEr
     let Some(key) = context.caller.key() else { return Ok(()) };
     context.gateway.quotas.reserve(key, free_request(context)).await?;
     Ok(())
+}
+
+/// Counts a poll of a job that is already paid for. A key whose budget is spent may still poll, at its usual rate.
+pub(super) async fn count_poll(context: &RequestContext) -> Result<(), CallError> {
+    match (count_request(context).await, context.caller.key()) {
+        (Err(refusal), Some(key)) if refusal.error.status == StatusCode::PAYMENT_REQUIRED => {
+            let (name, limits) =
+                (format!("polls:{}", key.name).into(), Limits { rpm: key.grant.rpm, ..Limits::default() });
+            Ok(context.gateway.quotas.reserve_capacity(&name, limits, 0).await.map(drop)?)
+        }
+        (counted, _) => counted,
+    }
 }
 
 impl RequestBudget {
