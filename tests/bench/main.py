@@ -6,11 +6,12 @@ import resource
 
 import figures
 import report
+import routing
 import stress
 from gateways import BENCH, MOCK_PORT, running
 
 parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
-kinds = ["compare", "features", "scale", "report", "flood", "soak"]
+kinds = ["compare", "features", "scale", "routing", "report", "flood", "soak"]
 parser.add_argument("what", nargs="?", default="compare", choices=kinds)
 parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of this many")
 parser.add_argument("--minutes", type=float, default=20, help="of the soak")
@@ -27,6 +28,8 @@ with running([BENCH, "upstream", "--port", MOCK_PORT], core=0):
             figures.features(options.rounds)
         case "scale":
             figures.scale()
+        case "routing":
+            routing.table(options.rounds)
         case "report":
             report.usage(options.rounds)
         case "flood":
