@@ -135,7 +135,7 @@ paths:
       parameters: [{in: query, name: limit, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}]
       responses: *json
   /admin/chains:
-    get: {summary: "Every chain, and its targets' health", tags: [Admin], responses: *json}
+    get: {summary: "Every chain, and its targets' health and load", tags: [Admin], responses: *json}
   /admin/health:
     get: {summary: The targets and credentials that have been failing, tags: [Admin], responses: *json}
     delete:

@@ -4,6 +4,7 @@
 
 mod access;
 mod auxiliary;
+mod balancing;
 mod budgets;
 mod cache;
 #[cfg(all(feature = "claude-cli", feature = "sqlite"))]

@@ -10,6 +10,7 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from harness.provider import Reply
 REPO = Path(__file__).parents[2]
 RULES = REPO / "dashboards/prometheus"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (REPO / "dashboards/grafana").glob("*.json")}
+SEEN = set()
 USAGE = {"prompt_tokens": 90, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}
 
 
@@ -31,6 +33,17 @@ def answer(call):
     return Reply.json({"choices": [{"message": message, "finish_reason": "stop"}], "usage": USAGE})
 
 
+def fitful(call):
+    """Reports a rate limit, and is late the first time that it sees a prompt which asks for that."""
+    text = call.body["messages"][0]["content"]
+    if text.startswith("late") and text not in SEEN:
+        SEEN.add(text)
+        time.sleep(0.5)
+    reply = answer(call)
+    limits = {"limit-requests": "9000", "remaining-requests": "8000", "reset-requests": "60s"}
+    return Reply(reply.content, 200, {**reply.headers, **{f"x-ratelimit-{name}": it for name, it in limits.items()}})
+
+
 def config(mock):
     shared = {"api_key": "k", "default_model": "m", "cost": {"input": 3, "output": 15, "cache_read": 0.3}}
     return {
@@ -40,6 +53,12 @@ def config(mock):
             "rescued": ["busy:m", "down:m", "good:m"],
             "doomed": ["down:m"],
             "resumed": {"targets": ["cut:m", "good:m"], "resume": True},
+            "raced": {
+                "hedge": True,
+                "strategy": "fastest",
+                "targets": [{"base_url": f"{mock.url}/{name}/v1", "model": "m"} for name in ("fitful", "fitful2")],
+            },
+            "narrow": [{"provider": "fitful", "model": "one", "limits": {"concurrency": 1}}],
         },
         "auxiliary": {"title_generation": {"provider": "good"}},
         "routing": {"retries": 0, "breaker_failures": 1000},
@@ -66,6 +85,10 @@ def traffic(waypost):
     assert ask(waypost, model="rescued") == ask(waypost, headers={"x-waypost-task": "title_generation"}) == 200
     assert (ask(waypost, model="doomed"), ask(waypost, "bo", model="doomed")) == (502, 403)
     assert ask(waypost, model="resumed", stream=True) == 200
+    assert [ask(waypost, model="raced") for _ in range(16)] == [200] * 16
+    assert ask(waypost, text=f"late {time.time_ns()}", model="raced") == 200
+    with ThreadPoolExecutor() as pool:
+        assert set(pool.map(lambda n: ask(waypost, text=f"late {n} {time.time_ns()}", model="narrow"), "ab")) == {200}
     waypost.call("POST", "/v1/tools/audit_summary", {}, {"authorization": "Bearer admin"})
 
 
@@ -87,6 +110,7 @@ def overflow_the_ledger(waypost):
 def scraped(mock, tmp_path_factory):
     cut = Reply.events([{"choices": [{"delta": {"role": "assistant", "content": "Well, "}}]}])
     mock.script(good=answer, cut=cut, down=Reply.error(503, "down"), busy=Reply(b"{}", 429, {"retry-after": "600"}))
+    mock.answers.update(fitful=fitful, fitful2=fitful)
     home, other, data = (tmp_path_factory.mktemp(name) for name in ("home", "other", "prometheus"))
     shutil.copytree(REPO / "examples/plugins/audit-log", home / "plugins/audit-log")
     no_database = {"database_url": f"postgres://nobody@127.0.0.1:{free_port()}/none"}
@@ -126,6 +150,7 @@ def scraped(mock, tmp_path_factory):
             traffic(waypost)
             time.sleep(0.3)
             signs = ["waypost_config_reloads_total", "changes(waypost_plugin_call_duration_seconds_count[5m]) > 2"]
+            signs += ["changes(waypost_hedges_total[5m]) > 0", "changes(waypost_queue_duration_seconds_count[5m]) > 0"]
             return all(api("query", query=sign)["result"] for sign in signs)
 
         eventually("enough scrapes", is_enough)

@@ -8,7 +8,7 @@ const chainsPage = {
     if (!chains.some((chain) => chain.targets.length)) {
       return [top, empty("No provider is set up", "Give Waypost a key, or start Ollama or LM Studio.", "waypost auth add openrouter")];
     }
-    const targets = new Map(chains.flatMap((chain) => chain.targets).map((it) => [`${it.provider}:${it.model}`, it]));
+    const targets = new Map(chains.flatMap((chain) => chain.targets).map((it) => [`${it.provider}:${it.model} ${it.endpoint}`, it]));
     const ready = [...targets.values()].filter((target) => target.state === "ready").length;
     const figures = h(
       ".figures",
@@ -21,8 +21,23 @@ const chainsPage = {
   },
 };
 
+function describeLoad(strategy, load) {
+  const list = (title, limits) => {
+    const set = Object.entries(limits).filter(([, limit]) => limit !== null);
+    return set.length && `${title}: ${set.map(([name, limit]) => `${name} ${count(limit)}`).join(", ")}`;
+  };
+  return [
+    strategy !== "ordered" && `Chosen when ${strategy}`,
+    load.latency_ms !== null && `Lately ${duration(load.latency_ms)}`,
+    load.in_flight + load.queued && `${count(load.in_flight)} in flight, ${count(load.queued)} waiting`,
+    list("Limits", load.limits),
+    list("Provider's limits", load.provider_limits),
+    list("Learned", load.learned_limits),
+  ].filter(Boolean);
+}
+
 function drawChain({ name, kind, reason, targets }) {
-  const drawTarget = ({ provider, model, state, cause, resting_seconds: seconds }, at) => {
+  const drawTarget = ({ provider, model, state, cause, resting_seconds: seconds, endpoint, strategy, load }, at) => {
     const clear = () => api(`/admin/health?provider=${encodeURIComponent(provider)}`, { method: "DELETE" });
     const isResting = state === "resting";
     const why = !isResting ? cause : cause === "bad_credential" ? "Its key was refused" : `${cause.replaceAll("_", " ")}, ${duration(1000 * seconds)} to go`;
@@ -30,7 +45,9 @@ function drawChain({ name, kind, reason, targets }) {
       "li",
       h(".top", h("strong", provider), badge(state)),
       h("code", model),
+      endpoint && h("small", endpoint),
       why && h("small", why),
+      describeLoad(strategy, load).map((line) => h("small", line)),
       isResting && button(`clear ${name} ${at}`, "Clear cooldown", clear),
     );
   };

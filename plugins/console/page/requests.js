@@ -53,7 +53,8 @@ function timeline({ trail, attempts, provider, model, duration_ms: total }) {
     // The attempt that answered, or was cancelled, lasts until the request ends.
     const ms = ["ok", "cancelled"].includes(attempt.outcome) ? total - attempt.start_ms : (attempt.ms ?? 0);
     const style = { marginLeft: `min(${percent(attempt.start_ms, total)}, 100% - .4rem)`, width: percent(ms, total) };
-    const how = [attempt.called ? duration(ms) : "skipped", attempt.status, attempt.message].filter(Boolean).join(" · ");
+    const why = [attempt.choice && `chosen: ${attempt.choice.replaceAll("_", " ")}`, attempt.queued_ms && `queued ${duration(attempt.queued_ms)}`];
+    const how = [attempt.called ? duration(ms) : "skipped", attempt.endpoint, ...why, attempt.status, attempt.message].filter(Boolean).join(" · ");
     return h(
       ".attempt",
       h("", h("code", `${attempt.provider}:${attempt.model}`), " ", badge(attempt.outcome), h("", h("small", how))),

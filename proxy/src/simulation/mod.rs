@@ -2,8 +2,10 @@
 //!
 //! A seed generates a [`scenario`]. Its [`clients`] call the real request handler, which calls a faulty [`upstream`]
 //! and writes to an in-memory [`database`]. Then the [`invariants`] are checked against what each side saw. [`tenants`]
-//! does the same for several keys, some of them hostile, on processes that crash.
+//! does the same for several keys, some of them hostile, on processes that crash. [`balancing`] covers limits,
+//! queues, strategies and hedges.
 
+mod balancing;
 #[path = "../../../providers/src/tests/client.rs"]
 #[expect(dead_code, reason = "the dialects' own tests use the rest")]
 mod client;
