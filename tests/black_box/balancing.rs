@@ -79,6 +79,12 @@ async fn a_caller_cannot_lift_the_operators_restrictions() {
     waypost.post("/v1/messages", translated, &[]).await;
     let sent: Vec<_> = waypost.mock.seen("or").iter().map(|call| call.json()["provider"].clone()).collect();
     assert_eq!(sent, [merged.clone(), merged]);
+
+    assert_eq!(tried(&waypost, &asking("openrouter:m", &Value::Null)).await, "or");
+    assert_eq!(waypost.mock.seen("or")[2].json()["provider"]["data_collection"], "deny");
+    assert_eq!(tried(&waypost, &asking("openrouter:m", &json!("any"))).await, "");
+    let by_fallback = json!({"model": "c:other", "models": ["all"], "messages": []});
+    assert_eq!(tried(&waypost, &by_fallback).await, "c b");
 }
 
 #[tokio::test]
@@ -150,6 +156,10 @@ async fn check_names_the_line_of_a_wrong_strategy_limit_or_route() {
         ("[{route: rr}]", "no route is called `rr`"),
     ] {
         let run = Home::new(&format!("routes:\n  r: {wrong}\n")).await.run(&["check"]).await;
-        assert!(run.code != 0 && run.stderr.contains("config.yaml:2") && run.stderr.contains(expected), "{}", run.stderr);
+        assert!(
+            run.code != 0 && run.stderr.contains("config.yaml:2") && run.stderr.contains(expected),
+            "{}",
+            run.stderr
+        );
     }
 }

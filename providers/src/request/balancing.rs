@@ -15,10 +15,10 @@ impl Inbound {
         PROMPT_FIELDS.into_iter().filter_map(|field| Some(self.root().get(field).some()?.raw()))
     }
 
-    /// The JSON text of the request's `provider` object.
+    /// The JSON text of the request's `provider` field.
     pub fn provider_preferences(&self) -> Option<&str> {
         let preferences = self.root().get(PREFERENCES);
-        (preferences.is_object() && self.media_parts.is_none()).then(|| preferences.raw())
+        (preferences.exists() && self.media_parts.is_none()).then(|| preferences.raw())
     }
 
     pub fn without_provider_preferences(&self) -> Result<Self, ApiError> {

@@ -29,9 +29,9 @@ const MAX_MODELS: usize = 64;
 const MAX_MODEL_BYTES: usize = 2048;
 /// Fields that key limits and routing depend on. Spelling them in another letter case is an error.
 #[rustfmt::skip]
-const GUARDED_FIELDS: [&str; 9] = [
+const GUARDED_FIELDS: [&str; 10] = [
     "model", "models", "stream", "stream_options", "n", "best_of", "max_tokens", "max_completion_tokens",
-    "max_output_tokens",
+    "max_output_tokens", "provider",
 ];
 /// Fields that can raise a call's price or hide its usage, each with its harmless values.
 const PRICED_OPTIONS: [(&str, &[&str]); 3] = [

@@ -13,6 +13,7 @@ use waypost_registry::{Transport, TransportOptions};
 use wildmatch::WildMatch;
 
 use crate::compile::Compiler;
+use crate::plan::preferences::Preferences;
 use crate::upstream::client::{Endpoint, UpstreamClient};
 use crate::upstream::responses_endpoint::{UnlistedResponses, speaks};
 
@@ -136,7 +137,8 @@ impl Compiler<'_> {
         let mut extra_body = settings.endpoint.extra_body.clone();
         let preferences = &self.config.settings.provider_routing;
         if settings.takes_provider_routing.unwrap_or(spec.takes_provider_routing) && !preferences.is_empty() {
-            extra_body.entry("provider").or_insert_with(|| preferences.clone().into());
+            let own = extra_body.get("provider").and_then(|own| own.as_object().cloned()).unwrap_or_default();
+            extra_body.insert("provider".to_owned(), Preferences::merge(preferences, own)?.object.into());
         }
         let credentials = self.credentials(spec, settings)?;
         let mut strategies = self.config.settings.credential_pool_strategies.iter();

@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 use waypost_auth::Credential;
-use waypost_providers::{ApiError, Failure, FailureKind, Prepared, RepairContext, Repairs, StopSequences};
+use waypost_providers::{ApiError, Failure, FailureKind, Operation, Prepared, RepairContext, Repairs, StopSequences};
 
 use super::callbacks::{BudgetShare, Rewritten};
 use super::log::{Attempt, AttemptLog, InFlight, Permits};
@@ -15,6 +15,8 @@ use crate::plan::{Target, preferences::Preferences};
 use crate::upstream::client::{Endpoint, UpstreamClient};
 use crate::upstream::stream::{OnEnd, Timeouts, UpstreamReply, UpstreamStream};
 use crate::upstream::{buffer::ReplyBuffer, request_id};
+
+const HEDGE_BUDGET_WAIT: Duration = Duration::from_millis(250);
 
 /// The calls that one request makes to one target.
 #[derive(Clone, Copy)]
@@ -111,10 +113,12 @@ impl<'a> TargetCall<'a> {
 
     async fn acquire_budget(self, log: &mut AttemptLog) -> Result<Option<BudgetShare>, Failure> {
         let Some(callbacks) = &log.callbacks else { return Ok(None) };
-        match timeout_at(self.run.deadline, callbacks.acquire()).await {
+        // What a hedge would wait for is probably its own request's reservation.
+        let limit = if log.is_hedges() { Instant::now() + HEDGE_BUDGET_WAIT } else { self.run.deadline };
+        match timeout_at(limit, callbacks.acquire()).await {
             Ok(Ok(budget)) => Ok(budget),
             Ok(Err(error)) => Err(Failure::unsupported(&log.quota_error.insert(Box::new(error)).message)),
-            Err(_) => Err(Failure::new(FailureKind::Timeout, "the deadline passed in the wait for the key's budget")),
+            Err(_) => Err(Failure::new(FailureKind::Timeout, "time ran out in the wait for the key's budget")),
         }
     }
 
@@ -200,6 +204,10 @@ impl<'a> TargetCall<'a> {
 
     fn check_parameters(self, request: &Prepared) -> Result<(), Failure> {
         let Some(preferences) = &self.run.input.plan.preferences else { return Ok(()) };
+        let is_count = self.run.input.inbound.api().operation() == Operation::CountTokens;
+        if is_count && self.target.provider.takes_provider_routing() && !preferences.object.is_empty() {
+            return Err(Failure::unsupported("a count of tokens can't carry the provider preferences"));
+        }
         let is_required = preferences.require_parameters == Some(true);
         let mut dropped = request.changes.iter().filter_map(|change| change.strip_prefix("dropped:"));
         match dropped.find(|name| is_required || *name == "extra_body.provider") {

@@ -48,7 +48,11 @@ impl Run<'_> {
             if !self.failover.retries.withdraw(self.input.caller_hash) {
                 return first.await;
             }
-            let is_ready = |it: &&Target| is_stateless(it) && self.failover.health.unavailable_for(it).is_none();
+            let is_ready = |it: &&Target| {
+                is_stateless(it)
+                    && self.failover.health.unavailable_for(it).is_none()
+                    && !self.failover.load.status(it).is_full()
+            };
             let other = targets[at + 1..].iter().find(is_ready).unwrap_or(&targets[at]);
             let second = pin!(self.try_target(other, SINGLE_CALL, &mut hedge_log));
             match select(first, second).await {

@@ -129,6 +129,11 @@ impl AttemptLog {
         (0..self.attempts.len()).for_each(|at| self.finish(at));
     }
 
+    /// Whether this is the log of a hedge that has not been sent yet.
+    pub(super) fn is_hedges(&self) -> bool {
+        self.choice == Some(HEDGE)
+    }
+
     pub(super) fn stop_waiting(&mut self) {
         self.queued += self.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
     }
@@ -183,7 +188,7 @@ impl AttemptLog {
         let Some(Permits { mut budget, capacity, .. }) = attempt.permits.take() else { return };
         attempt.cost = attempt.estimate_cost(&self.size);
         if let Some(mut permit) = capacity {
-            permit.tokens = attempt.cost.map_or(0, |cost| cost.usage.total());
+            permit.tokens = attempt.tokens_used();
         }
         if let Some(budget) = &mut budget {
             budget.spent += attempt.cost.and_then(|it| it.cost).unwrap_or_default();

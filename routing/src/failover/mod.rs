@@ -214,7 +214,7 @@ impl<'a> Run<'a> {
             }
         }
         if !full.is_empty() {
-            match Box::pin(self.wait_for_room(full, &mut skipped, log)).await {
+            match Box::pin(self.wait_for_room(full, Some(&mut skipped), log)).await {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 _ => {}
@@ -235,7 +235,11 @@ impl<'a> Run<'a> {
             if !self.may_call(0, log) || (why.is_cooldown && !self.pause(why.wait).await) {
                 return None;
             }
-            match Box::pin(self.try_target(target, BreakerMode::Ignore, log)).await {
+            let outcome = match Box::pin(self.try_target(target, BreakerMode::Ignore, log)).await {
+                Outcome::Full => Box::pin(self.wait_for_room(vec![target], None, log)).await,
+                outcome => outcome,
+            };
+            match outcome {
                 Outcome::Answered(answer) => return Some(answer),
                 Outcome::CallersFault => return None,
                 _ => {}

@@ -8,15 +8,16 @@ use crate::{health::Unavailable, plan::Target};
 
 impl Run<'_> {
     /// Tries each of the `full` targets as it gets room. One whose breaker has opened meanwhile is added to `skipped`.
+    /// Without `skipped`, they are the last resort, and their breakers are ignored.
     pub(super) async fn wait_for_room<'t>(
         self,
         mut full: Vec<&'t Target>,
-        skipped: &mut Vec<(&'t Target, Unavailable)>,
+        mut skipped: Option<&mut Vec<(&'t Target, Unavailable)>>,
         log: &mut AttemptLog,
     ) -> Outcome {
         let input = self.input;
         let timeout = input.plan.timeout.into_iter().fold(input.policy.queue_timeout, Ord::min);
-        let until = self.deadline.min(Instant::now() + timeout);
+        let until = self.deadline.min(Instant::now() + timeout.saturating_sub(log.queued));
         while !full.is_empty() && self.may_call(0, log) {
             log.waiting_since = Some(Instant::now());
             let waited = self.failover.load.wait(&full, log.size.prompt_tokens, input.caller_hash, until).await;
@@ -29,13 +30,19 @@ impl Run<'_> {
                 }
             };
             log.awaited_permit = Some(permit);
-            let outcome = self.try_target(full[at], BreakerMode::Enforce { targets_after: full.len() - 1 }, log).await;
+            let mode = if skipped.is_some() {
+                BreakerMode::Enforce { targets_after: full.len() - 1 }
+            } else {
+                BreakerMode::Ignore
+            };
+            let outcome = self.try_target(full[at], mode, log).await;
             log.awaited_permit = None;
             match outcome {
                 Outcome::Answered(_) | Outcome::CallersFault => return outcome,
                 Outcome::Full => {}
                 Outcome::Unavailable(why) if !why.is_cooldown || why.wait <= SHORT_WAIT => {
-                    skipped.push((full.remove(at), why));
+                    let target = full.remove(at);
+                    skipped.iter_mut().for_each(|skipped| skipped.push((target, why)));
                 }
                 Outcome::Unavailable(_) | Outcome::Failed | Outcome::Overflowed(_) => _ = full.remove(at),
             }

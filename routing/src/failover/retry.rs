@@ -90,7 +90,7 @@ impl<'a> TargetCall<'a> {
         let reserved = if let BreakerMode::Enforce { targets_after } = mode { targets_after } else { 0 };
         let known = health.known_repairs(self.client, &self.target.model, run.input.inbound.api());
         let mut adjustments = Adjustments { plain_history: false, repairs: Repairs::new(known) };
-        let (mut retries, mut has_refreshed, mut unauthorized) = (0, false, Vec::new());
+        let (mut retries, mut has_refreshed, mut unauthorized) = (self.retries_before_queueing(log), false, Vec::new());
         loop {
             let started = Instant::now();
             let failure = match self.attempt(credential, &adjustments, permits.clone(), log).await {
@@ -172,6 +172,13 @@ impl<'a> TargetCall<'a> {
             }
             return Outcome::Failed;
         }
+    }
+
+    /// A retry that found no room comes back here from the queue, and must not start its count again.
+    fn retries_before_queueing(self, log: &AttemptLog) -> u32 {
+        let is_transient = |it: &&Attempt| it.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Transient);
+        let own = log.attempts().iter().filter(|it| it.was_called() && it.target.is_same(self.target));
+        if log.awaited_permit.is_some() { own.filter(is_transient).count() as u32 } else { 0 }
     }
 
     fn has_later_peer(self) -> bool {

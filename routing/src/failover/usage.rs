@@ -63,6 +63,15 @@ impl Attempt {
         Some(AttemptCost { usage, estimated: reported.is_none() || has_extras || has_unlisted_variant, cost })
     }
 
+    /// What counts against the target's `tpm`. A cautious estimate is right for a budget, but would stall other keys.
+    pub(super) fn tokens_used(&self) -> u64 {
+        let Some(AttemptCost { usage, .. }) = self.cost else { return 0 };
+        let by_time = (self.started.elapsed().as_secs_f64() * TOKENS_A_SECOND) as u64;
+        let unseen_at_most =
+            if self.progress.done { u64::MAX } else { by_time.max(estimate_tokens(self.progress.content_bytes)) };
+        usage.prompt() + usage.output.min(unseen_at_most)
+    }
+
     /// Whether the provider is known to finish an abandoned stream, so that reading it to its end costs nothing more.
     pub(super) fn should_read_to_end(&self, size: &RequestSize) -> bool {
         let runs_on = self.target.client().is_ok_and(|client| client.quirks.stops_on_disconnect == Some(false));

@@ -107,6 +107,7 @@ impl Circuit {
             self.failures = self.failures.saturating_add(1);
         }
         let doublings = self.failures.checked_sub(threshold.failures);
-        self.open_until = doublings.map(|doublings| now + threshold.cooldown * (1 << doublings.min(MAX_DOUBLINGS)));
+        let until = doublings.map(|doublings| now + threshold.cooldown * (1 << doublings.min(MAX_DOUBLINGS)));
+        self.open_until = until.or(self.open_until.filter(|until| now < *until));
     }
 }

@@ -170,7 +170,10 @@ impl Latency {
     pub(super) fn failed(&mut self, number: u64, suspect: Option<u64>) {
         let (Some(call), now) = (self.remove(number), Instant::now()) else { return };
         let earlier = self.failures.filter(|it| it.rate_at(now) > 0.001);
-        let rate = earlier.map_or(0.0, |it| it.rate_at(now)) * FAILURE_KEEP + (1.0 - FAILURE_KEEP);
+        // When a second caller fails, the first one's failures count as one, since it may have provoked them.
+        let is_anothers = earlier.is_some_and(|it| it.suspect.is_some() && it.suspect != suspect);
+        let most = if is_anothers { 1.0 - FAILURE_KEEP } else { 1.0 };
+        let rate = earlier.map_or(0.0, |it| it.rate_at(now).min(most)) * FAILURE_KEEP + (1.0 - FAILURE_KEEP);
         let suspect = suspect.filter(|_| earlier.is_none_or(|it| it.suspect == suspect));
         self.failures = Some(Failures { rate, at: now, took: now - call.started, suspect });
     }

@@ -87,13 +87,13 @@ impl LearnedLimits {
         self.concurrency = Some(Concurrency { limit, next_step: 1, gap, raise_at, refused_at: now, closed_until });
     }
 
-    /// `later_calls` of about `tokens` each were sent after the one whose reply had these headers.
-    pub(super) fn read(&mut self, allowances: impl Iterator<Item = Allowance>, later_calls: u64, tokens: u64) {
+    /// `later` has the calls, and their tokens, that were sent after the one whose reply had these headers.
+    pub(super) fn read(&mut self, allowances: impl Iterator<Item = Allowance>, later: [u64; 2]) {
         let mut tightest: [Option<Bucket>; 2] = [None; 2];
         for allowance in allowances {
-            let mut bucket = Bucket { allowance, read_at: Instant::now(), taken: 0.0 };
-            bucket.taken = bucket.amount(tokens) * later_calls as f64;
-            let known = &mut tightest[usize::from(allowance.counts_tokens)];
+            let kind = usize::from(allowance.counts_tokens);
+            let (bucket, known) =
+                (Bucket { allowance, read_at: Instant::now(), taken: later[kind] as f64 }, &mut tightest[kind]);
             if known.is_none_or(|known| allowance.remaining < known.allowance.remaining) {
                 *known = Some(bucket);
             }
@@ -109,8 +109,10 @@ impl LearnedLimits {
 }
 
 impl Bucket {
+    /// A prompt that can never fit takes nothing. The provider will refuse it, and it must not block the queue.
     fn amount(self, tokens: u64) -> f64 {
-        self.allowance.limit.min(if self.allowance.counts_tokens { tokens as f64 } else { 1.0 })
+        let amount = if self.allowance.counts_tokens { tokens as f64 } else { 1.0 };
+        if amount > self.allowance.limit { 0.0 } else { amount }
     }
 
     fn per_second(self) -> f64 {

@@ -50,6 +50,8 @@ pub(crate) struct LoadState {
     pub(crate) in_flight: u32,
     /// How many calls have been started, which also numbers them.
     started: u64,
+    /// The prompt tokens of all those calls. It wraps.
+    tokens_started: u64,
     learned: LearnedLimits,
     queue: FairQueue,
     failure_rate: FailureRate,
@@ -77,6 +79,14 @@ pub struct LoadStatus {
     pub learned_limits: CapacityLimits,
     /// The recent time to the first token, or to a whole answer, where it is measured.
     pub latency_ms: Option<u64>,
+}
+
+impl LoadStatus {
+    /// Whether this process alone has filled the target.
+    pub(crate) fn is_full(&self) -> bool {
+        let limits = self.limits.min(self.provider_limits).min(self.learned_limits);
+        self.queued > 0 || limits.concurrency.is_some_and(|limit| self.in_flight >= limit)
+    }
 }
 
 impl TargetLoad {

@@ -13,6 +13,8 @@ pub(crate) struct CapacityPermit {
     load: Arc<TargetLoad>,
     /// The call's number at its target.
     number: u64,
+    /// The target's `tokens_started`, with this call's.
+    tokens_started: u64,
     had_company: bool,
     /// What the call counts against `tpm`.
     pub(crate) tokens: u64,
@@ -30,9 +32,10 @@ impl CapacityPermit {
         state.check(tokens, waiter)?;
         state.learned.take(tokens);
         (state.in_flight, state.started) = (state.in_flight + 1, state.started + 1);
-        let (number, had_company) = (state.started, state.in_flight > 1);
+        state.tokens_started = state.tokens_started.wrapping_add(tokens);
+        let (number, tokens_started, had_company) = (state.started, state.tokens_started, state.in_flight > 1);
         drop(state);
-        Ok(Self { load, number, had_company, tokens, reserved })
+        Ok(Self { load, number, tokens_started, had_company, tokens, reserved })
     }
 
     /// Starts to time the call.
@@ -44,8 +47,8 @@ impl CapacityPermit {
         let allowances: Vec<_> = allowances(headers).collect();
         if !allowances.is_empty() {
             let mut state = self.load.lock();
-            let later_calls = (state.started - self.number).min(u64::from(state.in_flight - 1));
-            state.learned.read(allowances.into_iter(), later_calls, self.tokens);
+            let later = [state.started - self.number, state.tokens_started.wrapping_sub(self.tokens_started)];
+            state.learned.read(allowances.into_iter(), later);
         }
     }
 
@@ -64,7 +67,7 @@ impl CapacityPermit {
         if let Some(latency) = &mut state.latency {
             latency.failed(self.number, suspect);
         }
-        state.failure_rate.failed()
+        state.failure_rate.failed(suspect)
     }
 
     /// Records a 429. Returns whether other calls may have caused it, in which case a concurrency limit is learned.

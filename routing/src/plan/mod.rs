@@ -77,6 +77,8 @@ pub struct Target {
     pub model: Arc<str>,
     pub info: ModelInfo,
     pub share: Option<Share>,
+    /// Whether a route named it, even if that route is only a fallback of this plan.
+    pub(crate) is_in_route: bool,
     /// Its own limits. Its provider may have more.
     pub limits: CapacityLimits,
     /// The prices of the other models that this request asks the provider to call, where they are known.
@@ -88,7 +90,16 @@ pub struct Target {
 impl Target {
     pub fn new(provider: &Arc<Provider>, model: &str) -> Self {
         let (info, inner_prices, limits) = (provider.info(model), Vec::new(), CapacityLimits::default());
-        Self { provider: provider.clone(), model: model.into(), info, share: None, limits, inner_prices, fault: None }
+        Self {
+            provider: provider.clone(),
+            model: model.into(),
+            info,
+            share: None,
+            is_in_route: false,
+            limits,
+            inner_prices,
+            fault: None,
+        }
     }
 
     /// The client that calls this target, or why it can't be called.

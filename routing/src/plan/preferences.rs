@@ -64,7 +64,8 @@ impl Preferences {
                     }
                     asked.into()
                 }
-                ("order", Some(set), _) if operators.get("allow_fallbacks") == Some(&false.into()) => set.clone(),
+                // With no fallbacks allowed, `order` is itself a restriction.
+                ("order", ..) if operators.get("allow_fallbacks") == Some(&false.into()) => continue,
                 ("order" | "sort", _, asked) | (_, None, asked) => asked,
                 ("allow_fallbacks", Some(set), asked) => (*set == true && asked == true).into(),
                 (_, Some(set), asked) => {

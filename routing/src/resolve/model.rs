@@ -73,6 +73,7 @@ impl<'a> Resolver<'a> {
                 if targets.is_empty() {
                     return Err(ResolveError::NoProvider.into());
                 }
+                targets.iter_mut().for_each(|target| target.is_in_route = true);
                 let route = Some(options.clone());
                 Ok(Choice { source: Source::Request, reason: "the model is a route", targets, route })
             }

@@ -21,21 +21,24 @@ impl Snapshot {
         };
         let asked: JsonObject = match inbound.and_then(Inbound::provider_preferences) {
             Some(text) if text.len() > MAX_BYTES => return Err(invalid(format!("it is over {MAX_BYTES} bytes"))),
-            Some(text) => serde_json::from_str(text).map_err(|error| invalid(error.to_string()))?,
-            None if plan.is_route && !self.provider_routing.is_empty() => JsonObject::new(),
+            Some(text) => match serde_json::from_str::<Option<JsonObject>>(text) {
+                Ok(asked) => asked.unwrap_or_default(),
+                // A vendor's own field of this name is passed on, unless it would replace the operator's restrictions.
+                Err(_) if self.provider_routing.is_empty() && !text.starts_with('{') => return Ok(()),
+                Err(_) => return Err(invalid("it must be a JSON object".to_owned())),
+            },
+            None if !self.provider_routing.is_empty() => JsonObject::new(),
             None => return Ok(()),
         };
         let merged = Preferences::merge(&self.provider_routing, asked.clone()).map_err(invalid)?;
         // Outside a route, `provider_routing` is for aggregators alone, as it is in Hermes Agent.
-        let applied = match plan.is_route {
-            true => merged,
-            false => Preferences { object: merged.object, ..Preferences::parse(asked).map_err(invalid)? },
-        };
+        let callers = Preferences { object: merged.object.clone(), ..Preferences::parse(asked).map_err(invalid)? };
         for target in plan.targets.iter_mut().filter(|target| target.client().is_ok()) {
-            if let Some(reason) = self.objection(&applied, target) {
+            if let Some(reason) = self.objection(if target.is_in_route { &merged } else { &callers }, target) {
                 target.exclude(&format!("the provider preferences rule it out: {reason}"));
             }
         }
+        let applied = if plan.is_route { merged } else { callers };
         self.reorder(plan, &applied);
         plan.preferences = Some(Arc::new(applied));
         Ok(())

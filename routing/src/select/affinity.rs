@@ -25,7 +25,7 @@ pub struct Pins {
 pub struct Conversation {
     caller: u64,
     id: u64,
-    /// The request has no session id, and its history holds no answer yet.
+    /// Neither a header nor the body names the conversation, and its history holds no answer yet.
     is_first_turn: bool,
 }
 

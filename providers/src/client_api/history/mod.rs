@@ -19,8 +19,8 @@ pub(crate) struct Layout {
 }
 
 /// The part of a client API that knows the shape of its conversation. The default methods handle a list of `role` and
-/// `content` objects, so only a dialect with another shape overrides them. Methods that edit return the new body.
-/// `Inbound` and `StreamResumer` document what each one is for.
+/// `content` objects named `messages` or `input`, so any other dialect overrides them. Methods that edit return the new
+/// body. `Inbound` and `StreamResumer` document what each one is for.
 pub(crate) trait History {
     fn layout(&self) -> Layout {
         Layout { field: "messages", user_text: "text", assistant_text: "text" }

@@ -1,4 +1,4 @@
-//! Adds cache markers for a model that needs them, when the client's dialect has no way to send any.
+//! Adds cache markers for a model that needs them, if a chat or Responses request has none of its own.
 
 use crate::dialect::{Target, messages};
 use crate::model::{Block, Cache, Changes, Part, Request, Role};

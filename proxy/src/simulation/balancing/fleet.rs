@@ -57,7 +57,7 @@ impl Transport for Servers {
         let at: usize = call.url.host_str().unwrap()[1..].parse().unwrap();
         let (server, request) = (&self.0[at], serde_json::from_slice::<Value>(&call.body).unwrap());
         let reply = |status, body| Reply { status, headers: HeaderMap::new(), body };
-        let error = |status| reply(status, stream::iter([Ok(r#"{"error": {"message": "No."}}"#.into())]).boxed());
+        let error = move |status| reply(status, stream::iter([Ok(r#"{"error": {"message": "No."}}"#.into())]).boxed());
         let seen = &mut self.1.lock().unwrap()[at];
         seen.calls.push(Instant::now());
         if seen.open >= server.capacity {
@@ -140,12 +140,15 @@ impl Fleet {
         let router = crate::endpoints::router();
         let clients = asks.iter().cloned().enumerate().map(|(number, ask)| {
             let (gateway, router) = (self.gateway.clone(), router.clone());
-            let messages = json!([{"role": "system", "content": ask.system}, {"role": "user", "content": number.to_string()}]);
+            let messages =
+                json!([{"role": "system", "content": ask.system}, {"role": "user", "content": number.to_string()}]);
             let body = json!({"model": "r", "stream": !ask.is_whole, "messages": messages, "max_tokens": 50});
-            let request = Request::post("/v1/chat/completions").header("authorization", format!("Bearer key-{}", ask.key));
+            let request =
+                Request::post("/v1/chat/completions").header("authorization", format!("Bearer key-{}", ask.key));
             let exchange = async move {
                 let (began, peer) = (Instant::now(), Peer { address: Ipv4Addr::LOCALHOST.into(), is_surplus: false });
-                let Ok(response) = handle(gateway, router, peer, request.body(Body::from(body.to_string())).unwrap()).await;
+                let Ok(response) =
+                    handle(gateway, router, peer, request.body(Body::from(body.to_string())).unwrap()).await;
                 let has_retry_after = response.headers().contains_key("retry-after");
                 let got = Got { status: response.status(), waited: began.elapsed(), has_retry_after };
                 response.into_body().into_data_stream().count().await;

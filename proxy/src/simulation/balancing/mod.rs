@@ -42,7 +42,11 @@ fn no_permit_leaks_no_limit_is_passed_and_no_key_starves() {
         let (is_faulty, hedge) = (one_in(2), one_in(2));
         let server = |_| {
             let concurrency = fastrand::usize(1..6);
-            let limits = one_of([json!({}), json!({"concurrency": concurrency}), json!({"concurrency": concurrency, "rpm": 20})]);
+            let limits = one_of([
+                json!({}),
+                json!({"concurrency": concurrency}),
+                json!({"concurrency": concurrency, "rpm": 20}),
+            ]);
             let capacity = if limits == json!({}) && is_faulty { concurrency } else { usize::MAX };
             let [fails, stalls] = [30, 10].map(|percent| if is_faulty && one_in(2) { percent } else { 0 });
             Server { first_token: millis(20..200), capacity, fails, stalls, limits }
@@ -75,7 +79,8 @@ fn no_permit_leaks_no_limit_is_passed_and_no_key_starves() {
         if !is_faulty {
             // A light key waits for at most two turns of each key. The slowest turn is a wait for `rpm`.
             let turn = if servers.iter().all(|it| it.limits["rpm"] == 20) { ms(3000) } else { ms(480) };
-            let is_served = |got: &Option<Got>| got.is_some_and(|it| it.status == StatusCode::OK && it.waited <= turn * 6);
+            let is_served =
+                |got: &Option<Got>| got.is_some_and(|it| it.status == StatusCode::OK && it.waited <= turn * 6);
             assert!(got[..3].iter().all(is_served), "no key starves: {:?}", &got[..3]);
         }
         // A leaked slot of a configured limit is not in `in_flight`, so fill every slot once more.
@@ -134,8 +139,14 @@ fn fastest_avoids_a_slow_or_failing_server_and_still_probes_it() {
 
 #[test]
 fn fastest_keeps_a_prefix_at_its_server() {
-    let ask = |n: u64| Ask { at: ms(n * 40), key: n as usize % 3, system: format!("{} ", n % 8).repeat(4000), ..Ask::default() };
-    let (_, seen) = play(&vec![Server::default(); 4], json!({"strategy": "fastest"}), &(0..160).map(ask).collect::<Vec<_>>());
+    let ask = |n: u64| Ask {
+        at: ms(n * 40),
+        key: n as usize % 3,
+        system: format!("{} ", n % 8).repeat(4000),
+        ..Ask::default()
+    };
+    let (_, seen) =
+        play(&vec![Server::default(); 4], json!({"strategy": "fastest"}), &(0..160).map(ask).collect::<Vec<_>>());
     assert!(seen.iter().map(|seen| seen.systems.len()).sum::<usize>() <= 12, "at random it would be 32");
 }
 
@@ -155,15 +166,25 @@ fn a_job_with_one_prefix_is_spread_over_all_servers() {
 
 #[test]
 fn a_high_failure_rate_opens_the_breaker_of_an_ordered_route() {
-    let (got, seen) = play(&[Server { fails: 40, ..Server::default() }, Server::default()], json!({}), &steady(600, ms(100)));
+    let (got, seen) =
+        play(&[Server { fails: 40, ..Server::default() }, Server::default()], json!({}), &steady(600, ms(100)));
     assert!(mean_wait(&got) < ms(200) && seen[0].calls.len() < 200, "{:?} {}", mean_wait(&got), seen[0].calls.len());
+}
+
+#[test]
+fn an_open_breaker_does_not_fail_the_queue_of_the_only_target() {
+    let (got, seen) =
+        play(&[Server { fails: 40, ..limited(json!({"concurrency": 8})) }], json!({}), &steady(150, ms(1)));
+    assert!(got.iter().filter(|got| got.status == StatusCode::OK).count() > 100);
+    assert!(seen[0].calls.len() <= 300, "each request is retried at most once");
 }
 
 #[test]
 fn a_hedge_cuts_the_tail_and_both_calls_are_charged() {
     fastrand::seed(1);
     on_a_paused_clock(async {
-        let fleet = Fleet::start(&vec![Server { stalls: 3, ..Server::default() }; 2], json!({"hedge": true}), json!({})).await;
+        let fleet =
+            Fleet::start(&vec![Server { stalls: 3, ..Server::default() }; 2], json!({"hedge": true}), json!({})).await;
         let got: Vec<_> = fleet.run(&steady(600, ms(50))).await.into_iter().flatten().collect();
         assert!(got.iter().filter(|got| got.waited > ms(500)).count() <= 3);
         assert!(fleet.seen().iter().map(|seen| seen.calls.len()).sum::<usize>() <= 648);
