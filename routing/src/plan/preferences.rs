@@ -55,7 +55,9 @@ impl Preferences {
                     }
                     both.into()
                 }
-                ("ignore", Some(Value::Array(set)), Value::Array(asked)) => set.iter().cloned().chain(asked).collect(),
+                ("ignore", Some(Value::Array(set)), Value::Array(asked)) => {
+                    set.iter().cloned().chain(asked.into_iter().filter(|it| !set.contains(it))).collect()
+                }
                 ("max_price", Some(Value::Object(set)), Value::Object(mut asked)) => {
                     for (kind, limit) in set {
                         if asked.get(kind).and_then(price).is_none_or(|own| Some(own) > price(limit)) {

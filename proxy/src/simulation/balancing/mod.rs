@@ -54,7 +54,7 @@ fn no_permit_leaks_no_limit_is_passed_and_no_key_starves() {
         let servers: Vec<_> = (0..fastrand::usize(1..=3)).map(server).collect();
         // Key 0 floods, and the others ask once each.
         let flood = (0..fastrand::usize(..60)).map(|_| Ask {
-            at: millis(0..one_of([1, 3000])),
+            at: millis(0..one_of([1, 3000, 20_000, 20_000])),
             is_whole: seed % 4 == 0,
             hangs_up_after: one_in(6).then(|| millis(0..1000)),
             ..Ask::default()
