@@ -4,9 +4,9 @@ import argparse
 import os
 import resource
 
+import balancing
 import figures
 import report
-import routing
 import stress
 from gateways import BENCH, MOCK_PORT, running
 
@@ -29,7 +29,7 @@ with running([BENCH, "upstream", "--port", MOCK_PORT], core=0):
         case "scale":
             figures.scale()
         case "routing":
-            routing.table(options.rounds)
+            balancing.table(options.rounds)
         case "report":
             report.usage(options.rounds)
         case "flood":

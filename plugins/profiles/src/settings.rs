@@ -41,7 +41,8 @@ const TARGET_WORDS: &[&str] = &[
     "context_length", "contextLength", "max_tokens", "max_output_tokens", "supports_vision", "supports_pdf",
     "supports_tools", "supports_reasoning", "supports_prefill", "adaptive_thinking", "reasoning_effort", "key_env",
     "keyEnv", "api_key_env", "apiKeyEnv", "temperature", "family", "weight", "tier", "resume",
-    "content_policy_fallback", "context_engine", "strategy", "hedge", "zdr", "data_collection", "takes_provider_routing",
+    "content_policy_fallback", "context_engine", "strategy", "hedge", "zdr", "data_collection",
+    "takes_provider_routing",
 ];
 
 pub(crate) fn classify(path: &[&str]) -> Option<Setting> {

@@ -1,7 +1,7 @@
 //! The HTTP transport for the usual case: no proxy, and the system's certificate authorities.
 //!
-//! It calls hyper itself, because reqwest copies each request and parses its URL again, which is a large part of a short
-//! call's CPU time. The connection settings are reqwest's defaults.
+//! It calls hyper itself, because reqwest copies each request and parses its URL again, which is a large part of a
+//! short call's CPU time. The connection settings are reqwest's defaults.
 
 use std::{sync::Arc, time::Duration};
 

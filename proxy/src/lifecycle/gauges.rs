@@ -15,6 +15,8 @@ const MAX_BUDGETS: usize = 500;
 
 type Reading = (f64, Vec<KeyValue>);
 type Reader = Box<dyn Fn(&Gateway) -> Vec<Reading> + Send + Sync>;
+/// A target's values, each with a `kind` label if it needs one.
+type Values = Vec<(f64, Option<&'static str>)>;
 /// A key, its budget, and what it has spent.
 type Budget = (Arc<str>, Money, Money);
 
@@ -94,8 +96,8 @@ async fn read_budgets(gateway: &Gateway) -> Result<Vec<Budget>, StoreError> {
     Ok(budgets)
 }
 
-/// Reads each target of the config's chains once. `read` returns its values, each with a `kind` label if it needs one.
-fn of_targets(read: fn(&Gateway, &Target) -> Vec<(f64, Option<&'static str>)>) -> Reader {
+/// Reads each target of the config's chains once.
+fn of_targets(read: fn(&Gateway, &Target) -> Values) -> Reader {
     Box::new(move |gateway| {
         let (runtime, mut seen, mut readings) = (gateway.runtime(), HashSet::new(), Vec::new());
         let chains = runtime.snapshot.chains();
@@ -112,17 +114,17 @@ fn of_targets(read: fn(&Gateway, &Target) -> Vec<(f64, Option<&'static str>)>) -
     })
 }
 
-fn is_up(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+fn is_up(gateway: &Gateway, target: &Target) -> Values {
     let is_up = target.client().is_ok() && gateway.failover.health.unavailable_for(target).is_none();
     vec![(u8::from(is_up).into(), None)]
 }
 
-fn calls(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+fn calls(gateway: &Gateway, target: &Target) -> Values {
     let load = gateway.failover.load.status(target);
     vec![(load.in_flight.into(), Some("in_flight")), (load.queued as f64, Some("queued"))]
 }
 
-fn learned_limits(gateway: &Gateway, target: &Target) -> Vec<(f64, Option<&'static str>)> {
+fn learned_limits(gateway: &Gateway, target: &Target) -> Values {
     let learned = gateway.failover.load.status(target).learned_limits;
     let limits = [("concurrency", learned.concurrency), ("rpm", learned.rpm), ("tpm", learned.tpm)];
     limits.into_iter().filter_map(|(kind, limit)| Some((limit?.into(), Some(kind)))).collect()

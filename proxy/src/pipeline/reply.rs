@@ -40,7 +40,7 @@ impl Reply {
             Err(StageError::Refused(refusal)) => return Err(call.refuse(*refusal)),
             Err(StageError::Exhausted(exhausted)) => {
                 let Exhausted { error, native_body, is_retryable } = *exhausted;
-                return Err(call.fail(CallError { native_body, is_retryable: is_retryable, ..error.into() }).await);
+                return Err(call.fail(CallError { native_body, is_retryable, ..error.into() }).await);
             }
         };
         OptionFuture::from(call.callbacks.as_deref().map(Callbacks::forget_described)).await;

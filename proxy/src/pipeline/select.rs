@@ -1,4 +1,5 @@
-//! Applies provider preferences, orders the plan, and keeps a conversation on the target and credential that answered it.
+//! Applies provider preferences, orders the plan, and keeps a conversation on the target and credential that answered
+//! it.
 
 use std::sync::Arc;
 

@@ -1,9 +1,9 @@
 //! Measures a target's speed, and predicts how long a new call would wait for its first token.
 //!
-//! A target is modelled as working through prompts in turn. Its *backlog* is the uncached tokens of the calls that await
-//! their first token, and its *pace* is the seconds that it has lately taken for each token of backlog. A server that
-//! runs calls side by side simply shows a faster pace when it is busy. A call that is not streamed is timed to its end,
-//! so those have a pace of their own.
+//! A target is modelled as working through prompts in turn. Its *backlog* is the uncached tokens of the calls that
+//! await their first token, and its *pace* is the seconds that it has lately taken for each token of backlog. A server
+//! that runs calls side by side simply shows a faster pace when it is busy. A call that is not streamed is timed to its
+//! end, so those have a pace of their own.
 
 use std::{collections::BTreeMap, collections::VecDeque, time::Duration};
 

@@ -1,8 +1,8 @@
 //! What each target is doing now: its calls in flight, its limits, the requests that wait for it, and its speed.
 //!
 //! Every call holds a [`CapacityPermit`] until its answer ends. A target has no room if it is at a limit that the
-//! operator [configured], at one that was [learned] from the provider's replies, or if other requests are already in its
-//! [queue].
+//! operator [configured], at one that was [learned] from the provider's replies, or if other requests are already in
+//! its [queue].
 
 mod configured;
 mod failure_rate;

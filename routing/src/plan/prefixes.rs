@@ -57,7 +57,9 @@ impl PrefixTable {
             let entry = slot.load(Relaxed);
             entry >> 32 == check && now.saturating_sub(entry & u64::from(u32::MAX)) <= ttl.as_secs()
         };
-        match (prompt.hashes.iter().rfind(is_stored), prompt.hashes.last()) {
+        // Each lookup misses the CPU's cache, so find the right group by its first hash, and then search only that.
+        let group = prompt.hashes.chunks(8).rfind(|group| group.first().as_ref().is_some_and(is_stored));
+        match (group.and_then(|group| group.iter().rfind(is_stored)), prompt.hashes.last()) {
             (Some((_, cached)), Some((_, all))) => prompt.tokens.saturating_mul(*cached as u64) / *all as u64,
             _ => 0,
         }

@@ -45,7 +45,8 @@ impl Conversation {
         !self.is_first_turn
     }
 
-    /// The seed for the order of targets. It is random for a first turn, since many conversations open with the same text.
+    /// The seed for the order of targets. It is random for a first turn, since many conversations open with the same
+    /// text.
     pub fn seed(&self) -> u64 {
         if self.is_first_turn { fastrand::u64(..) } else { self.target_key(self.id) }
     }
