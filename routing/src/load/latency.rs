@@ -12,7 +12,7 @@ use tokio::time::Instant;
 /// How long a prefix is believed to stay in a target's cache.
 pub(crate) const CACHE_TTL: Duration = Duration::from_secs(30 * 60);
 /// The work of any call, apart from its prompt.
-const CALL_TOKENS: f64 = 256.0;
+const CALL_TOKENS: f64 = 1024.0;
 /// Seconds a token, before any target of a tier has answered.
 const GUESSED_PACE: f64 = 1e-4;
 /// The weight that the average keeps at each sample: usually, and when the sample shows that things have changed.
@@ -20,8 +20,8 @@ const KEEP: f64 = 0.95;
 const KEEP_AFTER_CHANGE: f64 = 0.2;
 /// A sample this many times slower than the average is such a change.
 const SLOWDOWN: f64 = 3.0;
-/// An uncached token also delays the calls that will queue behind it, so it counts several times.
-const UNCACHED_WEIGHT: f64 = 3.0;
+/// An uncached token also delays the calls that will queue behind it, so it counts twice.
+const UNCACHED_WEIGHT: f64 = 2.0;
 /// A failure costs the caller more than its own time, and may cost an answer.
 const FAILURE_WEIGHT: f64 = 4.0;
 const FAILURE_KEEP: f64 = 0.9;
