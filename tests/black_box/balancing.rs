@@ -16,6 +16,7 @@ routes:
   wide: [openrouter:m, a:m]
   cheap: {strategy: cheapest, targets: [c:m, b:m, a:m]}
   nested: [{route: cheap}, openrouter:m]
+  halved: [{route: unpriced-first, weight: 1}, {provider: b, model: m, weight: 1}]
   bare: [unpriced-first, b:m]
 routing: {retries: 0, breaker_failures: 1000}
 ";
@@ -54,6 +55,7 @@ async fn preferences_filter_and_order_a_route() {
         (json!({"quantizations": ["fp8"]}), ""),
         (json!({"only": "a"}), ""),
         (json!({"zdr": "yes"}), ""),
+        (json!({"sort": "cheapest"}), ""),
     ] {
         assert_eq!(tried(&waypost, &asking("all", &preferences)).await, expected, "{preferences}");
     }
@@ -92,6 +94,9 @@ async fn a_route_may_name_another_which_keeps_its_strategy() {
     let waypost = Waypost::with(CONFIG).await;
     assert_eq!(tried(&waypost, &chat("nested", false)).await, "a b c or");
     assert_eq!(tried(&waypost, &chat("bare", false)).await, "c a b");
+    for _ in 0..20 {
+        assert!(tried(&waypost, &chat("halved", false)).await.ends_with('a'), "the inner fallback stays one");
+    }
 }
 
 #[tokio::test]
@@ -143,6 +148,14 @@ async fn targets_that_differ_only_by_url_are_separate_series() {
     let page = Waypost::with(config).await.get("/metrics", &[]).await.body;
     let series = page.lines().filter(|line| line.starts_with("waypost_target_up") && line.contains("endpoint=\""));
     assert_eq!(series.count(), 2, "{page}");
+}
+
+#[tokio::test]
+async fn check_warns_of_preferences_that_leave_a_route_no_target() {
+    for wrong in ["{onyl: [a]}", "{only: [aa]}"] {
+        let run = Home::new(&format!("{CONFIG}provider_routing: {wrong}")).await.run(&["check"]).await;
+        assert!(format!("{}{}", run.stdout, run.stderr).contains("routes can use only aggregators"));
+    }
 }
 
 #[tokio::test]

@@ -16,7 +16,6 @@ use waypost_config::{CapacityLimits, Config, ConfigError, Place, Problem, Provid
 use waypost_providers::{AutoPick, ProviderKind};
 use waypost_registry::{Registries, Transport, TransportOptions};
 
-use crate::plan::preferences::Preferences;
 use crate::resolve::{Resolver, snapshot::TargetRef};
 use crate::{plan::listing::Listings, plan::provider::Provider, resolve::names::Names, resolve::snapshot::Snapshot};
 
@@ -64,9 +63,7 @@ impl Snapshot {
         let delegation = compiler.task("delegation", &settings.delegation, None);
         compiler.warn_of_grant_typos();
 
-        if let Err(why) = Preferences::parse(settings.provider_routing.clone()) {
-            compiler.error(&Place("provider_routing".to_owned()), why);
-        }
+        compiler.check_provider_routing();
 
         let Compiler { names, providers, limited, mut errors, warnings, .. } = compiler;
         let mut snapshot = Self {

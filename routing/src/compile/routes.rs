@@ -1,9 +1,9 @@
 //! Compiles a route to a flat list of targets, with the routes that it names expanded in place.
 
-use waypost_config::{RouteSettings, Share, Strategy, TargetSettings, nearest};
+use waypost_config::{Place, RouteSettings, Share, Strategy, TargetSettings, nearest};
 
 use super::{Compiler, providers::is_blank};
-use crate::resolve::snapshot::TargetRef;
+use crate::{plan::preferences::Preferences, resolve::snapshot::TargetRef};
 
 /// Bounds the entries that one route is expanded from, since nesting can multiply them.
 const MAX_ENTRIES: usize = 4096;
@@ -22,12 +22,11 @@ struct Expansion<'a> {
 impl<'a> Compiler<'a> {
     pub(super) fn route(&mut self, name: &'a str, route: &'a RouteSettings) -> Vec<TargetRef> {
         let mut expansion = Expansion::default();
-        self.expand(name, route, None, &mut expansion);
+        self.expand(name, route, &mut expansion);
         expansion.picks
     }
 
-    /// `outer` is the share of the entry that names this route. If it has one, all the targets join its tier.
-    fn expand(&mut self, name: &'a str, route: &'a RouteSettings, outer: Option<Share>, all: &mut Expansion<'a>) {
+    fn expand(&mut self, name: &'a str, route: &'a RouteSettings, all: &mut Expansion<'a>) {
         let strategy = route.options.strategy;
         // A strategy chooses among the weighted targets, or among all of them if none has a weight.
         let is_one_tier = strategy != Strategy::Ordered && route.targets.iter().all(|entry| entry.share.is_none());
@@ -45,14 +44,33 @@ impl<'a> Compiler<'a> {
                 all.last_tier += 1;
                 tier = all.last_tier;
             }
-            let share = outer.or(own.map(|own| Share { tier, strategy, ..own }));
+            let share = own.map(|own| Share { tier, strategy, ..own });
             match self.inner_route(entry, &all.path) {
-                Some((name, inner)) => self.expand(name, inner, share, all),
+                Some((name, inner)) => {
+                    let start = all.picks.len();
+                    self.expand(name, inner, all);
+                    share.into_iter().for_each(|share| join_tier(&mut all.picks[start..], share));
+                }
                 None if entry.route.is_some() => {}
                 None => all.picks.push(TargetRef { share, ..self.concrete(entry) }),
             }
         }
         all.path.pop();
+    }
+
+    /// Warns of a `provider_routing` that would leave a route with nothing but aggregators.
+    pub(super) fn check_provider_routing(&mut self) {
+        let (settings, place) = (&self.config.settings, Place("provider_routing".to_owned()));
+        let names_none = |only: &Vec<String>| only.iter().all(|name| self.names.id(name).is_none());
+        let cause = match Preferences::parse(settings.provider_routing.clone()) {
+            Err(why) => return self.error(&place, why),
+            Ok(_) if settings.routes.is_empty() => return,
+            Ok(Preferences { unchecked: Some(key), .. }) => format!("Waypost does not know `{key}`"),
+            Ok(Preferences { only: Some(only), .. }) if names_none(&only) => "`only` names no provider here".to_owned(),
+            Ok(_) => return,
+        };
+        let cure = "correct it, or move it to providers.openrouter.extra_body.provider";
+        self.warn(&place, format!("{cause}, so routes can use only aggregators; {cure}"));
     }
 
     /// The route that an entry names. A bare name of an enclosing route is a model, since routes often take one's name.
@@ -71,5 +89,25 @@ impl<'a> Compiler<'a> {
         };
         self.error(&entry.place, message);
         None
+    }
+}
+
+/// Puts an inner route's targets in the tier of the entry that names it.
+///
+/// A strategy chooses among all of them. A weight is divided among the inner route's first tier, and the rest stay
+/// fallbacks.
+fn join_tier(inner: &mut [TargetRef], entry: Share) {
+    let weight = |pick: &TargetRef| u64::from(pick.share.map_or(1, |share| share.weight));
+    let same_tier =
+        |one: &TargetRef, next: &TargetRef| one.share.zip(next.share).is_some_and(|(a, b)| a.tier == b.tier);
+    let first_tier = inner.chunk_by(same_tier).next().unwrap_or_default();
+    let (serving, total) = (first_tier.len(), first_tier.iter().map(weight).sum::<u64>().max(1));
+    for (at, pick) in inner.iter_mut().enumerate() {
+        let weight = match entry.strategy {
+            Strategy::Ordered if at < serving => (u64::from(entry.weight) * weight(pick)).div_ceil(total) as u32,
+            Strategy::Ordered => 0,
+            _ => entry.weight,
+        };
+        pick.share = Some(Share { weight, ..entry });
     }
 }

@@ -47,7 +47,7 @@ impl Exhausted {
         } else if last(&[OutOfMemory]).is_some() {
             overloaded(&format!("No target answered: {log}"), "max_buffered_bytes")
         } else if let Some(room_in) = log.room_in.or(only(&[AtCapacity]).map(|_| Duration::ZERO)) {
-            let message = format!("No target had room, after {:.1?} in the queue: {log}", log.queued);
+            let message = format!("No target has room within `routing.queue_timeout`: {log}");
             let error = ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message);
             ApiError { retry_after: Some(room_in.max(SHORTEST_RETRY_AFTER)), ..error }
         } else if only(&[RateLimited]).is_some() {

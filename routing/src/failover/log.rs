@@ -56,7 +56,7 @@ pub struct Attempt {
     pub credential_id: Option<u64>,
     /// Why a strategy chose this target, or `hedge`. One of a fixed set of words.
     pub choice: Option<&'static str>,
-    /// How long the request had waited for room when this attempt began.
+    /// How long the request had waited for room when this attempt began, or when it gave up.
     pub queued: Duration,
     pub started: Instant,
     /// The time until it failed, or until its answer began. `None` if it was skipped or cancelled before that.

@@ -26,6 +26,7 @@ impl Run<'_> {
                 Ok(admitted) => admitted,
                 Err(retry_after) => {
                     log.room_in = Some(retry_after);
+                    log.attempts.last_mut().into_iter().for_each(|last| last.queued = log.queued);
                     break;
                 }
             };

@@ -94,7 +94,8 @@ impl Preferences {
             Self::deserialize(alone).map_err(|error| format!("`{key}` is wrong: {:.200}", error.to_string()))?;
         }
         let sort = object.get("sort").map(|sort| sort.get("by").unwrap_or(sort)).filter(|by| !by.is_null());
-        let sort = match sort.map(|by| by.as_str().unwrap_or_default()) {
+        let sort = match sort.map(|by| by.as_str().unwrap_or(if by.is_object() { "none" } else { "" })) {
+            Some("" | "cheapest" | "fastest") => return Err("`sort` must be `price`, `latency` or `throughput`".into()),
             Some("price") => Some(Strategy::Cheapest),
             Some("latency" | "throughput") => Some(Strategy::Fastest),
             // An aggregator may know other orders, and an order is only a wish.

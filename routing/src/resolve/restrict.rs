@@ -74,7 +74,9 @@ impl Snapshot {
         } else {
             let (kind, _) =
                 wanted.max_price.iter().find(|(kind, limit)| price(target, kind).is_none_or(|it| it > *limit))?;
-            Some(format!("its `{kind:.40}` price is unknown or over `max_price`"))
+            Some(format!(
+                "its `{kind:.40}` price is unknown or over `max_price`, which takes `prompt` and `completion`"
+            ))
         }
     }
 
