@@ -25,6 +25,8 @@ TOOL_TURNS = [
 @pytest.fixture(scope="module")
 def waypost(mock, tmp_path_factory):
     config = {"providers": {dialect: provider(mock, dialect, dialect) for dialect in API_MODES}}
+    # Some chat requests were recorded at OpenRouter, with its `provider` object.
+    config["providers"]["openai-chat"]["takes_provider_routing"] = True
     with serving(tmp_path_factory.mktemp("requests"), config) as waypost:
         yield waypost
 

@@ -126,11 +126,11 @@ def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
 
 
 def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
-    """Five 12-token calls are charged 6 cents, and a 128,000-token call 4,096 tokens. Each key has 3.5 cents left."""
-    modest, greedy = (issue(fleet, budget={"usd": usd, "per": "total"}) for usd in (0.095, 4.131))
+    """Five 12-token calls are charged 6 cents, and an 8,000-token call all 8 dollars. Each key has 3.5 cents left."""
+    modest, greedy = (issue(fleet, budget={"usd": usd, "per": "total"}) for usd in (0.095, 8.035))
     release = threading.Event()
     mock.answers["paid"] = lambda call: release.wait(60) and ANSWER
-    for key, max_tokens in [(modest, 12)] * 5 + [(greedy, 128_000)]:
+    for key, max_tokens in [(modest, 12)] * 5 + [(greedy, 8000)]:
         threading.Thread(target=ask, args=[fleet.replicas[0], key, max_tokens]).start()
     eventually("the calls", lambda: len(mock.calls) == 6)
     fleet.replicas[0].process.kill()
@@ -141,7 +141,7 @@ def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
     def booked():
         return sorted(key["spent_usd"] for key in fleet.replicas[1].call("GET", "/admin/keys", None, ADMIN)["keys"])
 
-    eventually("the charge in the ledger", lambda: booked() == [0.1, 4.136], seconds=30)
+    eventually("the charge in the ledger", lambda: booked() == [0.1, 8.04], seconds=30)
     # Redis has now heard of the charge twice, and must count it once.
     for key in fleet.replicas[1].call("GET", "/admin/keys", None, ADMIN)["keys"]:
         budget = {"budget": {"usd": key["spent_usd"] + 0.005}}
