@@ -114,7 +114,7 @@ impl<'a> TargetCall<'a> {
     async fn acquire_budget(self, log: &mut AttemptLog) -> Result<Option<BudgetShare>, Failure> {
         let Some(callbacks) = &log.callbacks else { return Ok(None) };
         // What a hedge would wait for is probably its own request's reservation.
-        let limit = if log.is_hedges() { Instant::now() + HEDGE_BUDGET_WAIT } else { self.run.deadline };
+        let limit = if log.is_for_hedge() { Instant::now() + HEDGE_BUDGET_WAIT } else { self.run.deadline };
         match timeout_at(limit, callbacks.acquire()).await {
             Ok(Ok(budget)) => Ok(budget),
             Ok(Err(error)) => Err(Failure::unsupported(&log.quota_error.insert(Box::new(error)).message)),

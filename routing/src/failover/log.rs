@@ -130,7 +130,7 @@ impl AttemptLog {
     }
 
     /// Whether this is the log of a hedge that has not been sent yet.
-    pub(super) fn is_hedges(&self) -> bool {
+    pub(super) fn is_for_hedge(&self) -> bool {
         self.choice == Some(HEDGE)
     }
 

@@ -60,15 +60,15 @@ impl Plan {
         Self { source, reason, targets, task, timeout, route, is_route, preferences, choice, prefixes }
     }
 
-    /// Keeps only the first target, or the first group of weighted targets.
-    pub(crate) fn keep_first_tier(&mut self) {
-        self.targets.truncate(self.targets.chunk_by(Target::shares_with).next().map_or(0, <[_]>::len));
-    }
-
     /// The same plan with another list of targets.
     pub fn with_targets(&self, targets: Vec<Target>) -> Self {
         Self { targets, ..self.clone() }
     }
+}
+
+/// Keeps only the first target, or the first group of weighted targets.
+pub(crate) fn keep_first_tier(targets: &mut Vec<Target>) {
+    targets.truncate(targets.chunk_by(Target::shares_with).next().map_or(0, <[_]>::len));
 }
 
 #[derive(Clone)]

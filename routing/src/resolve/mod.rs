@@ -17,7 +17,7 @@ use std::sync::Arc;
 use waypost_config::RouteOptions;
 use waypost_providers::{Inbound, Operation};
 
-use crate::plan::{Plan, Source, Target};
+use crate::plan::{Plan, Source, Target, keep_first_tier};
 use crate::resolve::snapshot::{Snapshot, TargetRef, Task};
 use crate::{plan::listing::Listing, plan::provider::Provider, resolve::error::ResolveError};
 
@@ -122,7 +122,7 @@ impl<'a> Resolver<'a> {
         let Choice { source, reason, mut targets, route } = choice;
         let head = targets.len();
         if query.no_fallback {
-            targets.truncate(targets.chunk_by(Target::shares_with).next().map_or(0, <[_]>::len));
+            keep_first_tier(&mut targets);
         } else if let Some(models) = models {
             for model in models {
                 extend(&mut targets, self.any_model(Some(model.as_str()).filter(|model| !is_auto(model))))?;

@@ -9,7 +9,7 @@ use waypost_config::{JsonObject, Share};
 use waypost_providers::{ApiError, Inbound, ProviderKind};
 
 use super::snapshot::Snapshot;
-use crate::plan::{Plan, Target, preferences::Preferences};
+use crate::plan::{Plan, Target, keep_first_tier, preferences::Preferences};
 
 const MAX_BYTES: usize = 16 << 10;
 
@@ -101,7 +101,7 @@ impl Snapshot {
         }
         plan.targets.sort_by_key(|target| target.client().is_err());
         if wanted.forbids_fallback() {
-            plan.keep_first_tier();
+            keep_first_tier(&mut plan.targets);
         }
     }
 }
