@@ -90,6 +90,16 @@ async fn a_caller_cannot_lift_the_operators_restrictions() {
 }
 
 #[tokio::test]
+async fn preferences_hold_for_media_too() {
+    let waypost = Waypost::with(&format!("{CONFIG}provider_routing: {{zdr: true}}")).await;
+    let image = |model, preferences| json!({"model": model, "prompt": "A cat.", "provider": preferences});
+    let refused = waypost.post("/v1/images/generations", image("a:m", json!({"only": ["b"]})), &[]).await;
+    assert_eq!((refused.status, waypost.mock.calls().len()), (400, 0));
+    waypost.post("/v1/images/generations", image("openrouter:m", json!({"zdr": false})), &[]).await;
+    assert_eq!(waypost.mock.seen("or")[0].json()["provider"], json!({"zdr": true}));
+}
+
+#[tokio::test]
 async fn a_route_may_name_another_which_keeps_its_strategy() {
     let waypost = Waypost::with(CONFIG).await;
     assert_eq!(tried(&waypost, &chat("nested", false)).await, "a b c or");

@@ -38,6 +38,7 @@ fn fields_for(inbound: &Inbound, target: &Target<'_>, changes: &mut Changes) -> 
     let unreadable = |error| Failure::new(FailureKind::Invalid, format!("The request body can't be read: {error}."));
     let mut fields: JsonObject = serde_json::from_slice(inbound.bytes()).map_err(unreadable)?;
     fields.retain(|field, value| !value.is_null() && field != "model" && field != "models");
+    fields.retain(|field, value| field != "provider" || !value.is_object());
     for field in target.quirks.dropped_fields(target.model) {
         if fields.shift_remove(field).is_some() {
             changes.dropped(field);

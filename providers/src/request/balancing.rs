@@ -18,10 +18,14 @@ impl Inbound {
     /// The JSON text of the request's `provider` field.
     pub fn provider_preferences(&self) -> Option<&str> {
         let preferences = self.root().get(PREFERENCES);
-        (preferences.exists() && self.media_parts.is_none()).then(|| preferences.raw())
+        preferences.exists().then(|| preferences.raw())
     }
 
     pub fn without_provider_preferences(&self) -> Result<Self, ApiError> {
+        // A media call is built afresh from its fields, and leaves the object out then.
+        if self.media_parts.is_some() {
+            return Ok(self.clone());
+        }
         let mut edits = Edits::default();
         edits.remove(self.root(), PREFERENCES);
         self.with_body(edits.apply(self.root()).into())

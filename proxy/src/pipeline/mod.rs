@@ -44,11 +44,15 @@ pub(crate) async fn run(mut call: Box<ModelCall>, inbound: Inbound) -> Result<Re
 async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, StageError> {
     let context = call.context.clone();
     let mut plan = resolve::plan(&context, &inbound).await?;
-    let mut observer = None;
+    let (mut observer, mut before_hooks) = (None, None);
     if hooks::apply_to(&context, inbound.api()) {
+        before_hooks = inbound.provider_preferences().is_some().then(|| Box::new(inbound.clone()));
         observer = hooks::run(call, &mut inbound, &mut plan).boxed().await?;
     }
-    select::apply_preferences(&context, &inbound, &mut plan)?;
+    // A hook that rebuilds the body must not lift the caller's restrictions by leaving them out.
+    let before_hooks = before_hooks.filter(|_| inbound.provider_preferences().is_none());
+    select::apply_preferences(&context, before_hooks.as_deref().unwrap_or(&inbound), &mut plan)?;
+    drop(before_hooks);
     authorize::check_body(&context, &inbound, &mut plan).await?;
     call.record_request(&inbound, &plan);
     call.measure(&inbound);
