@@ -5,6 +5,7 @@ mod fingerprint;
 mod keys;
 mod quota;
 
+pub use credentials::caller_token::CallerToken;
 pub use credentials::credential::{Credential, UnusableKey};
 pub use credentials::rotation::Rotation;
 pub use keys::callers::{CallerKeys, Denial, MetricsAccess};

@@ -100,8 +100,10 @@ async fn targets(snapshot: &Snapshot) -> Result<Vec<(Target, Vec<String>)>, Comm
 
 /// Media targets are not probed: they would refuse a chat request, and no media request is cheap.
 fn is_for_media(target: &Target, chains: &[String]) -> bool {
-    let tasks = [Media::Speech, Media::Transcription, Media::Image, Media::Video].map(Media::registry);
+    let tasks = [Media::Speech, Media::Transcription, Media::Image, Media::Video, Media::Rerank, Media::Moderation]
+        .map(Media::registry);
     target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_some())
+        || ["rerank", "moderation", "cross-encoder"].iter().any(|word| target.model.contains(word))
         || target.client().is_ok_and(|client| client.main_api_mode() == MediaOnly.name())
         || chains.iter().filter_map(|chain| chain.strip_prefix("aux:")).any(|task| tasks.contains(&task))
 }

@@ -32,6 +32,7 @@ pub struct Settings {
     pub store: StoreSettings,
     pub ledger: LedgerSettings,
     pub cache: CacheSettings,
+    pub stored_responses: StoredResponsesSettings,
 }
 
 impl Settings {
@@ -370,5 +371,20 @@ pub struct CacheSettings {
 impl Default for CacheSettings {
     fn default() -> Self {
         Self { enabled: false, max_bytes: 64 << 20, ttl: Duration::from_secs(60 * 60) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredResponsesSettings {
+    pub enabled: bool,
+    /// Counted from a conversation's latest turn.
+    pub keep: Duration,
+    /// For each key.
+    pub max_bytes: usize,
+}
+
+impl Default for StoredResponsesSettings {
+    fn default() -> Self {
+        Self { enabled: true, keep: Duration::from_secs(30 * 24 * 60 * 60), max_bytes: 256 << 20 }
     }
 }

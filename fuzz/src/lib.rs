@@ -60,6 +60,10 @@ pub fn prepare(inbound: &Inbound, dialect: &Arc<dyn Dialect>, traits: u8) -> Res
 }
 
 pub fn question(api: Api, streams: bool) -> Inbound {
+    if api == Api::Gemini {
+        let body = format!(r#"{{"model": "m", "stream": {streams}, "contents": {{"parts": {{"text": "Hi"}}}}}}"#);
+        return Inbound::parse(api, body.into(), &HeaderMap::new()).unwrap();
+    }
     let field = if matches!(api, Api::Responses | Api::Embeddings) { "input" } else { "messages" };
     let history = if api == Api::Embeddings { r#""Hi""# } else { r#"[{"role": "user", "content": "Hi"}]"# };
     let body = format!(r#"{{"model": "m", "stream": {streams}, "{field}": {history}}}"#);
@@ -93,6 +97,11 @@ pub fn text_of(api: Api, stream: &[u8]) -> Text<'static> {
             let piece = match (api, kind) {
                 (Api::Chat, _) => event.get("choices").first().get("delta").get("content"),
                 (Api::Responses, "response.output_text.delta") => event.get("delta"),
+                (Api::Gemini, _) => {
+                    let mut parts = event.get("candidates").first().get("content").get("parts").items();
+                    let said = parts.find(|it| it.get("thought").bool() != Some(true) && !it.get("text").is_empty());
+                    said.unwrap_or_default().get("text")
+                }
                 (Api::Messages, "content_block_start") => event.get("content_block").get("text"),
                 (Api::Messages, "content_block_delta") => event.get("delta").get("text"),
                 _ => Default::default(),

@@ -11,7 +11,7 @@ use waypost_providers::{Api::*, answer_as_chat};
 fuzz_target!(|input: &[u8]| {
     let [dialect, client, piece, reply @ ..] = input else { return };
     let dialect = pick(&dialects(), *dialect);
-    let api = pick(&[Chat, Responses, Messages, Chat, Responses, Messages, Embeddings, CountTokens], *client);
+    let api = pick(&[Chat, Responses, Messages, Gemini, Responses, Messages, Embeddings, CountTokens], *client);
     let inbound = question(api, client % 8 < 3);
     let Ok(prepared) = prepare(&inbound, &dialect, 0) else { return };
 

@@ -8,7 +8,10 @@ use waypost_providers::{Api::*, Inbound};
 
 fuzz_target!(|input: &[u8]| {
     let [api, traits, body @ ..] = input else { return };
-    let api = pick(&[Chat, Responses, Messages, CountTokens, Embeddings, Completions], *api);
+    let api = pick(
+        &[Chat, Responses, Messages, CountTokens, Embeddings, Completions, Gemini, GeminiCount, GeminiBatchEmbed],
+        *api,
+    );
     let Ok(inbound) = Inbound::parse(api, body.to_vec().into(), &HeaderMap::new()) else { return };
     for prepared in dialects().iter().filter_map(|dialect| prepare(&inbound, dialect, *traits).ok()) {
         assert_json(&prepared.body);

@@ -9,7 +9,8 @@ use waypost_providers::StreamResumer;
 
 fuzz_target!(|input: &[u8]| {
     let [dialect, client, prefills, replies @ ..] = input else { return };
-    let (dialect, api) = (pick(&dialects(), *dialect), pick(&Api::DIALECTS, *client));
+    let (dialect, api) =
+        (pick(&dialects(), *dialect), pick(&[Api::Chat, Api::Responses, Api::Messages, Api::Gemini], *client));
     let model = ModelInfo { supports_prefill: Some(prefills % 2 == 1), ..ModelInfo::default() };
     let inbound = question(api, true);
     let mut splice = StreamResumer::new(&inbound, &MEMORY).unwrap();

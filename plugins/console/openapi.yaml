@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Waypost
   description: >-
-    An LLM provider-routing proxy. The routes that ask a model take and give what OpenAI's or Anthropic's of the same
+    An LLM provider-routing proxy. The routes that ask a model take and give what the vendors' routes of the same
     path do, so only Waypost's additions are described here.
   license: {name: MIT, identifier: MIT}
 security: [{bearer: []}, {apiKey: []}, {}]
@@ -41,6 +41,8 @@ paths:
           content: {application/json: &object {schema: {type: object}}, text/event-stream: {schema: *text}}
         default: &error {$ref: "#/components/responses/Error"}
   /v1/responses: {post: {<<: *ask, summary: OpenAI Responses}}
+  /v1/responses/compact: {post: {<<: *ask, summary: Compact a conversation}}
+  /v1/responses/input_tokens: {post: {<<: *ask, summary: Count or estimate a Responses request's tokens}}
   /v1/messages: {post: {<<: *ask, summary: Anthropic Messages}}
   /v1/messages/count_tokens: {post: {<<: *ask, summary: Count or estimate a prompt's tokens}}
   /v1/completions: {post: {<<: *ask, summary: OpenAI completions}}
@@ -55,6 +57,8 @@ paths:
   /v1/audio/translations: {post: {<<: *make, summary: A transcript in English}}
   /v1/images/generations: {post: {<<: *make, summary: Images}}
   /v1/images/edits: {post: {<<: *make, summary: Edited images}}
+  /v1/rerank: {post: {<<: *make, summary: Rank documents by their relevance to a query}}
+  /v1/moderations: {post: {<<: *make, summary: A moderation verdict}}
   /v1/videos: {post: {<<: *make, summary: Start a video job}}
   /v1/videos/{name}:
     parameters: &job [{in: path, name: name, required: true, description: The job's id, schema: *text}]
@@ -75,6 +79,22 @@ paths:
     parameters: &named [{in: path, name: name, required: true, schema: *text}]
     get: {summary: One model, tags: [Models], responses: *json}
 
+  /v1/responses/{name}:
+    parameters: *named
+    get: {summary: A stored response, tags: [Models], responses: *json}
+    delete: {summary: Delete a stored response, tags: [Models], responses: *json}
+  /v1/responses/{name}/input_items:
+    parameters: *named
+    get: {summary: A stored response's input, tags: [Models], responses: *json}
+  /v1/responses/{name}/cancel:
+    parameters: *named
+    post: {summary: Cancel a background response, tags: [Models], responses: *json}
+  /v1beta/models: {get: {summary: The models in Gemini's format, tags: [Models], responses: *json}}
+  /v1beta/models/{name}:generateContent: {parameters: *named, post: {<<: *ask, summary: Gemini}}
+  /v1beta/models/{name}:streamGenerateContent: {parameters: *named, post: {<<: *ask, summary: "Gemini, streamed"}}
+  /v1beta/models/{name}:countTokens: {parameters: *named, post: {<<: *ask, summary: Gemini's count of tokens}}
+  /v1beta/models/{name}:embedContent: {parameters: *named, post: {<<: *ask, summary: One Gemini embedding}}
+  /v1beta/models/{name}:batchEmbedContents: {parameters: *named, post: {<<: *ask, summary: Gemini embeddings}}
   /v1/registry:
     get: {summary: What this caller has in each registry, tags: [Registries], responses: *json}
   /v1/registry/{name}:

@@ -26,7 +26,10 @@ pub use catalog::{
     ReasoningHistory, ThinkingOff, ToolIds, builtin, catalog_date,
 };
 pub use client_api::chat::rounds::{ChatDelta, ChatStreamWriter, chat_usage};
-pub use client_api::{Api, Operation, history::segments::Passage};
+pub use client_api::gemini::framing::GeminiFraming;
+pub use client_api::responses::{edits::ResponseEdits, socket};
+pub use client_api::{Api, Operation, history::segments::Passage, references::StoredId};
+pub use dialect::gemini;
 pub use dialect::responses::Responses;
 pub use dialect::{Dialect, Encoded, ListedModel, RequestParts, Target, chat::ChatCompletions, messages::Messages};
 pub use error::{ApiError, Failure, FailureKind, FailureScope, RefusalCause, RefusalDetail, Result};
@@ -34,7 +37,7 @@ pub use memory::{ConversationMemory, OnStored, StoredKind};
 pub use model::{Changes, Charges, Usage, estimate::estimate_tokens};
 pub use prepare::{Prepared, ReplyReader, StopSequences, as_chat::answer_as_chat, embeddings::join_embeddings};
 pub use repair::{Repair, RepairContext, Repairs};
-pub use request::{Inbound, references::StoredId};
+pub use request::{Inbound, responses::Item};
 pub use resume::StreamResumer;
 pub use stream::{Progress, Relay, framing};
 pub use wire::{ids, json, sse};

@@ -12,6 +12,7 @@ mod gateway;
 mod hooks;
 mod lifecycle;
 mod pipeline;
+mod responses;
 mod server;
 #[cfg(test)]
 mod simulation;

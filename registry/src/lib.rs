@@ -16,6 +16,7 @@ mod pool;
 mod route;
 mod service;
 pub mod store;
+mod summary;
 mod table;
 mod tools;
 mod transport;
@@ -36,6 +37,7 @@ pub use platform::{PlatformAdapter, Undelivered};
 pub use pool::{CredentialSource, Found, KeySource, Pooled, PooledSecret};
 pub use route::{Route, RouteBody};
 pub use service::Service;
+pub use summary::{SummaryError, summarise};
 pub use table::Registry;
 pub use tools::{Skill, SlashCommand, Tool, ToolConnector, ToolOutput, ToolProvider, ToolServer};
 pub use transport::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
@@ -124,6 +126,8 @@ registries! {
     transcription: Arc<dyn MediaCodec>,
     image_gen: Arc<dyn MediaCodec>,
     video_gen: Arc<dyn MediaCodec>,
+    rerank: Arc<dyn MediaCodec>,
+    moderation: Arc<dyn MediaCodec>,
     /// By the name that a route gives as its `context_engine`.
     context_engines: Arc<dyn ContextEngine>,
     auxiliary_tasks: AuxiliaryTask,
@@ -173,6 +177,8 @@ impl Registries {
             Media::Transcription | Media::Translation => &self.transcription,
             Media::Image | Media::ImageEdit => &self.image_gen,
             Media::Video | Media::VideoStatus | Media::VideoContent => &self.video_gen,
+            Media::Rerank => &self.rerank,
+            Media::Moderation => &self.moderation,
         }
     }
 

@@ -36,7 +36,7 @@ async fn a_messages_client_gets_models_and_errors_in_its_shape() {
 }
 
 #[tokio::test]
-async fn a_websocket_upgrade_gets_426() {
+async fn a_websocket_upgrade_that_cannot_be_served_gets_426() {
     let waypost = Waypost::with(CHAIN).await;
     assert_eq!(waypost.get("/v1/responses", &[("connection", "upgrade"), ("upgrade", "websocket")]).await.status, 426);
 }

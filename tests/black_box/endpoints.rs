@@ -56,7 +56,7 @@ async fn every_error_is_in_openais_shape() {
     let path = "/v1/chat/completions";
     let cases = [
         (Method::GET, "/api/v1/models", String::new(), 404, "no route"),
-        (Method::POST, "/chat/completions", String::new(), 404, "Did you mean /v1/chat/completions"),
+        (Method::POST, "/v1/v1/chat/completions", String::new(), 404, "Did you mean /v1/chat/completions"),
         (Method::GET, path, String::new(), 405, "GET"),
         (Method::GET, "/v1/models/%ff", String::new(), 404, "model"),
         (Method::POST, path, "{nope".to_owned(), 400, "can't be read"),

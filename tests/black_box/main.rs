@@ -23,6 +23,8 @@ mod dialects;
 mod endpoints;
 mod failover;
 mod forwarding;
+#[cfg(feature = "google")]
+mod gemini;
 mod guards;
 #[cfg(feature = "external")]
 mod hooks;
@@ -37,6 +39,8 @@ mod metadata;
 mod overload;
 #[cfg(all(feature = "memory", feature = "sqlite"))]
 mod owners;
+mod passthrough;
+mod paths;
 #[cfg(feature = "platforms")]
 mod platforms;
 #[cfg(feature = "external")]
@@ -46,7 +50,10 @@ mod pools;
 mod profiles;
 #[cfg(feature = "sqlite")]
 mod refusals;
+mod rerank;
 mod resolution;
+#[cfg(feature = "sqlite")]
+mod responses;
 mod resume;
 mod secrets;
 mod shutdown;

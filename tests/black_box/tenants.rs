@@ -105,7 +105,8 @@ async fn a_key_is_revoked_only_for_a_401_on_a_request_that_another_key_answers()
 
 #[tokio::test]
 async fn what_a_provider_stores_can_be_named_only_by_the_key_that_stored_it() {
-    let mut waypost = Waypost::with(&config("api_key: key-a, api_mode: codex_responses")).await;
+    let config = config("api_key: key-a, api_mode: codex_responses") + "\nstored_responses: {enabled: false}";
+    let mut waypost = Waypost::with(&config).await;
     let cited = json!([{"type": "file_citation", "file_id": "file_shared"}, {"type": "container_file_citation", "file_id": "cfile_1"}]);
     let output = json!([
         {"type": "reasoning", "id": "rs_1", "summary": []},

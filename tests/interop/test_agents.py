@@ -1,5 +1,6 @@
-"""Real Codex CLI and Claude Code each run a tool on providers of other dialects, with a fallback in the middle."""
+"""Real Codex CLI, Claude Code and Gemini CLI each run a tool on providers of other dialects, with a fallback in the middle."""
 
+import json
 import re
 
 import pytest
@@ -13,6 +14,7 @@ from harness.strict.models import CURRENT_CLAUDE, CURRENT_GPT
 BIN = TOOLS / "node/node_modules/.bin"
 CODEX_CALL = ("exec_command", {"cmd": "echo sum=$((40 + 2))"})
 CLAUDE_CALL = ("Bash", {"command": "printf sum=%d 0x2a"})
+GEMINI_CALL = ("run_shell_command", {"command": "printf sum=%d 0x2a"})
 
 CODEX_CONFIG = """
 model = "{model}"
@@ -22,7 +24,7 @@ analytics.enabled = false
 feedback.enabled = false
 
 [model_providers.waypost]
-name = "Waypost"
+name = "{name}"
 base_url = "{url}/v1"
 wire_api = "responses"
 supports_websockets = true
@@ -41,9 +43,9 @@ def player(tool_call):
     return play
 
 
-def codex(url, home, model, more=""):
+def codex(url, home, model, more="", name="Waypost"):
     (home / ".codex").mkdir()
-    (home / ".codex/config.toml").write_text(more + CODEX_CONFIG.format(url=url, model=model))
+    (home / ".codex/config.toml").write_text(more + CODEX_CONFIG.format(url=url, model=model, name=name))
     return run([BIN / "codex", "exec", "--skip-git-repo-check", "add forty and two"], home)
 
 
@@ -51,6 +53,18 @@ def claude(url, home):
     switches = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"]
     variables = dict.fromkeys(switches, "1") | {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "unused"}
     return run([BIN / "claude", "-p", "add forty and two", "--allowedTools", "Bash(printf *)"], home, **variables)
+
+
+def gemini(url, home):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False},
+    }
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").write_text(json.dumps(settings))
+    variables = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "unused", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    return run([BIN / "gemini", "--yolo", "--model", "agent", "-p", "add forty and two"], home, **variables)
 
 
 def turn(mock, home, one, other, tool_call, agent):
@@ -118,3 +132,40 @@ def test_codex(mock, tmp_path, one, other, model):
 @pytest.mark.parametrize(("one", "other"), pairs("anthropic"))
 def test_claude_code(mock, tmp_path, one, other):
     turn(mock, tmp_path, one, other, CLAUDE_CALL, lambda url: claude(url, tmp_path))
+
+
+@pytest.mark.parametrize(("one", "other"), [*pairs("gemini")[::2], ("anthropic", "gemini")])
+def test_gemini_cli(mock, tmp_path, one, other):
+    turn(mock, tmp_path, one, other, GEMINI_CALL, lambda url: gemini(url, tmp_path))
+
+
+def test_codex_compacts_over_a_websocket_while_its_first_provider_is_down(mock, tmp_path):
+    def second(call):
+        has_summary = b"Notes: it printed sum=42." in call.raw
+        return STRICT["gemini"](lambda _: Move("It printed sum=42." if has_summary else "The summary is missing."))(
+            call
+        )
+
+    def summarise(call):
+        return STRICT["openai-chat"](
+            lambda _: Move(f"Notes: it printed {re.search(b'sum=42', call.raw)[0].decode()}.")
+        )(call)
+
+    first = STRICT["anthropic"](player(CODEX_CALL))
+    mock.script(
+        first=lambda call: Reply.error(404, "down") if first.serial else first(call), second=second, small=summarise
+    )
+    chain = {"first": "anthropic", "second": "gemini"}
+    config = {
+        "providers": {name: provider(mock, name, it) for name, it in {**chain, "small": "openai-chat"}.items()},
+        "routes": {"agent": [{"provider": name, "model": MODELS[dialect]} for name, dialect in chain.items()]},
+        "auxiliary": {"compression": {"provider": "small", "model": "m"}},
+    }
+    with serving(tmp_path, config, WAYPOST_LOG="debug") as waypost:
+        # Codex asks the server to compact only if the provider has this name.
+        printed = codex(waypost.url, tmp_path, "agent", "model_auto_compact_token_limit = 10", name="OpenAI")
+        assert "It printed sum=42." in printed
+    assert mock.called() == ["first", "small", "first", "second"]
+    # The prompt is the summariser's own, so Codex did not compact by itself.
+    assert b"<transcript>" in mock.calls[1].raw
+    assert "opened a WebSocket" in waypost.log()

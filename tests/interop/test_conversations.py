@@ -13,6 +13,8 @@ from harness.strict.base import Move
 
 PAIRS = list(itertools.product(API_MODES, repeat=2))
 TOOLS = {"weather": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}}
+# Google's SDK sends a signature back in the other base64 alphabet.
+FROM_URL_SAFE = str.maketrans("-_", "+/")
 MOVES = {
     0: Move("Looking.", [("weather", {"city": "Zürich"}), ("weather", {"city": "東京"})]),
     2: Move("One more.", [("weather", {"city": "Lima"})]),
@@ -67,7 +69,7 @@ def test_there_and_back(mock, waypost, one, other, client, stream):
     # The first provider gets its own reasoning back, and each of its prompts begins with the one before.
     sent = [call for call in mock.calls if call.provider == "first"]
     signature, thought = next(iter(first.signed.items()))
-    assert (thought if one == "openai-chat" else signature) in sent[2].raw.decode()
+    assert (thought if one == "openai-chat" else signature) in sent[2].raw.decode().translate(FROM_URL_SAFE)
     for earlier, later in itertools.pairwise(sent):
         before, after = (json.dumps(unmarked(call.body[HISTORY[one]])) for call in (earlier, later))
         assert after.startswith(before.removesuffix("]"))

@@ -5,7 +5,7 @@ import re
 import struct
 
 import pytest
-from harness.clients import CLIENTS, ERRORS, Chat, Messages
+from harness.clients import CLIENTS, ERRORS, Chat, Gemini, Messages
 from harness.dialects import API_MODES, OWN_DIALECT, provider
 from harness.processes import serving
 from harness.provider import Reply
@@ -64,6 +64,9 @@ def test_an_answer(mock, waypost, client, recording):
         read.usage = said.usage and read.usage
         if said.stop == "length" and said.calls:
             read.calls[-1:] = said.calls[-1:]
+    if client == "gemini" and said.stop == "length":
+        # A Gemini client gets only whole calls.
+        said.calls = [call for call in said.calls if call in read.calls]
     assert read == said
     assert mock.called() == [recording.dialect]
 
@@ -80,18 +83,17 @@ def test_an_error(mock, waypost, client, recording):
     kind, calls = next((kind, calls) for pattern, kind, calls in CLASSES if re.search(pattern, recording.name))
     assert mock.called() == [recording.dialect] * calls + ["spare"]
     if kind == "invalid_request":
-        assert raised.value.status_code == 400
+        assert raised.value.response.status_code == 400
         assert raised.value.response.headers["x-waypost-provider"] == recording.dialect
         if OWN_DIALECT[client] == recording.dialect:
             assert raised.value.response.json()["error"]["message"] == recording.response["json"]["error"]["message"]
         return
     assert raised.value.response.json()["error"]["attempts"][0]["outcome"] == kind
-    assert raised.value.status_code not in (401, 403)
+    assert raised.value.response.status_code not in (401, 403)
     if kind == "context_overflow":
-        assert raised.value.status_code == 400
-        assert (
-            "prompt is too long" if client == "messages" else "context_length_exceeded"
-        ) in raised.value.response.text
+        assert raised.value.response.status_code == 400
+        wording = {"messages": "prompt is too long", "gemini": "exceeds the maximum number of tokens"}
+        assert wording.get(client, "context_length_exceeded") in raised.value.response.text
 
 
 @every_client
@@ -111,7 +113,7 @@ def test_embeddings(mock, waypost, recording):
     if recording.is_error:
         with pytest.raises(ERRORS) as raised:
             create(model=model, input="hi")
-        assert raised.value.status_code == recording.response["status"]
+        assert raised.value.response.status_code == recording.response["status"]
     elif dialect == "openai-chat":
         encoding = "base64" if isinstance(body["data"][0]["embedding"], str) else "float"
         read = create(model=model, input="hi", encoding_format=encoding)
@@ -122,6 +124,23 @@ def test_embeddings(mock, waypost, recording):
         packed = base64.b64decode(create(model=model, input="hi", encoding_format="base64").data[0].embedding)
         assert struct.unpack(f"<{len(vector)}f", packed) == pytest.approx(vector)
     assert set(mock.called()) == {dialect}
+
+
+@pytest.mark.parametrize("recording", [it for it in recordings(*EMBEDDINGS) if not it.is_error], ids=str)
+def test_embeddings_for_a_gemini_client(mock, waypost, recording):
+    dialect, body = EMBEDDINGS[recording.dialect], recording.response["json"]
+    mock.script(**{dialect: recording.reply()})
+    vectors = [it["embedding"] for it in body.get("data", [])] or [it["values"] for it in body.get("embeddings", [])]
+    vectors = [unpacked(vector) if isinstance(vector, str) else vector for vector in vectors or [body["embedding"]]]
+    model = f"{dialect}:amazon.titan-embed-text-v2:0" if dialect == "bedrock" else f"{dialect}:m"
+    client = Gemini(waypost, model)
+    read = client.google.models.embed_content(model=model, contents=["hi"] * len(vectors))
+    assert [it.values for it in read.embeddings] == [pytest.approx(vector) for vector in vectors]
+
+
+def unpacked(vector):
+    packed = base64.b64decode(vector)
+    return struct.unpack(f"<{len(packed) // 4}f", packed)
 
 
 @pytest.mark.parametrize("recording", recordings("anthropic-count-tokens", "gemini-count-tokens"), ids=str)
@@ -136,6 +155,8 @@ def test_token_counts(mock, waypost, recording):
     if recording.is_error:
         with pytest.raises(ERRORS) as raised:
             count(**request, extra_headers={"x-waypost-fallback": "off"})
-        assert raised.value.status_code == 404
+        assert raised.value.response.status_code == 404
     else:
-        assert count(**request).input_tokens == body.get("input_tokens", body.get("totalTokens"))
+        tokens, gemini = body.get("input_tokens", body.get("totalTokens")), Gemini(waypost, "")
+        assert count(**request).input_tokens == tokens
+        assert gemini.google.models.count_tokens(model=request["model"], contents="hi").total_tokens == tokens

@@ -53,4 +53,6 @@ def test_every_cut(mock, waypost, client, recording):
             continue
         if client == "messages" and said.stop == "length" and said.calls:
             read.calls[-1:] = said.calls[-1:]
+        if client == "gemini" and said.stop == "length":
+            read.calls += said.calls[len(read.calls) :]
         assert (read.text, read.calls, read.stop) == (said.text, said.calls, said.stop), cut

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use waypost_providers::{Failure, FailureKind};
 use waypost_registry::{Call, Identity, KeySource, Pooled, PooledSecret};
 
+use crate::credentials::caller_token::CallerToken;
 use crate::fingerprint::{Fingerprint, fingerprint};
 
 #[derive(Clone)]
@@ -21,10 +22,20 @@ pub struct Credential {
 #[derive(Clone)]
 enum Secret {
     Nothing,
-    Key { bare: HeaderValue, bearer: HeaderValue },
+    Key {
+        bare: HeaderValue,
+        bearer: HeaderValue,
+    },
     Fetched(Arc<dyn KeySource>),
     Login(Arc<dyn Identity>),
     Identity(Arc<dyn Identity>),
+    /// Stands in the pool for whichever token a caller brings.
+    Passthrough,
+    /// `header` is `None` if the token goes where the provider expects a key.
+    Callers {
+        token: Arc<CallerToken>,
+        header: Option<HeaderName>,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +59,21 @@ impl Credential {
             fingerprint: fingerprint(auth_mode.as_bytes()),
             secret: Secret::Identity(identity),
         }
+    }
+
+    pub fn passthrough() -> Self {
+        Self { label: "the caller's token".into(), fingerprint: Fingerprint::default(), secret: Secret::Passthrough }
+    }
+
+    /// Its fingerprint is the token's, so each token has its own cooldowns. With `keeps_header`, it is sent in the
+    /// header that it came in, since a provider may take a login's token only as a bearer token.
+    pub fn of_caller(token: &Arc<CallerToken>, keeps_header: bool) -> Self {
+        let secret = Secret::Callers { token: token.clone(), header: keeps_header.then(|| token.header.clone()) };
+        Self { fingerprint: fingerprint(token.secret.as_bytes()), secret, ..Self::passthrough() }
+    }
+
+    pub fn is_passthrough(&self) -> bool {
+        matches!(self.secret, Secret::Passthrough)
     }
 
     pub fn pooled(Pooled { label, secret }: Pooled) -> Result<Self, UnusableKey> {
@@ -88,6 +114,15 @@ impl Credential {
                 call.headers.insert(key_header, value);
             }
             Secret::Login(identity) | Secret::Identity(identity) => identity.authorize(call).await?,
+            Secret::Passthrough => {
+                return Err(Failure::new(FailureKind::Unconfigured, "it is called only with a caller's own token"));
+            }
+            Secret::Callers { token, header: own_header } => {
+                let name = own_header.clone().unwrap_or(key_header);
+                let value = header(&self.label, if name == AUTHORIZATION { "Bearer " } else { "" }, &token.secret);
+                let value = value.map_err(|error| Failure::new(FailureKind::BadCredential, error.to_string()))?;
+                call.headers.extend(token.account.iter().cloned().chain([(name, value)]));
+            }
         }
         Ok(())
     }
@@ -95,7 +130,7 @@ impl Credential {
     /// Drops a cached token that the provider refused. Returns whether a retry could succeed.
     pub fn refresh(&self) -> bool {
         match &self.secret {
-            Secret::Nothing | Secret::Key { .. } => false,
+            Secret::Nothing | Secret::Key { .. } | Secret::Passthrough | Secret::Callers { .. } => false,
             Secret::Fetched(source) => source.refresh(),
             Secret::Login(identity) | Secret::Identity(identity) => identity.refresh(),
         }

@@ -2,20 +2,26 @@
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
-use http::{HeaderMap, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderName};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use waypost_config::Settings;
 use waypost_registry::{Caller, Key};
 
+use crate::credentials::caller_token::{CallerToken, KEY_HEADERS, key_in};
 use crate::fingerprint::{Fingerprint, fingerprint};
 use crate::{keys::issued::IssuedKeys, keys::owners::derived_owner};
+
+/// Carries the caller's key when the usual headers hold the caller's own token for a provider.
+const WAYPOST_KEY: HeaderName = HeaderName::from_static("x-waypost-key");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denial {
     #[error("This Waypost needs a key. Send one as `Authorization: Bearer KEY` or `x-api-key: KEY`.")]
     Missing,
-    #[error("This Waypost does not know that key. Use one of its own keys, not a provider's.")]
+    #[error(
+        "This Waypost does not know that key. Use one of its own keys, not a provider's. Beside your own token for a provider, send it as `x-waypost-key`."
+    )]
     Unknown,
     #[error("This key was revoked. Ask the operator for another.")]
     Revoked,
@@ -115,6 +121,17 @@ impl CallerKeys {
         }
     }
 
+    /// The caller's own token for a provider. Nothing that opens this Waypost, or once did, counts as one.
+    pub fn caller_token(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap) -> Option<CallerToken> {
+        CallerToken::find(headers, |secret| {
+            let hash = fingerprint(secret.as_bytes());
+            self.contains(&secret.into())
+                || self.metrics_token == Some(hash)
+                || issued.is_some_and(|issued| issued.find(&hash).is_some())
+                || key_in(headers, &WAYPOST_KEY) == Some(secret.as_bytes())
+        })
+    }
+
     pub fn metrics_access(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap) -> MetricsAccess {
         let is_admin = |key| self.callers.get(&key).is_some_and(|key| key.caller == Caller::Operator);
         if presented_keys(headers).any(|key| Some(key) == self.metrics_token || is_admin(key)) {
@@ -133,12 +150,7 @@ fn hash(key: &SecretString) -> Fingerprint {
     fingerprint(key.expose_secret().trim().as_bytes())
 }
 
-/// The hashes of the keys in a request. Both headers are tried, since some clients put a placeholder in one.
+/// The hashes of the keys in a request. Every header is tried, since some clients put a placeholder in one.
 fn presented_keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
-    let bearer = headers.get(AUTHORIZATION).and_then(|value| {
-        let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;
-        scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)
-    });
-    let plain = headers.get("x-api-key").map(|value| value.as_bytes());
-    bearer.into_iter().chain(plain).map(|key| fingerprint(key.trim_ascii()))
+    [WAYPOST_KEY].into_iter().chain(KEY_HEADERS).filter_map(|header| key_in(headers, &header)).map(fingerprint)
 }

@@ -57,6 +57,7 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
         store: state::store(&root.get("store")),
         ledger: state::ledger(&root.get("ledger")),
         cache: state::cache(&root.get("cache")),
+        stored_responses: state::stored_responses(&root.get("stored_responses")),
     };
     let has_budget = settings.keys.values().any(|key| key.grant.budget.is_some());
     if has_budget && !settings.ledger.enabled {

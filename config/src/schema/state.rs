@@ -1,10 +1,10 @@
-//! `store`, `ledger` and `cache`. Only Waypost has these sections, so an unknown key in them is an error.
+//! `store`, `ledger`, `cache` and `stored_responses`. Only Waypost has these sections, so an unknown key is an error.
 
 use std::time::Duration;
 
 use super::server::{positive_duration, size};
 use crate::reader::{Setting, Severity};
-use crate::{CacheSettings, LedgerSettings, StoreSettings};
+use crate::{CacheSettings, LedgerSettings, StoreSettings, StoredResponsesSettings};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A smaller cache can't hold even the shortest response.
@@ -54,4 +54,22 @@ pub(super) fn cache(setting: &Setting<'_>) -> CacheSettings {
     }
     section.finish(Severity::Error, &[]);
     cache
+}
+
+pub(super) fn stored_responses(setting: &Setting<'_>) -> StoredResponsesSettings {
+    let (mut section, default) = (setting.section(), StoredResponsesSettings::default());
+    let max_bytes = section.get("max_bytes").parse("a size above zero, such as 1048576 or 64MiB", size);
+    let stored = StoredResponsesSettings {
+        enabled: section.get("enabled").flag().unwrap_or(default.enabled),
+        keep: positive_duration(&section.get("keep")).unwrap_or(default.keep),
+        max_bytes: max_bytes.unwrap_or(default.max_bytes),
+    };
+    if !stored.enabled {
+        ["max_bytes", "keep"].iter().for_each(|key| setting.child(key).mark_skipped());
+    }
+    if stored.max_bytes < USEFUL_CACHE_BYTES {
+        section.get("max_bytes").warn("is too small to hold a response; a bare number is bytes, so write 64MiB");
+    }
+    section.finish(Severity::Error, &[]);
+    stored
 }

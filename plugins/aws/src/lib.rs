@@ -2,6 +2,7 @@
 
 mod chain;
 mod converse;
+mod rerank;
 mod settings;
 mod sigv4;
 
@@ -26,6 +27,7 @@ impl Plugin for Aws {
         let bedrock = embedded_provider(include_str!("../bedrock.yaml"))?;
         registries.providers.add(bedrock.id.clone(), ProviderSpec { base_url: Some(settings.base_url()), ..bedrock });
         let converse = Converse { guardrail: settings.guardrail };
+        registries.rerank.add(converse.name(), Arc::new(rerank::Rerank));
         registries.dialects.add(converse.name(), Arc::new(converse));
         let signer = SigV4::new(PluginIo::new(&config.env, registries), settings.region);
         registries.auth_providers.add("aws", Arc::new(signer));

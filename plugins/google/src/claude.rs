@@ -2,11 +2,12 @@
 
 use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
+use waypost_providers::gemini::ESCAPED;
 use waypost_providers::json::{Index, Out};
 use waypost_providers::model::{Decoder, Request, Rules};
 use waypost_providers::{Changes, Dialect, Encoded, Failure, Messages, RequestParts, Result, Target};
 
-use crate::gemini::{ESCAPED, Gemini};
+use crate::gemini::Gemini;
 
 const VERSION: &str = "vertex-2023-10-16";
 

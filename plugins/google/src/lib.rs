@@ -3,6 +3,7 @@
 mod adc;
 mod claude;
 mod gemini;
+mod images;
 mod vertex;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ impl Plugin for Google {
     fn register(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         for dialect in [Gemini::Api, Gemini::Vertex] {
             registries.dialects.add(dialect.name(), Arc::new(dialect));
+            registries.image_gen.add(dialect.name(), Arc::new(images::Images));
         }
         registries.dialects.add(gemini::CLAUDE_API_MODE, Arc::new(claude::VertexClaude));
         let vertex = vertex::spec(config)?;

@@ -8,7 +8,7 @@ pub mod models_dev;
 use std::{sync::Arc, time::Duration};
 
 use waypost_config::{Config, ConfigError, Place, Problem};
-use waypost_providers::media::{Compatible, MediaOnly};
+use waypost_providers::media::{Compatible, MediaOnly, RerankOnly};
 use waypost_providers::{ChatCompletions, Dialect, Messages, Responses};
 use waypost_registry::{AuxiliaryTask, Plugin, Registries};
 
@@ -45,14 +45,20 @@ impl Plugin for Standard {
             registries.providers.add(spec.id.clone(), spec);
         }
 
-        let dialects: [Arc<dyn Dialect>; 4] =
-            [Arc::new(ChatCompletions), Arc::new(Responses), Arc::new(Messages), Arc::new(MediaOnly)];
+        let dialects: [Arc<dyn Dialect>; 5] = [
+            Arc::new(ChatCompletions),
+            Arc::new(Responses),
+            Arc::new(Messages),
+            Arc::new(MediaOnly),
+            Arc::new(RerankOnly),
+        ];
         for dialect in dialects {
             registries.dialects.add(dialect.name(), dialect);
         }
 
-        let Registries { tts, transcription, image_gen, video_gen, .. } = registries;
-        for registry in [tts, transcription, image_gen, video_gen] {
+        let Registries { tts, transcription, image_gen, video_gen, rerank, moderation, .. } = registries;
+        rerank.add(RerankOnly.name(), Arc::new(RerankOnly));
+        for registry in [tts, transcription, image_gen, video_gen, rerank, moderation] {
             registry.add(ChatCompletions.name(), Arc::new(Compatible));
             registry.add(Responses.name(), Arc::new(Compatible));
         }

@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn every_dialect_is_a_known_one() {
-        let known = ["chat_completions", "codex_responses", "anthropic_messages", "gemini"];
+        let known = ["chat_completions", "codex_responses", "anthropic_messages", "gemini", "rerank"];
         for spec in builtin().unwrap() {
             for mode in spec.also_speaks.keys().chain(spec.api_mode_by_model.values()).chain([&spec.api_mode]) {
                 assert!(known.contains(&mode.as_str()), "{}: {mode}", spec.id);

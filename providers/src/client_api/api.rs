@@ -4,9 +4,9 @@ use bytes::Bytes;
 use http::{HeaderName, StatusCode};
 use serde_json::Value;
 
-use super::{ClientApi, chat::ChatApi, messages::MessagesApi, responses::ResponsesApi};
+use super::{ClientApi, chat::ChatApi, gemini::GeminiApi, messages::MessagesApi, responses::ResponsesApi};
 use crate::error::{ApiError, Failure, OVERFLOW};
-use crate::media::Media;
+use crate::media::{Media, RERANK};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Api {
@@ -14,8 +14,14 @@ pub enum Api {
     Completions,
     Embeddings,
     Responses,
+    ResponsesCompact,
+    ResponsesCount,
     Messages,
     CountTokens,
+    Gemini,
+    GeminiCount,
+    GeminiEmbed,
+    GeminiBatchEmbed,
     Media(Media),
 }
 
@@ -29,11 +35,13 @@ pub enum Operation {
     Completion,
     Embeddings,
     CountTokens,
+    /// Replaces a conversation with a shorter form of it.
+    Compaction,
     Media,
 }
 
 impl Api {
-    /// The conversation API of each client dialect.
+    /// The conversation APIs whose provider dialects every build has.
     pub const DIALECTS: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
 
     fn name_and_impl(self) -> (&'static str, &'static dyn ClientApi) {
@@ -41,9 +49,15 @@ impl Api {
             Self::Chat => ("chat", &ChatApi(Operation::Conversation)),
             Self::Completions => ("completions", &ChatApi(Operation::Completion)),
             Self::Embeddings => ("embeddings", &ChatApi(Operation::Embeddings)),
-            Self::Responses => ("responses", &ResponsesApi),
+            Self::Responses => ("responses", &ResponsesApi(Operation::Conversation)),
+            Self::ResponsesCompact => ("compact", &ResponsesApi(Operation::Compaction)),
+            Self::ResponsesCount => ("count_tokens", &ResponsesApi(Operation::CountTokens)),
             Self::Messages => ("messages", &MessagesApi(Operation::Conversation)),
             Self::CountTokens => ("count_tokens", &MessagesApi(Operation::CountTokens)),
+            Self::Gemini => ("gemini", &GeminiApi::Generate),
+            Self::GeminiCount => ("count_tokens", &GeminiApi::Count),
+            Self::GeminiEmbed => ("embeddings", &GeminiApi::Embed),
+            Self::GeminiBatchEmbed => ("embeddings", &GeminiApi::BatchEmbed),
             Self::Media(media) => (media.name(), &ChatApi(Operation::Media)),
         }
     }
@@ -59,7 +73,7 @@ impl Api {
 
     /// The provider dialect that has the same wire format, and to which requests can be forwarded.
     pub fn api_mode(self) -> &'static str {
-        self.client_api().info().api_mode
+        if self == Self::Media(Media::Rerank) { RERANK } else { self.client_api().info().api_mode }
     }
 
     pub fn operation(self) -> Operation {
@@ -87,6 +101,11 @@ impl Api {
     /// The body that lists these models.
     pub fn model_list(self, entries: Vec<Value>) -> Value {
         self.client_api().model_list(entries)
+    }
+
+    /// The reply to a request that counts tokens.
+    pub fn count_body(self, tokens: u64) -> Bytes {
+        self.client_api().count_body(tokens).to_vec().into()
     }
 
     pub fn error_body(self, error: &ApiError) -> Bytes {

@@ -9,18 +9,23 @@
 mod api;
 pub(crate) mod chat;
 pub(crate) mod defaults;
+mod embeddings;
 mod errors;
 pub(crate) mod fields;
 pub(crate) mod forward;
+pub(crate) mod gemini;
 pub(crate) mod history;
 mod messages;
-mod responses;
+pub(crate) mod references;
+pub(crate) mod responses;
 
 pub use api::{Api, Operation};
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use self::{defaults::Defaults, forward::Forward, history::History};
+use self::{
+    defaults::Defaults, embeddings::EmbeddingsFormat, forward::Forward, history::History, references::References,
+};
 use crate::dialect::Target;
 use crate::error::{ApiError, Failure, Result};
 use crate::memory::{ConversationMemory, Issuer};
@@ -28,14 +33,14 @@ use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::stop::{StopFilter, StopMatcher};
 use crate::stream::{Relay, StreamJoiner};
 use crate::translate::reply::Writer;
-use crate::wire::json::{Json, Out};
+use crate::wire::json::{Json, Out, object};
 
 /// The only client headers that may reach a provider, and then only a provider of the client's own dialect.
 pub(crate) const FORWARDED_HEADERS: [&str; 4] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
 
 /// One client dialect. `root` is always the request's JSON body. The default methods follow OpenAI's conventions.
-pub(crate) trait ClientApi: History {
+pub(crate) trait ClientApi: History + References + EmbeddingsFormat {
     fn info(&self) -> ApiInfo;
 
     /// Rejects a request whose prompt is missing or has the wrong JSON type.
@@ -51,6 +56,11 @@ pub(crate) trait ClientApi: History {
     /// How many answers the request asks for, for each prompt.
     fn choices(&self, root: Json<'_>) -> u64 {
         root.get("n").u64().max(root.get("best_of").u64()).unwrap_or(1).max(1)
+    }
+
+    /// One stop sequence, or a list of them.
+    fn stop_sequences<'a>(&self, root: Json<'a>) -> Json<'a> {
+        self.info().stop_field.map(|field| root.get(field)).unwrap_or_default()
     }
 
     fn read_thinking<'a>(&self, root: Json<'a>) -> Option<Thinking<'a>>;
@@ -81,6 +91,11 @@ pub(crate) trait ClientApi: History {
     /// Reads the request into the shared model, for a provider of another dialect.
     fn read_request<'a>(&self, root: Json<'a>, target: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>>;
 
+    /// The request's settings that a translated reply must repeat.
+    fn echo(&self, _root: Json<'_>) -> Out<'static> {
+        Out::Absent
+    }
+
     /// Writes a translated reply in this dialect.
     fn writer(&self) -> Box<dyn Writer>;
 
@@ -93,6 +108,15 @@ pub(crate) trait ClientApi: History {
     /// Applies stop sequences to a reply, for a provider that refuses them. `None` if the dialect has none.
     fn stop_filter(&self, _matcher: StopMatcher) -> Option<Box<dyn StopFilter>> {
         None
+    }
+
+    /// The reply to a request that counts tokens.
+    fn count_body(&self, tokens: u64) -> Out<'static> {
+        object! { "input_tokens": tokens }
+    }
+
+    fn is_count(&self, reply: Json<'_>) -> bool {
+        reply.get("input_tokens").u64().is_some()
     }
 
     fn error_body<'a>(&self, error: &'a ApiError) -> Out<'a> {
@@ -128,7 +152,7 @@ pub(crate) struct ApiInfo {
     /// The name of the provider dialect that has the same wire format.
     pub api_mode: &'static str,
     pub operation: Operation,
-    /// The top-level fields that hold the prompt, the stop sequences and the output limit.
+    /// The fields that hold the prompt, the stop sequences and the output limit.
     pub prompt_field: &'static str,
     pub stop_field: Option<&'static str>,
     pub limit_fields: &'static [&'static str],

@@ -4,6 +4,7 @@
 //! one dialect are catalog data, never branches here. Plugins register further dialects.
 
 pub(crate) mod chat;
+pub mod gemini;
 pub(crate) mod messages;
 pub(crate) mod responses;
 mod target;

@@ -15,6 +15,8 @@ impl MediaCodec for Compatible {
             Media::Image => "/images/generations",
             Media::ImageEdit => "/images/edits",
             Media::Video => "/videos",
+            Media::Rerank => "/rerank",
+            Media::Moderation => "/moderations",
             Media::VideoStatus | Media::VideoContent => return follow_up(&request),
         };
         let MediaRequest { model, mut fields, form, .. } = request;

@@ -1,10 +1,11 @@
-//! Speech, transcription, images and video. Clients use OpenAI's formats, and a [`MediaCodec`] converts for each
-//! provider. Replies are buffered so that a truncated one can still fail over. Only a large file is streamed.
+//! Speech, transcription, images, video, reranking and moderation. Clients use OpenAI's formats, or Cohere's for
+//! reranking, and a [`MediaCodec`] converts for each provider. Replies are buffered so that a truncated one can still fail over. Only a large file is streamed.
 
 mod compatible;
 mod dialect;
 pub(crate) mod form;
 pub(crate) mod reply;
+pub(crate) mod rerank;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use compatible::Compatible;
-pub use dialect::MediaOnly;
+pub(crate) use dialect::RERANK;
+pub use dialect::{MediaOnly, RerankOnly};
 pub use form::Part;
 use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 use serde_json::Value;
@@ -31,6 +33,8 @@ pub enum Media {
     Video,
     VideoStatus,
     VideoContent,
+    Rerank,
+    Moderation,
 }
 
 impl Media {
@@ -45,6 +49,8 @@ impl Media {
             Self::Video => "video",
             Self::VideoStatus => "video_status",
             Self::VideoContent => "video_content",
+            Self::Rerank => "rerank",
+            Self::Moderation => "moderation",
         }
     }
 
@@ -55,17 +61,33 @@ impl Media {
             Self::Transcription | Self::Translation => "transcription",
             Self::Image | Self::ImageEdit => "image_gen",
             Self::Video | Self::VideoStatus | Self::VideoContent => "video_gen",
+            Self::Rerank | Self::Moderation => self.name(),
         }
     }
 
-    /// The size of an ordinary request, in the units that it is priced by: characters, seconds or images.
+    /// The size of an ordinary request, in the units that it is priced by: characters, seconds, images or searches.
     pub fn ordinary_units(self) -> u64 {
         match self {
             Self::Speech => 4096,
             Self::Transcription | Self::Translation => 600,
-            Self::Image | Self::ImageEdit => 1,
+            Self::Image | Self::ImageEdit | Self::Rerank | Self::Moderation => 1,
             Self::Video | Self::VideoStatus | Self::VideoContent => 8,
         }
+    }
+
+    /// Whether the model makes something, and so may bill for output tokens.
+    pub fn generates(self) -> bool {
+        !self.is_follow_up() && !self.scores_text()
+    }
+
+    /// Whether the model only reads text and returns scores, so that a price for input tokens covers a call.
+    pub fn scores_text(self) -> bool {
+        matches!(self, Self::Rerank | Self::Moderation)
+    }
+
+    /// The model that the API documents for a request that names none.
+    pub fn default_model(self) -> Option<&'static str> {
+        (self == Self::Moderation).then_some("omni-moderation-latest")
     }
 
     /// Whether the request polls or downloads a job that was created, and paid for, earlier.

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use http::{HeaderMap, header::CONTENT_TYPE};
 
-use super::{Media, MediaCodec};
+use super::{Media, MediaCodec, rerank::Ranking};
 use crate::classify;
 use crate::error::{ApiError, Failure, Result};
 use crate::model::{Charges, Usage};
@@ -33,6 +33,7 @@ pub(crate) struct ExpectedReply {
     pub units: u64,
     pub wants_text: bool,
     pub is_priced_by_token: bool,
+    pub ranking: Option<Ranking>,
 }
 
 /// The usage that a reply reports.
@@ -69,6 +70,8 @@ impl ExpectedReply {
                 (images > 0).then(|| (JSON, Reported { units: Some(images), ..reported(json) }))
             }
             Media::Video => json.get("id").is_string().then(|| (JSON, reported(json))),
+            Media::Rerank => Some((JSON, reported_for_rerank(json))),
+            Media::Moderation => json.get("results").first().is_object().then(|| (JSON, reported(json))),
             Media::VideoStatus => json.get("status").is_string().then(|| (JSON, Reported::default())),
         };
         read.ok_or_else(|| classify::no_answer(text))
@@ -113,6 +116,14 @@ fn reported(reply: Json<'_>) -> Reported {
     Reported {
         usage: input.map(|input| Usage { input, output, charges, ..Usage::default() }),
         units: seconds(usage.get("seconds").or(reply.get("duration")).or(reply.get("seconds"))),
+    }
+}
+
+fn reported_for_rerank(reply: Json<'_>) -> Reported {
+    let total = reply.get("usage").get("total_tokens").u64().map(|input| Usage { input, ..Usage::default() });
+    Reported {
+        usage: reported(reply).usage.or(total),
+        units: reply.get("meta").get("billed_units").get("search_units").u64(),
     }
 }
 
@@ -171,6 +182,9 @@ impl Relay for MediaRelay {
             return Ok(());
         }
         let mut body = self.expected.codec.decode(mem::take(&mut self.body))?;
+        if let Some(ranking) = &self.expected.ranking {
+            body = ranking.apply(body)?;
+        }
         let (content_type, reported) = self.expected.read(&self.declared_type, &body)?;
         self.progress = self.expected.progress(content_type, reported, body.len());
         // Move the buffer where possible, because a video is too large to copy needlessly.

@@ -75,6 +75,14 @@ impl ConversationMemory {
     pub fn of_caller(&self, caller_hash: u64, on_stored: Option<OnStored>) -> Self {
         Self { entries: self.entries.clone(), caller_hash, on_stored }
     }
+
+    /// Identifies the provider and credential that recently issued this response id.
+    pub fn issuer_of(&self, response_id: &str) -> Option<u64> {
+        match self.entries.get(&(self.caller_hash, stable_hash(&[response_id])))? {
+            Entry::IssuedBy(issuer) => Some(issuer),
+            Entry::BeforeCall(_) => None,
+        }
+    }
 }
 
 impl Entry {

@@ -5,9 +5,9 @@ use crate::wire::json::Json;
 const PROMPT_FIELDS: [&str; 8] =
     ["system", "instructions", "messages", "input", "prompt", "tools", "response_format", "output_config"];
 /// The length of text that costs about as much as the largest image after the provider scales it down.
-const IMAGE_BYTES: usize = 5600;
+pub(crate) const IMAGE_BYTES: usize = 5600;
 /// A file's size is divided by this, because it is base64 and consists mostly of fonts and pictures.
-const FILE_SHRINKAGE: usize = 8;
+pub(crate) const FILE_SHRINKAGE: usize = 8;
 
 pub(crate) fn prompt_tokens(root: Json<'_>) -> u64 {
     estimate_tokens(PROMPT_FIELDS.iter().map(|field| weight(root.get(field)) as u64).sum())

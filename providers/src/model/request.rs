@@ -95,7 +95,7 @@ pub struct Embeddings<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Vectors<'a> {
-    /// An array of numbers for each input, in order.
+    /// For each input, in order, an array of numbers or their bytes in base64.
     pub vectors: Vec<Json<'a>>,
     pub input_tokens: Option<u64>,
 }

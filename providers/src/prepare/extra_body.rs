@@ -95,8 +95,8 @@ pub(crate) fn fields<'a>(
     changes: &mut Changes,
 ) -> Vec<(&'a str, &'a Value)> {
     let operation = inbound.api().operation();
-    // Token counting refuses the fields that an operator adds for generation.
-    if target.extra_body.is_empty() || operation == Operation::CountTokens {
+    // These endpoints refuse the fields that an operator adds for generation.
+    if target.extra_body.is_empty() || matches!(operation, Operation::CountTokens | Operation::Compaction) {
         return Vec::new();
     }
     let is_conversation = operation == Operation::Conversation;

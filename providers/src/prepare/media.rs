@@ -6,7 +6,7 @@ use super::reader::{ReplyKind, ReplyReader};
 use super::{Prepared, extra_body::RESERVED_FIELDS};
 use crate::dialect::Target;
 use crate::error::{Failure, FailureKind, Result};
-use crate::media::{MediaCall, MediaRequest, reply::ExpectedReply};
+use crate::media::{Media, MediaCall, MediaRequest, reply::ExpectedReply, rerank::Ranking};
 use crate::model::Changes;
 use crate::request::{Inbound, media::MediaParts};
 
@@ -22,13 +22,14 @@ impl MediaParts {
         }
 
         let mut changes = Changes::default();
-        let fields = fields_for(inbound, target, &mut changes)?;
+        let mut fields = fields_for(inbound, target, &mut changes)?;
+        let ranking = (media == Media::Rerank).then(|| Ranking::take_from(&mut fields));
         let request = MediaRequest { media, model: target.model, fields, form: self.form.as_deref() };
         let wants_text = matches!(request.text("response_format"), Some("text" | "srt" | "vtt"));
         let MediaCall { method, path, headers, body } = codec.encode(request, &mut changes)?;
         let is_priced_by_token = target.info.cost.as_ref().is_some_and(|cost| cost.unit.is_none_or(|usd| usd == 0.0));
         let altered = codec.translates() || !changes.is_empty();
-        let expected = Box::new(ExpectedReply { media, codec, units, wants_text, is_priced_by_token });
+        let expected = Box::new(ExpectedReply { media, codec, units, wants_text, is_priced_by_token, ranking });
         let reader = ReplyReader { altered, ..ReplyReader::new(inbound, target, ReplyKind::Media(expected)) };
         Ok(Prepared { method, path, headers, body, changes: changes.into_tokens(), reader, batches: Vec::new() })
     }

@@ -60,7 +60,9 @@ impl Prepared {
 impl Inbound {
     /// Builds the request for one target, or fails as `Unsupported` if the target can't serve it.
     pub fn prepare(&self, target: &Target<'_>) -> Result<Prepared> {
-        let mut prepared = self.build(target)?;
+        let by_id = self.continued.as_deref().and_then(|continued| continued.request_for(self, target));
+        let mut prepared = by_id.unwrap_or(self).build(target)?;
+        prepared.reader.continues_by_id = by_id.is_some();
         StopSequences::emulate_unsent(self, &mut prepared)?;
         Ok(prepared)
     }

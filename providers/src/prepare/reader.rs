@@ -17,7 +17,7 @@ use crate::prepare::StopSequences;
 use crate::request::Inbound;
 use crate::stream::{CheckedRelay, Progress, Relay, framing::Body};
 use crate::translate::reply::{ReplyMeta, Translated};
-use crate::wire::json::{Index, Json, object};
+use crate::wire::json::{Index, Json};
 
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
@@ -30,6 +30,8 @@ pub struct ReplyReader {
     pub(crate) optional: OptionalParts,
     /// Whether the request was translated, or its meaning changed.
     pub(crate) altered: bool,
+    /// Whether the request named the provider's own stored response, in place of a history that Waypost also has.
+    pub(crate) continues_by_id: bool,
     pub(crate) reply_kind: ReplyKind,
     /// Set if the target was not sent all of the client's stop sequences.
     pub(crate) stops: Option<Box<StopSequences>>,
@@ -47,7 +49,17 @@ impl ReplyReader {
     pub(super) fn new(inbound: &Inbound, target: &Target<'_>, reply_kind: ReplyKind) -> Self {
         let (api, streams, dialect) = (inbound.api(), inbound.streams(), target.dialect.clone());
         let (issuer, optional) = (target.issuer(), OptionalParts::default());
-        Self { api, streams, dialect, issuer, optional, altered: false, reply_kind, stops: None }
+        Self {
+            api,
+            streams,
+            dialect,
+            issuer,
+            optional,
+            altered: false,
+            continues_by_id: false,
+            reply_kind,
+            stops: None,
+        }
     }
 
     /// Classifies any reply that is not a 2xx.
@@ -58,15 +70,23 @@ impl ReplyReader {
         if failure.kind == FailureKind::Invalid && self.altered {
             failure.kind = FailureKind::InvalidHere;
         }
-        // A provider that has no counting or media endpoint is still healthy, and does not lack the model.
+        // A provider that lacks one of the optional endpoints is still healthy, and does not lack the model.
         let lacks_route = matches!(status.as_u16(), 404 | 405 | 501) && !failure.message.contains("model");
+        let is_about_request = failure.kind.is_refusal() || status == StatusCode::NOT_FOUND;
         match self.api.operation() {
             // The job is gone or not ready, which says nothing about the model's health.
             _ if self.api.media().is_some_and(Media::is_follow_up) && status == StatusCode::NOT_FOUND => {
                 failure.kind = FailureKind::Invalid;
                 failure.refusal.get_or_insert_default().cause = RefusalCause::MissingState;
             }
-            Operation::CountTokens | Operation::Media if lacks_route => failure.kind = FailureKind::Unsupported,
+            Operation::CountTokens | Operation::Compaction | Operation::Media if lacks_route => {
+                failure.kind = FailureKind::Unsupported;
+            }
+            // Providers word the loss of a stored response in many ways, and the whole history can't have that fault.
+            _ if self.continues_by_id && failure.cause() != RefusalCause::ContentPolicy && is_about_request => {
+                failure.kind = FailureKind::InvalidHistory;
+                failure.refusal.get_or_insert_default().cause = RefusalCause::Unknown;
+            }
             _ => {}
         }
         let is_native = |body: Json<'_>| self.api.client_api().is_native_error(self.dialect.name(), body);
@@ -90,11 +110,11 @@ impl ReplyReader {
             }
             ReplyKind::Vectors(format) => {
                 let format = VectorFormat { input_tokens: dialect.embedded_tokens(headers), ..format };
-                buffered(api, move |body, out| format.write(&*dialect, body, out))
+                buffered(api, move |body, out| format.write(api, &*dialect, body, out))
             }
             ReplyKind::Media(expected) => expected.relay(headers),
             ReplyKind::Count { translated } => {
-                buffered(api, move |body, out| write_count(translated.then_some(&*dialect), body, out))
+                buffered(api, move |body, out| write_count(api, translated.then_some(&*dialect), body, out))
             }
         };
         match stops {
@@ -105,12 +125,12 @@ impl ReplyReader {
 }
 
 /// Writes a token count reply. Counting is free, so it reports no usage.
-fn write_count(foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
+fn write_count(api: Api, foreign: Option<&dyn Dialect>, body: &str, out: &mut Vec<u8>) -> Result<Option<Usage>> {
     let mut index = Index::default();
     let reply = index.read(body).unwrap_or_default();
     match foreign.map(|dialect| dialect.read_count(reply)) {
-        Some(Some(tokens)) => object! { "input_tokens": tokens }.write(out),
-        None if reply.get("input_tokens").u64().is_some() => out.extend_from_slice(body.as_bytes()),
+        Some(Some(tokens)) => api.client_api().count_body(tokens).write(out),
+        None if api.client_api().is_count(reply) => out.extend_from_slice(body.as_bytes()),
         _ => return Err(classify::no_answer(body)),
     }
     Ok(None)

@@ -24,7 +24,7 @@ impl StopSequences {
     /// Uses the client's own list, which may be longer than the one that was `sent`. `None` if it can't be applied.
     pub(crate) fn of(inbound: &Inbound, sent: Json<'_>) -> Option<Self> {
         let client = inbound.api().client_api();
-        let own = inbound.root().get(client.info().stop_field?);
+        let own = client.stop_sequences(inbound.root());
         let usable = |stop: Json<'_>| Some(stop.str().filter(|stop| stop.len() <= MAX_SEQUENCE_BYTES)?.into_owned());
         let mut sequences: Vec<_> = own.or(sent).one_or_many().map(usable).collect::<Option<_>>()?;
         sequences.retain(|sequence| !sequence.is_empty());
@@ -39,9 +39,8 @@ impl StopSequences {
         if !prepared.changes.iter().any(|change| is_loss(change) || change == Changes::OVERFLOW) {
             return Ok(());
         }
-        let info = inbound.client_api().info();
-        let has_own = info.stop_field.is_some_and(|field| !inbound.root().get(field).is_empty());
-        if !has_own || !matches!(info.operation, Operation::Conversation | Operation::Completion) {
+        let has_own = !inbound.client_api().stop_sequences(inbound.root()).is_empty();
+        if !has_own || !matches!(inbound.api().operation(), Operation::Conversation | Operation::Completion) {
             return Ok(());
         }
         let stops = Self::of(inbound, Json::default()).ok_or_else(|| {

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::embeddings::{self, VectorFormat};
+use super::embeddings::VectorFormat;
 use super::{Prepared, ReplyReader, extra_body, reader::ReplyKind};
 use crate::classify::OptionalParts;
 use crate::client_api::Operation;
 use crate::dialect::{Encoded, Target};
 use crate::error::{Failure, Result};
-use crate::model::Changes;
+use crate::model::{Changes, ThinkingDisplay};
 use crate::request::Inbound;
 use crate::translate::fit::{self, Fitter};
 use crate::translate::reply::ReplyMeta;
@@ -19,11 +19,11 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     let (client, info) = (inbound.client_api(), inbound.client_api().info());
     let mut request = match info.operation {
         Operation::Conversation | Operation::CountTokens => client.read_request(root, target, &mut changes)?,
-        Operation::Completion | Operation::Media => {
+        Operation::Completion | Operation::Compaction | Operation::Media => {
             return Err(Failure::unsupported(format!("{} does not serve the {} API", target.provider, api.name())));
         }
         Operation::Embeddings => {
-            let request = embeddings::read_request(root, target, &mut changes)?;
+            let request = client.read_embeddings(root, target, &mut changes)?;
             let encoded = dialect.encode_embeddings(&request, target)?;
             let translated = Some((target.model.into(), request.inputs.len()));
             let format = VectorFormat { translated, ..VectorFormat::forwarded(root) };
@@ -55,6 +55,8 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
         streams: inbound.streams(),
         position,
         wants_usage: client.wants_usage(root),
+        hides_reasoning: request.display == ThinkingDisplay::Hidden,
+        echo: client.echo(root),
         estimated_input: if info.requires_usage { inbound.estimate_tokens() } else { 0 },
     };
     Ok(finish(inbound, target, encoded, changes, ReplyKind::Translated(Box::new(context))))

@@ -6,13 +6,11 @@ use crate::error::ApiError;
 use crate::wire::json::Edits;
 
 const PREFERENCES: &str = "provider";
-/// The fields that make up a prompt, in the order in which models read them.
-const PROMPT_FIELDS: [&str; 6] = ["tools", "system", "instructions", "messages", "input", "prompt"];
 
 impl Inbound {
     /// The JSON text of the prompt's parts. Requests whose texts begin alike can share a provider's prompt cache.
     pub fn prompt_texts(&self) -> impl Iterator<Item = &str> {
-        PROMPT_FIELDS.into_iter().filter_map(|field| Some(self.root().get(field).some()?.raw()))
+        self.client_api().prompt_fields().iter().filter_map(|field| Some(self.root().get(field).some()?.raw()))
     }
 
     /// The JSON text of the request's `provider` field.

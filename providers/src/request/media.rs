@@ -1,4 +1,4 @@
-//! Reads a client's request for speech, a transcript, an image or a video.
+//! Reads a client's request for speech, a transcript, an image, a video, a ranking or a moderation.
 
 use std::sync::Arc;
 
@@ -7,13 +7,17 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::Inbound;
-use crate::client_api::Api;
+use crate::client_api::{Api, fields::optional};
 use crate::error::ApiError;
 use crate::media::{Codecs, Job, Media, Part, Upload, form, reply};
+use crate::wire::json::Json;
 
 /// Assumes 128 kbit/s to estimate a recording's length from its size.
 const AUDIO_BYTES_A_SECOND: usize = 16_000;
 const USUAL_VIDEO_SECONDS: u64 = 4;
+const MAX_DOCUMENTS: usize = 10_000;
+/// Providers that charge by the search count one for this many documents.
+const DOCUMENTS_A_SEARCH: usize = 100;
 
 /// What a media request holds in addition to its JSON body.
 #[derive(Clone)]
@@ -67,6 +71,21 @@ fn units(media: Media, inbound: &Inbound, form: &[Part]) -> Result<u64, ApiError
             let seconds = root.get("seconds").some().map(|given| reply::seconds(given).ok_or_else(wrong));
             seconds.unwrap_or(Ok(USUAL_VIDEO_SECONDS))
         }
+        Media::Rerank => searches(root),
+        Media::Moderation => root.get("input").some().map(|_| 1).ok_or_else(|| ApiError::missing("input")),
         Media::VideoStatus | Media::VideoContent => Ok(0),
     }
+}
+
+/// Checks a request to rerank, and returns how many searches it counts as.
+fn searches(root: Json<'_>) -> Result<u64, ApiError> {
+    let is_text = |value: Json<'_>| value.is_string() || value.is_object();
+    optional(root, "query", "a string", |query| is_text(query).then_some(()))?
+        .ok_or_else(|| ApiError::missing("query"))?;
+    optional(root, "top_n", "a whole number above 0", |count| count.u64().filter(|count| *count > 0))?;
+    optional(root, "return_documents", "true or false", Json::bool)?;
+    let count = optional(root, "documents", "an array of 1 to 10,000 strings or objects", |list| {
+        Some(list.items().count()).filter(|count| (1..=MAX_DOCUMENTS).contains(count) && list.items().all(is_text))
+    })?;
+    Ok(count.ok_or_else(|| ApiError::missing("documents"))?.div_ceil(DOCUMENTS_A_SEARCH) as u64)
 }

@@ -3,7 +3,8 @@
 mod balancing;
 pub(crate) mod media;
 pub(crate) mod provider_state;
-pub(crate) mod references;
+mod references;
+pub(crate) mod responses;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +13,7 @@ use bytestring::ByteString;
 use http::{HeaderMap, StatusCode};
 use waypost_config::ModelInfo;
 
-use self::media::MediaParts;
+use self::{media::MediaParts, responses::Continued};
 use crate::catalog::ModelRules;
 use crate::client_api::fields::optional;
 use crate::client_api::history::segments::Passage;
@@ -22,7 +23,7 @@ use crate::error::ApiError;
 use crate::media::Media;
 use crate::model::Thinking;
 use crate::stream::relay_all;
-use crate::wire::json::{Index, Json};
+use crate::wire::json::{Edits, Index, Json};
 
 const MAX_FIELDS: usize = 256;
 const MAX_MODELS: usize = 64;
@@ -34,7 +35,8 @@ const GUARDED_FIELDS: [&str; 10] = [
     "max_output_tokens", "provider",
 ];
 /// Fields that can raise a call's price or hide its usage, each with its harmless values.
-const PRICED_OPTIONS: [(&str, &[&str]); 3] = [
+const PRICED_OPTIONS: [(&str, &[&str]); 4] = [
+    ("serviceTier", &["unspecified", "flex", "standard"]),
     ("service_tier", &["auto", "default", "flex", "on_demand", "standard", "standard_only"]),
     ("speed", &["standard"]),
     ("background", &[]),
@@ -51,6 +53,8 @@ pub struct Inbound {
     models: Option<Vec<String>>,
     streams: bool,
     pub(crate) media_parts: Option<Arc<MediaParts>>,
+    /// Any edit of the body drops this, since the provider's copy of the conversation would lack the edit.
+    pub(crate) continued: Option<Arc<Continued>>,
 }
 
 impl Inbound {
@@ -79,7 +83,7 @@ impl Inbound {
             && matches!(api.operation(), Operation::Conversation | Operation::Completion);
         let headers = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
         let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Ok(Self { api, body, index, headers, model, models, streams, media_parts: None })
+        Ok(Self { api, body, index, headers, model, models, streams, media_parts: None, continued: None })
     }
 
     pub fn api(&self) -> Api {
@@ -119,8 +123,8 @@ impl Inbound {
         let each = self.client_api().choices(root);
         match self.api.operation() {
             Operation::Embeddings | Operation::CountTokens => 0,
-            Operation::Media if self.api.media().is_some_and(Media::is_follow_up) => 0,
-            Operation::Conversation | Operation::Media => each,
+            Operation::Media if !self.api.media().is_some_and(Media::generates) => 0,
+            Operation::Conversation | Operation::Compaction | Operation::Media => each,
             Operation::Completion => {
                 // A list of numbers is one prompt, in tokens.
                 let prompts = root.get("prompt").items().filter(|prompt| prompt.is_string() || prompt.is_array());
@@ -181,7 +185,8 @@ impl Inbound {
     /// The id of the conversation that this request continues, or `None` if it starts an unnamed one. With
     /// `previous_response_id` this is that reply's `Progress::response_id`, and otherwise the conversation hint.
     pub fn continues(&self) -> Option<u64> {
-        self.client_api().continues(self.root())
+        let by_id = self.continued.as_deref().and_then(Continued::providers_request);
+        self.client_api().continues(by_id.unwrap_or(self).root())
     }
 
     /// Feeds a cache key's hasher everything that determines the answer. Different requests feed different bytes.
@@ -211,7 +216,7 @@ impl Inbound {
     pub fn replay(&self, answer: &[u8]) -> Option<Bytes> {
         match self.api.operation() {
             Operation::Embeddings | Operation::CountTokens => Some(Bytes::copy_from_slice(answer)),
-            Operation::Media => None,
+            Operation::Compaction | Operation::Media => None,
             // A relay already converts between streams and whole bodies, for providers that ignore `stream`.
             Operation::Conversation | Operation::Completion => {
                 let (streams, wants_usage) = (self.streams, self.client_api().wants_usage(self.root()));
@@ -255,6 +260,20 @@ impl Inbound {
         Some(self.with_body(body.into()).map(|shorter| (shorter, replaced)))
     }
 
+    /// The request with the model, and perhaps the wish to stream, that its URL gave. In the body, every later stage
+    /// finds them where it does for any other request. `own` may tie a memory permit to the new bytes.
+    pub fn with_model(
+        &self,
+        model: &str,
+        streams: Option<bool>,
+        own: impl FnOnce(Bytes) -> Bytes,
+    ) -> Result<Self, ApiError> {
+        let mut edits = Edits::default();
+        edits.set(self.root(), "model", model);
+        streams.into_iter().for_each(|streams| edits.set(self.root(), "stream", streams));
+        self.rewritten(own(edits.apply(self.root()).into()))
+    }
+
     pub fn with_body(&self, body: Bytes) -> Result<Self, ApiError> {
         Self::parse(self.api, body, &self.headers)
     }
@@ -279,8 +298,8 @@ fn check_keys(root: Json<'_>) -> Result<(), ApiError> {
     let folds_to = |key: &str, field: &str| key.chars().flat_map(char::to_uppercase).eq(field.to_uppercase().chars());
     let mut odd = keys.iter().filter(|key| key.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()));
     let guarded = || GUARDED_FIELDS.into_iter().chain(PRICED_OPTIONS.map(|(field, _)| field));
-    if let Some(field) = odd.find_map(|key| guarded().find(|field| folds_to(key, field))) {
-        return invalid(Some(field), format!("Write `{field}` in lower case."));
+    if let Some(field) = odd.find_map(|key| guarded().find(|field| key != field && folds_to(key, field))) {
+        return invalid(Some(field), format!("Write `{field}` in exactly this letter case."));
     }
     for field in ["n", "best_of"] {
         optional(root, field, "a whole number", Json::u64)?;

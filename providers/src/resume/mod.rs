@@ -10,7 +10,6 @@ use std::mem;
 use overlap::Overlap;
 use waypost_config::ModelInfo;
 
-use crate::client_api::history::continuation;
 use crate::error::{ApiError, Failure, Result};
 use crate::memory::ConversationMemory;
 use crate::request::Inbound;
@@ -41,17 +40,14 @@ struct Segment {
 impl StreamResumer {
     /// `None` for a request whose answers can't be joined.
     pub fn new(inbound: &Inbound, memory: &ConversationMemory) -> Option<Self> {
-        let root = inbound.root();
-        let scores_tokens = root.get("logprobs").bool() == Some(true) || root.get("top_logprobs").u64() > Some(0);
-        if inbound.choices() != 1 || scores_tokens || !root.get("conversation").is_null() {
+        let (root, client) = (inbound.root(), inbound.client_api());
+        if inbound.choices() != 1 || !client.can_continue(root) {
             return None;
         }
-        let joiner = inbound.api().client_api().joiner(memory).filter(|_| inbound.api().is_conversation())?;
-        let format = root.get("response_format").or(root.get("text").get("format"));
-        let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
+        let joiner = client.joiner(memory).filter(|_| inbound.api().is_conversation())?;
         Some(Self {
             joiner,
-            is_structured: !format.is_empty() && !format.get("type").is("text"),
+            is_structured: client.is_structured(root),
             sent_text: Text::default(),
             has_sent: false,
             is_final: false,
@@ -92,14 +88,14 @@ impl StreamResumer {
     /// The request for the rest of the answer, or `None` if the client has none of its text.
     pub fn continuation_request(&self, inbound: &Inbound, model: &ModelInfo) -> Result<Option<Inbound>> {
         let (root, client) = (inbound.root(), inbound.api().client_api());
-        let body = || client.continuation(root, &self.sent_text.to_plain(), continuation::prefills(root, model));
+        let body = || client.continuation(root, &self.sent_text.to_plain(), prefills(inbound, model));
         let asked = (!self.sent_text.is_blank()).then(|| inbound.with_body(body().into())).transpose();
         asked.map_err(|error| Failure::unsupported(error.message))
     }
 
     /// Starts a new attempt, which answers [`continuation_request`](Self::continuation_request), and discards what the broken one left unsent.
     pub fn start_attempt(&mut self, inbound: &Inbound, model: &ModelInfo) {
-        let overlap = || Overlap::new(&self.sent_text.to_plain(), continuation::prefills(inbound.root(), model));
+        let overlap = || Overlap::new(&self.sent_text.to_plain(), prefills(inbound, model));
         self.attempt = Segment { overlap: self.has_sent.then(overlap), ..Segment::default() };
     }
 
@@ -130,4 +126,8 @@ impl StreamResumer {
             Ok(())
         })
     }
+}
+
+fn prefills(inbound: &Inbound, model: &ModelInfo) -> bool {
+    model.supports_prefill == Some(true) && inbound.client_api().takes_prefill(inbound.root())
 }

@@ -18,7 +18,8 @@ pub(crate) fn fresh(prefix: &str) -> String {
     prefix.chars().chain(MARK.chars()).chain(iter::repeat_with(fastrand::alphanumeric).take(22)).collect()
 }
 
-pub(crate) fn is_generated(id: &str) -> bool {
+/// Whether Waypost made this id, so that no provider knows it.
+pub fn is_generated(id: &str) -> bool {
     id.find('_').is_some_and(|at| id[at..].starts_with(MARK))
 }
 

@@ -86,6 +86,20 @@ fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     rest.strip_prefix(": ").or_else(|| rest.strip_prefix(':')).or(rest.is_empty().then_some(""))
 }
 
+/// Splits the output of the writers below into its events and comments, each with its closing blank line.
+pub(crate) fn split(mut events: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = memchr::memmem::find(events, b"\n\n").map_or(events.len(), |at| at + 2);
+        events.split_off(..end).filter(|event| !event.is_empty())
+    })
+}
+
+/// The name and the data of an event from [`split`]. `None` for a comment, or an event with no name.
+pub(crate) fn named(event: &[u8]) -> Option<Event<'_>> {
+    let (name, data) = str::from_utf8(event).ok()?.strip_prefix("event: ")?.split_once("\ndata: ")?;
+    Some(Event { name, data: data.trim_end() })
+}
+
 /// Writes one comment, which clients ignore.
 pub fn comment(text: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(b": ");

@@ -39,11 +39,10 @@ struct Backlog {
 }
 
 impl Ledger {
-    pub(crate) fn start(database: Arc<dyn Database>, writer: WriterId, keep: Duration) -> Self {
+    pub(crate) fn start(database: Arc<dyn Database>, writer: WriterId) -> Self {
         let (queue, entries) = mpsc::channel(MAX_QUEUED_BYTES / size_of::<Entry>());
         let ((progress, written), backlog) = (watch::channel(0), Arc::<Backlog>::default());
-        tokio::spawn(write(database.clone(), writer, entries, backlog.clone(), progress));
-        tokio::spawn(prune(database, keep));
+        tokio::spawn(write(database, writer, entries, backlog.clone(), progress));
         Self {
             surfaces: LabelSet::default(),
             models: LabelSet::default(),
@@ -124,12 +123,14 @@ async fn write(
     }
 }
 
-async fn prune(database: Arc<dyn Database>, keep: Duration) {
+/// Removes expired documents, and the entries that are older than `keep`, if the ledger is on.
+pub(crate) async fn prune(database: Arc<dyn Database>, keep: Option<Duration>) {
     loop {
         // The first run waits a minute, so that it doesn't slow startup, yet happens in a short-lived process too.
         sleep(PRUNE_EVERY / 60).await;
-        if let Err(error) = database.prune(Day::of(unix_millis() - keep.as_millis() as i64)).await {
-            tracing::warn!("old ledger entries could not be removed: {error}");
+        let before = keep.map_or(Day(0), |keep| Day::of(unix_millis() - keep.as_millis() as i64));
+        if let Err(error) = database.prune(before).await {
+            tracing::warn!("old ledger entries and expired documents could not be removed: {error}");
         }
         sleep(PRUNE_EVERY).await;
     }

@@ -1,6 +1,7 @@
 //! The database and the coordinator (Redis), and the background tasks that sync this process with other replicas.
 
 mod notices;
+pub(crate) mod responses;
 pub(crate) mod stored_ids;
 pub(crate) mod sync;
 

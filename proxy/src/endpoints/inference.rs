@@ -1,15 +1,16 @@
-//! The routes that call a model with a JSON request: chat, Responses, Messages, completions and embeddings.
+//! The routes that call a model with a JSON request: conversations, completions, token counts and embeddings.
 
 use std::sync::Arc;
 
 use axum::{extract::Request, response::Response};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use http::request::Parts;
 use tokio::time::timeout;
 use waypost_providers::{Api, ApiError, Inbound};
 
-use super::{body, respond, stream, tool_loop};
-use crate::pipeline::{self, call::ModelCall, context::RequestContext};
+use super::{body, paths::PathModel, respond, stream, tool_loop};
+use crate::pipeline::{self, call::ModelCall, context::RequestContext, output::Output};
+use crate::responses;
 
 pub(super) async fn handle(api: Api, context: RequestContext, request: Request) -> Response {
     let mut call = ModelCall::new(api, Arc::new(context));
@@ -21,23 +22,29 @@ pub(super) async fn handle(api: Api, context: RequestContext, request: Request) 
         return tool_loop::handle(call.discard(), inbound).boxed().await;
     }
     let (context, streams) = (call.context.clone(), inbound.streams());
-    let mut running = pipeline::run(call, inbound).boxed();
+    let mut running = match api {
+        Api::Responses | Api::ResponsesCompact | Api::ResponsesCount => responses::run(call, inbound).boxed(),
+        _ => pipeline::run(call, inbound).map_ok(Output::from).boxed(),
+    };
     let finished = context.gateway.unless_cut_off(&mut running);
     // A stream's headers wait for its first content, so that they can name the route, and a failure can have its own
     // status. They can't wait longer than `keep_alive`, or the client would time out.
     let finished =
         if streams { timeout(context.runtime.snapshot.policy.keep_alive, finished).await } else { Ok(finished.await) };
     match finished {
-        Ok(outcome) => respond::outcome(api, outcome.unwrap_or_else(|cut_off| Err(cut_off.into()))),
+        Ok(outcome) => respond::outcome(api, &context, outcome.unwrap_or_else(|cut_off| Err(cut_off.into()))),
         Err(_) => respond::events(stream::body(api, &context, stream::await_events(api, running))),
     }
 }
 
 async fn read(api: Api, call: &mut ModelCall, request: Request) -> Result<Inbound, ApiError> {
-    let (Parts { headers, .. }, body) = request.into_parts();
+    let (Parts { headers, extensions, .. }, body) = request.into_parts();
     let limit = call.context.runtime.settings.server.max_body_bytes;
     let (body, permit) = body::read_with_permit(&call.context, &headers, body, limit).await?;
-    let inbound = Inbound::parse(api, body, &headers)?;
+    let mut inbound = Inbound::parse(api, body, &headers)?;
+    if let Some(PathModel { name, streams }) = extensions.get() {
+        inbound = inbound.with_model(name, *streams, |bytes| permit.attach_to(bytes))?;
+    }
     permit.grow(inbound.index_bytes())?;
     call.read_options(&headers)?;
     Ok(inbound)

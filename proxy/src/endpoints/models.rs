@@ -1,7 +1,7 @@
 //! `/v1/models`: the names that the caller can send as a model.
 
 use axum::response::Response;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, Uri};
 use serde_json::Value;
 use waypost_providers::{Api, ApiError};
 use waypost_routing::{Chain, ModelEntry, RouteQuery};
@@ -9,13 +9,18 @@ use waypost_routing::{Chain, ModelEntry, RouteQuery};
 use super::{dialect_of, extract::PathName, respond};
 use crate::pipeline::context::RequestContext;
 
-pub(super) async fn list(context: RequestContext, headers: HeaderMap) -> Response {
-    let (api, entries) = (dialect_of("", &headers), allowed_models(&context).await);
+pub(super) async fn list(context: RequestContext, uri: Uri, headers: HeaderMap) -> Response {
+    let (api, entries) = (dialect_of(uri.path(), &headers), allowed_models(&context).await);
     respond::json(&api.model_list(entries.iter().map(|entry| in_dialect(entry, api)).collect()))
 }
 
-pub(super) async fn retrieve(context: RequestContext, PathName(id): PathName, headers: HeaderMap) -> Response {
-    let api = dialect_of("", &headers);
+pub(super) async fn retrieve(
+    context: RequestContext,
+    PathName(id): PathName,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Response {
+    let api = dialect_of(uri.path(), &headers);
     // Accept any spelling that resolves to a listed model.
     let plan = context.runtime.snapshot.plan(&Chain::Named(id.clone()).query()).await;
     let resolved = plan.ok().and_then(|plan| Some(plan.targets.first()?.to_string())).filter(|_| !id.is_empty());

@@ -1,4 +1,4 @@
-//! Builds HTTP responses. [`outcome`] is the one place where the result of a model call becomes one.
+//! Builds HTTP responses. The result of a model call becomes one in [`outcome`] or [`media`].
 
 use axum::{body::Body, response::Response};
 use http::{HeaderName, HeaderValue, StatusCode, header};
@@ -7,28 +7,34 @@ use waypost_providers::Api;
 
 use super::stream;
 use crate::pipeline::error::{CallError, SHOULD_RETRY};
-use crate::pipeline::reply::Reply;
+use crate::pipeline::output::{Output, OutputBody};
+use crate::pipeline::{context::RequestContext, reply::Reply};
 
 const JSON: &str = "application/json";
 
-pub(super) fn outcome(api: Api, outcome: Result<Reply, CallError>) -> Response {
+pub(super) fn outcome(api: Api, context: &RequestContext, outcome: Result<Output, CallError>) -> Response {
+    let Output { headers, body } = match outcome {
+        Ok(output) => output,
+        Err(failure) => return error(api, failure),
+    };
+    let mut response = match body {
+        OutputBody::Json(bytes) => json_bytes(bytes),
+        OutputBody::Events(all) => events(stream::body(api, context, all)),
+    };
+    response.headers_mut().extend(headers);
+    response
+}
+
+pub(super) fn media(api: Api, outcome: Result<Reply, CallError>) -> Response {
     let reply = match outcome {
         Ok(reply) => reply,
         Err(failure) => return error(api, failure),
     };
-    let (headers, record, whole) = (reply.headers(), reply.record(), reply.whole().cloned());
-    let mut response = match whole {
-        _ if api.media().is_some() => {
-            let content_type = record.log.outcome().and_then(|attempt| attempt.progress.content_type);
-            let body = whole.map_or_else(|| stream::file(reply), Body::from);
-            let mut response = with_type(content_type.unwrap_or("application/octet-stream"), body);
-            response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-            response
-        }
-        Some(bytes) if record.streams => events(bytes.into()),
-        Some(bytes) => with_type(JSON, bytes.into()),
-        None => events(stream::body(api, &reply.context().clone(), stream::events_of(reply))),
-    };
+    let (headers, whole) = (reply.headers(), reply.whole().cloned());
+    let content_type = reply.record().log.outcome().and_then(|attempt| attempt.progress.content_type);
+    let body = whole.map_or_else(|| stream::file(reply), Body::from);
+    let mut response = with_type(content_type.unwrap_or("application/octet-stream"), body);
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response.headers_mut().extend(headers);
     response
 }
@@ -53,7 +59,11 @@ pub(super) fn error(api: Api, failure: impl Into<CallError>) -> Response {
 }
 
 pub(super) fn json(body: &Value) -> Response {
-    with_type(JSON, body.to_string().into())
+    json_bytes(body.to_string())
+}
+
+pub(super) fn json_bytes(body: impl Into<Body>) -> Response {
+    with_type(JSON, body.into())
 }
 
 pub(super) fn events(body: Body) -> Response {

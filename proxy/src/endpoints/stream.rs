@@ -12,23 +12,19 @@ use tokio::time::{Instant, sleep};
 use waypost_providers::{Api, ApiError, sse};
 
 use crate::gateway::Gateway;
-use crate::pipeline::{context::RequestContext, error::CallError, reply::Reply};
+use crate::pipeline::{context::RequestContext, error::CallError, output::Output, reply::Reply};
 
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
-pub(super) fn events_of(reply: Reply) -> BoxStream<'static, Bytes> {
-    stream::unfold(reply, |mut reply| async { Some((reply.next().await?, reply)) }).boxed()
-}
-
 /// For a call that was still running when its headers had to be sent. Its route comes as a comment, and a failure as
 /// an error event.
-pub(super) fn await_events(api: Api, call: BoxFuture<'static, Result<Reply, CallError>>) -> BoxStream<'static, Bytes> {
+pub(super) fn await_events(api: Api, call: BoxFuture<'static, Result<Output, CallError>>) -> BoxStream<'static, Bytes> {
     let events = call.map(move |outcome| {
         let mut opening = Vec::new();
         let rest = match outcome {
-            Ok(reply) => {
-                route_comment(&reply.headers(), &mut opening);
-                events_of(reply)
+            Ok(Output { headers, body }) => {
+                route_comment(&headers, &mut opening);
+                body.into_stream()
             }
             Err(failure) => {
                 route_comment(&failure.headers, &mut opening);

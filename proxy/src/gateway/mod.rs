@@ -1,5 +1,6 @@
 //! The state that all requests share. It outlives a config reload, which replaces only the [`Runtime`].
 
+pub(crate) mod background;
 pub(crate) mod runtime;
 
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use waypost_providers::ApiError;
 use waypost_registry::{Host, store::StoreError};
 use waypost_routing::{Failover, MemoryBudget, Pins};
 
-use self::runtime::Runtime;
-use crate::cluster::{Stores, stored_ids::StoredIds, sync::ClusterSync};
+use self::{background::BackgroundJobs, runtime::Runtime};
+use crate::cluster::{Stores, responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
 use crate::{accounting::ledger::Ledger, caches::tool_rounds::HiddenRounds};
 use crate::{hooks::sessions::Sessions, telemetry::Telemetry};
 
@@ -42,6 +43,8 @@ pub struct Gateway {
     pub(crate) stores: Stores,
     pub(crate) cluster: Arc<ClusterSync>,
     pub(crate) stored_ids: Arc<StoredIds>,
+    pub(crate) responses: ResponseStore,
+    pub(crate) background: Arc<BackgroundJobs>,
     pub(crate) ledger: Option<Ledger>,
     pub(crate) telemetry: Telemetry,
     pub(crate) sessions: Sessions,

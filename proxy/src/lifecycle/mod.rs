@@ -11,10 +11,11 @@ use tokio::time::{sleep, timeout};
 use waypost_auth::{OwnedByName, Quotas};
 use waypost_routing::{Failover, Health, Load, MemoryBudget, Pins};
 
-use crate::cluster::{stored_ids::StoredIds, sync::ClusterSync};
+use crate::accounting::ledger::{Ledger, prune};
+use crate::cluster::{responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
 use crate::gateway::{Gateway, runtime::Runtime};
 use crate::telemetry::{Telemetry, alerts};
-use crate::{accounting::ledger::Ledger, agent::host::GatewayHost, caches::tool_rounds::HiddenRounds};
+use crate::{agent::host::GatewayHost, caches::tool_rounds::HiddenRounds};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long startup waits for the stores, and how long each step of a shutdown may take, other than a flush.
@@ -37,6 +38,9 @@ impl Gateway {
         let ledger_database = stores.database.clone().filter(|_| ledger.enabled);
         let (quotas, syncing) = Quotas::new(stores.writer, ledger_database.clone(), stores.coordinator.clone());
         tokio::spawn(syncing);
+        if let Some(database) = stores.database.clone() {
+            tokio::spawn(prune(database, ledger.enabled.then_some(ledger.keep)));
+        }
         let weigh = |_: &_, text: &String| u32::try_from(text.len() + 256).unwrap_or(u32::MAX);
         let gateway = Arc::new(Self {
             cluster: ClusterSync::new(stores.clone(), health.clone(), OwnedByName::of(&runtime.settings)),
@@ -46,8 +50,10 @@ impl Gateway {
             pins: Pins::new(stores.coordinator.clone()),
             memory: MemoryBudget::default(),
             quotas,
-            ledger: ledger_database.map(|database| Ledger::start(database, stores.writer, ledger.keep)),
+            ledger: ledger_database.map(|database| Ledger::start(database, stores.writer)),
             stored_ids: StoredIds::start(stores.database.clone()),
+            responses: ResponseStore::new(stores.database.clone()),
+            background: Default::default(),
             telemetry: Telemetry::new(&instance)?,
             sessions: Default::default(),
             hidden_rounds: HiddenRounds::new(stores.database.clone()),

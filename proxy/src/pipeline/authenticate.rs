@@ -5,8 +5,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::Request;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::Authority};
 use waypost_auth::{Denial, MetricsAccess};
 use waypost_config::ServerSettings;
 use waypost_providers::ApiError;
@@ -14,11 +13,11 @@ use waypost_registry::Caller;
 
 use crate::gateway::{Gateway, runtime::Runtime};
 
-pub(crate) fn authenticate(
+pub(crate) fn authenticate<B>(
     gateway: &Gateway,
     runtime: &Runtime,
     peer: IpAddr,
-    request: &Request,
+    request: &Request<B>,
 ) -> Result<Caller, ApiError> {
     let (headers, path) = (request.headers(), request.uri().path());
     // Health probes skip the checks, because an orchestrator may send any `Host`.
@@ -101,11 +100,11 @@ pub(crate) fn cors_origin(server: &ServerSettings, headers: &HeaderMap) -> Optio
     server.cors_origins.iter().any(is_it).then(|| origin.clone())
 }
 
-pub(crate) fn is_probe(request: &Request) -> bool {
+pub(crate) fn is_probe<B>(request: &Request<B>) -> bool {
     matches!(request.uri().path(), "/healthz" | "/readyz")
 }
 
-pub(crate) fn is_preflight(request: &Request) -> bool {
+pub(crate) fn is_preflight<B>(request: &Request<B>) -> bool {
     request.method() == Method::OPTIONS && request.headers().contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
 }
 

@@ -116,6 +116,7 @@ fn unpriced(inbound: &Inbound, target: &Target) -> Option<String> {
     let is_free = prices.input == 0.0 && prices.output == 0.0 && prices.unit.is_none_or(|usd| usd == 0.0);
     match inbound.api() {
         _ if is_free => None,
+        Api::Media(media) if media.scores_text() => None,
         // Few media replies report tokens, so with token prices alone most calls would be booked as free.
         Api::Media(_) => prices.unit.is_none().then(|| {
             format!(

@@ -13,7 +13,8 @@ use crate::caches::responses::{CacheEntry, CacheKey, ResponseCache, cache_key};
 
 pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> Option<Answer> {
     let (context, cache) = (&call.context, call.context.runtime.cache.as_ref()?);
-    let is_cacheable = !matches!(inbound.api().operation(), Operation::CountTokens | Operation::Media);
+    let is_cacheable =
+        !matches!(inbound.api().operation(), Operation::CountTokens | Operation::Compaction | Operation::Media);
     // A target that remembers the session must see every turn of it.
     if !is_cacheable || context.options.no_store || dispatch::conversation_header(context, plan).is_some() {
         return None;

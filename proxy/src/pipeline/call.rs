@@ -8,14 +8,14 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use opentelemetry::trace::SpanKind;
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 use waypost_auth::RateLimits;
 use waypost_providers::{Api, ApiError, Inbound, Operation};
 use waypost_registry::store::Entry;
 use waypost_routing::{Plan, RequestSize};
 
 use super::context::{RequestContext, RequestOptions};
-use super::{callbacks::Callbacks, error::CallError, filters::Filters};
+use super::{callbacks::Callbacks, error::CallError, filters::Filters, passthrough::Passthrough};
 use crate::accounting::bill::Bill;
 use crate::accounting::record::{Outcome, Record};
 use crate::telemetry::{alerts, request_log, traces::Span};
@@ -28,6 +28,8 @@ pub(crate) struct ModelCall {
     /// The key's rate limits, for the response's headers.
     pub(super) rate_limits: Option<RateLimits>,
     pub(super) is_settled: bool,
+    /// Signalled when every stage has let the request through, just before it is sent.
+    pub(crate) admitted: Option<oneshot::Sender<()>>,
     is_discarded: bool,
     span: Option<Span>,
 }
@@ -43,14 +45,16 @@ impl ModelCall {
             callbacks: None,
             rate_limits: None,
             is_settled: false,
+            admitted: None,
             is_discarded: false,
             span: None,
         })
     }
 
     pub(crate) fn read_options(&mut self, headers: &HeaderMap) -> Result<&mut RequestOptions, ApiError> {
+        let passthrough = Passthrough::read(&self.context, headers);
         let options = &mut Arc::make_mut(&mut self.context).options;
-        *options = RequestOptions::read(headers)?;
+        *options = RequestOptions { passthrough, ..RequestOptions::read(headers)? };
         Ok(options)
     }
 

@@ -7,6 +7,7 @@ use waypost_providers::{ApiError, ids::stable_hash};
 use waypost_registry::{Caller, Origin};
 use waypost_routing::MemoryShare;
 
+use super::passthrough::Passthrough;
 use crate::gateway::{Gateway, runtime::Runtime};
 
 pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -41,6 +42,9 @@ pub(crate) struct RequestOptions {
     /// Waypost makes this call to serve another request, such as to describe an image. The key's budget pays for it,
     /// but the key's rates and model list don't apply.
     pub(crate) is_side_call: bool,
+    /// The operator chose this call's model for a task, so the key's model list doesn't apply. Its rates do.
+    pub(crate) has_operators_model: bool,
+    pub(crate) passthrough: Option<Arc<Passthrough>>,
     /// The plugin that makes this call. Its own grants decide which models it may use.
     pub(crate) plugin: Option<Arc<str>>,
     /// The plugin's reason for the call, for the ledger.

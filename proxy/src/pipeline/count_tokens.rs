@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use serde_json::json;
 use waypost_providers::FailureKind;
 use waypost_routing::{Answer, AttemptLog, Body, Exhausted, Failover, FailoverInput};
 
@@ -37,7 +36,7 @@ pub(super) async fn send(
             Err(exhausted)
         }
         _ => {
-            let bytes = json!({"input_tokens": input.inbound.estimate_tokens()}).to_string().into();
+            let bytes = input.inbound.api().count_body(input.inbound.estimate_tokens());
             Ok(Answer { changes: vec!["estimated:input_tokens".into()], body: Body::Whole(bytes) })
         }
     }

@@ -27,6 +27,7 @@ pub(super) async fn send(
         headers,
         pins,
         caller_hash: stable_hash(&[caller.owner()]),
+        caller_token: options.passthrough.as_ref().map(|passthrough| passthrough.token.clone()),
         origin: Some(context.origin()),
         on_stored: (caller.key().is_some() || gateway.needs_key()).then(|| gateway.stored_ids.recorder(caller)),
         memory_share: Some(context.memory()),

@@ -14,9 +14,11 @@ mod dispatch;
 pub(crate) mod error;
 mod filters;
 mod hooks;
+pub(crate) mod output;
+mod passthrough;
 pub(crate) mod quota;
 pub(crate) mod reply;
-mod resolve;
+pub(crate) mod resolve;
 mod select;
 mod shorten;
 #[cfg(test)]
@@ -72,6 +74,7 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
     if plan.preferences.is_some() && inbound.provider_preferences().is_some() {
         inbound = inbound.without_provider_preferences()?;
     }
+    call.admitted.take().map(|admitted| admitted.send(()));
     Ok(dispatch::send(call, inbound, plan, pins).await?)
 }
 

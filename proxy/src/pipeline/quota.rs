@@ -53,7 +53,7 @@ pub(crate) async fn count_request(context: &RequestContext) -> Result<(), CallEr
 }
 
 /// Counts a poll of a job that is already paid for. A key whose budget is spent may still poll, at its usual rate.
-pub(super) async fn count_poll(context: &RequestContext) -> Result<(), CallError> {
+pub(crate) async fn count_poll(context: &RequestContext) -> Result<(), CallError> {
     match (count_request(context).await, context.caller.key()) {
         (Err(refusal), Some(key)) if refusal.error.status == StatusCode::PAYMENT_REQUIRED => {
             let (name, limits) =

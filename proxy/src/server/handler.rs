@@ -2,13 +2,13 @@
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::{Router, extract::Request};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use tower_service::Service;
 use waypost_routing::overloaded;
 
-use crate::endpoints;
+use crate::endpoints::{self, Denied, Routers, paths};
 use crate::gateway::{Gateway, ShutdownStage};
 use crate::pipeline::authenticate::{authenticate, cors_origin, is_preflight, is_probe};
 use crate::pipeline::context::{REQUEST_ID, RequestContext, request_id};
@@ -22,10 +22,11 @@ pub(crate) struct Peer {
 
 pub(crate) async fn handle(
     gateway: Arc<Gateway>,
-    mut router: Router,
+    mut routers: Routers,
     Peer { address: peer, is_surplus }: Peer,
     mut request: Request,
 ) -> Result<Response, Infallible> {
+    paths::normalize(&mut request);
     let (runtime, is_stopping) = (gateway.runtime(), gateway.has_reached(ShutdownStage::Unready));
     let (id, origin) = (request_id(request.headers()), cors_origin(&runtime.settings.server, request.headers()));
 
@@ -38,11 +39,18 @@ pub(crate) async fn handle(
         Ok(caller) => {
             let context = RequestContext { gateway, runtime, caller, id: id.clone(), options: Default::default() };
             request.extensions_mut().insert(context);
-            router.call(request).await?
+            routers.authenticated.call(request).await?
         }
         Err(error) => {
             tracing::info!(id = id.to_str().ok(), status = error.status.as_u16(), reason = error.code, %peer, "refused");
-            endpoints::refuse(request, error)
+            let path = request.uri().path();
+            let is_guarded = path.starts_with("/admin") || runtime.registries.route_for(path).is_some();
+            if error.status == StatusCode::UNAUTHORIZED && !is_guarded {
+                request.extensions_mut().insert(Denied(error));
+                routers.denied.call(request).await?
+            } else {
+                endpoints::refuse(request, error)
+            }
         }
     };
     let headers = response.headers_mut();
@@ -52,7 +60,7 @@ pub(crate) async fn handle(
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
         headers.insert(header::VARY, HeaderValue::from_static("origin"));
     }
-    if is_stopping || is_surplus {
+    if (is_stopping || is_surplus) && !headers.contains_key(header::UPGRADE) {
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     Ok(response)

@@ -4,8 +4,9 @@ pub(crate) mod handler;
 
 use std::{collections::HashMap, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, body::Body, extract::Request};
+use axum::{body::Body, extract::Request};
 use futures_util::FutureExt;
+use futures_util::future::{Either, join, select};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -15,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use self::handler::{Peer, handle};
-use crate::endpoints;
+use crate::endpoints::{self, Routers, responses::Upgrade};
 use crate::gateway::{Gateway, ShutdownStage};
 
 const BACKLOG: u32 = 4096;
@@ -47,7 +48,7 @@ pub async fn serve(
     force_stop: impl Future<Output = ()>,
 ) {
     let mut connections =
-        Connections { gateway, router: endpoints::router(), tasks: JoinSet::new(), shutdown_signals: HashMap::new() };
+        Connections { gateway, routers: endpoints::routers(), tasks: JoinSet::new(), shutdown_signals: HashMap::new() };
     connections.accept_until(&listener, stop).await;
     let has_drained = tokio::select! {
         has_drained = connections.drain(listener) => has_drained,
@@ -62,7 +63,7 @@ pub async fn serve(
 
 struct Connections {
     gateway: Arc<Gateway>,
-    router: Router,
+    routers: Routers,
     tasks: JoinSet<()>,
     /// One signal for each connection. With a shared one, every poll of every connection would take the same lock.
     shutdown_signals: HashMap<task::Id, Arc<Notify>>,
@@ -95,16 +96,22 @@ impl Connections {
         // Without a write timeout, a client that stops reading would hold its call and concurrency slot forever.
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(self.gateway.runtime().snapshot.policy.idle_timeout));
-        let (gateway, router, signal) = (self.gateway.clone(), self.router.clone(), Arc::new(Notify::new()));
-        let service = service_fn(move |request: Request<_>| {
-            handle(gateway.clone(), router.clone(), peer, request.map(Body::new))
+        let (gateway, routers, signal) = (self.gateway.clone(), self.routers.clone(), Arc::new(Notify::new()));
+        let upgrade = Upgrade { peer: peer.address, session: Arc::default() };
+        let session = upgrade.session.clone();
+        let service = service_fn(move |mut request: Request<_>| {
+            if request.headers().contains_key(http::header::UPGRADE) {
+                request.extensions_mut().insert(upgrade.clone());
+            }
+            handle(gateway.clone(), routers.clone(), peer, request.map(Body::new))
         });
         let mut http = http1::Builder::new();
         let connection = http
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)
             .max_buf_size(MAX_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(socket)), service);
+            .serve_connection(TokioIo::new(Box::pin(socket)), service)
+            .with_upgrades();
         if peer.is_surplus {
             self.tasks.spawn(Box::pin(timeout(SURPLUS_TIMEOUT, connection).map(drop)));
             return;
@@ -115,10 +122,13 @@ impl Connections {
             loop {
                 tokio::select! {
                     biased;
-                    _ = &mut connection => return,
+                    _ = &mut connection => break,
                     () = signalled.notified() => connection.as_mut().graceful_shutdown(),
                 }
             }
+            let Some(mut session) = session.lock().take() else { return };
+            // A session reads the stage of a shutdown itself, and only needs waking.
+            while let Either::Right(_) = select(&mut session, pin!(signalled.notified())).await {}
         });
         self.shutdown_signals.insert(task.id(), signal);
     }
@@ -142,6 +152,7 @@ impl Connections {
     async fn close(&mut self, stage: ShutdownStage, time_limit: Duration) -> bool {
         self.gateway.enter(stage);
         self.shutdown_signals.values().for_each(|signal| signal.notify_one());
-        timeout(time_limit, async { while self.tasks.join_next().await.is_some() {} }).await.is_ok()
+        let connections = async { while self.tasks.join_next().await.is_some() {} };
+        timeout(time_limit, join(connections, self.gateway.background.all_ended())).await.is_ok()
     }
 }

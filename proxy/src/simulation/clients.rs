@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
-use axum::{Router, body::Body, extract::Request};
+use axum::{body::Body, extract::Request};
 use futures_util::StreamExt;
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -12,6 +12,7 @@ use waypost_providers::Api;
 use super::scenario::{KEY, RequestSpec};
 use super::{client::history_field, upstream::Upstream};
 
+use crate::endpoints::Routers;
 use crate::gateway::Gateway;
 use crate::server::handler::{Peer, handle};
 
@@ -36,7 +37,12 @@ impl Exchange {
     }
 }
 
-pub(super) async fn send(gateway: &Arc<Gateway>, router: &Router, upstream: &Upstream, spec: &RequestSpec) -> Exchange {
+pub(super) async fn send(
+    gateway: &Arc<Gateway>,
+    router: &Routers,
+    upstream: &Upstream,
+    spec: &RequestSpec,
+) -> Exchange {
     sleep(spec.at).await;
     let (began, mut exchange) = (Instant::now(), Exchange::default());
     let exchanging = async {

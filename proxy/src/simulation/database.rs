@@ -151,6 +151,14 @@ impl Database for InMemory {
         })
     }
 
+    fn renew<'a>(&'a self, _: &'a str, _: &'a str, _: i64) -> StoreFuture<'a, ()> {
+        self.with(|_| ())
+    }
+
+    fn trim<'a>(&'a self, _: &'a str, _: u64) -> StoreFuture<'a, ()> {
+        self.with(|_| ())
+    }
+
     fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, bool> {
         self.with(|tables| tables.documents.remove(&(collection.to_owned(), name.to_owned())).is_some())
     }

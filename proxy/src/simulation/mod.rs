@@ -64,7 +64,7 @@ impl Run {
             sleep(setup.from).await;
             gateway.reload(Ok(runtime(setup).await));
         }));
-        let router = crate::endpoints::router();
+        let router = crate::endpoints::routers();
         let clients = join_all(scenario.specs.iter().map(|spec| clients::send(&gateway, &router, &upstream, spec)));
         let (exchanges, _) = tokio::join!(timeout(Duration::from_secs(3600), clients), reloads);
         gateway.ledger.as_ref().unwrap().flush().await;

@@ -12,7 +12,7 @@ use crate::accounting::ledger::Ledger;
 async fn the_queue_is_bounded_in_bytes_and_all_its_room_comes_back() {
     fastrand::seed(0);
     let database = Arc::new(InMemory::flaky());
-    let ledger = Ledger::start(database.clone(), 1, Duration::ZERO);
+    let ledger = Ledger::start(database.clone(), 1);
     for outages in 1..=2 {
         database.is_down.store(true, Relaxed);
         let mut taken = 0;

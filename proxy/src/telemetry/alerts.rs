@@ -57,7 +57,7 @@ fn exhausted(attempts: &[Attempt]) -> Option<Alert> {
 
 /// Only a credential's last attempt counts, since a refused token may have been refreshed and then accepted.
 fn dead_credentials(attempts: &[Attempt]) -> impl Iterator<Item = Alert> {
-    attempts.iter().enumerate().filter_map(|(at, attempt)| {
+    attempts.iter().enumerate().filter(|(_, it)| !it.target.is_passthrough()).filter_map(|(at, attempt)| {
         let (provider, label, id) = (&attempt.target.provider.id, attempt.credential.as_ref()?, attempt.credential_id?);
         let trouble = match attempt.failure.as_ref()?.kind {
             BadCredential => "was refused. Replace it, or log in again",

@@ -113,7 +113,7 @@ pub(super) fn operation(api: Api) -> &'static str {
     match api.operation() {
         Operation::Conversation => "chat",
         Operation::Completion => "text_completion",
-        Operation::Embeddings | Operation::CountTokens | Operation::Media => api.name(),
+        Operation::Embeddings | Operation::CountTokens | Operation::Compaction | Operation::Media => api.name(),
     }
 }
 

@@ -38,6 +38,12 @@ pub trait Database: Send + Sync {
     /// Inserts a document unless an unexpired one has its name. Of several concurrent calls, only one returns `true`.
     fn create<'a>(&'a self, collection: &'a str, document: &'a Document) -> StoreFuture<'a, bool>;
 
+    /// Sets when a document expires, unless it is gone.
+    fn renew<'a>(&'a self, collection: &'a str, name: &'a str, expires_unix_millis: i64) -> StoreFuture<'a, ()>;
+
+    /// Removes the documents that would expire first, until the collection's are within about `max_bytes`.
+    fn trim<'a>(&'a self, collection: &'a str, max_bytes: u64) -> StoreFuture<'a, ()>;
+
     /// Returns whether the document existed.
     fn delete<'a>(&'a self, collection: &'a str, name: &'a str) -> StoreFuture<'a, bool>;
 }

@@ -10,6 +10,7 @@ use crate::compile::Compiler;
 
 /// The `auth_mode` that asks for no identity.
 const KEY_MODE: &str = "api_key";
+const PASSTHROUGH: &str = "passthrough";
 
 impl Compiler<'_> {
     /// Uses the first of these that exists: the config's `auth_mode`; a pool of the config's keys, the variables and
@@ -20,6 +21,15 @@ impl Compiler<'_> {
         settings: &ProviderSettings,
     ) -> Result<Vec<Credential>, String> {
         let endpoint = &settings.endpoint;
+        if endpoint.auth_mode.as_deref() == Some(PASSTHROUGH) {
+            if endpoint.has_key_source() {
+                let message =
+                    format!("{}'s key is not used, since `auth_mode: passthrough` sends the caller's", spec.id);
+                self.warn(&settings.place, message);
+            }
+            self.has_passthrough = true;
+            return Ok(vec![Credential::passthrough()]);
+        }
         if let Some(mode) = endpoint.auth_mode.as_deref().filter(|mode| *mode != KEY_MODE) {
             return self.identity(mode);
         }
@@ -92,7 +102,7 @@ impl Compiler<'_> {
     fn identity(&self, mode: &str) -> Result<Vec<Credential>, String> {
         let known = &self.registries.auth_providers;
         let identity = known.get(mode).ok_or_else(|| {
-            let known: Vec<_> = [KEY_MODE].into_iter().chain(known.names()).collect();
+            let known: Vec<_> = [KEY_MODE, PASSTHROUGH].into_iter().chain(known.names()).collect();
             format!("this build has no auth_mode `{mode}`; it has {}", known.join(", "))
         })?;
         Ok(vec![Credential::identity(mode, identity.clone())])

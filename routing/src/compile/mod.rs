@@ -30,6 +30,7 @@ struct Compiler<'a> {
     transports: HashMap<TransportOptions, Arc<dyn Transport>>,
     /// The entries that set `limits`.
     limited: Vec<(Place, TargetRef, CapacityLimits)>,
+    has_passthrough: bool,
     errors: Vec<Problem>,
     warnings: Vec<Problem>,
 }
@@ -46,6 +47,7 @@ impl Snapshot {
             main_id: None,
             transports: HashMap::new(),
             limited: Vec::new(),
+            has_passthrough: false,
             errors: Vec::new(),
             warnings: Vec::new(),
         };
@@ -65,10 +67,11 @@ impl Snapshot {
 
         compiler.check_provider_routing();
 
-        let Compiler { names, providers, limited, mut errors, warnings, .. } = compiler;
+        let Compiler { names, providers, limited, has_passthrough, mut errors, warnings, .. } = compiler;
         let mut snapshot = Self {
             policy: settings.routing.clone(),
             warnings,
+            has_passthrough,
             with_credential: ranked(&providers, AutoPick::WithCredential),
             when_running: ranked(&providers, AutoPick::WhenRunning),
             providers,

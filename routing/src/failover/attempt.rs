@@ -263,10 +263,7 @@ impl<'a> TargetCall<'a> {
         let (mut reply, secrets) =
             self.client.send(endpoint, credential, (method, &path), headers, body, input.origin.as_ref()).await?;
         entry.request_id = request_id::read(&reply.headers, &secrets);
-        // Each credential of a pool has limits of its own.
-        if let Some(permit) =
-            entry.capacity().filter(|_| reply.status.is_success() && self.client.credentials.len() == 1)
-        {
+        if let Some(permit) = entry.capacity().filter(|_| reply.status.is_success() && self.client.has_one_account()) {
             permit.read_rate_limits(&reply.headers);
         }
         if !reply.status.is_success() {

@@ -40,7 +40,7 @@ impl<'a> TargetCall<'a> {
             buffer.reserve(bytes).await?;
             answers.push(answer);
         }
-        let body = join_embeddings(&answers, total)?;
+        let body = join_embeddings(self.run.input.inbound.api(), &answers, total)?;
         entry.progress = Progress { committed: true, events: 1, done: true, ..entry.progress };
         Ok(Answer { changes, body: Body::Whole(buffer.into_body(body)) })
     }

@@ -54,6 +54,9 @@ impl Exhausted {
             let mut error = summary(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded");
             error.retry_after = Some(soonest_free(log).max(SHORTEST_RETRY_AFTER));
             error
+        } else if only(&[BadCredential]).is_some() && refused_only_callers_token(log) {
+            // A client that gets a 401 renews its token, or asks its user to log in.
+            summary(StatusCode::UNAUTHORIZED, "invalid_api_key")
         } else if only(&[UnknownModel]).is_some() {
             summary(StatusCode::NOT_FOUND, "model_not_found")
         } else if only(&[Timeout]).is_some() {
@@ -87,6 +90,11 @@ fn refusal_to_return(log: &AttemptLog, met_outage: bool) -> Option<(usize, &Fail
         is_verdict && overflow.is_none_or(|overflow| *at < overflow && failure.kind == Invalid)
     });
     by_policy.or(first)
+}
+
+fn refused_only_callers_token(log: &AttemptLog) -> bool {
+    let mut refused = log.attempts().iter().filter(|it| it.failure.as_ref().is_some_and(|it| it.kind == BadCredential));
+    refused.all(|attempt| attempt.target.is_passthrough())
 }
 
 /// The time left of the shortest `Retry-After` that a provider sent, and at least a second.

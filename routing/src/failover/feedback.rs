@@ -33,7 +33,7 @@ impl TargetCall<'_> {
         } else if failure.kind == FailureKind::RateLimited
             && failure.scope == FailureScope::Target
             && wait <= SHORT_WAIT
-            && self.client.credentials.len() == 1
+            && self.client.has_one_account()
             && !self.may_have_caused_limit(prompt_tokens)
         {
             attempt.was_crowded_out = permit.rate_limited(wait);

@@ -33,6 +33,7 @@ use std::{borrow::Cow, time::Duration};
 use bytes::Bytes;
 use http::HeaderMap;
 use tokio::time::Instant;
+use waypost_auth::CallerToken;
 use waypost_config::RoutingSettings;
 use waypost_providers::{ConversationMemory, Failure, FailureKind, Inbound, OnStored, StreamResumer};
 use waypost_registry::Origin;
@@ -69,6 +70,8 @@ pub struct FailoverInput {
     pub pins: Vec<u64>,
     /// A hash of the caller's owner. Remembered reasoning, repairs and failures are kept apart by it.
     pub caller_hash: u64,
+    /// Sent to every passthrough target, so the plan must exclude any that the token is not for.
+    pub caller_token: Option<Arc<CallerToken>>,
     /// Passed to transports that call back into the gateway.
     pub origin: Option<Origin>,
     /// Called with the id of each thing that the provider stores.
@@ -102,7 +105,8 @@ impl FailoverInput {
     /// For a request that no caller made, such as a health probe.
     fn new(policy: &RoutingSettings, plan: Plan, inbound: Inbound) -> Self {
         let (policy, headers, pins) = (policy.clone(), HeaderMap::new(), Vec::new());
-        Self { policy, plan, inbound, headers, pins, caller_hash: 0, origin: None, on_stored: None, memory_share: None }
+        let (caller_token, origin, on_stored, memory_share) = Default::default();
+        Self { policy, plan, inbound, headers, pins, caller_hash: 0, caller_token, origin, on_stored, memory_share }
     }
 }
 
@@ -142,7 +146,7 @@ impl Failover {
         Self { health, load: Arc::new(load), memory: self.memory.clone(), retries: Arc::default() }
     }
 
-    /// Calls a target once with each of its credentials, whatever their health.
+    /// Calls a target once with each of the operator's credentials, whatever their health.
     pub async fn probe(
         &self,
         policy: &RoutingSettings,
@@ -156,7 +160,7 @@ impl Failover {
         match target.client() {
             Ok(client) => {
                 let call = TargetCall { run: Run::new(self, &input), target, client, rewritten: Ok(None) };
-                for credential in &client.credentials {
+                for credential in client.credentials.iter().filter(|it| !it.is_passthrough()) {
                     call.attempt(credential, &Adjustments::default(), Default::default(), &mut log).await.ok();
                 }
             }

@@ -58,7 +58,11 @@ impl Run<'_> {
             return Outcome::Failed;
         };
         let call = TargetCall { run: self, target, client, rewritten: Ok(None) };
-        let mut untried = client.rotation.order(&client.credentials, &self.input.pins).into_iter();
+        let (api, token) = (self.input.inbound.api(), self.input.caller_token.as_ref());
+        let is_forwarded = || client.api_mode(api, &target.model) == api.api_mode();
+        let callers = token.filter(|_| client.is_passthrough()).map(|it| Credential::of_caller(it, is_forwarded()));
+        let pool = callers.as_ref().map_or(client.credentials.as_slice(), std::slice::from_ref);
+        let mut untried = client.rotation.order(pool, &self.input.pins).into_iter();
         let admission = call.admit(&call.subject(), mode).and_then(|it| call.next_credential(it, &mut untried, mode));
         let admission = match admission {
             Ok(admission) => admission,

@@ -47,7 +47,7 @@ impl Listings {
 
     pub(crate) async fn get(&self, provider: &Provider) -> Listing {
         let client = provider.client.as_ref().map_err(Failure::clone)?;
-        if !provider.lists_models() {
+        if !provider.lists_models() || client.is_passthrough() {
             return Ok(Arc::default());
         }
         let load = async {

@@ -133,6 +133,11 @@ impl Target {
         all.max_by(|one, other| (one.input + one.output).total_cmp(&(other.input + other.output)))
     }
 
+    /// Whether its provider is called with the caller's own token, even if this request may not use it.
+    pub fn is_passthrough(&self) -> bool {
+        self.provider.client.as_ref().is_ok_and(UpstreamClient::is_passthrough)
+    }
+
     pub fn is_text_only(&self) -> bool {
         self.info.supports_vision == Some(false)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use waypost_auth::Credential;
-use waypost_config::{ModelInfo, OAuth, ProviderSettings};
+use waypost_config::{Cost, ModelInfo, OAuth, ProviderSettings};
 use waypost_providers::{Failure, ModelRules, ProviderKind, ProviderSpec, ids::stable_hash};
 use wildmatch::WildMatch;
 
@@ -41,8 +41,12 @@ impl Provider {
 
     /// Like `info`, but the metadata in one config entry takes precedence.
     pub(crate) fn info_with(&self, model: &str, entry: ModelInfo) -> ModelInfo {
-        let sources = [self.settings.models.get(model), Some(&self.settings.info), self.spec.models.get(model)];
-        let info = sources.into_iter().flatten().fold(entry, ModelInfo::or);
+        // The caller's own account pays for a passthrough call, so the catalog's prices don't apply.
+        let is_passthrough = self.client.as_ref().is_ok_and(UpstreamClient::is_passthrough);
+        let free = is_passthrough.then(|| ModelInfo { cost: Some(Cost::default()), ..ModelInfo::default() });
+        let own = [self.settings.models.get(model), Some(&self.settings.info)];
+        let sources = own.into_iter().chain([free.as_ref(), self.spec.models.get(model)]);
+        let info = sources.flatten().fold(entry, ModelInfo::or);
         let family = ModelRules::of(model, &info);
         info.or(&family.info)
     }
@@ -76,7 +80,8 @@ impl Provider {
         self.client.as_ref().map_or(&self.id, |client| &client.scope)
     }
 
-    pub(crate) fn stable_id(&self) -> u64 {
+    /// The same for every entry with this id and URL.
+    pub fn stable_id(&self) -> u64 {
         stable_hash(&[self.scope()])
     }
 

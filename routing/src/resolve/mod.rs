@@ -15,7 +15,7 @@ pub(crate) mod snapshot;
 use std::sync::Arc;
 
 use waypost_config::RouteOptions;
-use waypost_providers::{Inbound, Operation};
+use waypost_providers::{Inbound, Operation, media::Media};
 
 use crate::plan::{Plan, Source, Target, keep_first_tier};
 use crate::resolve::snapshot::{Snapshot, TargetRef, Task};
@@ -35,7 +35,7 @@ pub struct RouteQuery<'a> {
     pub surface: Option<&'a str>,
     /// Keeps only the first target, or the first group of weighted targets.
     pub no_fallback: bool,
-    /// Vectors from two models cannot be compared, so only a route may mix them.
+    /// Vectors or relevance scores from two models cannot be compared, so only a route may mix them.
     pub embeddings: bool,
     /// Whether the request is for audio, images or video, which the main model and its fallbacks can't serve.
     pub media: bool,
@@ -43,7 +43,8 @@ pub struct RouteQuery<'a> {
 
 impl<'a> RouteQuery<'a> {
     pub fn of(inbound: &'a Inbound) -> Self {
-        let (embeddings, media) = (inbound.api().operation() == Operation::Embeddings, inbound.api().media().is_some());
+        let (api, media) = (inbound.api(), inbound.api().media().is_some());
+        let embeddings = api.operation() == Operation::Embeddings || api.media() == Some(Media::Rerank);
         Self { model: inbound.model(), models: inbound.models(), embeddings, media, ..Self::default() }
     }
 

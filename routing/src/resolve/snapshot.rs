@@ -15,6 +15,8 @@ pub struct Snapshot {
     pub policy: RoutingSettings,
     /// Targets that can never work, and settings that were ignored. They don't stop the server.
     pub warnings: Vec<Problem>,
+    /// Whether any provider is called with its callers' own tokens.
+    pub has_passthrough: bool,
     pub(crate) providers: IndexMap<Arc<str>, Arc<Provider>>,
     pub(crate) names: Names,
     /// The providers that may be the default, best first. `when_running` has the local servers to try after them.

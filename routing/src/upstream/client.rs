@@ -87,6 +87,15 @@ impl UpstreamClient {
             && !self.headers.values().any(HeaderValue::is_sensitive)
     }
 
+    pub fn is_passthrough(&self) -> bool {
+        self.credentials.first().is_some_and(Credential::is_passthrough)
+    }
+
+    /// Whether all calls share one account's rate limits, so that one call's reply tells about the others.
+    pub(crate) fn has_one_account(&self) -> bool {
+        self.credentials.len() == 1 && !self.is_passthrough()
+    }
+
     /// Whether the client's limit on the output is passed on.
     pub fn sends_output_limit(&self) -> bool {
         let mut dropped = self.quirks.drop_fields.iter().chain(self.quirks.drop_fields_by_model.values().flatten());

@@ -184,6 +184,14 @@ impl Waypost {
         assert!(self.child.wait().await.unwrap().success());
     }
 
+    /// Everything in the home's files, the database included.
+    pub(crate) async fn stop_and_read_files(&mut self) -> String {
+        self.stop().await;
+        let files =
+            std::fs::read_dir(self.path("")).unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+        files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+    }
+
     pub(crate) async fn restart(mut self) -> Self {
         self.stop().await;
         self.home.serve().await

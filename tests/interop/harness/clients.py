@@ -1,12 +1,16 @@
 """Holds a conversation through each official SDK, and normalizes each reply to a `Turn`."""
 
 import json
+import ssl
 from dataclasses import dataclass, field
 
 import anthropic
+import httpx
 import openai
+from google import genai
+from google.genai import types
 
-ERRORS = (openai.APIError, anthropic.APIError)
+ERRORS = (openai.APIError, anthropic.APIError, genai.errors.APIError)
 
 
 @dataclass
@@ -46,6 +50,10 @@ class Conversation:
 
 # Clients are reused, because making one loads every root certificate, which takes longer than a test.
 OPENAI_HTTP, ANTHROPIC_HTTP = openai.DefaultHttpxClient(), anthropic.DefaultHttpxClient()
+GOOGLE_HTTP = {"httpx_client": httpx.Client(timeout=60), "httpx_async_client": httpx.AsyncClient()}
+GOOGLE_HTTP |= dict.fromkeys(
+    ["client_args", "async_client_args"], {"verify": (TLS := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)), "ssl": TLS}
+)
 
 
 class Chat(Conversation):
@@ -167,10 +175,54 @@ class Messages(Conversation):
         return self.turn(stream)
 
 
+class Gemini(Conversation):
+    """Uses the SDK's own chat object, which decides what goes into the history."""
+
+    THINKING = {"thinking_config": {"thinking_budget": 2048, "include_thoughts": True}}
+    STOPS = {"STOP": "end", "MAX_TOKENS": "length"}
+
+    def __init__(self, waypost, model, tools=(), extra_headers=None, **fields):
+        super().__init__(waypost, model, tools, **fields)
+        options = {"base_url": self.url, "headers": extra_headers, **GOOGLE_HTTP}
+        self.google = genai.Client(api_key="unused", http_options=options)
+        self.chat = self.google.chats.create(model=self.fields.pop("model"), config=self.fields)
+
+    def tool(self, name, schema):
+        return {"function_declarations": [{"name": name, "description": "A tool.", "parameters_json_schema": schema}]}
+
+    def ask(self, message, stream):
+        chunks = list(self.chat.send_message_stream(message)) if stream else [self.chat.send_message(message)]
+        self.headers = chunks[0].sdk_http_response.headers
+        candidates = [candidate for chunk in chunks for candidate in chunk.candidates or []]
+        parts = [part for candidate in candidates if candidate.content for part in candidate.content.parts or []]
+        self.pending = [part.function_call for part in parts if part.function_call]
+        reason = next((it.finish_reason.name for it in reversed(candidates) if it.finish_reason), "blocked")
+        stop = self.STOPS.get(reason, "refusal")
+        usage = next(
+            (it for chunk in reversed(chunks) if (it := chunk.usage_metadata) and it.prompt_token_count is not None),
+            None,
+        )
+        return Turn(
+            "".join(part.text or "" for part in parts if not part.thought),
+            [(call.name, call.args or {}) for call in self.pending],
+            "tools" if self.pending and stop == "end" else stop,
+            usage
+            and (
+                usage.prompt_token_count + (usage.tool_use_prompt_token_count or 0),
+                usage.cached_content_token_count or 0,
+                (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
+            ),
+        )
+
+    def answer_calls(self, result, stream):
+        results = [types.Part.from_function_response(name=it.name, response={"result": result}) for it in self.pending]
+        return self.ask(results, stream)
+
+
 def without(value, key):
     if isinstance(value, dict):
         return {name: without(inner, key) for name, inner in value.items() if name != key}
     return [without(item, key) for item in value] if isinstance(value, list) else value
 
 
-CLIENTS = {"chat": Chat, "responses": Responses, "messages": Messages}
+CLIENTS = {"chat": Chat, "responses": Responses, "messages": Messages, "gemini": Gemini}

@@ -7,7 +7,7 @@ API_MODES = {
     "gemini": ("gemini", "/v1beta"),
     "bedrock": ("bedrock_converse", ""),
 }
-OWN_DIALECT = {"chat": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}
+OWN_DIALECT = {"chat": "openai-chat", "responses": "openai-responses", "messages": "anthropic", "gemini": "gemini"}
 
 
 def provider(mock, name, dialect, **settings):

@@ -115,7 +115,7 @@ impl Family {
 }
 
 /// The caller chooses the model's name, so it is escaped and checked: it must not select another API action.
-fn path(model: &str, action: &str) -> Result<String> {
+pub(crate) fn path(model: &str, action: &str) -> Result<String> {
     if model.trim_matches('.').is_empty() {
         return Err(Failure::new(FailureKind::UnknownModel, format!("`{model}` is not a model's name")));
     }

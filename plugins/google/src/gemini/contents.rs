@@ -2,16 +2,12 @@
 
 use std::collections::VecDeque;
 
+use waypost_providers::gemini::{NO_SIGNATURE, ON_A_CALL};
 use waypost_providers::json::{Out, Text};
 use waypost_providers::model::{Media, MediaKind, Part, Role, Source, ToolResult, Turn};
 use waypost_providers::{Changes, Failure, Result, object};
 
 use super::{Family, Gemini};
-
-/// Marks a signature that came on a tool call. Some clients replay it before the text that preceded the call.
-pub(super) const ON_A_CALL: &str = "call";
-/// The placeholder signature that Google prescribes for a tool call that Gemini did not make.
-const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) fn encode<'a>(api: Gemini, family: Family, turns: &'a [Turn<'a>], changes: &mut Changes) -> Result<Out<'a>> {
     let mut contents = Vec::with_capacity(turns.len());
@@ -31,7 +27,7 @@ fn parts<'a>(dialect: Gemini, family: Family, turn: &'a Turn<'a>, changes: &mut 
     let id = |id: &'a Text<'a>| (dialect == Gemini::Api).then_some(id);
     // A signature goes back on the part that it came with, which is the one after its reasoning.
     let (mut for_next_part, mut for_calls) = (None, VecDeque::new());
-    let mut needs_signature = matches!(family, Family::Three | Family::Unknown);
+    let mut needs_signature = family.needs_signatures();
     let mut parts = Vec::with_capacity(turn.blocks.len());
     for part in turn.parts() {
         parts.push(match part {

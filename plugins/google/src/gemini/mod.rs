@@ -5,7 +5,6 @@ mod embeddings;
 #[cfg(test)]
 #[path = "../../../../providers/src/tests/upstream.rs"]
 mod harness;
-mod reply;
 #[cfg(test)]
 mod reply_tests;
 mod request;
@@ -14,14 +13,13 @@ mod request_tests;
 mod thinking;
 
 use http::{HeaderMap, HeaderName, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use waypost_providers::gemini::{self, Family, ReplyDecoder, bare_name, path, resource_name};
 use waypost_providers::json::{Index, Json};
 use waypost_providers::model::{Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors};
 use waypost_providers::{Changes, Dialect, Encoded, Failure, FailureKind, ListedModel, Result, Target, object};
 
 /// The `api_mode` of Claude on Vertex AI.
 pub(crate) const CLAUDE_API_MODE: &str = "vertex_anthropic";
-pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Gemini {
@@ -33,8 +31,8 @@ pub(crate) enum Gemini {
 impl Dialect for Gemini {
     fn name(&self) -> &'static str {
         match self {
-            Self::Api => "gemini",
-            Self::Vertex => "vertex",
+            Self::Api => gemini::NAME,
+            Self::Vertex => gemini::VERTEX,
         }
     }
 
@@ -89,7 +87,7 @@ impl Dialect for Gemini {
     }
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
-        Box::<reply::Reply>::default()
+        Box::<ReplyDecoder>::default()
     }
 
     fn encode_count<'a>(
@@ -136,40 +134,4 @@ impl Dialect for Gemini {
         let is_barred = body.first().or(body).get("error").get("status").is("FAILED_PRECONDITION");
         (status == StatusCode::BAD_REQUEST && is_barred).then_some(FailureKind::Forbidden)
     }
-}
-
-/// A Gemini model's generation, inferred from its name. It decides which request features the model accepts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Family {
-    /// Gemini 2.5 and earlier.
-    Two,
-    /// Gemini 3 and later, and the `-latest` names.
-    Three,
-    Gemma,
-    /// An unrecognized name, such as a gateway's alias. It is sent only what both `Two` and `Three` accept.
-    Unknown,
-}
-
-impl Family {
-    fn of(target: &Target<'_>) -> Self {
-        match target.family() {
-            rules if rules.family == "gemini" && rules.efforts.is_empty() => Self::Two,
-            rules if rules.family == "gemini" => Self::Three,
-            _ if bare_name(target.model).starts_with("gemma-") => Self::Gemma,
-            _ => Self::Unknown,
-        }
-    }
-}
-
-fn bare_name(model: &str) -> &str {
-    ["models/", "google/"].into_iter().find_map(|prefix| model.strip_prefix(prefix)).unwrap_or(model)
-}
-
-fn resource_name(model: &str) -> String {
-    format!("models/{}", bare_name(model))
-}
-
-/// The caller chooses the model's name, so it is escaped: it must not select another API method.
-fn path(model: &str, method: &str) -> String {
-    format!("/models/{}:{method}", utf8_percent_encode(bare_name(model), ESCAPED))
 }

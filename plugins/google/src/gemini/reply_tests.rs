@@ -1,9 +1,9 @@
 use proptest::{prelude::*, sample, test_runner::RngSeed};
 use serde_json::{Value, json};
+use waypost_providers::gemini::ReplyDecoder as Reply;
 use waypost_providers::{Failure, FailureKind, Usage, model::Event};
 
 use super::harness::{decode, show};
-use super::reply::Reply;
 
 fn chunk(parts: Value, finish_reason: Option<&str>) -> Value {
     json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish_reason}]})

@@ -13,6 +13,8 @@ use waypost_registry::store::{
 
 /// Rows are deleted in batches of this size, so that other writers are not blocked for long.
 const PRUNE_STEP: u32 = 2000;
+/// About what a document takes besides its body.
+const ROW_BYTES: u32 = 256;
 /// How long a writer's last sequence number is kept. It is needed only to detect a resent batch.
 const WRITER_MEMORY_MILLIS: i64 = 30 * Day::MILLIS;
 
@@ -222,6 +224,34 @@ impl<E: Engine> Database for Sql<E> {
             with.push(Value::Number(unix_millis()));
             let sql = format!("{PUT_DOCUMENT} WHERE waypost_documents.expires BETWEEN 1 AND $5");
             self.change(Access::Write, &sql, with).await
+        }
+        .boxed()
+    }
+
+    fn renew<'a>(&'a self, collection: &'a str, name: &'a str, expires_unix_millis: i64) -> StoreFuture<'a, ()> {
+        let sql = "UPDATE waypost_documents SET expires = $3 WHERE collection = $1 AND name = $2 AND expires > $4";
+        let times = [expires_unix_millis, unix_millis()].map(Value::Number);
+        let with = [Value::text(collection), Value::text(name)].into_iter().chain(times).collect();
+        self.0.run(Access::Write, sql, with).map(|rows| rows.map(drop)).boxed()
+    }
+
+    fn trim<'a>(&'a self, collection: &'a str, max_bytes: u64) -> StoreFuture<'a, ()> {
+        async move {
+            // The sizes are summed by a reader, so that writers wait only for the removals.
+            let latest_over = format!(
+                "SELECT expires FROM
+                 (SELECT expires, SUM(OCTET_LENGTH(body) + {ROW_BYTES}) OVER (ORDER BY expires DESC) AS total
+                  FROM waypost_documents WHERE collection = $1 AND expires > 0) AS sizes
+                 WHERE total > CAST($2 AS BIGINT) ORDER BY expires DESC LIMIT 1"
+            );
+            let with = vec![Value::text(collection), Value::Number(max_bytes.try_into().unwrap_or(i64::MAX))];
+            let Some(cutoff) = self.select(&latest_over, with, Fields::number).await?.pop() else { return Ok(()) };
+            let remove = format!(
+                "DELETE FROM waypost_documents WHERE collection = $1 AND name IN
+                 (SELECT name FROM waypost_documents WHERE collection = $1 AND expires BETWEEN 1 AND $2 LIMIT {PRUNE_STEP})"
+            );
+            while self.change(Access::Remove, &remove, vec![Value::text(collection), Value::Number(cutoff)]).await? {}
+            Ok(())
         }
         .boxed()
     }

@@ -12,13 +12,14 @@ mod write;
 
 use http::HeaderMap;
 
-use super::history::History;
 use super::{ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward};
+use super::{embeddings::EmbeddingsFormat, history::History, references::References};
 use crate::dialect::chat::{ChatCompletions, NAME};
 use crate::dialect::{Dialect, Target, responses};
 use crate::error::{ApiError, Result};
+use crate::media::rerank;
 use crate::memory::ConversationMemory;
-use crate::model::{Changes, Decoder, Request, Thinking};
+use crate::model::{Changes, Decoder, Request, Thinking, estimate};
 use crate::stream::stop::{StopFilter, StopMatcher};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
 use crate::translate::reply::Writer;
@@ -29,7 +30,15 @@ const DONE: &[u8] = b"data: [DONE]\n\n";
 
 pub(super) struct ChatApi(pub Operation);
 
-impl History for ChatApi {}
+impl History for ChatApi {
+    fn estimate_tokens(&self, root: Json<'_>) -> u64 {
+        estimate::prompt_tokens(root) + if self.0 == Operation::Media { rerank::estimate_tokens(root) } else { 0 }
+    }
+}
+
+impl References for ChatApi {}
+
+impl EmbeddingsFormat for ChatApi {}
 
 impl ClientApi for ChatApi {
     fn info(&self) -> ApiInfo {

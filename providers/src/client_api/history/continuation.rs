@@ -1,7 +1,5 @@
 //! Appends to a conversation, which keeps its cached prefix: a plugin's context, or a request to continue an answer.
 
-use waypost_config::ModelInfo;
-
 use super::Layout;
 use crate::dialect::LIMIT_FIELDS;
 use crate::wire::json::{Edits, Json, Out, object};
@@ -10,12 +8,6 @@ pub(crate) const LAST_WORDS_BYTES: usize = 40;
 /// The lowest output limit that the Responses API accepts.
 const MIN_OUTPUT_TOKENS: u64 = 16;
 const BYTES_A_TOKEN: u64 = 4;
-
-/// Whether the partial answer can be sent as a prefill. Models refuse a prefill while thinking is on.
-pub(crate) fn prefills(root: Json<'_>, model: &ModelInfo) -> bool {
-    let thinking = root.get("thinking");
-    model.supports_prefill == Some(true) && (thinking.is_empty() || thinking.get("type").is("disabled"))
-}
 
 pub(crate) fn request_body(layout: Layout, root: Json<'_>, sent_text: &str, prefills: bool) -> Vec<u8> {
     let Layout { field, assistant_text: kind, .. } = layout;
@@ -42,13 +34,18 @@ pub(crate) fn request_body(layout: Layout, root: Json<'_>, sent_text: &str, pref
 
     let mut edits = Edits::default();
     edits.set(root, field, turns);
-    let least = MIN_OUTPUT_TOKENS.max(root.get("thinking").get("budget_tokens").u64().unwrap_or(0).saturating_add(1));
     for limit in LIMIT_FIELDS.map(|field| root.get(field)) {
-        if let Some(asked) = limit.u64() {
-            edits.replace(limit, asked.saturating_sub(sent_text.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
-        }
+        lower_limit(limit, root.get("thinking").get("budget_tokens"), sent_text, &mut edits);
     }
     edits.apply(root)
+}
+
+/// Takes the text that was sent off an output limit, and leaves room for the thinking budget.
+pub(crate) fn lower_limit(limit: Json<'_>, budget: Json<'_>, sent_text: &str, edits: &mut Edits<'_>) {
+    let least = MIN_OUTPUT_TOKENS.max(budget.u64().unwrap_or(0).saturating_add(1));
+    if let Some(asked) = limit.u64() {
+        edits.replace(limit, asked.saturating_sub(sent_text.len() as u64 / BYTES_A_TOKEN).max(least).min(asked));
+    }
 }
 
 /// Appends the partial answer to the prefill that the client itself sent.
@@ -60,7 +57,7 @@ fn continued<'a>(content: Json<'a>, kind: &'a str, sent_text: &'a str) -> Out<'a
 }
 
 /// Asks the model to repeat its last words, because no reply starts mid-word or with a space. The repeat is trimmed.
-fn continue_prompt(sent_text: &str) -> String {
+pub(crate) fn continue_prompt(sent_text: &str) -> String {
     let sent_text = sent_text.trim_end();
     let tail = &sent_text[sent_text.ceil_char_boundary(sent_text.len().saturating_sub(LAST_WORDS_BYTES))..];
     let whole_words = tail.split_once(char::is_whitespace).filter(|_| tail.len() < sent_text.len());

@@ -5,7 +5,7 @@ use crate::wire::ids::{id_hash, stable_hash};
 use crate::wire::json::{Index, Json};
 
 /// Only this much of a system prompt is hashed, because its end often holds the time or a growing list of notes.
-const SYSTEM_BYTES: usize = 256;
+pub(crate) const SYSTEM_BYTES: usize = 256;
 
 pub(crate) fn continues(root: Json<'_>) -> Option<u64> {
     let is_from_model = |item: Json<'_>| {

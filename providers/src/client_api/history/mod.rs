@@ -1,7 +1,7 @@
 //! Reading and editing the conversation inside a request, without translating it.
 
 pub(crate) mod continuation;
-mod conversation;
+pub(crate) mod conversation;
 mod images;
 pub(crate) mod segments;
 
@@ -24,6 +24,11 @@ pub(crate) struct Layout {
 pub(crate) trait History {
     fn layout(&self) -> Layout {
         Layout { field: "messages", user_text: "text", assistant_text: "text" }
+    }
+
+    /// The top-level fields that make up a prompt, in the order in which models read them.
+    fn prompt_fields(&self) -> &'static [&'static str] {
+        &["tools", "system", "instructions", "messages", "input", "prompt"]
     }
 
     fn estimate_tokens(&self, root: Json<'_>) -> u64 {
@@ -56,6 +61,24 @@ pub(crate) trait History {
 
     fn with_summary(&self, root: Json<'_>, passages: usize, summary: &str) -> Option<(Vec<u8>, usize)> {
         segments::with_summary(self.layout(), root, passages, summary)
+    }
+
+    /// Whether the answer must follow a format, so that half of it is of no use.
+    fn is_structured(&self, root: Json<'_>) -> bool {
+        let format = root.get("response_format").or(root.get("text").get("format"));
+        let format = format.or(root.get("output_config").get("format")).or(root.get("output_format"));
+        !format.is_empty() && !format.get("type").is("text")
+    }
+
+    /// Whether a second model could finish the answer.
+    fn can_continue(&self, root: Json<'_>) -> bool {
+        let scores_tokens = root.get("logprobs").bool() == Some(true) || root.get("top_logprobs").u64() > Some(0);
+        !scores_tokens && root.get("conversation").is_null()
+    }
+
+    /// Whether the request allows a partial answer as a prefill. Models refuse one while thinking is on.
+    fn takes_prefill(&self, root: Json<'_>) -> bool {
+        root.get("thinking").is_empty() || root.get("thinking").get("type").is("disabled")
     }
 
     fn continuation(&self, root: Json<'_>, sent_text: &str, prefills: bool) -> Vec<u8> {

@@ -6,6 +6,7 @@ use super::Layout;
 use crate::model::estimate;
 use crate::wire::json::{Edits, Json, object};
 
+pub(crate) const ACKNOWLEDGEMENT: &str = "Understood.";
 const INTRODUCTION: &str = "The earlier part of this conversation no longer fits, and this summary stands in for it:";
 
 /// One user message, or one model message with the results of its calls. System messages belong to none.
@@ -39,13 +40,18 @@ pub(super) fn with_summary(layout: Layout, root: Json<'_>, count: usize, summary
     let (old, kept) = items.split_at(ranges(&items).get(count)?.start);
     let (first, rest) = old.split_first()?;
     let mut edits = Edits::default();
-    edits.replace(*first, object! { "role": "user", "content": format!("{INTRODUCTION}\n\n{summary}") });
+    edits.replace(*first, object! { "role": "user", "content": introduced(summary) });
     // Some chat templates refuse two user messages in a row.
     if speaker(*kept.first()?) == Speaker::User {
-        edits.insert_after(*first, object! { "role": "assistant", "content": "Understood." });
+        edits.insert_after(*first, object! { "role": "assistant", "content": ACKNOWLEDGEMENT });
     }
     rest.iter().for_each(|item| edits.remove_item(*item));
     Some((edits.apply(root), old.len()))
+}
+
+/// The text of the user message that carries a summary.
+pub(crate) fn introduced(summary: &str) -> String {
+    format!("{INTRODUCTION}\n\n{summary}")
 }
 
 fn messages(layout: Layout, root: Json<'_>) -> Vec<Json<'_>> {
@@ -93,7 +99,7 @@ fn call_ids(item: Json<'_>) -> impl Iterator<Item = &str> {
 
 fn transcribe(item: Json<'_>, text: &mut String) {
     let who = match speaker(item) {
-        _ if item.get("type").is("reasoning") => return,
+        _ if matches!(item.get("type").tag(), "reasoning" | "compaction_trigger" | "additional_tools") => return,
         Speaker::User => "User",
         Speaker::Model => "Assistant",
         Speaker::Tool => "Tool",

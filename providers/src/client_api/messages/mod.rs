@@ -13,8 +13,8 @@ mod write;
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::history::History;
 use super::{ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, errors, fields, forward::Forward};
+use super::{embeddings::EmbeddingsFormat, history::History, references::References};
 use crate::dialect::messages::{Messages, NAME};
 use crate::dialect::{Dialect, Target};
 use crate::error::{ApiError, Failure, Result};
@@ -31,6 +31,10 @@ const BETA: &str = "anthropic-beta";
 pub(super) struct MessagesApi(pub Operation);
 
 impl History for MessagesApi {}
+
+impl References for MessagesApi {}
+
+impl EmbeddingsFormat for MessagesApi {}
 
 impl ClientApi for MessagesApi {
     fn info(&self) -> ApiInfo {

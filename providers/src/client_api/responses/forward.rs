@@ -3,7 +3,7 @@
 use http::HeaderMap;
 
 use super::missing_state;
-use crate::client_api::forward::Forward;
+use crate::client_api::{Operation, forward::Forward};
 use crate::dialect::Capabilities;
 use crate::error::{Failure, Result};
 use crate::wire::ids;
@@ -20,22 +20,36 @@ pub(super) fn has_special_tools(root: Json<'_>) -> bool {
     root.get("tools").items().chain(root.get("input").items()).any(is_special)
 }
 
-pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
+pub(super) fn forward(operation: Operation, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
     let (root, quirks) = (request.root, request.target.quirks);
     let previous = root.get("previous_response_id").tag();
     let is_unknown = || quirks.stateless || ids::is_generated(previous) || request.issuer.is_foreign(previous);
     if !previous.is_empty() && is_unknown() {
         return Err(missing_state("previous_response_id"));
     }
+    // The gateway runs a client's background request itself, so only a hook can have added this.
     if root.get("background").bool() == Some(true) && !request.streams {
-        return Err(Failure::unsupported(
-            "the result of a `background` response can't be fetched through Waypost; leave it out, or set `stream`",
-        ));
+        return Err(Failure::unsupported("the result of a provider's own `background` job can't be fetched"));
     }
     fit_input(request)?;
     for tool in root.get("tools").items().filter(|tool| tool.get("type").is("function")) {
         request.fit_tool_schema(tool, "parameters");
     }
+    let path = match operation {
+        Operation::Compaction => "/responses/compact",
+        Operation::CountTokens => "/responses/input_tokens",
+        _ => {
+            fit_generation(request);
+            "/responses"
+        }
+    };
+    let headers = request.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
+    let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+    Ok((path.into(), headers))
+}
+
+fn fit_generation(request: &mut Forward<'_>) {
+    let (root, quirks) = (request.root, request.target.quirks);
     request.fit_limit("max_output_tokens");
     request.fit_effort(request.get("reasoning"), "effort");
     request.fit_generation();
@@ -50,9 +64,6 @@ pub(super) fn forward(request: &mut Forward<'_>) -> Result<(String, HeaderMap)> 
     if quirks.stream_only && root.get("input").is_string() {
         request.set("input", vec![object! { "role": "user", "content": root.get("input") }]);
     }
-    let headers = request.headers.iter().filter(|(name, _)| !name.as_str().starts_with("anthropic-"));
-    let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-    Ok(("/responses".into(), headers))
 }
 
 fn fit_input(request: &mut Forward<'_>) -> Result<()> {

@@ -1,41 +1,50 @@
 //! The response object and the numbered events that carry it.
 
+use super::echo;
 use crate::error::ApiError;
 use crate::wire::json::{Json, Out, Text, object};
-use crate::wire::{ids, sse};
+use crate::wire::{ids, sse, unix_time};
 
 /// The fields that are the same in every copy of one response object.
 #[derive(Default)]
-pub(super) struct Head<'a> {
+pub(crate) struct Head<'a> {
     pub id: Text<'a>,
     pub model: Text<'a>,
     pub created: u64,
+    /// An object with the request's settings. If it is absent, the defaults stand in.
+    pub settings: Out<'a>,
 }
 
 impl<'a> Head<'a> {
-    pub(super) fn fresh() -> Self {
-        Self { id: Text::escaped(ids::fresh("resp")), model: Text::default(), created: crate::wire::unix_time() }
+    pub(crate) fn fresh() -> Self {
+        Self { id: Text::escaped(ids::fresh("resp")), created: unix_time(), ..Self::default() }
     }
 
     pub(super) fn of(response: Json<'_>) -> Self {
         let [id, model] = ["id", "model"].map(|field| response.get(field).text().into_owned());
-        Self { id, model, created: response.get("created_at").u64().unwrap_or_else(crate::wire::unix_time) }
+        let created = response.get("created_at").u64().unwrap_or_else(unix_time);
+        Self { id, model, created, settings: Out::copy_of_fields(response) }
     }
 
-    pub(super) fn response(&self, status: &'a str, output: Out<'a>) -> Out<'a> {
-        object! {
+    pub(crate) fn response(&self, status: &'a str, output: Out<'a>) -> Out<'a> {
+        let mut response = object! {
             "id": self.id.clone(),
             "object": "response",
             "created_at": self.created,
+            "completed_at": Out::from((status == "completed").then(unix_time)).or_null(),
             "status": status,
             "model": self.model.clone(),
             "output": output,
             "error": Out::Null,
             "incomplete_details": Out::Null,
-            "parallel_tool_calls": true,
-            "tool_choice": "auto",
-            "tools": Out::EMPTY_ARRAY,
+            "usage": Out::Null,
+        };
+        let settings = if self.settings.is_absent() { echo::settings(Json::default()) } else { self.settings.clone() };
+        if let (Out::Object(fields), Out::Object(mut settings)) = (&mut response, settings) {
+            settings.retain(|(name, _)| fields.iter().all(|(own, _)| own != name));
+            fields.append(&mut settings);
         }
+        response
     }
 }
 

@@ -41,7 +41,9 @@ impl Channel {
     /// The content part for this text. Absent for tool calls, which hold their text directly.
     pub(super) fn part(self, text: Text<'_>) -> Out<'_> {
         match self {
-            Self::Text => object! { "type": "output_text", "text": text, "annotations": Out::EMPTY_ARRAY },
+            Self::Text => {
+                object! { "type": "output_text", "text": text, "annotations": Out::EMPTY_ARRAY, "logprobs": Out::EMPTY_ARRAY }
+            }
             Self::Refusal => object! { "type": "refusal", "refusal": text },
             Self::Summary => object! { "type": "summary_text", "text": text },
             Self::Arguments | Self::Input => Out::Absent,

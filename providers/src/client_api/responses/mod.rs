@@ -1,17 +1,21 @@
-//! OpenAI's Responses API.
+//! OpenAI's Responses API, and its endpoints for compacting a conversation and counting its tokens.
 
+mod echo;
+pub(crate) mod edits;
 mod forward;
-mod head;
+pub(crate) mod head;
 mod items;
 mod join;
 mod relay;
 mod request;
-mod write;
+pub mod socket;
+pub(crate) mod write;
 
 use http::HeaderMap;
 
 use super::history::{History, Layout};
-use super::{ApiInfo, ClientApi, ReplyOptions, defaults::Defaults, fields, forward::Forward};
+use super::{ApiInfo, ClientApi, Operation, ReplyOptions, defaults::Defaults, fields, forward::Forward};
+use super::{embeddings::EmbeddingsFormat, references::References};
 use crate::dialect::responses::{NAME, Responses};
 use crate::dialect::{Dialect, Target};
 use crate::error::{ApiError, Failure, Result};
@@ -19,9 +23,9 @@ use crate::memory::{ConversationMemory, Issuer};
 use crate::model::{Changes, Decoder, Request, Thinking};
 use crate::stream::{PassthroughRelay, Relay, StreamJoiner};
 use crate::translate::reply::Writer;
-use crate::wire::json::Json;
+use crate::wire::json::{Json, Out, object};
 
-pub(super) struct ResponsesApi;
+pub(super) struct ResponsesApi(pub Operation);
 
 impl History for ResponsesApi {
     fn layout(&self) -> Layout {
@@ -29,13 +33,25 @@ impl History for ResponsesApi {
     }
 }
 
+impl References for ResponsesApi {}
+
+impl EmbeddingsFormat for ResponsesApi {}
+
 impl ClientApi for ResponsesApi {
     fn info(&self) -> ApiInfo {
-        ApiInfo { api_mode: NAME, prompt_field: "input", limit_fields: &["max_output_tokens"], ..ApiInfo::default() }
+        let (operation, limit_fields) = (self.0, &["max_output_tokens"]);
+        ApiInfo { api_mode: NAME, operation, prompt_field: "input", limit_fields, ..ApiInfo::default() }
     }
 
     /// A request that continues stored state needs no input of its own.
     fn validate(&self, root: Json<'_>) -> Result<(), ApiError> {
+        if self.0 == Operation::Compaction && root.get("model").is_empty() {
+            return Err(ApiError::missing("model"));
+        }
+        fields::optional(root, "previous_response_id", "a string", Json::str)?;
+        for flag in ["store", "background"] {
+            fields::optional(root, flag, "true or false", Json::bool)?;
+        }
         let continues =
             || ["previous_response_id", "conversation", "prompt"].iter().any(|key| !root.get(key).is_null());
         if root.get("input").is_null() && continues() { Ok(()) } else { fields::require_prompt(root, "input", true) }
@@ -57,7 +73,7 @@ impl ClientApi for ResponsesApi {
     }
 
     fn forward(&self, request: &mut Forward<'_>) -> Result<(String, HeaderMap)> {
-        forward::forward(request)
+        forward::forward(self.0, request)
     }
 
     fn relay(&self, options: ReplyOptions) -> Box<dyn Relay> {
@@ -66,6 +82,14 @@ impl ClientApi for ResponsesApi {
 
     fn read_request<'a>(&self, root: Json<'a>, _: &Target<'_>, changes: &mut Changes) -> Result<Request<'a>> {
         request::read_request(root, changes)
+    }
+
+    fn echo(&self, root: Json<'_>) -> Out<'static> {
+        echo::settings(root)
+    }
+
+    fn count_body(&self, tokens: u64) -> Out<'static> {
+        object! { "object": "response.input_tokens", "input_tokens": tokens }
     }
 
     fn writer(&self) -> Box<dyn Writer> {

@@ -9,7 +9,7 @@ use crate::model::{
 };
 use crate::wire::json::{Json, Text};
 
-const HANDLED: [&str; 6] = ["input", "instructions", "max_output_tokens", "reasoning", "text", "include"];
+const HANDLED: [&str; 7] = ["input", "instructions", "max_output_tokens", "reasoning", "text", "include", "store"];
 const SEARCH_TOOL: &str = "tool_search";
 
 pub(super) fn read_request<'a>(root: Json<'a>, changes: &mut Changes) -> Result<Request<'a>> {
@@ -108,7 +108,7 @@ fn read_item<'a>(item: Json<'a>, request: &mut Request<'a>, changes: &mut Change
         }
         // References and compactions stand for history that only their issuer can read, so they can't be dropped.
         kind => {
-            let essential = matches!(kind, "" | "item_reference" | "compaction");
+            let essential = matches!(kind, "" | "item_reference" | "compaction" | "compaction_trigger");
             Part::Opaque(Opaque { dialect: NAME, json: item, essential })
         }
     };

@@ -63,7 +63,7 @@ impl Writer for Write {
 
 fn head(reply: &ReplyState) -> Head<'_> {
     let id = Text::escaped(format!("resp{}", reply.id));
-    Head { id, model: reply.context.model.borrowed(), created: reply.created }
+    Head { id, model: reply.context.model.borrowed(), created: reply.created, settings: reply.context.echo.clone() }
 }
 
 fn response(reply: &ReplyState) -> Out<'_> {
@@ -72,7 +72,7 @@ fn response(reply: &ReplyState) -> Out<'_> {
     head(reply)
         .response(if reason.is_some() { "incomplete" } else { "completed" }, output)
         .with("incomplete_details", reason.map_or(Out::Null, |reason| object! { "reason": reason }))
-        .with("usage", reply.usage.map(usage))
+        .with("usage", reply.usage.map_or(Out::Null, usage))
 }
 
 fn incomplete_reason(reply: &ReplyState) -> Option<&'static str> {
@@ -160,7 +160,7 @@ fn item(reply: &ReplyState, index: usize, is_done: bool) -> Out<'_> {
     item.with("id", item_id(reply, index)).with("status", status)
 }
 
-fn usage(usage: Usage) -> Out<'static> {
+pub(crate) fn usage(usage: Usage) -> Out<'static> {
     object! {
         "input_tokens": usage.prompt(),
         "input_tokens_details": object! { "cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write },

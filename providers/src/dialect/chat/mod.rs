@@ -3,6 +3,7 @@
 pub(crate) mod arguments;
 pub(crate) mod calls;
 mod decode;
+pub(crate) mod embeddings;
 mod encode;
 pub(crate) mod ending;
 pub(crate) mod fields;
@@ -13,8 +14,9 @@ use http::HeaderMap;
 use super::{Dialect, Encoded, Target};
 use crate::catalog::ReasoningHistory;
 use crate::error::Result;
-use crate::model::{Changes, Decoder, Replay, Request, Rules, SchemaSubset};
+use crate::model::{Changes, Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors};
 use crate::stream::framing::FramedDecoder;
+use crate::wire::json::Json;
 
 pub(crate) const NAME: &str = "chat_completions";
 
@@ -60,6 +62,14 @@ impl Dialect for ChatCompletions {
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
         Box::new(FramedDecoder::<decode::ReplyDecoder>::default())
+    }
+
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
+        Ok(embeddings::encode(request, target.model))
+    }
+
+    fn read_embeddings<'a>(&self, reply: Json<'a>) -> Option<Vectors<'a>> {
+        embeddings::read(reply)
     }
 
     fn takes_call_id(&self, id: &str) -> bool {

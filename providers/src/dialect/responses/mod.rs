@@ -5,10 +5,11 @@ mod encode;
 
 use http::HeaderMap;
 
-use super::{Dialect, Encoded, Target};
+use super::{Dialect, Encoded, Target, chat::embeddings};
 use crate::error::Result;
-use crate::model::{Changes, Decoder, Replay, Request, Rules, SchemaSubset};
+use crate::model::{Changes, Decoder, Embeddings, Replay, Request, Rules, SchemaSubset, Vectors};
 use crate::stream::framing::FramedDecoder;
+use crate::wire::json::Json;
 
 pub(crate) const NAME: &str = "codex_responses";
 pub(crate) const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
@@ -53,6 +54,14 @@ impl Dialect for Responses {
 
     fn signs_for_one_credential(&self) -> bool {
         true
+    }
+
+    fn encode_embeddings<'a>(&self, request: &'a Embeddings<'a>, target: &Target<'a>) -> Result<Encoded<'a>> {
+        Ok(embeddings::encode(request, target.model))
+    }
+
+    fn read_embeddings<'a>(&self, reply: Json<'a>) -> Option<Vectors<'a>> {
+        embeddings::read(reply)
     }
 
     fn takes_call_id(&self, id: &str) -> bool {

@@ -22,6 +22,10 @@ pub(crate) struct ReplyMeta {
     pub position: CallPosition,
     /// A chat client asked for usage in its stream.
     pub wants_usage: bool,
+    /// The client asked not to be shown reasoning.
+    pub hides_reasoning: bool,
+    /// The request's settings, in a dialect whose replies repeat them.
+    pub echo: Out<'static>,
     pub estimated_input: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The audio, image and video routes. Each request goes through the same pipeline as a chat request.
+//! The audio, image, video, rerank and moderation routes. Each request goes through the same pipeline as a chat request.
 
 mod upload;
 mod videos;
@@ -11,22 +11,24 @@ use futures_util::{FutureExt, future::BoxFuture};
 use waypost_providers::media::{Media, Upload};
 use waypost_providers::{Api, ApiError, Inbound};
 
-use super::respond;
+use super::{paths::PathModel, respond};
 use crate::gateway::Gateway;
 use crate::pipeline::{self, call::ModelCall, context::RequestContext, error::CallError, reply::Reply};
 
-const ROUTES: [(&str, Media); 5] = [
+pub(super) const ROUTES: [(&str, Media); 7] = [
     ("/v1/audio/speech", Media::Speech),
     ("/v1/audio/transcriptions", Media::Transcription),
     ("/v1/audio/translations", Media::Translation),
     ("/v1/images/generations", Media::Image),
     ("/v1/images/edits", Media::ImageEdit),
+    ("/v1/rerank", Media::Rerank),
+    ("/v1/moderations", Media::Moderation),
 ];
 
 pub(super) fn routes() -> Router {
     let route = |router: Router, (path, media)| {
         let handler =
-            async move |context, request| respond::outcome(Api::Media(media), handle(media, context, request).await);
+            async move |context, request| respond::media(Api::Media(media), handle(media, context, request).await);
         router.route(path, post(handler))
     };
     ROUTES
@@ -52,9 +54,20 @@ async fn finish(gateway: &Gateway, call: BoxFuture<'_, Result<Reply, CallError>>
 /// A request that names no model goes to the side task for its kind of media, if the config has one.
 async fn read(media: Media, call: &mut ModelCall, request: Request) -> Result<Inbound, ApiError> {
     let (head, body) = request.into_parts();
-    let inbound = parse(media, &call.context, upload::read(&call.context, &head.headers, body).await?)?;
+    let mut inbound = parse(media, &call.context, upload::read(&call.context, &head.headers, body).await?)?;
+    let with_model = |inbound: &Inbound, name, context: &RequestContext| {
+        let permit = context.memory().permit();
+        permit.grow(inbound.bytes().len())?;
+        inbound.with_model(name, None, |bytes| permit.attach_to(bytes))
+    };
+    if let Some(PathModel { name, .. }) = head.extensions.get() {
+        inbound = with_model(&inbound, name, &call.context)?;
+    }
     let names_none = inbound.models().is_none() && inbound.model().is_none_or(|model| model == "auto");
     let uses_task = names_none && call.context.runtime.snapshot.has_model_for(media.registry());
+    if let Some(name) = media.default_model().filter(|_| names_none && !uses_task) {
+        inbound = with_model(&inbound, name, &call.context)?;
+    }
     let options = call.read_options(&head.headers)?;
     if uses_task {
         options.task.get_or_insert_with(|| media.registry().into());

@@ -47,7 +47,7 @@ pub(super) async fn create(context: RequestContext, request: Request) -> Respons
     };
     let asked = inbound.model().map(str::to_owned);
     let created = async { save_job(super::finish(&gateway, pipeline::run(call, inbound).boxed()).await?, asked).await };
-    respond::outcome(api, created.await)
+    respond::media(api, created.await)
 }
 
 async fn save_job(mut reply: Reply, asked: Option<String>) -> Result<Reply, CallError> {
@@ -100,7 +100,7 @@ async fn poll_job(
         Err(error) => return respond::error(api, call.refuse(error)),
     };
     let outcome = super::finish(&gateway, pipeline::poll_job(call, inbound, plan, credential).boxed()).await;
-    respond::outcome(
+    respond::media(
         api,
         outcome.and_then(|mut reply| {
             if media == Media::VideoStatus {

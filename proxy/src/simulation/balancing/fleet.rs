@@ -137,7 +137,7 @@ impl Fleet {
     }
 
     pub(super) async fn run(&self, asks: &[Ask]) -> Vec<Option<Got>> {
-        let router = crate::endpoints::router();
+        let router = crate::endpoints::routers();
         let clients = asks.iter().cloned().enumerate().map(|(number, ask)| {
             let (gateway, router) = (self.gateway.clone(), router.clone());
             let messages =

@@ -82,7 +82,7 @@ impl Fleet {
         let Some(Process { gateway, has_crashed, .. }) = self.process(spec.process) else { return got };
         let exchanging = async {
             let peer = Peer { address: Ipv4Addr::LOCALHOST.into(), is_surplus: false };
-            let Ok(response) = handle(gateway, crate::endpoints::router(), peer, spec.request()).await;
+            let Ok(response) = handle(gateway, crate::endpoints::routers(), peer, spec.request()).await;
             got.status = Some(response.status());
             let mut pieces = response.into_body().into_data_stream();
             while let Some(piece) = pieces.next().await {

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 
@@ -18,6 +19,12 @@ FIELDS = {
 UNSIGNED = "skip_thought_signature_validator"
 
 
+def turns(contents):
+    """Google's SDK keeps each chunk of a streamed answer as a content of its own."""
+    for is_model, group in itertools.groupby(contents, lambda content: content["role"] == "model"):
+        yield from [{"role": "model", "parts": [part for it in group for part in it["parts"]]}] if is_model else group
+
+
 class StrictGemini(Strict):
     def check_types(self, body):
         for field, value in body.items():
@@ -30,16 +37,19 @@ class StrictGemini(Strict):
         for tool in body.get("tools", []):
             for function in tool.get("functionDeclarations", []):
                 require(re.fullmatch(r"[a-zA-Z_][\w.:-]{0,63}", function["name"]), "Invalid function name")
-                schemas.check_tool(function["parametersJsonSchema"])
+                # `parameters` has Google's own type, which was checked above.
+                if "parameters" not in function:
+                    schemas.check_tool(function.get("parameters_json_schema") or function["parametersJsonSchema"])
         results, awaited, unsigned, previous = [], [], False, None
-        for content in body["contents"]:
+        for content in turns(body["contents"]):
             parts = content["parts"]
             require(parts and content["role"] in ("user", "model"), "Please use a valid role, and some parts")
             responses = [part["functionResponse"] for part in parts if "functionResponse" in part]
             require([it["name"] for it in responses] == awaited, "function responses must match the function calls")
             results += [json.dumps(it["response"]) for it in responses]
             for signature in (part["thoughtSignature"] for part in parts if "thoughtSignature" in part):
-                require(signature == UNSIGNED or self.is_own(signature), "Corrupted thought signature.")
+                standard = signature.replace("-", "+").replace("_", "/")
+                require(signature == UNSIGNED or self.is_own(standard), "Corrupted thought signature.")
             calls = [part for part in parts if "functionCall" in part]
             require(not calls or previous == "user", "a function call turn must come right after a user turn")
             awaited, previous = [part["functionCall"]["name"] for part in calls], content["role"]

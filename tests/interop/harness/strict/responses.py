@@ -13,7 +13,7 @@ class StrictResponses(Strict):
     def check_types(self, body):
         kind = params.ResponseCreateParamsStreaming if body.get("stream") else params.ResponseCreateParamsNonStreaming
         # The SDK's type requires an id on a replayed message, but the API does not: Codex CLI sends none.
-        items = [{"id": "msg", **item} if "status" in item and "role" in item else item for item in body["input"]]
+        items = [{"id": "msg", **item} if "status" in item and "role" in item else item for item in input_of(body)]
         conforms({**body, "input": items}, kind)
 
     def check(self, body):
@@ -23,7 +23,7 @@ class StrictResponses(Strict):
         if "schema" in (output := body.get("text", {}).get("format", {})):
             schemas.check_openai(output["schema"], output.get("strict"))
         require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens is below the minimum of 16")
-        items, results, awaited = body["input"], [], []
+        items, results, awaited = input_of(body), [], []
         for item, following in zip(items, [*items[1:], {}], strict=True):
             kind = item.get("type", "message")
             if "id" in item and kind in ID_PREFIXES:
@@ -53,7 +53,13 @@ class StrictResponses(Strict):
         for name, arguments in move.calls:
             call_id = f"call_{self.next_serial()}".ljust(60, "x")
             items.append(
-                {"type": "function_call", "call_id": call_id, "name": name, "arguments": json.dumps(arguments)}
+                {
+                    "type": "function_call",
+                    "call_id": call_id,
+                    "name": name,
+                    "arguments": json.dumps(arguments),
+                    "status": "completed",
+                }
             )
         items = [{"id": f"{ID_PREFIXES[item['type']]}_{self.next_serial()}", **item} for item in items]
         usage = {"input_tokens": 20, "output_tokens": 9, "total_tokens": 29}
@@ -84,3 +90,7 @@ class StrictResponses(Strict):
         events.append(("completed", {"response": response}))
         numbered = [{"type": f"response.{kind}", "sequence_number": at, **it} for at, (kind, it) in enumerate(events)]
         return Reply.events(numbered, named=True)
+
+
+def input_of(body):
+    return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]

@@ -2,17 +2,15 @@
 
 use std::mem;
 
-use waypost_providers::framing::{Frame, FrameDecoder, FramedDecoder};
-use waypost_providers::json::{Json, Text};
-use waypost_providers::model::{Citation, Event, Signature, Sink, Span, Stop};
-use waypost_providers::{Charges, Failure, FailureKind, Result, Usage, classify};
-
-use super::contents::ON_A_CALL;
-
-pub(super) type Reply = FramedDecoder<Chunks>;
+use super::ON_A_CALL;
+use crate::classify;
+use crate::error::{Failure, FailureKind, Result};
+use crate::model::{Charges, Citation, Event, Signature, Sink, Span, Stop, Usage};
+use crate::stream::framing::{Frame, FrameDecoder};
+use crate::wire::json::{Json, Text};
 
 #[derive(Default)]
-pub(super) struct Chunks {
+pub struct Chunks {
     calls: u64,
     after_thought: bool,
 }
@@ -29,7 +27,7 @@ impl FrameDecoder for Chunks {
 }
 
 impl Chunks {
-    fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
+    pub(crate) fn chunk(&mut self, chunk: Json<'_>, sink: &mut Sink<'_>) -> Result<()> {
         if !chunk.get("error").is_empty() {
             return Err(classify::inside_success(chunk.raw()));
         }

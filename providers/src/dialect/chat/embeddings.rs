@@ -1,0 +1,17 @@
+//! OpenAI's embeddings endpoint, for a client of another dialect. Providers that speak Responses have it too.
+
+use crate::dialect::Encoded;
+use crate::model::{Embeddings, Vectors};
+use crate::wire::json::{Json, Out, object};
+
+pub(crate) fn encode<'a>(request: &'a Embeddings<'a>, model: &'a str) -> Encoded<'a> {
+    let input: Out<'_> = request.inputs.iter().collect();
+    Encoded::new("/embeddings", object! { "model": model, "input": input, "dimensions": request.dimensions })
+}
+
+pub(crate) fn read(reply: Json<'_>) -> Option<Vectors<'_>> {
+    let mut items: Vec<_> = reply.get("data").some()?.items().collect();
+    items.sort_by_key(|item| item.get("index").u64());
+    let vectors = items.into_iter().map(|item| item.get("embedding")).collect();
+    Some(Vectors { vectors, input_tokens: reply.get("usage").get("prompt_tokens").u64() })
+}
