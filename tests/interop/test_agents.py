@@ -1,4 +1,4 @@
-"""Real Codex CLI, Claude Code and Gemini CLI each run a tool on providers of other dialects, with a fallback in the middle."""
+"""The real Codex CLI, Claude Code and Gemini CLI each run a tool, with a fallback in the middle."""
 
 import json
 import re

@@ -22,7 +22,8 @@ UNSIGNED = "skip_thought_signature_validator"
 def turns(contents):
     """Google's SDK keeps each chunk of a streamed answer as a content of its own."""
     for is_model, group in itertools.groupby(contents, lambda content: content["role"] == "model"):
-        yield from [{"role": "model", "parts": [part for it in group for part in it["parts"]]}] if is_model else group
+        run = list(group)
+        yield from [{"role": "model", "parts": [part for it in run for part in it["parts"]]}] if is_model else run
 
 
 class StrictGemini(Strict):
