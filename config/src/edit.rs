@@ -41,9 +41,14 @@ fn save(file: &Path, text: &str) -> Result<(), ConfigError> {
 
 fn toggle(text: String, file: &Path, name: &str, enabled: bool) -> Result<String, Problem> {
     let mut draft = Draft { tree: yaml::parse(&text, file)?, text, file, section: "plugins" };
-    draft.unlist(if enabled { "disabled" } else { "enabled" }, name)?;
+    // `plugins` may itself be the list of enabled plugins.
+    let is_list = matches!(draft.find(&["plugins"]), Some(Node { kind: Kind::List(items), .. }) if !items.is_empty());
+    let key = |key| (!is_list).then_some(key);
+    if !(is_list && enabled) {
+        draft.unlist(key(if enabled { "disabled" } else { "enabled" }), name)?;
+    }
     if enabled {
-        draft.list("enabled", name)?;
+        draft.list(key("enabled"), name)?;
     }
     Ok(draft.text)
 }
@@ -148,15 +153,15 @@ impl Draft<'_> {
         self.splice(end..end, &format!("{gap}{section}"), &expected, 1)
     }
 
-    /// Appends `name` to the section's list under `key`, unless it is there already.
-    fn list(&mut self, key: &str, name: &str) -> Result<(), Problem> {
+    /// Appends `name` to the section's list under `key`, or else to the section, unless it is there already.
+    fn list(&mut self, key: Option<&str>, name: &str) -> Result<(), Problem> {
         let (section, item) = (self.section, scalar(name));
         let mut items = self.items(key);
         if items.iter().any(|item| item.as_text() == Some(name)) {
             return Ok(());
         }
         let Some(last) = items.last().map(|last| last.mark.value.clone()) else {
-            let alone = format!("[{item}]");
+            let (alone, key) = (format!("[{item}]"), key.unwrap_or("enabled"));
             return match self.find(&[section]) {
                 Some(map) if map.as_map().is_some_and(|map| !map.is_empty()) => self.set(&[section], key, &alone),
                 None if !self.slice(self.tree.mark.value.clone()).starts_with('{') => self.append_section(key, &alone),
@@ -171,7 +176,7 @@ impl Draft<'_> {
         self.splice_list(key, at..at, &text, Kind::List(items))
     }
 
-    fn unlist(&mut self, key: &str, name: &str) -> Result<(), Problem> {
+    fn unlist(&mut self, key: Option<&str>, name: &str) -> Result<(), Problem> {
         let mut items = self.items(key);
         let Some(at) = items.iter().position(|item| item.as_text() == Some(name)) else { return Ok(()) };
         let Range { mut start, mut end } = items.remove(at).mark.value;
@@ -194,8 +199,12 @@ impl Draft<'_> {
         self.unlist(key, name)
     }
 
-    fn items(&self, key: &str) -> Vec<Node> {
-        match self.find(&[self.section, key]) {
+    fn find_list(&self, key: Option<&str>) -> Option<&Node> {
+        self.find(&[self.section]).and_then(|section| key.map_or(Some(section), |key| section.get(key)))
+    }
+
+    fn items(&self, key: Option<&str>) -> Vec<Node> {
+        match self.find_list(key) {
             Some(Node { kind: Kind::List(items), .. }) => items.clone(),
             Some(one) if !one.is_blank() => vec![one.clone()],
             _ => Vec::new(),
@@ -211,10 +220,11 @@ impl Draft<'_> {
         self.slice(at..self.text.len()).find(['\r', '\n']).map_or(self.text.len(), |length| at + length)
     }
 
-    fn splice_list(&mut self, key: &str, range: Range<usize>, with: &str, kind: Kind) -> Result<(), Problem> {
+    fn splice_list(&mut self, key: Option<&str>, range: Range<usize>, with: &str, kind: Kind) -> Result<(), Problem> {
         let list = Node { kind, ..Node::default() };
-        let expected = edited(self.tree.clone(), &[self.section], |map| drop(map.insert(key.to_owned(), list)));
-        let line = self.find(&[self.section, key]).map_or(1, |list| list.mark.line);
+        let (parent, name) = key.map_or((None, self.section), |key| (Some(self.section), key));
+        let expected = edited(self.tree.clone(), parent.as_slice(), |map| drop(map.insert(name.to_owned(), list)));
+        let line = self.find_list(key).map_or(1, |list| list.mark.line);
         self.splice(range, with, &expected, line)
     }
 

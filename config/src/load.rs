@@ -109,6 +109,11 @@ impl Config {
         Ok(if section.is_set() { section.deserialize()? } else { T::default() })
     }
 
+    /// Whether a top-level section is written as a list.
+    pub fn is_list(&self, key: &str) -> bool {
+        matches!(self.tree.get(key), Some(Node { kind: Kind::List(_), .. }))
+    }
+
     /// The settings that have no effect. Call this only after every plugin has read its sections.
     pub fn unused(&self) -> Unused {
         self.reader().root(&self.tree).unused()

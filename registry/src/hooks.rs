@@ -15,10 +15,13 @@ pub enum HookPoint {
     PreLlmCall,
     /// Awaited for each request. `{"request": BODY}` replaces the request, and a block refuses it.
     LlmRequest,
-    /// Awaited for each tool call. `{"action": "block", "message": WHY}` refuses the call.
+    /// Awaited for each tool call. `{"action": "block", "message": WHY}` refuses the call, and
+    /// `{"action": "modify", "args": SOME}` changes those arguments.
     PreToolCall,
     /// Awaited before `PreToolCall`. `{"args": ARGUMENTS}` replaces the arguments.
     ToolRequest,
+    /// Awaited after a tool has run. A returned text replaces the text of its result.
+    TransformToolResult,
     PostLlmCall,
     PostToolCall,
     OnSessionStart,
@@ -37,7 +40,7 @@ impl HookPoint {
 
     /// Whether a request or tool call waits for the answer.
     pub fn is_awaited(self) -> bool {
-        self == Self::PreLlmCall || Self::GUARDS.contains(&self)
+        matches!(self, Self::PreLlmCall | Self::TransformToolResult) || Self::GUARDS.contains(&self)
     }
 
     /// The name used in configs and plugins.

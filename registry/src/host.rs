@@ -41,6 +41,9 @@ pub trait Host: Send + Sync {
     /// Adds a message to the next turn of the origin's conversation. Returns `false` if there is no conversation.
     fn inject(&self, origin: &Origin, role: &str, content: &str) -> bool;
 
+    /// Removes and returns the text that is waiting for the next turn of the origin's conversation.
+    fn take_injected(&self, origin: &Origin) -> String;
+
     /// Runs an agent turn: calls the model, runs the registry tools that it asks for, and repeats. `tools` are names or
     /// patterns. The turn advances only while the stream is polled, and its last event is `End`.
     fn run_turn(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent>;

@@ -51,6 +51,11 @@ pub trait Plugin: Send + Sync {
         &[]
     }
 
+    /// The variables that hold its providers' keys. Other plugins' processes don't get them without a grant.
+    fn key_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Async setup before `register`, such as starting a process. It must enforce its own timeout. Commands that need
     /// only the stores skip it.
     fn prepare<'a>(&'a self, _config: &'a Config) -> BoxFuture<'a, ()> {

@@ -19,6 +19,14 @@ impl<T> Registry<T> {
         self.entries.insert(name.into(), (self.registering.clone(), entry));
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.entries.shift_remove(name);
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut T> {
+        self.entries.get_mut(name).map(|(_, entry)| entry)
+    }
+
     pub fn get(&self, name: &str) -> Option<&T> {
         self.entries.get(name).map(|(_, entry)| entry)
     }

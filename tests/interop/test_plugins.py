@@ -115,8 +115,8 @@ def test_what_is_missing_is_a_status(mock, tmp_path):
     cases = {
         "needy": ("import not_installed", "failed", "No module named 'not_installed'; install it for"),
         "hermetic": ("import tools.approval", "failed", "tools.approval is a part of Hermes Agent"),
-        "partial": ("def register(ctx): ctx.register_browser_provider(1)", "running", "is not supported"),
-        "hooked": ("def register(ctx): ctx.register_hook('pre_verify', print)", "running", "no hook `pre_verify`"),
+        "partial": ("def register(ctx): ctx.register_browser_provider(1)", "inactive", "is not supported"),
+        "hooked": ("def register(ctx): ctx.register_hook('pre_verify', print)", "inactive", "no hook `pre_verify`"),
         "elsewhere": ("", "failed", "cannot run python0"),
     }
     for name, (source, *_) in cases.items():

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc, sync::atomic::AtomicU64, sync::atomic
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 use waypost_registry::Origin;
 
@@ -64,6 +64,7 @@ pub(crate) struct Calls {
     last_id: AtomicU64,
     semaphores: [Arc<Semaphore>; 3],
     outbox: mpsc::Sender<Vec<u8>>,
+    answered: Notify,
 }
 
 impl Calls {
@@ -71,7 +72,16 @@ impl Calls {
     pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<Vec<u8>>) {
         let (outbox, lines) = mpsc::channel(4 * PERMITS);
         let semaphores = std::array::from_fn(|_| Arc::new(Semaphore::new(PERMITS)));
-        (Arc::new(Self { pending: Mutex::default(), last_id: 0.into(), semaphores, outbox }), lines)
+        (
+            Arc::new(Self {
+                pending: Mutex::default(),
+                last_id: 0.into(),
+                semaphores,
+                outbox,
+                answered: Notify::new(),
+            }),
+            lines,
+        )
     }
 
     pub(crate) async fn call(&self, options: CallOptions, params: impl Serialize) -> Result<Value, CallError> {
@@ -100,6 +110,17 @@ impl Calls {
         let Ok(permits) = semaphore.try_acquire_many_owned(permits) else { return false };
         let (deadline, answer) = (Instant::now() + options.timeout, oneshot::channel().0);
         self.send(id, line, Pending { options, deadline, answer, _permits: permits }).is_ok()
+    }
+
+    /// Waits until no call that `matches` is unanswered.
+    pub(crate) async fn until_answered(&self, matches: impl Fn(&CallOptions) -> bool) {
+        loop {
+            let answered = self.answered.notified();
+            if !self.pending.lock().values().any(|call| matches(&call.options)) {
+                return;
+            }
+            answered.await;
+        }
     }
 
     /// Returns the ids of this kind's calls that are past their deadline by at least `by`.
@@ -135,6 +156,7 @@ impl Calls {
             queued.for_each(|other| other.deadline = other.deadline.max(deadline));
         }
         _ = call.answer.send(outcome);
+        self.answered.notify_waiters();
         true
     }
 
@@ -146,6 +168,7 @@ impl Calls {
         let mut pending = self.pending.lock();
         self.semaphores.iter().for_each(|semaphore| semaphore.close());
         pending.drain().for_each(|(_, call)| _ = call.answer.send(Err(CallError::Down(why.to_owned()))));
+        self.answered.notify_waiters();
     }
 
     fn request(&self, method: &str, params: impl Serialize) -> (u64, Vec<u8>, u32) {

@@ -8,9 +8,11 @@ use waypost_config::Config;
 use waypost_registry::Registries;
 use waypost_support::{PluginIo, ProcessGroup};
 
+use crate::config::entry::Entry;
 use crate::config::{Settings, secrets};
 use crate::discovery::{Discovered, Installed, Location, absolute, children, plugins_folder};
-use crate::{config::entry::Entry, python};
+use crate::python::{self, Venv};
+use crate::variables::{self, MissingVariables};
 
 pub(crate) const PROTOCOL: u32 = 1;
 const CODE_ENDINGS: [&str; 7] = [".py", ".js", ".mjs", ".ts", ".sh", "plugin.yaml", "plugin.yml"];
@@ -23,6 +25,7 @@ pub(crate) struct Launch {
     pub(crate) init_params: Value,
     /// `ledger.prompts`: whether text that may quote a prompt can be logged.
     pub(crate) log_prompts: bool,
+    pub(crate) missing_variables: MissingVariables,
     program: PathBuf,
     arguments: Vec<String>,
     working_folder: Option<PathBuf>,
@@ -38,9 +41,11 @@ impl Launch {
         entry: &Entry,
         settings: &Settings,
         config: &Config,
+        provider_keys: &[&str],
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
         let Discovered { name, location, manifest, .. } = found;
+        let venv = Venv::of(config, name);
         // A bare program name is looked up on `PATH`. A relative path is resolved from the plugin's folder.
         let locate = |program: &str| match (config.env.path(program), found.folder()) {
             (path, Some(folder)) if program.contains('/') => folder.join(path),
@@ -49,10 +54,12 @@ impl Launch {
         let (program, arguments, working_folder) = match (location, manifest.command.split_first()) {
             (Location::Program(program), _) => (program.clone(), Vec::new(), None),
             (Location::Folder(folder), Some((program, rest))) => (locate(program), rest.to_vec(), Some(folder.clone())),
-            (Location::Folder(folder), None) if !folder.join("__init__.py").exists() => return None,
+            _ if !found.is_python() => return None,
             _ => {
-                let own = entry.python.as_deref().or(manifest.python.as_deref());
-                let program = own.map_or_else(|| config.env.path(settings.python()), locate);
+                let program = (entry.python.as_deref().map(locate))
+                    .or_else(|| venv.python(config))
+                    .or_else(|| manifest.python.as_deref().map(locate))
+                    .unwrap_or_else(|| config.env.path(settings.python()));
                 (program, ["-c", python::RUN_HOST, name].map(str::to_owned).into(), None)
             }
         };
@@ -62,20 +69,20 @@ impl Launch {
         let ordinary = plugin_io.command(program.as_ref(), if is_python { python::VARIABLES } else { &[] });
         let ordinary = ordinary.as_std().get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
         let mut env: BTreeMap<OsString, OsString> = ordinary.collect();
-        let own = own_variables(found, entry, config, warnings);
+        let own = variables::given(found, entry, config, provider_keys, warnings);
         env.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
         let home = absolute(config.home.root());
         env.extend(["WAYPOST_HOME", "HERMES_HOME"].map(|name| (name.into(), home.clone().into())));
         if is_python {
-            env.insert("WAYPOST_HOST_BOOT".into(), python::BOOT.into());
-            env.insert("WAYPOST_HOST_MODULES".into(), json!(python::MODULES).to_string().into());
+            env.extend(python::host_source().map(|(name, source)| (name.into(), source.into())));
         }
 
         let code = found.folder().map(children).into_iter().flatten();
         let code = code.filter(|(file, _)| CODE_ENDINGS.iter().any(|ending| file.ends_with(ending)));
         let files = code.map(|(_, file)| file).chain(Some(program.clone()).filter(|program| program.is_absolute()));
         let module = name.split_once('.').map(|(module, _)| plugins_folder(&config.home).join(format!("{module}.py")));
-        let changed_at = files.chain(module).filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+        let changed_at =
+            files.chain(module).chain([venv.marker()]).filter_map(|file| file.metadata().ok()?.modified().ok()).max();
         let in_profiles = home.parent().is_some_and(|parent| parent.ends_with("profiles"));
         let log_prompts = config.settings.ledger.prompts;
         let init_params = json!({
@@ -83,6 +90,8 @@ impl Launch {
             "profile": home.file_name().filter(|_| in_profiles).map_or("default".into(), |it| it.to_string_lossy()),
             "folder": found.folder().map(|folder| folder.to_string_lossy()), "log_prompts": log_prompts,
             "entry_point": if let Location::EntryPoint(target) = location { Some(target) } else { None },
+            "config_file": config.file.as_deref().map(|file| absolute(file).to_string_lossy().into_owned()),
+            "families": variables::families(found), "pip_dependencies": manifest.pip_dependencies(),
             "manifest": {
                 "name": manifest.name.as_ref().unwrap_or(name), "version": manifest.version,
                 "description": manifest.description, "author": manifest.author,
@@ -94,6 +103,7 @@ impl Launch {
             entry: entry.clone(),
             init_params,
             log_prompts,
+            missing_variables: MissingVariables::new(config),
             program,
             arguments,
             working_folder,
@@ -122,27 +132,4 @@ impl Launch {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         text.trim_end().chars().map(|c| if c.is_control() { ' ' } else { c }).take(2000).collect()
     }
-}
-
-/// Returns the variables that the config grants the plugin, plus those in its manifest that hold no protected secret.
-fn own_variables<'a>(
-    found: &'a Discovered,
-    entry: &'a Entry,
-    config: &'a Config,
-    warnings: &mut Vec<String>,
-) -> BTreeMap<&'a str, &'a str> {
-    let mut own: BTreeMap<_, _> = entry.env.iter().filter_map(|name| Some((&**name, config.env.get(name)?))).collect();
-    for (name, required) in found.manifest.variables() {
-        match config.env.get(name) {
-            _ if own.contains_key(name) => {}
-            None if required => warnings.push(format!("needs {name}; export it, or add it to the home's .env")),
-            None => {}
-            Some(_) if secrets::is_protected(config, name) => {
-                let plugin = &found.name;
-                warnings.push(format!("does not get the secret {name} until plugins.entries.{plugin}.env lists it"));
-            }
-            Some(value) => _ = own.insert(name, value),
-        }
-    }
-    own
 }

@@ -17,6 +17,7 @@ mod python;
 mod registration;
 mod remote;
 mod services;
+mod variables;
 
 use std::sync::Arc;
 
@@ -34,7 +35,11 @@ pub struct External {
 
 impl External {
     pub fn beside(bundled: &[Box<dyn Plugin>]) -> Self {
-        Self { bundled: bundled.iter().map(|plugin| plugin.name()).collect(), loader: Arc::default() }
+        let provider_keys = bundled.iter().flat_map(|plugin| plugin.key_variables()).copied().collect();
+        Self {
+            bundled: bundled.iter().map(|plugin| plugin.name()).collect(),
+            loader: Loader::new(provider_keys).into(),
+        }
     }
 }
 

@@ -51,9 +51,10 @@ pub(crate) struct Missing {
 
 /// A process runs for as long as a set of registries refers to it. So a failed reload leaves the old processes running,
 /// and a successful one stops them after the last request that uses them.
-#[derive(Default)]
 pub(crate) struct Loader {
     pub(crate) host: HostSlot,
+    /// The key variables of the providers that built-in plugins add.
+    provider_keys: Vec<&'static str>,
     state: Mutex<State>,
 }
 
@@ -67,6 +68,10 @@ struct State {
 }
 
 impl Loader {
+    pub(crate) fn new(provider_keys: Vec<&'static str>) -> Self {
+        Self { host: HostSlot::default(), provider_keys, state: Mutex::default() }
+    }
+
     pub(crate) async fn load(&self, config: &Config) {
         let before = self.state.lock().loaded.clone();
         let started = self.start(config, &before).await;
@@ -100,7 +105,7 @@ impl Loader {
                 continue;
             }
             let (entry, mut warnings) = (Entry::read(config, &found.name)?, Vec::new());
-            let launch = Launch::of(found, &entry, &settings, config, &mut warnings);
+            let launch = Launch::of(found, &entry, &settings, config, &self.provider_keys, &mut warnings);
             if let Some(folder) = found.folder().filter(|_| launch.is_none()) {
                 watch_files(config, folder);
             }

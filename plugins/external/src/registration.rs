@@ -18,6 +18,7 @@ pub(crate) struct Registration {
     pub(crate) skills: Vec<SkillSpec>,
     pub(crate) auxiliary_tasks: Vec<TaskSpec>,
     pub(crate) providers: Vec<ProviderSpec>,
+    pub(crate) request_preparers: Vec<String>,
     pub(crate) model_metadata: ModelMetadata,
     pub(crate) auth_providers: Vec<String>,
     pub(crate) credential_sources: Vec<CredentialSourceSpec>,
@@ -63,6 +64,9 @@ pub(crate) struct CredentialSourceSpec {
 pub(crate) struct MediaProviderSpec {
     pub(crate) name: String,
     pub(crate) kind: String,
+    /// A second name, which is the only one if `name` is taken.
+    pub(crate) alias: Option<String>,
+    pub(crate) default_model: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -20,6 +20,10 @@ impl Plugin for Fal {
         "fal"
     }
 
+    fn key_variables(&self) -> &'static [&'static str] {
+        &["FAL_KEY"]
+    }
+
     fn register(&self, _: &Config, registries: &mut Registries) -> Result<(), ConfigError> {
         registries.providers.add("fal", embedded_provider(include_str!("../fal.yaml"))?);
         registries.image_gen.add("fal", Arc::new(Self));

@@ -100,6 +100,10 @@ impl Host for GatewayHost {
         self.0.sessions.inject(origin, role, content)
     }
 
+    fn take_injected(&self, origin: &Origin) -> String {
+        self.0.sessions.take_injected(origin)
+    }
+
     fn reload(&self) {
         self.0.reload_wanted.notify_one();
     }

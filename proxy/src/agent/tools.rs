@@ -113,7 +113,10 @@ pub(crate) async fn call<F: Future<Output = bool>>(
         if let Some(new) = rewritten.replacement {
             *arguments = new;
         }
-        hooks.ask(telemetry, HookPoint::PreToolCall, |_| about(&arguments)).await?;
+        let judged = hooks.ask(telemetry, HookPoint::PreToolCall, |new| about(&modified(&arguments, new))).await?;
+        if let Some(changes) = judged.replacement {
+            *arguments = modified(&arguments, Some(&changes));
+        }
         let asked = Instant::now();
         let is_approved = approve(&arguments).await;
         waited.get_or_init(|| asked.elapsed());
@@ -125,6 +128,29 @@ pub(crate) async fn call<F: Future<Output = bool>>(
     let outcome = outcome.await;
 
     let status = outcome.as_ref().map_or("blocked", |output| if output.is_error { "error" } else { "ok" });
-    report(&ScopeGuard::into_inner(arguments), status, outcome.as_ref());
-    outcome
+    let arguments = ScopeGuard::into_inner(arguments);
+    report(&arguments, status, outcome.as_ref());
+
+    let output = outcome?;
+    let about_result = |new: Option<&Value>| {
+        let mut about = about(&arguments);
+        (about["result"], about["status"]) = (new.cloned().unwrap_or_else(|| output.to_text().into()), status.into());
+        about
+    };
+    Ok(match hooks.ask(telemetry, HookPoint::TransformToolResult, about_result).await?.replacement {
+        Some(Value::String(text)) => with_text(output, text),
+        _ => output,
+    })
+}
+
+fn modified(arguments: &Value, changes: Option<&Value>) -> Value {
+    let fields = [Some(arguments), changes].into_iter().flatten().filter_map(Value::as_object).flatten();
+    fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Keeps only images and audio. Any other block, and the structured result, could repeat text that a hook removed.
+fn with_text(output: ToolOutput, text: String) -> ToolOutput {
+    let mut new = ToolOutput { is_error: output.is_error, ..ToolOutput::text(text) };
+    new.content.extend(output.content.into_iter().filter(|block| block["type"] == "image" || block["type"] == "audio"));
+    new
 }

@@ -29,7 +29,8 @@ pub(crate) struct Hooks<'a> {
 /// The combined verdicts of all hooks at one hook point.
 #[derive(Default)]
 pub(crate) struct Decision {
-    /// The request, or the tool's arguments, after the last hook that rewrote them.
+    /// The request, the tool's arguments or its result, after the last hook that rewrote them. At `pre_tool_call` it
+    /// holds only the arguments that were modified.
     pub(crate) replacement: Option<Value>,
     /// Texts to add to the user's message.
     pub(crate) context: Vec<String>,
@@ -60,6 +61,11 @@ impl<'a> Hooks<'a> {
                 match verdict {
                     Verdict::Pass => {}
                     Verdict::Replace(new) => (decision.replacement, encoded) = (Some(new), None),
+                    Verdict::Modify(changes) => {
+                        let mut all = decision.replacement.take().unwrap_or_default();
+                        changes.into_iter().for_each(|(name, value)| all[name] = value);
+                        (decision.replacement, encoded) = (Some(all), None);
+                    }
                     Verdict::Context(text) => decision.context.push(text),
                     Verdict::Refuse(error) => return Err(error),
                     Verdict::Unknown => failure = Some(UNKNOWN_VERDICT.to_owned()),

@@ -60,6 +60,13 @@ impl Sessions {
             })
     }
 
+    pub(crate) fn take_injected(&self, origin: &Origin) -> String {
+        if origin.session.is_none() {
+            return String::new();
+        }
+        self.update(origin, 0, |session| mem::take(&mut session.injected)).trim_end().to_owned()
+    }
+
     /// Finds or creates the session, and applies `change`. With no session id, the conversation's `hint` is the key.
     pub(crate) fn update<T>(&self, origin: &Origin, hint: u64, change: impl FnOnce(&mut Session) -> T) -> T {
         let id = origin.session.as_deref().map_or(hint, |id| stable_hash(&[id]));

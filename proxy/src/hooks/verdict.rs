@@ -1,7 +1,7 @@
 //! Parses a hook's answer. An answer that is not understood counts as a failure, never as a pass.
 
 use http::StatusCode;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use waypost_providers::ApiError;
 use waypost_registry::HookPoint;
 
@@ -9,8 +9,10 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 
 pub(super) enum Verdict {
     Pass,
-    /// A new request, or new arguments for a tool.
+    /// A new request, new arguments for a tool, or a new text for its result.
     Replace(Value),
+    /// New values for some of a tool's arguments.
+    Modify(Map<String, Value>),
     /// Text to add to the user's message.
     Context(String),
     Refuse(ApiError),
@@ -19,10 +21,14 @@ pub(super) enum Verdict {
 
 impl Verdict {
     pub(super) fn read(point: HookPoint, mut answer: Value) -> Self {
+        if point == HookPoint::TransformToolResult && !answer.is_null() {
+            return if answer.is_string() { Self::Replace(answer) } else { Self::Unknown };
+        }
+        let modifies = point == HookPoint::PreToolCall && answer["action"] == "modify";
         match &answer["action"] {
             // `approve` asks for a person's approval. Nobody is there to give it, so it is a refusal too.
             action if action == "block" || action == "approve" => return Self::Refuse(refusal(point, &answer)),
-            action if action.is_null() || action == "allow" => {}
+            action if action.is_null() || action == "allow" || modifies => {}
             _ => return Self::Unknown,
         }
         // Other hook systems refuse in these ways, and a refusal must not be read as a pass.
@@ -30,6 +36,9 @@ impl Verdict {
             return Self::Unknown;
         }
         let field = match point {
+            HookPoint::PreToolCall if modifies => {
+                return answer["args"].as_object().cloned().map_or(Self::Unknown, Self::Modify);
+            }
             HookPoint::LlmRequest => Some("request"),
             HookPoint::ToolRequest => Some("args"),
             HookPoint::PreLlmCall => {
@@ -79,6 +88,8 @@ mod tests {
                 json!([{"action": "block"}]),
                 json!({"action": "quarantine"}),
                 json!({"action": "BLOCK"}),
+                json!({"action": "modify"}),
+                json!({"action": "modify", "args": {}, "block": true}),
                 json!({"action": "deny", "request": {}, "args": {}}),
                 json!({"decision": "block"}),
                 json!({"decision": "block", "request": {}, "args": {}}),

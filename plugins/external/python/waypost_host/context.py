@@ -2,47 +2,43 @@
 
 import json
 import os
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from .errors import describe
+from .host import Host
 from .llm import PluginLlm
-from .rpc import Function, HostError, Json, Peer, run_if_async
+from .rpc import Function, HostError, Json, run_if_async
 
 # Waypost's `on_session_end` fires once for a conversation, like Hermes Agent's `on_session_finalize`.
 HOOK_NAMES = {"on_session_finalize": "on_session_end"}
 
 
-class Registered:
-    """What the plugin has registered: the answer to `initialize`, and the handler of each entry."""
+@dataclass
+class AuthProviderEntry:
+    provider: Any
+    cli_group: str = ""
+    setup_subcommands: bool = False
+    name: str = ""
 
-    def __init__(self) -> None:
-        self.registration: dict[str, list[Any]] = defaultdict(list)
-        self.model_metadata: dict[str, Json] = defaultdict(dict)
-        self.hooks: dict[str, list[Function]] = defaultdict(list)
-        self.handlers: dict[tuple[str, str], Any] = {}
 
-    def add(self, kind: str, name: str, handler: Any, entry: Json | str) -> None:
-        if (kind, name) in self.handlers:
-            self.registration["warnings"].append(f"it has `{name}` twice among its {kind}; the first counts")
-            return
-        self.handlers[kind, name] = handler
-        self.registration[kind].append(entry)
-
-    def describe(self) -> Json:
-        return {"protocol": 1, **self.registration, "hooks": list(self.hooks), "model_metadata": self.model_metadata}
+@dataclass
+class ModelMetadataEntry:
+    name: str
+    list_models: Function | None = None
+    get_context_length: Function | None = None
+    constants: Json | None = None
 
 
 class PluginContext:
-    def __init__(self, peer: Peer, registered: Registered, init_params: Json) -> None:
-        self._peer, self._registered = peer, registered
+    def __init__(self, host: Host) -> None:
+        self._host, self._peer, self._registered, init_params = host, host.peer, host.registered, host.init_params
         described = {field: value or "" for field, value in init_params["manifest"].items()}
         self.manifest = SimpleNamespace(**described, key=init_params["name"], path=init_params["folder"])
         self.profile_name: str = init_params["profile"]
         self.settings: Json = init_params["settings"]
-        self.llm = PluginLlm(peer)
+        self.llm = PluginLlm(host.peer)
 
     def __getattr__(self, name: str) -> Function:
         if not name.startswith("register_"):
@@ -73,15 +69,10 @@ class PluginContext:
         description: str = "",
         emoji: str = "",
         override: bool = False,
+        **_: Any,
     ) -> None:
-        try:
-            if check_fn and not check_fn():
-                needs = f"; it needs {', '.join(map(str, requires_env))}" if requires_env else ""
-                return self._warn(f"its tool `{name}` is left out, since its own check fails{needs}")
-        except Exception as error:
-            return self._warn(f"its tool `{name}` is left out, since its own check raises {describe(error)}")
-        about = {"description": schema.get("description") or description, "parameters": schema.get("parameters") or {}}
-        self._registered.add("tools", name, handler, {"name": name, **about})
+        if self._registered.passes_check(f"tool `{name}`", check_fn, ", ".join(map(str, requires_env or []))):
+            self._registered.add_tool(name, schema, handler, description)
 
     def register_hook(self, hook_name: str, callback: Function) -> None:
         callbacks = self._registered.hooks[HOOK_NAMES.get(hook_name, hook_name)]
@@ -91,7 +82,9 @@ class PluginContext:
     def register_middleware(self, kind: str, callback: Function) -> None:
         self.register_hook(kind, callback)
 
-    def register_command(self, name: str, handler: Function, description: str = "", args_hint: str = "") -> None:
+    def register_command(
+        self, name: str, handler: Function, description: str = "", args_hint: str = "", **_: Any
+    ) -> None:
         name = "-".join(name.strip().lstrip("/").lower().split())
         entry = {"name": name, "description": description, "arguments": args_hint}
         self._registered.add("commands", name, handler, entry)
@@ -115,16 +108,25 @@ class PluginContext:
         """Takes the same fields as a provider's file in Waypost's catalog."""
         self._registered.add("providers", name, None, {"id": name, **fields})
 
-    def register_model_metadata(self, provider: str, source: Any) -> None:
+    def register_model_metadata(self, provider: Any, source: Any = None) -> None:
         """`source.list_models()` returns model names, or metadata by name. `get_context_length` is optional."""
-        models = run_if_async(source.list_models())
+        if source is None:
+            provider, source = provider.name, provider
+        models = run_if_async(source.list_models()) if source.list_models else None
+        if not models:
+            return self._warn(f"its model metadata for `{provider}` is left out, since it lists no models")
+        get_length = getattr(source, "get_context_length", None)
         for model in models:
             facts = dict(models[model]) if isinstance(models, dict) else {}
-            if hasattr(source, "get_context_length") and (length := run_if_async(source.get_context_length(model))):
+            if get_length and (length := run_if_async(get_length(model))):
                 facts["context_length"] = length
             self._registered.model_metadata[provider][model] = facts
 
-    def register_auth_provider(self, name: str, provider: Any) -> None:
+    def register_auth_provider(self, name: Any, provider: Any = None, **_: Any) -> None:
+        """Either argument may be an `AuthProviderEntry`. Options such as `cli_group` only label Hermes Agent's help."""
+        given = name if provider is None else provider
+        provider = given.provider if isinstance(given, AuthProviderEntry) else given
+        name = name if isinstance(name, str) else given.name or provider.name
         self._registered.add("auth_providers", name, provider, name)
 
     def register_credential_source(self, name: str, provider: str, fetch: Function) -> None:
@@ -133,12 +135,14 @@ class PluginContext:
     def register_media_provider(self, name: str, kind: str, make: Function) -> None:
         self._registered.add("media_providers", f"{name} {kind}", make, {"name": name, "kind": kind})
 
-    def register_context_engine(self, name: object, summarise: Function | None = None) -> None:
+    def register_context_engine(self, name: Any, summarise: Function | None = None) -> None:
         if not isinstance(name, str) or not summarise:
             return self._warn("its context engine is left out; give ctx.register_context_engine a name and a function")
         self._registered.add("context_engines", name, summarise, name)
 
     def register_transport(self, scheme: str, send: Function) -> None:
+        if not callable(send) or isinstance(send, type):
+            return self._warn(f"its transport `{scheme}` is left out; give ctx.register_transport a function")
         self._registered.add("transports", scheme, send, scheme)
 
     def register_platform_adapter(self, name: str, send: Function) -> None:
@@ -150,4 +154,4 @@ class PluginContext:
         self._registered.add("memory_providers", provider.name, provider, provider.name)
 
     def _warn(self, warning: str) -> None:
-        self._registered.registration["warnings"].append(warning)
+        self._registered.warn(warning)

@@ -1,39 +1,32 @@
 """The entry point. It loads the plugin when Waypost sends `initialize`."""
 
-import importlib.util
-import pkgutil
 import re
 import sys
-from pathlib import Path
-from typing import Any
 
-from .classes import register_class
-from .context import PluginContext, Registered
-from .errors import redact_printed_exceptions
-from .hermes_modules import install, module
+from . import environment, loading
+from .errors import describe, redact_printed_exceptions, with_summary
+from .hermes import imports
+from .hermes.context import HermesContext
+from .host import Host, Registered
 from .methods import Methods
 from .rpc import Json, Peer
-
-HERMES_PACKAGES = {"agent", "cron", "gateway", "hermes_cli", "plugins", "providers", "tools", "utils"}
 
 
 def main() -> None:
     peer, registered = Peer(), Registered()
 
     def initialize(init_params: Json) -> Json:
-        ctx = PluginContext(peer, registered, init_params)
-        install(ctx, Path(init_params["home"]))
+        host = Host(peer, registered, init_params)
+        ctx = HermesContext(host)
+        has_hermes = imports.install(host, ctx)
+        environment.watch(peer)
         try:
-            plugin = load(init_params)
-            if isinstance(plugin, type):
-                register_class(plugin, ctx)
             # A model provider plugin has no `register`: it registers itself on import.
-            elif hasattr(plugin, "register") or not registered.handlers:
-                (plugin if callable(plugin) and not hasattr(plugin, "register") else plugin.register)(ctx)
-        except ModuleNotFoundError as error:
-            if (error.name or "").partition(".")[0] in HERMES_PACKAGES:
-                raise ImportError(f"{error.name} is a part of Hermes Agent that Waypost does not have") from None
-            raise ImportError(f"{error}; install it for {sys.executable}, or name another `python`") from None
+            if not loading.register(loading.load(host, loading.module_name(host)), ctx) and registered.is_empty():
+                raise with_summary(TypeError("the plugin has no `register(ctx)`, and registers nothing on import"))
+        except ImportError as error:
+            raise with_summary(error, f"{error}; {import_advice(host, error, has_hermes)}") from None
+        check_manifest(host)
         if not init_params["log_prompts"]:
             redact_printed_exceptions()
         return registered.describe()
@@ -42,16 +35,25 @@ def main() -> None:
     peer.serve()
 
 
-def load(init_params: Json) -> Any:
-    if init_params["entry_point"]:
-        # Appended last, so that a file in the home's `plugins/` cannot shadow an installed package.
-        sys.path.append(str(Path(init_params["home"], "plugins")))
-        return pkgutil.resolve_name(init_params["entry_point"].partition("[")[0].replace(" ", ""))
-    # Load the folder as a package, so that its relative imports work.
-    name = "hermes_plugins." + re.sub(r"\W", "_", init_params["name"].replace("/", "__"))
-    module("hermes_plugins")
-    spec = importlib.util.spec_from_file_location(name, Path(init_params["folder"], "__init__.py"))
-    assert spec and spec.loader
-    plugin = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(plugin)
-    return plugin
+def import_advice(host: Host, error: ImportError, has_hermes: bool) -> str:
+    package = (error.name or "").partition(".")[0]
+    if error.__cause__:
+        return f"the cause is {describe(error.__cause__)}"
+    if package in imports.HERMES_PACKAGES and has_hermes:
+        return "the plugin may be written for another version of hermes-agent than the one that is installed"
+    if package in imports.HERMES_PACKAGES:
+        cure = f"install hermes-agent for {sys.executable}, or run `waypost plugins venv {host.name} hermes-agent`"
+        return f"{error.name} is a part of Hermes Agent; {cure}"
+    if isinstance(error, ModuleNotFoundError) and package != "hermes_plugins":
+        return f"install it for {sys.executable}, or run `waypost plugins venv {host.name} PACKAGE`"
+    return "check the plugin's files, and the versions of its dependencies"
+
+
+def check_manifest(host: Host) -> None:
+    """Many plugins start without a package that they need, and then do nothing."""
+    if requirements := host.init_params["pip_dependencies"]:
+        from importlib.metadata import distributions
+
+        names = [re.split(r"[^\w.-]", it.strip())[0] for it in requirements if ";" not in it]
+        if missing := [name for name in names if name and not any(distributions(name=name))]:
+            host.registered.warn(f"it needs {', '.join(missing)}; run `waypost plugins venv {host.name}`")

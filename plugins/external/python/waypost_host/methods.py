@@ -9,8 +9,8 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
-from .context import Registered
 from .errors import with_summary
+from .host import Registered
 from .rpc import Function, Json, Peer, run_if_async
 
 # Hook arguments that Hermes Agent always passes, so a callback may require them.
@@ -24,6 +24,7 @@ ALWAYS_NONE = {"api_request_error": ["max_retries", "retryable"]}
 class Methods:
     def __init__(self, peer: Peer, registered: Registered) -> None:
         self.peer, self.hooks, self.handlers = peer, registered.hooks, registered.handlers
+        self.on_shutdown = registered.on_shutdown
 
     def table(self) -> dict[str, Function]:
         return {
@@ -36,14 +37,19 @@ class Methods:
             "credential.fetch": self.fetch_credential,
             "media.make": self.make_media,
             "context.summarise": self.summarise,
+            "provider.prepare": lambda p: self.handlers["request_preparers", p["name"]](p["body"], p["base_url"]),
             "transport.send": self.send,
             "platform.send": self.deliver,
             "memory.recall": lambda p: list(run_if_async(self.memory(p).recall(p["caller"], p["query"], p["limit"]))),
             "memory.remember": lambda p: list(run_if_async(self.memory(p).remember(p["caller"], p["text"])) or []),
             "memory.forget": lambda p: bool(run_if_async(self.memory(p).forget(p["caller"], p["id"]))),
             "ping": lambda _: None,
-            "shutdown": lambda _: None,
+            "shutdown": self.shut_down,
         }
+
+    def shut_down(self, _: Json) -> None:
+        for close in self.on_shutdown:
+            close()
 
     def run_hook(self, params: Json) -> list[Any]:
         name = params["name"]
@@ -65,6 +71,8 @@ class Methods:
                     answers.append(answer)
                 if field and isinstance(answer, dict) and isinstance(answer.get(field), dict):
                     arguments[field], is_replaced = answer[field], True
+                if name == "transform_tool_result" and isinstance(answer, str):
+                    arguments["result"] = answer
             except Exception as error:
                 errors.append(error)
         # Report an edit made in place. A returned replacement is already in `answers`, with any later edits.
@@ -111,7 +119,8 @@ class Methods:
 
     def resolve_auth(self, params: Json) -> Any:
         provider = self.handlers["auth_providers", params["name"]]
-        found = run_if_async(provider.resolve()) if run_if_async(provider.has_credentials()) else None
+        resolve = getattr(provider, "resolve", None) or provider.resolve_token
+        found = run_if_async(resolve()) if run_if_async(provider.has_credentials()) else None
         return {"headers": {"authorization": f"Bearer {found}"}} if isinstance(found, str) else found
 
     def fetch_credential(self, params: Json) -> Any:

@@ -25,6 +25,10 @@ ORDERED = {"hook.tell", "shutdown"}
 
 # The id of the call being served. It is sent as a request's `parent`, which tells Waypost whose key pays.
 current_call: contextvars.ContextVar[int | None] = contextvars.ContextVar("current_call", default=None)
+# The owner id of the caller being served, if the call has one.
+current_caller: contextvars.ContextVar[str | None] = contextvars.ContextVar("current_caller", default=None)
+# The id of the caller's conversation, if it has one.
+current_session: contextvars.ContextVar[str | None] = contextvars.ContextVar("current_session", default=None)
 cancelled: set[int] = set()
 thread_state = threading.local()
 
@@ -118,6 +122,8 @@ class Peer:
                 return encode({"id": call["id"], "error": call["error"]})
             if call["method"] not in self.methods:
                 return encode({"id": call["id"], "error": {"code": -32601, "message": "no such method"}})
+            current_caller.set(call["params"].get("caller"))
+            current_session.set(call["params"].get("session_id"))
             line = encode({"id": call["id"], "result": self.methods[call["method"]](call["params"])})
             if len(line) >= MAX_LINE_BYTES:
                 raise with_summary(ValueError("the answer is larger than 64 MiB"))

@@ -1,61 +1,102 @@
 //! Creates, installs, updates and removes the plugins in the home.
 
-use std::{ffi::OsStr, fs, io, os::unix::fs::symlink, path::Path};
+use std::path::{Path, PathBuf};
+use std::{fs, io, os::unix::fs::symlink};
 
-use url::Url;
+use tempfile::TempDir;
 use waypost_config::{bad_usage, write_private};
-use waypost_registry::{CommandError, Registries};
-use waypost_support::PluginIo;
+use waypost_registry::CommandError;
 
-use super::{CliContext, is_plain_name, print_line};
-use crate::discovery::{self, Discovered, Installed, plugins_folder};
-use crate::known_hooks::KnownHooks;
+use super::source::{find_plugin, git, is_folder, locate};
+use super::{CliContext, is_plain_name, print_line, venv};
+use crate::discovery::{self, Discovered, Installed, Location, plugins_folder};
+use crate::{known_hooks::KnownHooks, python::Venv};
 
-const GIT_VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO", "GIT_EXEC_PATH"];
 const NEW_MANIFEST: &str = "version: 0.1.0\ndescription: Greets whoever it is asked to\nprovides_tools: [greet]\n";
 
-pub(super) async fn install(ctx: &CliContext<'_>, source: &str, enable: bool) -> Result<(), CommandError> {
-    let (from, root) = (locate(source)?, plugins_folder(&ctx.config.home));
-    fs::create_dir_all(&root)?;
-    // Stage in a hidden folder, so that a running server never discovers a half-copied plugin.
-    let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&root)?;
-    let staged = staging.path().join("plugin");
-    let no_manifest = || bad_usage(format!("{from} has no plugin.yaml at its top"));
-    if is_folder(&from) {
-        discovery::manifest(&ctx.config, from.as_ref()).ok_or_else(no_manifest)?;
-        copy(from.as_ref(), &staged, &fs::canonicalize(&root)?)?;
-    } else {
-        git(ctx, staging.path(), &["clone", "--depth=1", "--", &from, "plugin"]).await?;
-    }
-    let manifest = discovery::manifest(&ctx.config, &staged).ok_or_else(no_manifest)?;
+pub(super) struct InstallOptions<'a> {
+    pub(super) name: Option<&'a String>,
+    pub(super) enable: bool,
+    pub(super) venv: bool,
+}
+
+pub(super) async fn install(
+    ctx: &CliContext<'_>,
+    source: &str,
+    options: InstallOptions<'_>,
+) -> Result<(), CommandError> {
+    let ((from, subfolder), root) = (locate(source)?, plugins_folder(&ctx.config.home));
+    let (staging, checkout) = fetch(ctx, &from).await?;
+    let subfolder = find_plugin(&ctx.config, &checkout, &subfolder)?;
+    let commit = git(&ctx.config, &checkout, &["rev-parse", "HEAD"]).await.ok();
+    let manifest = discovery::manifest(&ctx.config, &checkout.join(&subfolder));
+    let manifest = manifest.ok_or_else(|| bad_usage(format!("{from} has no plugin.yaml")))?;
     if let Some(error) = manifest.error {
         return Err(format!("{from}: {error}").into());
     }
-    let last_part = from.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
-    let name = manifest.name.unwrap_or_else(|| last_part.to_owned());
+    let path = format!("{}/{subfolder}", from.trim_end_matches('/').trim_end_matches(".git"));
+    let name = options.name.cloned().unwrap_or_else(|| choose_name(ctx, manifest.name.as_deref(), &path));
     ctx.check_new_name(&name)?;
 
     let folder = root.join(&name);
-    fs::rename(staged, &folder)?;
-    print_line(&format!("Installed {name} from {}.", record(ctx, &folder, from).await?))?;
-    if enable || ctx.settings.enabled().any(|enabled| enabled == name) {
+    if is_folder(&from) || !subfolder.is_empty() {
+        let staged = staging.path().join("plugin");
+        copy(&checkout.join(&subfolder), &staged, &fs::canonicalize(&root)?)?;
+        fs::rename(staged, &folder)?;
+    } else {
+        fs::rename(checkout, &folder)?;
+    }
+    print_line(&format!("Installed {name} from {}.", record(&folder, from, subfolder, commit)?))?;
+    let found = Discovered { name: name.clone(), source: "home", location: Location::Folder(folder.clone()), manifest };
+    venv::offer(ctx, &found, options.venv).await?;
+    if options.enable || ctx.settings.enabled().any(|enabled| enabled == name) {
         return ctx.set_name_enabled(&name, true);
     }
     print_line(&format!("It will run with your rights. Read {}, then: waypost plugins enable {name}", folder.display()))
+}
+
+/// Returns a hidden folder to work in, where a running server discovers nothing, and the folder that has the source.
+async fn fetch(ctx: &CliContext<'_>, from: &str) -> Result<(TempDir, PathBuf), CommandError> {
+    let root = plugins_folder(&ctx.config.home);
+    fs::create_dir_all(&root)?;
+    let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&root)?;
+    if is_folder(from) {
+        return Ok((staging, from.into()));
+    }
+    git(&ctx.config, staging.path(), &["clone", "--depth=1", "--", from, "checkout"]).await?;
+    let checkout = staging.path().join("checkout");
+    Ok((staging, checkout))
+}
+
+/// The manifest's name, or else the folder's if that is a title. If a built-in plugin has the name, as with
+/// `image_gen/fal`, the parent folder's name is put before it.
+fn choose_name(ctx: &CliContext<'_>, in_manifest: Option<&str>, path: &str) -> String {
+    let mut parts = path.trim_end_matches('/').rsplit(['/', ':']);
+    let (last, parent) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let name = in_manifest.filter(|name| is_plain_name(name) || !name.contains(' ')).unwrap_or(last);
+    let is_in_category = name == last && is_plain_name(parent);
+    if is_in_category && ctx.bundled.contains(&name) { format!("{parent}-{name}") } else { name.to_owned() }
 }
 
 /// Fetches the plugin again from its source, and keeps the files that it has written in its own folder.
 pub(super) async fn update(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
     let found = ctx.find(name)?;
     let (folder, installed) = (in_home(found)?, found.installed(&ctx.config));
-    let Installed { from, .. } = installed.ok_or(format!("{name} was put there by hand, so update it by hand"))?;
-    if is_folder(&from) {
-        copy(from.as_ref(), folder, &fs::canonicalize(plugins_folder(&ctx.config.home))?)
-            .map_err(|error| format!("{from} cannot be copied: {error}"))?;
+    let Installed { from, subfolder, .. } =
+        installed.ok_or(format!("{name} was put there by hand, so update it by hand"))?;
+    let commit = if is_folder(&from) || !subfolder.is_empty() {
+        let (_staging, checkout) = fetch(ctx, &from).await?;
+        let cannot_copy = |error: &dyn std::fmt::Display| format!("{from} cannot be copied: {error}");
+        let source = checkout.join(find_plugin(&ctx.config, &checkout, &subfolder).map_err(|it| cannot_copy(&it))?);
+        copy(&source, folder, &fs::canonicalize(plugins_folder(&ctx.config.home))?).map_err(|it| cannot_copy(&it))?;
+        git(&ctx.config, &checkout, &["rev-parse", "HEAD"]).await
     } else {
-        git(ctx, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
-    }
-    print_line(&format!("Updated {name} from {}.", record(ctx, folder, from).await?))
+        git(&ctx.config, folder, &["--git-dir=.git", "pull", "--ff-only"]).await?;
+        git(&ctx.config, folder, &["rev-parse", "HEAD"]).await
+    };
+    print_line(&format!("Updated {name} from {}.", record(folder, from, subfolder, commit.ok())?))?;
+    let manifest = discovery::manifest(&ctx.config, folder).unwrap_or_default();
+    venv::offer(ctx, &Discovered { manifest, ..found.clone() }, false).await
 }
 
 pub(super) fn remove(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandError> {
@@ -64,6 +105,7 @@ pub(super) fn remove(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandErro
     ctx.set_enabled(found, false)?;
     fs::remove_dir_all(folder)?;
     _ = fs::remove_file(Installed::file(folder));
+    _ = fs::remove_dir_all(Venv::of(&ctx.config, &found.name).0);
     let mut known = KnownHooks::read(&ctx.config.home, &KnownHooks::default());
     found.names().for_each(|name| known.set(name, &[]));
     _ = known.save();
@@ -75,46 +117,12 @@ fn in_home(found: &Discovered) -> Result<&Path, CommandError> {
     found.folder().filter(|_| found.source == "home").ok_or_else(elsewhere)
 }
 
-/// Returns a folder's absolute path, or a URL that git cannot mistake for an option or a command.
-fn locate(source: &str) -> Result<String, CommandError> {
-    if Path::new(source).is_dir() {
-        return Ok(fs::canonicalize(source)?.to_string_lossy().into_owned());
-    }
-    let host = source.split_once(':').and_then(|(login, _)| login.split_once('@'));
-    match Url::parse(source).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh" | "file")) {
-        Some(url) if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) => {
-            Err(bad_usage("a login in the URL would be recorded; use SSH, or git's credential helper"))
-        }
-        Some(url) => Ok(url.into()),
-        None if host.is_some_and(|(user, host)| is_plain_name(user) && is_plain_name(host)) => Ok(source.to_owned()),
-        None if source.split_once('/').is_some_and(|(user, repo)| is_plain_name(user) && is_plain_name(repo)) => {
-            Ok(format!("https://github.com/{}.git", source.trim_end_matches(".git")))
-        }
-        None => Err(bad_usage("the source must be USER/REPO, a git URL, or a folder that exists")),
-    }
-}
-
-fn is_folder(from: &str) -> bool {
-    from.starts_with('/')
-}
-
 /// Records where the plugin came from, and returns a description of that source and commit.
-async fn record(ctx: &CliContext<'_>, folder: &Path, from: String) -> Result<String, CommandError> {
-    let checkout = if is_folder(&from) { from.as_ref() } else { folder };
-    let commit = git(ctx, checkout, &["rev-parse", "HEAD"]).await.ok();
-    let description = commit.as_ref().map_or_else(|| from.clone(), |commit| format!("{from} at {commit:.12}"));
-    write_private(&Installed::file(folder), &serde_json::to_vec_pretty(&Installed { from, commit })?)?;
+fn record(folder: &Path, from: String, subfolder: String, commit: Option<String>) -> Result<String, CommandError> {
+    let place = if subfolder.is_empty() { from.clone() } else { format!("{subfolder} in {from}") };
+    let description = commit.as_ref().map_or_else(|| place.clone(), |commit| format!("{place} at {commit:.12}"));
+    write_private(&Installed::file(folder), &serde_json::to_vec_pretty(&Installed { from, commit, subfolder })?)?;
     Ok(description)
-}
-
-async fn git(ctx: &CliContext<'_>, folder: &Path, arguments: &[&str]) -> Result<String, CommandError> {
-    let mut git = PluginIo::new(&ctx.config.env, &Registries::default()).command(OsStr::new("git"), GIT_VARIABLES);
-    let output = git.current_dir(folder).args(arguments).output().await;
-    let output = output.map_err(|error| format!("git cannot be run: {error}. Install it, or install from a folder"))?;
-    if !output.status.success() {
-        return Err(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim()).into());
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// Copies a folder. Symlinks are copied as links and never written through. `plugins` is the destination's parent, and
@@ -150,20 +158,4 @@ pub(super) fn create(ctx: &CliContext<'_>, name: &str) -> Result<(), CommandErro
     fs::write(folder.join("__init__.py"), include_str!("../../python/template.py"))?;
     let commands = format!("  waypost plugins enable {name}\n  waypost tools call greet '{{\"name\": \"Ada\"}}'");
     print_line(&format!("Wrote {}. Try it:\n\n{commands}", folder.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_source_is_a_url_that_git_takes_for_nothing_else() {
-        assert_eq!(locate("ada/notes").unwrap(), "https://github.com/ada/notes.git");
-        for url in ["git@example.com:ada/notes.git", "ssh://git@example.com/notes", "https://example.com/notes"] {
-            assert_eq!(locate(url).unwrap(), url);
-        }
-        for bad in ["--upload-pack=x", "-a/b", "ext::sh -c x", "-o@host:x", "./gone", "https://secret@example.com/a"] {
-            assert!(!locate(bad).unwrap_err().to_string().contains("secret"));
-        }
-    }
 }

@@ -2,6 +2,8 @@
 
 mod install;
 mod list;
+mod source;
+mod venv;
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -11,7 +13,8 @@ use futures_util::future::LocalBoxFuture;
 use waypost_config::{Config, bad_usage, nearest, set_plugin_enabled};
 use waypost_registry::{CliCommand, CliHost, CommandError};
 
-use crate::discovery::{self, Discovered};
+use self::install::InstallOptions;
+use crate::discovery::{self, Discovered, HERMES_PACKAGE};
 use crate::{config::Settings, loader::Loader};
 
 pub(crate) struct PluginsCommand {
@@ -28,8 +31,12 @@ impl CliCommand for PluginsCommand {
                 .arg(arg!(--json "Print JSON")),
             Command::new("install")
                 .about("Put a plugin in the home; none of its code runs until it is enabled")
-                .arg(arg!(<SOURCE> "USER/REPO on GitHub, a git URL, or a folder"))
+                .arg(arg!(<SOURCE> "USER/REPO[/SUBDIR] on GitHub, a git URL[#SUBDIR], or a folder"))
+                .arg(arg!(--name <NAME> "Install it under this name"))
+                .arg(arg!(--venv "Install its Python dependencies in a private environment, without asking"))
                 .arg(arg!(--enable "Enable it too")),
+            named("venv", "Install a plugin's Python dependencies in a private environment")
+                .arg(arg!([PACKAGE]... "More packages to install there")),
             named("update", "Fetch a plugin again from where it was installed"),
             named("remove", "Disable a plugin, and delete its folder from the home"),
             named("enable", "Add a plugin to plugins.enabled"),
@@ -51,7 +58,15 @@ impl CliCommand for PluginsCommand {
             let text = |name| args.get_one::<String>(name).map_or("", String::as_str);
             match command {
                 "list" => list::print(&ctx, &self.loader, args.get_flag("json")).await,
-                "install" => install::install(&ctx, text("SOURCE"), args.get_flag("enable")).await,
+                "install" => {
+                    let (enable, venv) = (args.get_flag("enable"), args.get_flag("venv"));
+                    install::install(&ctx, text("SOURCE"), InstallOptions { name: args.get_one("name"), enable, venv })
+                        .await
+                }
+                "venv" => {
+                    let packages = args.get_many("PACKAGE").into_iter().flatten().cloned().collect();
+                    venv::create(&ctx, text("NAME"), packages).await
+                }
                 "update" => install::update(&ctx, text("NAME")).await,
                 "remove" => install::remove(&ctx, text("NAME")),
                 "new" => install::create(&ctx, text("NAME")),
@@ -87,8 +102,11 @@ impl CliContext<'_> {
             return Err(bad_usage(format!("{name:?} cannot name a plugin; {advice}")));
         }
         let folder = discovery::plugins_folder(&self.config.home).join(name);
-        if self.find(name).is_ok() || self.bundled.contains(&name) || folder.symlink_metadata().is_ok() {
-            return Err(format!("there is already a plugin `{name}`; update it, or remove it first").into());
+        let is_taken = self.find(name).is_ok_and(|found| found.source != HERMES_PACKAGE);
+        if is_taken || self.bundled.contains(&name) || folder.symlink_metadata().is_ok() {
+            return Err(
+                format!("there is already a plugin `{name}`; update it, remove it, or choose another name").into()
+            );
         }
         Ok(())
     }

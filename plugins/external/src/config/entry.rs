@@ -20,6 +20,8 @@ pub(crate) struct Entry {
     /// Environment variables that the plugin gets even if they are undeclared or hold secrets.
     pub(crate) env: Vec<String>,
     pub(crate) allow_tool_override: bool,
+    /// The names of providers and other entries that the plugin may replace with its own.
+    pub(crate) allow_override: Vec<String>,
     pub(crate) llm: Option<Grants>,
     on_failure: FailurePolicy,
     #[serde(deserialize_with = "duration")]
@@ -55,6 +57,7 @@ impl Default for Entry {
             python: None,
             env: Vec::new(),
             allow_tool_override: false,
+            allow_override: Vec::new(),
             llm: None,
             on_failure: FailurePolicy::ByHook(HashMap::new()),
             start_timeout: Duration::from_secs(15),

@@ -20,7 +20,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// The section may also be just the list of enabled plugins.
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
+        if config.is_list("plugins") {
+            return Ok(Self { enabled: config.section("plugins")?, ..Self::default() });
+        }
         config.section("plugins")
     }
 

@@ -1,6 +1,6 @@
 //! Identifies secrets, so that they are withheld from plugins and masked in their output.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::LazyLock};
 
 use secrecy::ExposeSecret;
 use serde::Deserialize;
@@ -12,8 +12,22 @@ pub(crate) const MIN_LENGTH: usize = 12;
 /// Variables with these prefixes hold cloud credentials or Waypost's own settings.
 const PROTECTED_PREFIXES: [&str; 4] = ["AWS_", "AZURE_", "GOOGLE_APPLICATION_", "WAYPOST_"];
 
+static CATALOG_KEYS: LazyLock<Vec<String>> =
+    LazyLock::new(|| waypost_providers::builtin().into_iter().flatten().flat_map(|spec| spec.key_env).collect());
+
+/// Whether a variable looks like a built-in provider's key under another name. It does if it has that key's value, or
+/// if it is a secret of the same vendor, as `OPENAI_ADMIN_KEY` is.
+pub(crate) fn resembles_provider_key(config: &Config, provider_keys: &[&str], variable: &str) -> bool {
+    let vendor = |name: &str| name.trim_start_matches("HERMES_").split('_').next().map(str::to_owned);
+    let mut keys = CATALOG_KEYS.iter().map(String::as_str).chain(provider_keys.iter().copied());
+    keys.any(|key| {
+        config.env.get(key) == config.env.get(variable) || (is_secret_name(variable) && vendor(key) == vendor(variable))
+    })
+}
+
 /// Whether a plugin needs a grant for this variable: it is named as a provider's key, or holds a secret of the config.
-pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
+/// `provider_keys` adds to the catalog's key variables.
+pub(crate) fn is_protected(config: &Config, provider_keys: &[&str], variable: &str) -> bool {
     let settings = &config.settings;
     let tasks = settings.auxiliary.values().chain([&settings.delegation]);
     let aliases = settings.model_aliases.values().filter_map(|alias| match alias {
@@ -28,7 +42,8 @@ pub(crate) fn is_protected(config: &Config, variable: &str) -> bool {
     let providers = settings.providers.values().map(|provider| &provider.endpoint);
     let endpoints: Vec<_> = targets.map(|target| &target.endpoint).chain(providers).collect();
 
-    let mut names = (waypost_providers::builtin().into_iter().flatten().flat_map(|spec| spec.key_env))
+    let mut names = (CATALOG_KEYS.iter().cloned())
+        .chain(provider_keys.iter().map(|name| (*name).to_owned()))
         .chain(endpoints.iter().filter_map(|endpoint| endpoint.key_env.clone()))
         .chain(endpoints.iter().flat_map(|endpoint| endpoint.key_cmd_env.clone()));
     // `NAME_2` is another key in the same pool as `NAME`.

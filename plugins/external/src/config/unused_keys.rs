@@ -11,8 +11,8 @@ use super::{Settings, entry::entry, grants::Grants};
 use crate::registration::hook_point;
 
 /// Leaves out `env` and `llm`, because too many short words would look like typos of them.
-const ENTRY_KEYS: [&str; 6] =
-    ["python", "allow_tool_override", "on_failure", "start_timeout", "hook_timeout", "timeout"];
+const ENTRY_KEYS: [&str; 7] =
+    ["python", "allow_tool_override", "allow_override", "on_failure", "start_timeout", "hook_timeout", "timeout"];
 
 /// Any unknown key in an entry may be the plugin's own setting, so only likely typos of Waypost's keys are reported.
 pub(crate) fn warnings(config: &Config) -> Vec<String> {

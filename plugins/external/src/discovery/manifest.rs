@@ -1,6 +1,7 @@
 //! A plugin's manifest, `plugin.yaml`.
 
 use serde::Deserialize;
+use serde_json::Value;
 use waypost_providers::ProviderSpec;
 use waypost_registry::{HookPoint, ModelMetadata};
 
@@ -18,6 +19,10 @@ pub(crate) struct Manifest {
     pub(crate) python: Option<String>,
     requires_env: Option<Vec<Variable>>,
     optional_env: Option<Vec<Variable>>,
+    /// These three are read loosely, since a shape that Waypost doesn't expect must not stop the plugin.
+    kind: Value,
+    provides_tools: Value,
+    pip_dependencies: Value,
     provides_hooks: Option<Vec<String>>,
     provides_middleware: Option<Vec<String>>,
     hooks: Option<Vec<String>>,
@@ -58,8 +63,22 @@ impl Manifest {
         })
     }
 
+    pub(crate) fn pip_dependencies(&self) -> Vec<&str> {
+        texts(&self.pip_dependencies)
+    }
+
+    /// Whether it says that the plugin has tools, hooks, or a provider of some kind.
+    pub(crate) fn promises_something(&self) -> bool {
+        let has_kind = self.kind.as_str().is_some_and(|kind| kind != "standalone");
+        has_kind || !texts(&self.provides_tools).is_empty() || self.hooks().next().is_some()
+    }
+
     pub(crate) fn hooks(&self) -> impl Iterator<Item = HookPoint> {
         let lists = [&self.provides_hooks, &self.provides_middleware, &self.hooks];
         lists.into_iter().flatten().flatten().filter_map(|name| hook_point(name))
     }
+}
+
+fn texts(list: &Value) -> Vec<&str> {
+    list.as_array().into_iter().flatten().chain([list]).filter_map(Value::as_str).collect()
 }

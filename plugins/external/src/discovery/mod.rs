@@ -7,12 +7,12 @@ use std::{collections::BTreeMap, env, fs, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use waypost_config::{Config, Home};
-use waypost_registry::Registries;
-use waypost_support::PluginIo;
 
 use self::manifest::Manifest;
 use crate::{config::Settings, python};
 
+/// The source of the plugins that come with Hermes Agent.
+pub(crate) const HERMES_PACKAGE: &str = "hermes-agent";
 const PROGRAM_PREFIX: &str = "waypost-plugin-";
 const SCAN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,6 +51,18 @@ impl Discovered {
         if let Location::Folder(folder) = &self.location { Some(folder) } else { None }
     }
 
+    pub(crate) fn is_python(&self) -> bool {
+        match &self.location {
+            Location::Folder(_) if !self.manifest.command.is_empty() => false,
+            Location::Folder(folder) if folder.join("__init__.py").exists() => true,
+            Location::Folder(folder) => {
+                fs::read_to_string(folder.join("pyproject.toml")).is_ok_and(|it| it.contains("hermes_agent.plugins"))
+            }
+            Location::Program(_) => false,
+            Location::EntryPoint(_) => true,
+        }
+    }
+
     /// Reads the record, and watches it so that a running server reloads after `waypost plugins update`.
     pub(crate) fn installed(&self, config: &Config) -> Option<Installed> {
         let file = Installed::file(self.folder().filter(|_| self.source == "home")?);
@@ -82,7 +94,7 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 /// Returns all plugins. If two have the same name, the first one found wins.
 pub(crate) async fn all(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let mut found = on_disk(config, settings);
-    found.extend(entry_points(config, settings).await);
+    found.extend(packaged(config, settings).await);
     found.extend(settings.enabled().filter_map(Discovered::by_dotted_path));
     let mut names = std::collections::HashSet::new();
     found.retain(|plugin| names.insert(plugin.name.clone()));
@@ -105,15 +117,20 @@ pub(crate) fn on_disk(config: &Config, settings: &Settings) -> Vec<Discovered> {
     found
 }
 
-/// Lists the plugins that installed Python packages declare as entry points. Empty if Python fails or times out.
-async fn entry_points(config: &Config, settings: &Settings) -> Vec<Discovered> {
-    let program = config.env.path(settings.python());
-    let mut command = PluginIo::new(&config.env, &Registries::default()).command(program.as_ref(), python::VARIABLES);
-    let output = tokio::time::timeout(SCAN_TIMEOUT, command.args(["-c", python::LIST_ENTRY_POINTS]).output()).await;
-    let Ok(Ok(output)) = output else { return Vec::new() };
-    let points: BTreeMap<String, String> = serde_json::from_slice(&output.stdout).unwrap_or_default();
+/// Lists the plugins that installed Python packages declare as entry points, and then those inside Hermes Agent's
+/// package. Empty if Python fails or times out.
+async fn packaged(config: &Config, settings: &Settings) -> Vec<Discovered> {
+    #[derive(Default, Deserialize)]
+    struct Packaged {
+        entry_points: BTreeMap<String, String>,
+        hermes_plugins: Option<PathBuf>,
+    }
+    let mut command = python::script(config, &config.env.path(settings.python()), python::LIST_PACKAGED, &[]);
+    let Ok(Ok(output)) = tokio::time::timeout(SCAN_TIMEOUT, command.output()).await else { return Vec::new() };
+    let Packaged { entry_points, hermes_plugins } = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let found = |(name, target): (String, _)| Discovered::new(&name, "entry point", Location::EntryPoint(target));
-    points.into_iter().map(found).collect()
+    let in_hermes = hermes_plugins.into_iter().flat_map(|root| folders(config, &root, HERMES_PACKAGE));
+    entry_points.into_iter().map(found).chain(in_hermes).collect()
 }
 
 fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {
@@ -160,6 +177,9 @@ pub(crate) struct Installed {
     /// A git URL, or the absolute path of a folder.
     pub(crate) from: String,
     pub(crate) commit: Option<String>,
+    /// The plugin's folder within the source, unless it is at the top.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) subfolder: String,
 }
 
 impl Installed {

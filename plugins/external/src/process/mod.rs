@@ -17,6 +17,7 @@ use crate::{error::CallError, host_slot::HostSlot, launch::Launch, registration:
 
 pub(crate) struct Process {
     pub(crate) launch: Arc<Launch>,
+    pub(crate) host: HostSlot,
     state: watch::Receiver<State>,
     /// Sending on this channel, or dropping it, stops the supervisor.
     stop: watch::Sender<()>,
@@ -26,8 +27,8 @@ impl Process {
     pub(crate) fn start(launch: Launch, host: HostSlot) -> Arc<Self> {
         let (launch, (publish, state), (stop, stopped)) =
             (Arc::new(launch), watch::channel(State::default()), watch::channel(()));
-        tokio::spawn(Supervisor { launch: launch.clone(), host, state: publish, stopped }.run());
-        Arc::new(Self { launch, state, stop })
+        tokio::spawn(Supervisor { launch: launch.clone(), host: host.clone(), state: publish, stopped }.run());
+        Arc::new(Self { launch, host, state, stop })
     }
 
     pub(crate) async fn first_start(&self) {

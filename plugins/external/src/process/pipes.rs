@@ -83,6 +83,16 @@ pub(super) async fn read(
                     output_log.count(line.len())?;
                 }
             }
+            Ok(Message { method: Some(method), params, .. }) if method == "variable.missing" => {
+                output_log.count(line.len())?;
+                let params = parse(params).unwrap_or_default();
+                let name = params["name"].as_str().unwrap_or_default();
+                // Before Waypost is serving, such reads are reported with the plugin's other warnings.
+                let warning = launch.missing_variables.record(name, &launch.name, &launch.entry);
+                if let Some(warning) = warning.filter(|_| host.get().is_some()) {
+                    tracing::warn!("plugin {}: {warning}", launch.name);
+                }
+            }
             // A malformed message may contain a credential, so its text is not logged.
             _ if line.starts_with(b"{") => {
                 output_log.count(line.len())?;

@@ -56,7 +56,10 @@ impl ContextEngine for Adapter {
         _: &'a dyn Host,
     ) -> BoxFuture<'a, Result<Summary, String>> {
         let passages: Vec<_> = passages.iter().map(|it| json!({"text": it.text, "tokens": it.tokens})).collect();
-        let params = json!({"name": self.name, "passages": passages, "room": room, "session_id": origin.session});
+        let params = json!({
+            "name": self.name, "passages": passages, "room": room,
+            "caller": origin.caller.owner(), "session_id": origin.session,
+        });
         self.process.call("context.summarise", params, Some(origin)).map_err(|error| error.to_string()).boxed()
     }
 }

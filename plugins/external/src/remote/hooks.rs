@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use waypost_registry::{Hook, HookArguments, HookEntry, HookPoint, Origin, Registries};
 
-use super::{Registrar, warn};
+use super::{Registrar, session_start, warn};
 use crate::calls::{CallKind, CallOptions, MAX_LATE_HOOKS};
 use crate::{config::entry::Entry, error::CallError, process::Process, registration::hook_point};
 
@@ -20,6 +20,9 @@ pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, na
         let hook = Arc::new(RemoteHook { process: process.clone(), point, is_behind: false.into() });
         let entry = HookEntry { point, hook, blocks_on_failure: registrar.plugin.entry.blocks_on_failure(point) };
         registrar.registries.hooks.add(format!("{}:{}", registrar.plugin.found.name, point.name()), entry);
+        if point == HookPoint::OnSessionStart {
+            session_start::register(registrar.registries, process);
+        }
     }
 }
 
@@ -44,6 +47,7 @@ struct RemoteHook {
 #[derive(Serialize)]
 struct Params<'a> {
     name: HookPoint,
+    caller: &'a str,
     arguments: &'a HookArguments,
 }
 
@@ -78,7 +82,7 @@ impl RemoteHook {
         if self.is_optional() && calls.late_hooks_of(origin.caller.owner()) >= MAX_LATE_HOOKS {
             return Err(CallError::Stalled);
         }
-        let params = Params { name: self.point, arguments };
+        let params = Params { name: self.point, caller: origin.caller.owner(), arguments };
         calls.call(self.options("hook.ask", CallKind::Hook, origin), params).await
     }
 }
@@ -91,7 +95,7 @@ impl Hook for RemoteHook {
     }
 
     fn notify(&self, arguments: &HookArguments, origin: &Origin) {
-        let params = Params { name: self.point, arguments };
+        let params = Params { name: self.point, caller: origin.caller.owner(), arguments };
         let options = self.options("hook.tell", CallKind::Observer, origin);
         let was_sent = self.process.calls().is_ok_and(|calls| calls.notify(options, params));
         if !self.is_behind.swap(!was_sent, Relaxed) && !was_sent {

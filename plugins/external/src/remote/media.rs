@@ -1,6 +1,6 @@
 //! A plugin's media providers. Each is an ordinary provider whose transport is the process, so fallback works as usual.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{FutureExt, StreamExt, stream};
@@ -12,49 +12,60 @@ use waypost_providers::{AutoPick, Changes, Dialect, Failure, ProviderSpec};
 use waypost_registry::{Call, MediaRegistry, Origin, Registries, Reply};
 
 use super::transport::{RemoteTransport, failure};
-use super::{Registrar, adapter::Adapter, credentials::add_provider};
+use super::{Registrar, adapter::Adapter, credentials::add_provider, providers};
 use crate::{error::CallError, process::Process, registration::MediaProviderSpec};
 
 pub(super) fn register(registrar: &mut Registrar<'_>, process: &Arc<Process>, specs: &[MediaProviderSpec]) {
-    let mut providers = BTreeMap::<_, Vec<_>>::new();
-    specs.iter().for_each(|it| providers.entry(&it.name).or_default().push(&it.kind));
-    for (name, kinds) in providers {
-        let scheme = format!("media-{name}");
-        if let Some(why) = conflict(registrar.registries, name, &scheme) {
-            registrar.warn(format!("its media provider `{name:.64}` is left out: {why}"));
+    for MediaProviderSpec { name, kind, alias, default_model } in specs {
+        if registry(registrar.registries, kind).is_none() {
+            registrar.warn(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen"));
             continue;
         }
-        for kind in kinds {
-            match registry(registrar.registries, kind) {
-                Some(registry) => registry.add(name, Adapter::new(process, name)),
-                None => registrar.warn(format!("`{kind:.64}` is not tts, transcription, image_gen or video_gen")),
-            }
-        }
+        let mut names = [name].into_iter().chain(alias).filter(|name| conflict(registrar, name).is_none()).cloned();
+        let (id, alias) = (names.next(), names.next());
+        let Some(id) = id else {
+            let why = conflict(registrar, name).unwrap_or_default();
+            registrar.warn(format!("its media provider `{name:.64}` is left out: {why}"));
+            continue;
+        };
+        let scheme = format!("media-{id}");
+        // The plugin may already have a provider of this name for another kind, or be replacing one.
+        let aliases = registrar.registries.providers.get(&id).map(|it| it.aliases.clone()).unwrap_or_default();
         let spec = ProviderSpec {
-            id: name.clone(),
-            name: name.clone(),
+            id: id.clone(),
+            name: id.clone(),
+            aliases: aliases.into_iter().chain(alias).collect(),
             api_mode: MediaOnly.name().to_owned(),
             base_url: Some(format!("{scheme}://plugin")),
+            default_model: default_model.clone(),
             key_optional: true,
             auto: AutoPick::Never,
             unlisted: true,
             ..ProviderSpec::default()
         };
         add_provider(registrar, spec);
+        if let Some(registry) = registry(registrar.registries, kind) {
+            registry.add(id, Adapter::new(process, name));
+        }
         let builder = RemoteTransport::builder(process, |it, call, origin| make(it, call, origin).boxed());
         registrar.registries.transport_builders.add(scheme, builder);
     }
 }
 
-fn conflict(registries: &Registries, name: &str, scheme: &str) -> Option<&'static str> {
-    let has_name = |(id, spec): (&str, &ProviderSpec)| id == name || spec.aliases.iter().any(|alias| alias == name);
+fn conflict(registrar: &Registrar<'_>, name: &str) -> Option<String> {
     if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
-        return Some("use lower-case letters, digits and `-`");
+        return Some("use lower-case letters, digits and `-`".to_owned());
     }
-    let is_taken = registries.providers.iter().any(has_name)
-        || registries.dialects.get(name).is_some()
-        || registries.transport_builders.get(scheme).is_some();
-    is_taken.then_some("that name is taken; choose another")
+    let (registries, taken) = (&*registrar.registries, Some("that name is taken; choose another".to_owned()));
+    let scheme_owner = registries.transport_builders.plugin_of(&format!("media-{name}"));
+    match providers::named(registrar, name) {
+        _ if scheme_owner.is_some_and(|owner| **owner == registrar.plugin.found.name) => None,
+        // Replacing a provider that also chats would take its chat away.
+        Some(other) if other.id != name || other.api_mode != MediaOnly.name() => taken,
+        Some(_) if registrar.may_replace(name) => None,
+        Some(_) => Some(format!("that name is taken; {}", registrar.override_advice(name))),
+        None => taken.filter(|_| scheme_owner.is_some() || registries.dialects.get(name).is_some()),
+    }
 }
 
 fn registry<'r>(registries: &'r mut Registries, kind: &str) -> Option<&'r mut MediaRegistry> {

@@ -8,6 +8,9 @@ mod credentials;
 mod data;
 mod hooks;
 mod media;
+mod preparer;
+mod providers;
+mod session_start;
 mod tools;
 mod transport;
 
@@ -26,13 +29,24 @@ pub(crate) fn register(plugin: &Enabled, config: &Config, registries: &mut Regis
     registries.set_current_plugin(&found.name);
     let mut registrar = Registrar { plugin, config, registries };
     plugin.failure().into_iter().chain(plugin.warnings.clone()).for_each(|warning| registrar.warn(warning));
-    data::register_models(&mut registrar, &found.manifest.providers, &found.manifest.model_metadata);
+    let withheld = process.as_ref().and_then(|it| it.launch.missing_variables.warning(found, entry, config));
+    providers::register(&mut registrar, &found.manifest.providers);
+    data::register_metadata(&mut registrar, &found.manifest.model_metadata);
     let mut missing = plugin.expected_hooks.clone();
     if let Some((process, registration)) = process.as_ref().and_then(|it| Some((it, it.registration()?))) {
         register_all(&mut registrar, process, &registration);
         missing.retain(|point| !registration.hook_points().any(|registered| registered == *point));
     }
+    withheld.into_iter().for_each(|warning| registrar.warn(warning));
+    let has_warned = registrar.registries.warnings.iter().any(|warning| warning.place == place_of(&found.name));
+    if !has_warned && found.manifest.promises_something() && !has_entries(registrar.registries, &found.name) {
+        registrar.warn("it registers nothing, although its manifest says that it should; see its README".to_owned());
+    }
     hooks::register_missing_guards(registries, &found.name, entry, &missing);
+}
+
+pub(crate) fn has_entries(registries: &Registries, plugin: &str) -> bool {
+    registries.list().iter().flat_map(|(_, entries)| entries).any(|(_, source)| *source == plugin)
 }
 
 pub(crate) fn register_missing(Missing { name, entry, expected_hooks }: &Missing, registries: &mut Registries) {
@@ -70,7 +84,9 @@ fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registrat
     }
     data::register_skills(registrar, &registration.skills);
     data::register_tasks(registrar, &registration.auxiliary_tasks);
-    data::register_models(registrar, &registration.providers, &registration.model_metadata);
+    providers::register(registrar, &registration.providers);
+    registration.request_preparers.iter().for_each(|name| preparer::register(registrar.registries, process, name));
+    data::register_metadata(registrar, &registration.model_metadata);
 }
 
 /// The plugin that is being registered, and the registries that it is added to.
@@ -81,12 +97,24 @@ struct Registrar<'a> {
 }
 
 impl Registrar<'_> {
-    /// Adds an entry unless its name is taken, so that a plugin cannot replace, say, the HTTPS transport.
+    /// Adds an entry unless its name is taken, so that without a grant a plugin cannot replace, say, the HTTPS transport.
     fn add<T>(&mut self, kind: &str, select: fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
-        match select(self.registries).plugin_of(name).cloned() {
-            Some(owner) => self.warn(format!("its {kind} `{name}` is left out, since {owner} has that name")),
+        match select(self.registries).plugin_of(name).cloned().filter(|_| !self.may_replace(name)) {
+            Some(owner) => {
+                let advice = self.override_advice(name);
+                self.warn(format!("its {kind} `{name}` is left out, since {owner} has that name; {advice}"));
+            }
             None => select(self.registries).add(name, entry),
         }
+    }
+
+    fn may_replace(&self, name: &str) -> bool {
+        self.plugin.entry.allow_override.iter().any(|granted| granted.eq_ignore_ascii_case(name))
+    }
+
+    fn override_advice(&self, name: &str) -> String {
+        let all: Vec<_> = self.plugin.entry.allow_override.iter().map(String::as_str).chain([name]).collect();
+        format!("to replace it, set plugins.entries.{}.allow_override: [{}]", self.plugin.found.name, all.join(", "))
     }
 
     fn warn(&mut self, message: String) {

@@ -56,7 +56,8 @@ impl ToolProvider for RemoteTools {
     }
 
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, origin: &'a Origin) -> BoxFuture<'a, ToolOutput> {
-        let params = json!({"name": tool.name, "arguments": arguments, "session_id": origin.session});
+        let (caller, session) = (origin.caller.owner(), &origin.session);
+        let params = json!({"name": tool.name, "arguments": arguments, "caller": caller, "session_id": session});
         let output = |answer| match answer {
             Ok(Answer::Text(text)) => ToolOutput::text(text),
             Ok(Answer::Blocks { content, structured, is_error }) => ToolOutput { content, structured, is_error },
