@@ -50,6 +50,7 @@ def test_real_modules_give_away_no_secret_and_leave_the_home_alone(mock, tmp_pat
     write(tmp_path, "peek", source)
     (tmp_path / ".env").write_text("GROQ_API_KEY=hidden-groq\nPEEK_TOKEN=own-variable\n")
     sections = {"peek": {"api_key": "own-setting", "token": "${PEEK_TOKEN}"}, "tts": {"x": {"api_key": "hidden-tts"}}}
+    sections |= {"command_allowlist": ["rm -rf cache"], "approvals": {"deny": ["date*"]}}
     settings = with_hermes(mock, {"peek": {}}, **sections)
     settings["providers"]["b"]["api_key"] = settings["model"]["api_key"] = "hidden-inline"
     mock.script(a=lambda _: says("through Waypost"))
@@ -59,8 +60,8 @@ def test_real_modules_give_away_no_secret_and_leave_the_home_alone(mock, tmp_pat
         assert json.loads(seen)[0]["peek"] == {"api_key": "own-setting", "token": "own-variable"}
         assert "plugins.entries.peek.env: [GROQ_API_KEY]" in waypost.log()
         assert "cannot save" in tool(waypost, "save")["result"]
-        approved = [json.loads(tool(waypost, "judge", c=it)["result"])["approved"] for it in ("ls", "rm -rf build")]
-        assert approved == [True, False]
+        for command, expected in {"ls": True, "rm -rf build": False, "rm -rf cache": True, "date": False}.items():
+            assert json.loads(tool(waypost, "judge", c=command)["result"])["approved"] == expected
         assert tool(waypost, "ask")["result"] == "through Waypost"
     assert json.loads((tmp_path / "config.yaml").read_text())["providers"] == settings["providers"]
     assert not any((tmp_path / name).exists() for name in ("auth.json", "SOUL.md"))

@@ -10,6 +10,7 @@ from harness.plugins import chat, cli, config, says, tool, write
 from harness.processes import eventually, serving
 
 ECHO = "def register(ctx): ctx.register_tool('echo', 't', {}, lambda *_, **__: %s)"
+HOOK = "def register(ctx): ctx.register_hook('post_llm_call', print)"
 
 
 def listed(home, name, **variables):
@@ -100,6 +101,7 @@ def test_a_status_says_when_something_was_left_out(mock, tmp_path):
         "none": (f"def register(ctx): {unchecked}", {}, "inactive", "check fails"),
         "silent": ("def register(ctx): pass", {"provides_tools": ["t"]}, "inactive", "registers nothing"),
         "bare": (ECHO % "''", {"pip_dependencies": ["absent>=1"]}, "partial", "needs absent"),
+        "sdk": (f"try:\n  from sdk import Client\nexcept ImportError: pass\n{HOOK}", {}, "partial", "imports `sdk`"),
         "empty": ("", {}, "failed", "no `register(ctx)`"),
         "inner": ("from . import gone", {}, "failed", "cannot import name 'gone'"),
         "newer": ("from tools.registry import x", {}, "failed", "cannot import name 'x' from 'tools.registry'"),

@@ -1,9 +1,8 @@
 """The entry point. It loads the plugin when Waypost sends `initialize`."""
 
-import re
 import sys
 
-from . import environment, loading
+from . import environment, loading, requirements
 from .errors import describe, redact_printed_exceptions, with_summary
 from .hermes import imports
 from .hermes.context import HermesContext
@@ -26,7 +25,7 @@ def main() -> None:
                 raise with_summary(TypeError("the plugin has no `register(ctx)`, and registers nothing on import"))
         except ImportError as error:
             raise with_summary(error, f"{error}; {import_advice(host, error, has_hermes)}") from None
-        check_manifest(host)
+        requirements.check(host)
         if not init_params["log_prompts"]:
             redact_printed_exceptions()
         return registered.describe()
@@ -47,13 +46,3 @@ def import_advice(host: Host, error: ImportError, has_hermes: bool) -> str:
     if isinstance(error, ModuleNotFoundError) and package != "hermes_plugins":
         return f"install it for {sys.executable}, or run `waypost plugins venv {host.name} PACKAGE`"
     return "check the plugin's files, and the versions of its dependencies"
-
-
-def check_manifest(host: Host) -> None:
-    """Many plugins start without a package that they need, and then do nothing."""
-    if requirements := host.init_params["pip_dependencies"]:
-        from importlib.metadata import distributions
-
-        names = [re.split(r"[^\w.-]", it.strip())[0] for it in requirements if ";" not in it]
-        if missing := [name for name in names if name and not any(distributions(name=name))]:
-            host.registered.warn(f"it needs {', '.join(missing)}; run `waypost plugins venv {host.name}`")

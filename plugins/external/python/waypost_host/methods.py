@@ -119,8 +119,9 @@ class Methods:
 
     def resolve_auth(self, params: Json) -> Any:
         provider = self.handlers["auth_providers", params["name"]]
-        resolve = getattr(provider, "resolve", None) or provider.resolve_token
-        found = run_if_async(resolve()) if run_if_async(provider.has_credentials()) else None
+        if not run_if_async(provider.has_credentials()):
+            return None
+        found = run_if_async(provider.resolve() if hasattr(provider, "resolve") else provider.resolve_token())
         return {"headers": {"authorization": f"Bearer {found}"}} if isinstance(found, str) else found
 
     def fetch_credential(self, params: Json) -> Any:

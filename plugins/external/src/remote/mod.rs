@@ -97,7 +97,7 @@ struct Registrar<'a> {
 }
 
 impl Registrar<'_> {
-    /// Adds an entry unless its name is taken, so that without a grant a plugin cannot replace, say, the HTTPS transport.
+    /// Adds an entry. Taking a name needs a grant, or a plugin could replace, say, the HTTPS transport.
     fn add<T>(&mut self, kind: &str, select: fn(&mut Registries) -> &mut Registry<T>, name: &str, entry: T) {
         match select(self.registries).plugin_of(name).cloned().filter(|_| !self.may_replace(name)) {
             Some(owner) => {

@@ -62,7 +62,7 @@ fn conflict(registrar: &Registrar<'_>, spec: &ProviderSpec, replaced: Option<&Pr
     }
 }
 
-/// Keeps the replaced provider's names, and what the catalog knows of its models, so that routes and budgets still work.
+/// Keeps the replaced provider's names and model metadata, so that routes and budgets still work.
 fn inherit(spec: &mut ProviderSpec, replaced: ProviderSpec) {
     spec.aliases.extend(replaced.aliases.into_iter().chain([replaced.id]));
     spec.base_url_env.extend(replaced.base_url_env);

@@ -39,12 +39,16 @@ class ProviderProfile:
 
 def register(host: Host, profile: Any, omit_temperature: object) -> None:
     name = profile.name.lower()
-    if profile.auth_type != "api_key":
-        why = f"Waypost cannot do its `{profile.auth_type}` login"
-        return host.registered.warn(f"its provider `{name}` is left out, since {why}")
     spec = {ours: value for theirs, ours in FIELDS.items() if (value := getattr(profile, theirs, None))}
     for variable in profile.env_vars:
         spec.setdefault("base_url_env" if variable.endswith("_URL") else "key_env", []).append(variable)
+    if profile.auth_type != "api_key":
+        outcome = "works only with a key" if "key_env" in spec else "is left out"
+        host.registered.warn(
+            f"its provider `{name}` {outcome}, since Waypost cannot do its `{profile.auth_type}` login"
+        )
+        if "key_env" not in spec:
+            return
     quirks: Json = {"default_max_tokens": profile.default_max_tokens}
     if profile.fixed_temperature is omit_temperature:
         quirks["drop_fields"] = ["temperature"]
