@@ -102,8 +102,9 @@ pub enum TurnEvent {
     Planned(Value),
     /// One of that message's `tool_calls`.
     Calling(Value),
-    /// Only in an interactive turn, once the hooks have allowed the call. The tool runs if `true` is sent.
-    Asking { arguments: Value, allow: oneshot::Sender<bool> },
+    /// The hooks have allowed the call, and a person must too: always in an interactive turn, and in any turn if hooks
+    /// gave `reasons`. The tool runs if `true` is sent. A surface with nobody to ask drops `allow`, which refuses.
+    Asking { arguments: Value, reasons: Vec<String>, allow: oneshot::Sender<bool> },
     /// The `tool` message that answers the call, for the history.
     Called { message: Value, is_error: bool },
     /// The last completion, with the usage and cost of the whole turn.

@@ -76,7 +76,7 @@ impl<'a> Turn<'a> {
                     self.call = Some((call.tool_call_id.clone(), call.name.clone().unwrap_or_default()));
                     self.editor.show(SessionUpdate::ToolCall(call));
                 }
-                TurnEvent::Asking { arguments, allow } => match self.ask(arguments).await {
+                TurnEvent::Asking { arguments, reasons, allow } => match self.ask(arguments, reasons).await {
                     Permission::Cancelled => break,
                     permission => _ = allow.send(permission != Permission::Refused),
                 },
@@ -92,14 +92,16 @@ impl<'a> Turn<'a> {
         Ok(StopReason::Cancelled)
     }
 
-    async fn ask(&mut self, arguments: Value) -> Permission {
+    /// A hook's `reasons` are about this one call, so the user is asked even if the tool was allowed for the session.
+    async fn ask(&mut self, arguments: Value, reasons: Vec<String>) -> Permission {
         let Some((id, name)) = &self.call else { return Permission::Refused };
-        let permission = if self.state.allowed.contains(name) {
+        let permission = if reasons.is_empty() && self.state.allowed.contains(name) {
             Permission::Always
         } else {
             let diff = files::preview(self.editor, name, &arguments).await;
             let call = content::describe(self.editor, id.clone(), name, arguments);
-            self.editor.ask(call.content(diff.into_iter().map(Into::into).collect())).await
+            let reasons = reasons.into_iter().map(ToolCallContent::from);
+            self.editor.ask(call.content(reasons.chain(diff.map(Into::into)).collect())).await
         };
         if permission == Permission::Always {
             self.state.allowed.insert(name.clone());

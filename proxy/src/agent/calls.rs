@@ -39,13 +39,13 @@ impl Agent {
             Ok(arguments) => arguments,
             Err(error) => return ToolOutput::error(format!("The arguments are not JSON: {error}.")),
         };
-        let approve = |arguments: &Value| {
-            let to_show = self.is_attended.then(|| arguments.clone());
+        let approve = |arguments: &Value, reasons: &[String]| {
+            let to_show = (self.is_attended || !reasons.is_empty()).then(|| (arguments.clone(), reasons.to_vec()));
             async move {
-                let Some(arguments) = to_show else { return true };
+                let Some((arguments, reasons)) = to_show else { return Some(true) };
                 let (allow, allowed) = oneshot::channel();
-                steps.send(Step::Tools(TurnEvent::Asking { arguments, allow })).await.ok();
-                allowed.await.unwrap_or(false)
+                steps.send(Step::Tools(TurnEvent::Asking { arguments, reasons, allow })).await.ok();
+                allowed.await.ok()
             }
         };
         let (origin, id) = (self.context.origin(), call["id"].as_str().unwrap_or_default());

@@ -49,17 +49,18 @@ pub(crate) async fn call_by_name(
     origin: &Origin,
 ) -> Result<ToolOutput, ApiError> {
     let offer = granted(&gateway.runtime().registries, &origin.caller).remove(name).ok_or_else(|| unknown(name))?;
-    call(gateway, &offer, "", arguments, origin, |_| ready(true)).await
+    call(gateway, &offer, "", arguments, origin, |_, reasons| ready(reasons.is_empty().then_some(true))).await
 }
 
-/// Runs the hooks and then the tool. `approve` is asked last, and sees the arguments as the hooks rewrote them.
-pub(crate) async fn call<F: Future<Output = bool>>(
+/// Runs the hooks and then the tool. `approve` is asked last, and sees the arguments as the hooks rewrote them and
+/// the hooks' reasons to ask a person. It returns `None` if there is nobody to ask.
+pub(crate) async fn call<F: Future<Output = Option<bool>>>(
     gateway: &Gateway,
     offer: &GrantedTool,
     call_id: &str,
     arguments: Value,
     origin: &Origin,
-    approve: impl FnOnce(&Value) -> F,
+    approve: impl FnOnce(&Value, &[String]) -> F,
 ) -> Result<ToolOutput, ApiError> {
     if origin.depth >= MAX_DEPTH {
         let message = format!("Tool calls are nested {MAX_DEPTH} deep; a tool or hook may be calling itself.");
@@ -118,12 +119,16 @@ pub(crate) async fn call<F: Future<Output = bool>>(
             *arguments = modified(&arguments, Some(&changes));
         }
         let asked = Instant::now();
-        let is_approved = approve(&arguments).await;
+        let reasons = [rewritten.approvals, judged.approvals].concat();
+        let is_approved = approve(&arguments, &reasons).await;
         waited.get_or_init(|| asked.elapsed());
-        if !is_approved {
-            return Err(ApiError::new(StatusCode::FORBIDDEN, "tool_refused", "The user did not allow this call."));
+        match is_approved {
+            Some(true) => Ok(offer.provider.call(&offer.tool, arguments.clone(), origin).await),
+            None if !reasons.is_empty() => {
+                Err(ApiError::new(StatusCode::FORBIDDEN, "tool_blocked", reasons.join("\n")))
+            }
+            _ => Err(ApiError::new(StatusCode::FORBIDDEN, "tool_refused", "The user did not allow this call.")),
         }
-        Ok(offer.provider.call(&offer.tool, arguments.clone(), origin).await)
     };
     let outcome = outcome.await;
 

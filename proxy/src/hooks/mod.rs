@@ -34,6 +34,8 @@ pub(crate) struct Decision {
     pub(crate) replacement: Option<Value>,
     /// Texts to add to the user's message.
     pub(crate) context: Vec<String>,
+    /// Why a person must approve the tool call. If there is a reason and nobody to ask, the call must be refused.
+    pub(crate) approvals: Vec<String>,
 }
 
 impl<'a> Hooks<'a> {
@@ -67,6 +69,7 @@ impl<'a> Hooks<'a> {
                         (decision.replacement, encoded) = (Some(all), None);
                     }
                     Verdict::Context(text) => decision.context.push(text),
+                    Verdict::Approve(reason) => decision.approvals.push(reason),
                     Verdict::Refuse(error) => return Err(error),
                     Verdict::Unknown => failure = Some(UNKNOWN_VERDICT.to_owned()),
                 }

@@ -15,6 +15,8 @@ pub(super) enum Verdict {
     Modify(Map<String, Value>),
     /// Text to add to the user's message.
     Context(String),
+    /// The tool may run only if a person agrees. The text says why.
+    Approve(String),
     Refuse(ApiError),
     Unknown,
 }
@@ -25,15 +27,19 @@ impl Verdict {
             return if answer.is_string() { Self::Replace(answer) } else { Self::Unknown };
         }
         let modifies = point == HookPoint::PreToolCall && answer["action"] == "modify";
+        let asks = matches!(point, HookPoint::ToolRequest | HookPoint::PreToolCall) && answer["action"] == "approve";
         match &answer["action"] {
-            // `approve` asks for a person's approval. Nobody is there to give it, so it is a refusal too.
+            action if action.is_null() || action == "allow" || modifies || asks => {}
+            // A person can approve only a tool call, so `approve` is a refusal anywhere else.
             action if action == "block" || action == "approve" => return Self::Refuse(refusal(point, &answer)),
-            action if action.is_null() || action == "allow" || modifies => {}
             _ => return Self::Unknown,
         }
         // Other hook systems refuse in these ways, and a refusal must not be read as a pass.
         if answer["block"] == true || !(answer["decision"].is_null() || answer["decision"] == "allow") {
             return Self::Unknown;
+        }
+        if asks {
+            return Self::Approve(message(&answer, "A hook asks for a person's approval of this call."));
         }
         let field = match point {
             HookPoint::PreToolCall if modifies => {
@@ -65,9 +71,13 @@ fn refusal(point: HookPoint, answer: &Value) -> ApiError {
         HookPoint::ToolRequest | HookPoint::PreToolCall => ("tool_blocked", "A hook blocked this call."),
         _ => ("request_blocked", "A hook blocked this request."),
     };
-    let message = answer["message"].as_str().filter(|message| !message.trim().is_empty()).unwrap_or(default);
     let status = status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::FORBIDDEN);
-    ApiError::new(status, code, message.chars().take(MAX_MESSAGE_CHARS).collect::<String>())
+    ApiError::new(status, code, message(answer, default))
+}
+
+fn message(answer: &Value, default: &str) -> String {
+    let message = answer["message"].as_str().filter(|message| !message.trim().is_empty()).unwrap_or(default);
+    message.chars().take(MAX_MESSAGE_CHARS).collect()
 }
 
 #[cfg(test)]
@@ -99,6 +109,13 @@ mod tests {
                 assert!(matches!(Verdict::read(point, answer.clone()), Verdict::Unknown), "{point:?} {answer}");
             }
         }
+    }
+
+    #[test]
+    fn only_a_tool_call_can_be_approved() {
+        let read = |point| Verdict::read(point, json!({"action": "approve", "message": "It deletes."}));
+        assert!(matches!(read(HookPoint::PreToolCall), Verdict::Approve(why) if why == "It deletes."));
+        assert!(matches!(read(HookPoint::LlmRequest), Verdict::Refuse(_)));
     }
 
     #[test]
