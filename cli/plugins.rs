@@ -6,6 +6,7 @@ pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
     let plugins: Vec<Box<dyn Plugin>> = vec![
         Box::new(waypost_plugin_standard::Standard::default()),
         Box::new(waypost_plugin_credentials::Credentials::default()),
+        Box::new(waypost_plugin_shell_hooks::ShellHooks),
         #[cfg(feature = "aws")]
         Box::new(waypost_plugin_aws::Aws),
         #[cfg(feature = "azure")]

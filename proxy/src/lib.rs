@@ -12,6 +12,7 @@ mod gateway;
 mod hooks;
 mod lifecycle;
 mod pipeline;
+mod policy;
 mod responses;
 mod server;
 #[cfg(test)]

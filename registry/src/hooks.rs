@@ -22,6 +22,8 @@ pub enum HookPoint {
     ToolRequest,
     /// Awaited after a tool has run. A returned text replaces the text of its result.
     TransformToolResult,
+    /// Awaited for each answer that has text. A returned text replaces it, and a block stops the answer.
+    TransformLlmOutput,
     PostLlmCall,
     PostToolCall,
     OnSessionStart,
@@ -36,11 +38,17 @@ pub enum HookPoint {
 
 impl HookPoint {
     /// Hooks at these points fail closed by default: a failure blocks the request or tool call.
-    pub const GUARDS: [Self; 3] = [Self::LlmRequest, Self::ToolRequest, Self::PreToolCall];
+    pub const GUARDS: [Self; 5] =
+        [Self::LlmRequest, Self::ToolRequest, Self::PreToolCall, Self::TransformToolResult, Self::TransformLlmOutput];
 
     /// Whether a request or tool call waits for the answer.
     pub fn is_awaited(self) -> bool {
-        matches!(self, Self::PreLlmCall | Self::TransformToolResult) || Self::GUARDS.contains(&self)
+        self == Self::PreLlmCall || Self::GUARDS.contains(&self)
+    }
+
+    /// Whether a hook's answer may be a new text.
+    pub fn transforms_text(self) -> bool {
+        matches!(self, Self::TransformToolResult | Self::TransformLlmOutput)
     }
 
     /// The name used in configs and plugins.

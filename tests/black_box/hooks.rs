@@ -192,20 +192,35 @@ async fn request_hooks_are_chained_on_every_route() {
 }
 
 #[tokio::test]
-async fn a_shell_hook_blocks_the_tools_that_it_would_have_guarded() {
-    for (entry, status) in [
-        ("{command: guard.sh}", 503),
-        ("{command: guard.sh, matcher: 'terminal|k.t'}", 503),
-        ("{command: guard.sh, matcher: '(?!read).*'}", 503),
-        ("{command: guard.sh, matcher: ki}", 200),
-        ("{command: '${UNSET}', on_failure: allow}", 200),
+async fn a_shell_hook_decides_by_its_output_and_its_status_and_fails_closed() {
+    let home = home("", &[], ":").await;
+    let mut waypost = home.serve().await;
+    for (entry, script, status) in [
+        ("", "", 200),
+        ("", "echo '{}'", 200),
+        ("", r#"echo '{"decision": "block", "reason": "no"}'"#, 403),
+        ("", r#"echo '{"hookSpecificOutput": {"permissionDecision": "deny"}}'"#, 403),
+        ("", r#"read -r it; case $it in *'"tool_name":"kit","tool_input":{}'*) exit 2; esac"#, 403),
+        ("", "echo BLOCK", 503),
+        ("", "exit 1", 503),
+        ("on_failure: allow", "exit 1", 200),
+        ("timeout: 1", "/bin/sleep 60", 503),
+        ("matcher: 'terminal|k.t'", "exit 2", 403),
+        ("matcher: '(?!read).*'", "exit 2", 403),
+        ("matcher: ki", "exit 2", 200),
+        ("", r#"[ -z "$MOCK" ] || exit 2"#, 200),
+        ("env: [MOCK]", r#"[ -z "$MOCK" ] || exit 2"#, 403),
     ] {
-        let home = home("", &[], ":").await;
-        home.write(
-            "config.yaml",
-            format!("{}hooks: {{pre_tool_call: [{entry}], pre_llm_call: [{{command: c}}]}}", config("")),
-        );
-        assert_eq!(statuses(&home.serve().await).await, [200, status], "{entry}");
+        waypost.write("my guard.sh", script);
+        let hooks = format!(r#"hooks: {{pre_tool_call: [{{command: '/bin/sh "my guard.sh"', {entry}}}]}}"#);
+        waypost.write("config.yaml", config("") + &hooks);
+        waypost = waypost.restart().await;
+        assert_eq!(statuses(&waypost).await, [200, status], "{entry} {script}");
+    }
+    for (entry, status) in [("{command: missing.sh}", 503), ("{command: '${UNSET}'}", 503), ("{matcher: kit}", 503)] {
+        waypost.write("config.yaml", format!("{}hooks: {{pre_tool_call: [{entry}]}}", config("")));
+        waypost = waypost.restart().await;
+        assert_eq!(statuses(&waypost).await, [200, status], "{entry}");
     }
 }
 

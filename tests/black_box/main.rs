@@ -45,6 +45,7 @@ mod paths;
 mod platforms;
 #[cfg(feature = "external")]
 mod plugins;
+mod policy;
 mod pools;
 #[cfg(feature = "profiles")]
 mod profiles;

@@ -17,7 +17,7 @@ auxiliary: {transient_retries: 2, vision: {provider: a, download_timeout: 30}}
 agent: {max_turns: 5}
 terminal: {docker: {image: '${UNSET}'}}
 cache: {ttl: 1h}
-hooks: {post_tool_call: [{command: log.sh}]}
+hooks: {post_tool_call: [{command: log.sh, async: true}]}
 ";
     let home = Home::new(config).await;
     let checked = home.run(&["check", "--json"]).await.json();
@@ -37,7 +37,7 @@ hooks: {post_tool_call: [{command: log.sh}]}
         "agent.max_turns",
         "terminal.docker.image",
         "cache.ttl",
-        "hooks.post_tool_call[0].command",
+        "hooks.post_tool_call[0].async",
     ];
     assert_eq!(named, expected);
     assert!(home.run(&["check"]).await.stderr.contains("config.yaml:12: no effect in Waypost: terminal.docker.image"));

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import math
 import struct
 
 import pytest
@@ -134,6 +135,11 @@ def test_embeddings_for_a_gemini_client(mock, waypost, recording):
     vectors = [unpacked(vector) if isinstance(vector, str) else vector for vector in vectors or [body["embedding"]]]
     model = f"{dialect}:amazon.titan-embed-text-v2:0" if dialect == "bedrock" else f"{dialect}:m"
     client = Gemini(waypost, model)
+    if not all(math.isfinite(number) for vector in vectors for number in vector):
+        # The recording holds packed integers, which Waypost did not ask for.
+        with pytest.raises(Exception, match="502"):
+            client.google.models.embed_content(model=model, contents=["hi"] * len(vectors))
+        return
     read = client.google.models.embed_content(model=model, contents=["hi"] * len(vectors))
     assert [it.values for it in read.embeddings] == [pytest.approx(vector) for vector in vectors]
 

@@ -23,6 +23,11 @@ pub struct CallerToken {
 }
 
 impl CallerToken {
+    /// Feeds the token to a hash function, to tell one caller's from another's.
+    pub fn feed_hash(&self, feed: impl FnOnce(&[u8])) {
+        feed(self.secret.as_bytes());
+    }
+
     /// The first key in the request that `is_ours` does not claim.
     pub(crate) fn find(headers: &HeaderMap, is_ours: impl Fn(&str) -> bool) -> Option<Self> {
         let (header, secret) = KEY_HEADERS.into_iter().find_map(|header| {

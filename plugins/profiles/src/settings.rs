@@ -58,16 +58,20 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         }
         ["base_url" | "api_base"] => inert(Url),
         ["provider" | "context_length" | "timezone" | "mcp_discovery_timeout" | "_config_version"]
-        | ["routing" | "ledger" | "cache" | "credential_pool_strategies", _]
+        | ["routing" | "ledger" | "cache" | "stored_responses" | "credential_pool_strategies", _]
         | ["provider_routing", _, ..]
         | ["bedrock" | "vertex", "region" | "project_id"]
         | ["server", "max_body_bytes" | "max_buffered_bytes" | "max_connections"]
         | ["server", "drain_delay" | "drain_timeout" | "session_idle"]
         | ["keys", _, "models" | "routes" | "tools" | "expires" | "rpm" | "tpm" | "concurrency" | "owner"]
         | ["keys", _, "budget", "usd" | "per"] => inert(Words),
-        // Leaving a guard out would let through what it should block. Waypost never runs these hook commands.
-        ["bedrock", "guardrail", _] | ["hooks", _, ITEM, "matcher" | "fail_closed" | "on_failure"] => inert(Words),
-        ["hooks", _, ITEM, "command"] => inert(Secret),
+        // Leaving a guard out would let through what it should block. A guard whose command is held back blocks.
+        ["bedrock", "guardrail", _] | ["hooks", _, ITEM, "matcher" | "timeout" | "fail_closed" | "on_failure"] => {
+            inert(Words)
+        }
+        ["hooks", _, ITEM, "command"] => privileged(Secret),
+        // These could hide a tool from a guard, or give a hook a provider's key.
+        ["client_tools", _, ..] | ["hooks", _, ITEM, "env"] => privileged(Words),
         ["keys", _] | ["keys", _, "key"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
         ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
         | ["keys", _, "files"]

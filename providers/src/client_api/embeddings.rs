@@ -137,5 +137,6 @@ fn recode(vector: &str, base64: bool) -> Option<Box<RawValue>> {
     }
     let bytes = BASE64_STANDARD.decode(serde_json::from_str::<String>(vector).ok()?).ok()?;
     let (floats, []) = bytes.as_chunks() else { return None };
-    serde_json::value::to_raw_value(&floats.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect::<Vec<_>>()).ok()
+    let floats = floats.iter().map(|bytes| Some(f32::from_le_bytes(*bytes)).filter(|number| number.is_finite()));
+    serde_json::value::to_raw_value(&floats.collect::<Option<Vec<_>>>()?).ok()
 }

@@ -18,6 +18,7 @@ pub(crate) mod history;
 mod messages;
 pub(crate) mod references;
 pub(crate) mod responses;
+pub(crate) mod tool_use;
 
 pub use api::{Api, Operation};
 use http::{HeaderMap, HeaderName};
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 
 use self::{
     defaults::Defaults, embeddings::EmbeddingsFormat, forward::Forward, history::History, references::References,
+    tool_use::ToolUse,
 };
 use crate::dialect::Target;
 use crate::error::{ApiError, Failure, Result};
@@ -40,7 +42,7 @@ pub(crate) const FORWARDED_HEADERS: [&str; 4] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "x-openai-internal-codex-responses-lite"];
 
 /// One client dialect. `root` is always the request's JSON body. The default methods follow OpenAI's conventions.
-pub(crate) trait ClientApi: History + References + EmbeddingsFormat {
+pub(crate) trait ClientApi: History + References + ToolUse + EmbeddingsFormat {
     fn info(&self) -> ApiInfo;
 
     /// Rejects a request whose prompt is missing or has the wrong JSON type.

@@ -79,16 +79,17 @@ impl Inbound {
     /// The request with these items in place of the references to them, and with a message in place of each
     /// compaction that Waypost made. `None` if that changes nothing.
     pub fn with_items(&self, found: &HashMap<String, Item>, max_bytes: usize) -> Result<Option<Self>, ApiError> {
-        let (mut edits, mut bytes) = (Edits::default(), self.bytes().len());
+        let stored = |item| referenced_id(item).and_then(|id| found.get(&*id));
+        let added = self.root().get("input").items().filter_map(stored).map(|item| item.get().len());
+        check_size(self.bytes().len() + added.sum::<usize>(), max_bytes)?;
+        let mut edits = Edits::default();
         for item in self.root().get("input").items() {
-            if let Some(stored) = referenced_id(item).and_then(|id| found.get(&*id)) {
-                bytes += stored.get().len();
+            if let Some(stored) = stored(item) {
                 edits.replace(item, opened(stored));
             } else if let Some(message) = summary_message(item) {
                 edits.replace(item, message);
             }
         }
-        check_size(bytes, max_bytes)?;
         (!edits.is_empty()).then(|| self.with_body(edits.apply(self.root()).into())).transpose()
     }
 
@@ -131,7 +132,7 @@ impl Inbound {
             input if input.is_array() => {
                 input.items().filter(is_kept).filter_map(|item| to_item(as_listed(item, None))).collect()
             }
-            _ => self.input_items(),
+            _ => self.input_items().iter().filter_map(|item| Self::listed_item(item, &ids::fresh("msg"))).collect(),
         }
     }
 

@@ -14,7 +14,7 @@ pub fn stable_hash(parts: &[&str]) -> u64 {
     parts.iter().fold(0, |seed, part| XxHash64::oneshot(seed, part.as_bytes()))
 }
 
-pub(crate) fn fresh(prefix: &str) -> String {
+pub fn fresh(prefix: &str) -> String {
     prefix.chars().chain(MARK.chars()).chain(iter::repeat_with(fastrand::alphanumeric).take(22)).collect()
 }
 

@@ -10,7 +10,7 @@ use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use waypost_providers::ApiError;
-use waypost_registry::{Caller, HookPoint, Origin, Registries, Tool, ToolOutput, ToolProvider};
+use waypost_registry::{Caller, Origin, Registries, Tool, ToolOutput, ToolProvider};
 
 use crate::{gateway::Gateway, hooks::Hooks};
 
@@ -81,46 +81,27 @@ pub(crate) async fn call<F: Future<Output = Option<bool>>>(
     });
     let origin = &origin;
     let hooks = Hooks { registries: &runtime.registries, origin };
-    let about = |arguments: &Value| json!({"tool_name": name, "args": arguments, "tool_call_id": call_id});
+    let call = json!({"tool_name": name, "args": arguments, "tool_call_id": call_id});
 
     // Time spent waiting for a person's approval is left out of the tool's duration.
     let waited = OnceLock::new();
-    let report = |arguments: &Value, status: &'static str, outcome: Result<&ToolOutput, &ApiError>| {
+    let report = |call: &Value, status: &'static str, outcome: Result<&ToolOutput, &ApiError>| {
         span.iter().for_each(|span| span.fail((status != "ok").then_some(status)));
         let took = started.elapsed().saturating_sub(waited.get().copied().unwrap_or_default());
         telemetry.metrics.plugin_called("tool", name, status, took);
         let ms = took.as_millis() as u64;
         tracing::info!(name, caller = origin.caller.name(), status, ms, "tool");
-        hooks.notify(HookPoint::PostToolCall, || {
-            let result = outcome.map_or_else(|error| json!({"error": error.message}).to_string(), ToolOutput::to_text);
-            let error = outcome.err();
-            json!({
-                "tool_name": name, "args": arguments, "tool_call_id": call_id, "result": result, "duration_ms": ms,
-                "status": status, "error_type": error.map(|it| it.code), "error_message": error.map(|it| &it.message),
-            })
-        });
+        hooks.report_call(call, status, ms, || outcome.map(ToolOutput::to_text).map_err(ApiError::clone));
     };
     // The tool may have run even if the caller disconnects, so a cancelled call is reported to the audit hooks too.
-    let mut arguments = scopeguard::guard(arguments, |arguments| {
-        report(
-            &arguments,
-            "cancelled",
-            Err(&ApiError::new(StatusCode::REQUEST_TIMEOUT, "cancelled", "The caller left.")),
-        );
+    let mut call = scopeguard::guard(call, |call| {
+        report(&call, "cancelled", Err(&ApiError::new(StatusCode::REQUEST_TIMEOUT, "cancelled", "The caller left.")));
     });
 
     let outcome = async {
-        let rewritten = hooks.ask(telemetry, HookPoint::ToolRequest, |new| about(new.unwrap_or(&arguments))).await?;
-        if let Some(new) = rewritten.replacement {
-            *arguments = new;
-        }
-        let judged = hooks.ask(telemetry, HookPoint::PreToolCall, |new| about(&modified(&arguments, new))).await?;
-        if let Some(changes) = judged.replacement {
-            *arguments = modified(&arguments, Some(&changes));
-        }
-        let asked = Instant::now();
-        let reasons = [rewritten.approvals, judged.approvals].concat();
-        let is_approved = approve(&arguments, &reasons).await;
+        let reasons = hooks.judge_call(telemetry, &mut call).await?;
+        let (arguments, asked) = (&call["args"], Instant::now());
+        let is_approved = approve(arguments, &reasons).await;
         waited.get_or_init(|| asked.elapsed());
         match is_approved {
             Some(true) => Ok(offer.provider.call(&offer.tool, arguments.clone(), origin).await),
@@ -133,24 +114,14 @@ pub(crate) async fn call<F: Future<Output = Option<bool>>>(
     let outcome = outcome.await;
 
     let status = outcome.as_ref().map_or("blocked", |output| if output.is_error { "error" } else { "ok" });
-    let arguments = ScopeGuard::into_inner(arguments);
-    report(&arguments, status, outcome.as_ref());
+    let call = ScopeGuard::into_inner(call);
+    report(&call, status, outcome.as_ref());
 
     let output = outcome?;
-    let about_result = |new: Option<&Value>| {
-        let mut about = about(&arguments);
-        (about["result"], about["status"]) = (new.cloned().unwrap_or_else(|| output.to_text().into()), status.into());
-        about
-    };
-    Ok(match hooks.ask(telemetry, HookPoint::TransformToolResult, about_result).await?.replacement {
-        Some(Value::String(text)) => with_text(output, text),
-        _ => output,
+    Ok(match hooks.transform_result(telemetry, &call, status, || output.to_text()).await? {
+        Some(text) => with_text(output, text),
+        None => output,
     })
-}
-
-fn modified(arguments: &Value, changes: Option<&Value>) -> Value {
-    let fields = [Some(arguments), changes].into_iter().flatten().filter_map(Value::as_object).flatten();
-    fields.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 /// Keeps only images and audio. Any other block, and the structured result, could repeat text that a hook removed.

@@ -1,4 +1,5 @@
 //! Bounded caches. Every entry belongs to one caller.
 
 pub(crate) mod responses;
+pub(crate) mod seen_results;
 pub(crate) mod tool_rounds;

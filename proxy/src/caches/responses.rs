@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use bytes::Bytes;
 use moka::sync::Cache;
 use sha2::{Digest, Sha256};
+use waypost_auth::CallerToken;
 use waypost_config::CacheSettings;
 use waypost_providers::Inbound;
 use waypost_registry::store::Money;
@@ -42,7 +43,7 @@ impl ResponseCache {
 }
 
 /// The key includes the plan's targets, because headers can send the same body to other models.
-pub(crate) fn cache_key(caller: &str, inbound: &Inbound, plan: &Plan) -> CacheKey {
+pub(crate) fn cache_key(caller: &str, token: Option<&CallerToken>, inbound: &Inbound, plan: &Plan) -> CacheKey {
     let mut hash = Sha256::new();
     let usable = plan.targets.iter().filter(|target| target.client().is_ok());
     let targets = usable.flat_map(|target| [&*target.provider.id, &target.model]);
@@ -50,6 +51,7 @@ pub(crate) fn cache_key(caller: &str, inbound: &Inbound, plan: &Plan) -> CacheKe
         hash.update(part);
         hash.update([0]);
     }
+    token.into_iter().for_each(|token| token.feed_hash(|bytes| hash.update(bytes)));
     inbound.hash_cache_key(|bytes| hash.update(bytes));
     hash.finalize().into()
 }

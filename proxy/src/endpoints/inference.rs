@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::{extract::Request, response::Response};
-use futures_util::{FutureExt, TryFutureExt};
+use futures_util::FutureExt;
 use http::request::Parts;
 use tokio::time::timeout;
 use waypost_providers::{Api, ApiError, Inbound};
 
 use super::{body, paths::PathModel, respond, stream, tool_loop};
-use crate::pipeline::{self, call::ModelCall, context::RequestContext, output::Output};
-use crate::responses;
+use crate::pipeline::{call::ModelCall, context::RequestContext};
+use crate::{policy, responses};
 
 pub(super) async fn handle(api: Api, context: RequestContext, request: Request) -> Response {
     let mut call = ModelCall::new(api, Arc::new(context));
@@ -18,13 +18,11 @@ pub(super) async fn handle(api: Api, context: RequestContext, request: Request) 
         Ok(inbound) => inbound,
         Err(error) => return respond::error(api, call.refuse(error)),
     };
-    if call.context.options.tools.is_some() {
-        return tool_loop::handle(call.discard(), inbound).boxed().await;
-    }
     let (context, streams) = (call.context.clone(), inbound.streams());
     let mut running = match api {
+        _ if context.options.tools.is_some() => policy::run(call, inbound, tool_loop::run),
         Api::Responses | Api::ResponsesCompact | Api::ResponsesCount => responses::run(call, inbound).boxed(),
-        _ => pipeline::run(call, inbound).map_ok(Output::from).boxed(),
+        _ => policy::run(call, inbound, policy::call_model),
     };
     let finished = context.gateway.unless_cut_off(&mut running);
     // A stream's headers wait for its first content, so that they can name the route, and a failure can have its own

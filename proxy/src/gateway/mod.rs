@@ -19,7 +19,7 @@ use waypost_routing::{Failover, MemoryBudget, Pins};
 
 use self::{background::BackgroundJobs, runtime::Runtime};
 use crate::cluster::{Stores, responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
-use crate::{accounting::ledger::Ledger, caches::tool_rounds::HiddenRounds};
+use crate::{accounting::ledger::Ledger, caches::seen_results::SeenResults, caches::tool_rounds::HiddenRounds};
 use crate::{hooks::sessions::Sessions, telemetry::Telemetry};
 
 #[derive(Clone, Copy)]
@@ -49,6 +49,7 @@ pub struct Gateway {
     pub(crate) telemetry: Telemetry,
     pub(crate) sessions: Sessions,
     pub(crate) hidden_rounds: HiddenRounds,
+    pub(crate) seen_results: SeenResults,
     /// Cached descriptions of images, keyed by a hash of the caller and the image.
     pub(crate) image_descriptions: moka::future::Cache<[u8; 32], String>,
     /// A permit for each stream that is still read for its usage after its client left.

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use waypost_auth::CallerKeys;
 use waypost_config::{Config, ConfigError, Place, Problem, ServerSettings, Settings, Unused};
-use waypost_registry::{Plugin, Registries};
+use waypost_registry::{HookPoint, Plugin, Registries};
 use waypost_routing::Snapshot;
 
-use crate::{caches::responses::ResponseCache, cluster::Stores, hooks::shell::block_for_shell_hooks};
+use crate::{caches::responses::ResponseCache, cluster::Stores, hooks::client_tools::ClientTools};
 
 /// Everything that is built from one version of the config. A reload replaces it whole.
 pub struct Runtime {
@@ -21,6 +21,7 @@ pub struct Runtime {
     pub stores: Stores,
     pub(crate) keys: CallerKeys,
     pub(crate) cache: Option<ResponseCache>,
+    pub(crate) client_tools: ClientTools,
     /// Kept so that a reload can detect a truncated config file.
     config: Config,
 }
@@ -28,8 +29,8 @@ pub struct Runtime {
 impl Runtime {
     pub async fn new(config: &Config, plugins: &[Box<dyn Plugin>]) -> Result<Self, ConfigError> {
         join_all(plugins.iter().map(|plugin| plugin.prepare(config))).await;
-        let (settings, mut registries) = (config.settings.clone(), Registries::load(plugins, config)?);
-        block_for_shell_hooks(config, &mut registries)?;
+        let (settings, registries) = (config.settings.clone(), Registries::load(plugins, config)?);
+        let client_tools = ClientTools::new(config)?;
         let snapshot = Snapshot::compile(config, &registries)?;
         let sections: Vec<_> = plugins.iter().flat_map(|plugin| plugin.sections()).copied().collect();
         let warnings = config.warnings_except_sections(&sections).chain(&registries.warnings).chain(&snapshot.warnings);
@@ -41,10 +42,15 @@ impl Runtime {
             stores: Stores::open(config, &registries)?,
             keys: CallerKeys::new(&settings),
             cache: ResponseCache::new(&settings.cache),
+            client_tools,
             settings,
             registries: Arc::new(registries),
             config: config.clone(),
         })
+    }
+
+    pub(crate) fn has_hook(&self, point: HookPoint) -> bool {
+        self.registries.hooks.iter().any(|(_, hook)| hook.point == point)
     }
 
     /// Prepares to replace `current`. A truncated config, or one that lost its keys, must not widen access.

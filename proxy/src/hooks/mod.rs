@@ -1,9 +1,10 @@
 //! Runs the plugins' hooks. `ask` waits for verdicts that can block or rewrite a call, and `tell` only notifies.
 
+pub(crate) mod client_tools;
 pub(crate) mod conversation;
 pub(crate) mod observer;
 pub(crate) mod sessions;
-pub(crate) mod shell;
+mod tools;
 mod verdict;
 
 use std::sync::Arc;

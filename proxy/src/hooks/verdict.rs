@@ -9,7 +9,7 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 
 pub(super) enum Verdict {
     Pass,
-    /// A new request, new arguments for a tool, or a new text for its result.
+    /// A new request, new arguments for a tool, or a new text for its result or for an answer.
     Replace(Value),
     /// New values for some of a tool's arguments.
     Modify(Map<String, Value>),
@@ -23,8 +23,11 @@ pub(super) enum Verdict {
 
 impl Verdict {
     pub(super) fn read(point: HookPoint, mut answer: Value) -> Self {
-        if point == HookPoint::TransformToolResult && !answer.is_null() {
-            return if answer.is_string() { Self::Replace(answer) } else { Self::Unknown };
+        match answer.as_str() {
+            // As in Hermes Agent.
+            Some("") if point == HookPoint::TransformLlmOutput => return Self::Pass,
+            Some(_) if point.transforms_text() => return Self::Replace(answer),
+            _ => {}
         }
         let modifies = point == HookPoint::PreToolCall && answer["action"] == "modify";
         let asks = matches!(point, HookPoint::ToolRequest | HookPoint::PreToolCall) && answer["action"] == "approve";
@@ -69,6 +72,8 @@ fn refusal(point: HookPoint, answer: &Value) -> ApiError {
     let status = answer["status"].as_u64().and_then(|status| StatusCode::from_u16(status.try_into().ok()?).ok());
     let (code, default) = match point {
         HookPoint::ToolRequest | HookPoint::PreToolCall => ("tool_blocked", "A hook blocked this call."),
+        HookPoint::TransformToolResult => ("tool_blocked", "A hook withheld this result."),
+        HookPoint::TransformLlmOutput => ("answer_blocked", "A hook blocked the answer."),
         _ => ("request_blocked", "A hook blocked this request."),
     };
     let status = status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::FORBIDDEN);
@@ -94,7 +99,7 @@ mod tests {
             }
             for answer in [
                 json!(false),
-                json!("block"),
+                if point.transforms_text() { json!(1) } else { json!("block") },
                 json!([{"action": "block"}]),
                 json!({"action": "quarantine"}),
                 json!({"action": "BLOCK"}),

@@ -15,7 +15,7 @@ use crate::accounting::ledger::{Ledger, prune};
 use crate::cluster::{responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
 use crate::gateway::{Gateway, runtime::Runtime};
 use crate::telemetry::{Telemetry, alerts};
-use crate::{agent::host::GatewayHost, caches::tool_rounds::HiddenRounds};
+use crate::{agent::host::GatewayHost, caches::seen_results::SeenResults, caches::tool_rounds::HiddenRounds};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long startup waits for the stores, and how long each step of a shutdown may take, other than a flush.
@@ -57,6 +57,7 @@ impl Gateway {
             telemetry: Telemetry::new(&instance)?,
             sessions: Default::default(),
             hidden_rounds: HiddenRounds::new(stores.database.clone()),
+            seen_results: SeenResults::new(stores.database.clone()),
             image_descriptions: Cache::builder().max_capacity(MAX_DESCRIPTION_BYTES).weigher(weigh).build(),
             abandoned_streams: Arc::new(Semaphore::new(MAX_ABANDONED_STREAMS as usize)),
             closing: watch::Sender::new(false),

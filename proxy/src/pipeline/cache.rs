@@ -19,7 +19,9 @@ pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> O
     if !is_cacheable || context.options.no_store || dispatch::conversation_header(context, plan).is_some() {
         return None;
     }
-    let key = cache_key(context.caller.owner(), inbound, plan);
+    // People who share a key must not share what their own subscriptions paid for.
+    let token = context.options.passthrough.as_ref().filter(|_| plan.targets.iter().any(|it| it.is_passthrough()));
+    let key = cache_key(context.caller.owner(), token.map(|it| &*it.token), inbound, plan);
     let entry = cache.entries.get(&key).filter(|_| !context.options.no_cache);
     let Some((bytes, entry)) = entry.and_then(|entry| Some((inbound.replay(&entry.bytes)?, entry))) else {
         call.record.cache = CacheResult::Miss;

@@ -3,6 +3,7 @@
 //! To add a stage, write a function in a file of its own, and call it from [`stages`]. A stage refuses a request by
 //! returning an error. To see or change the answer, it adds a [`ResponseFilter`](filters::ResponseFilter).
 
+mod answer_hooks;
 pub(crate) mod authenticate;
 mod authorize;
 mod cache;
@@ -39,8 +40,13 @@ use self::{call::ModelCall, callbacks::Callbacks, context::RequestContext, reply
 
 pub(crate) async fn run(mut call: Box<ModelCall>, inbound: Inbound) -> Result<Reply, CallError> {
     call.start();
+    let to_transform = answer_hooks::apply_to(&call.context, &inbound).then(|| Box::new(inbound.clone()));
     let outcome = stages(&mut call, inbound).await;
-    Reply::new(call, outcome).await
+    let reply = Reply::new(call, outcome).await?;
+    match to_transform {
+        Some(request) => answer_hooks::run(reply, &request).boxed().await,
+        None => Ok(reply),
+    }
 }
 
 async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, StageError> {

@@ -1,14 +1,21 @@
 //! What a client gets for a request. It is one call's [`Reply`], or what a feature has made of one or more of them.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::{HeaderName, HeaderValue};
 
-use super::reply::Reply;
+use super::reply::{ATTEMPTS, CHANGED, Reply};
+
+type Headers = Vec<(HeaderName, HeaderValue)>;
+
+/// Proxies refuse a response with very long headers.
+const MAX_CHANGES: usize = 32;
 
 pub(crate) struct Output {
-    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+    pub(crate) headers: Headers,
     pub(crate) body: OutputBody,
 }
 
@@ -42,4 +49,19 @@ impl OutputBody {
             Self::Events(events) => events,
         }
     }
+}
+
+/// For an answer that took several model calls: the latest one's headers, with the attempts and changes of all.
+pub(crate) fn merge_headers(earlier: &Headers, mut latest: Headers) -> Headers {
+    let both = |wanted: HeaderName| {
+        let all = earlier.iter().chain(&latest).filter(move |(name, _)| *name == wanted);
+        all.filter_map(|(_, value)| value.to_str().ok())
+    };
+    let calls: usize = both(ATTEMPTS).filter_map(|count| count.parse::<usize>().ok()).sum();
+    let changes: BTreeSet<_> = both(CHANGED).flat_map(|changes| changes.split(", ")).collect();
+    let changes: Vec<_> = changes.into_iter().take(MAX_CHANGES).collect();
+    let changed = HeaderValue::try_from(changes.join(", ")).ok().filter(|changed| !changed.is_empty());
+    latest.retain(|(name, _)| name != ATTEMPTS && name != CHANGED);
+    latest.extend([(ATTEMPTS, calls.into())].into_iter().chain(changed.map(|changed| (CHANGED, changed))));
+    latest
 }

@@ -22,7 +22,7 @@ const MODEL: HeaderName = HeaderName::from_static("x-waypost-model");
 const SOURCE: HeaderName = HeaderName::from_static("x-waypost-source");
 pub(crate) const ATTEMPTS: HeaderName = HeaderName::from_static("x-waypost-attempts");
 pub(crate) const CHANGED: HeaderName = HeaderName::from_static("x-waypost-changed");
-const CACHE: HeaderName = HeaderName::from_static("x-waypost-cache");
+pub(crate) const CACHE: HeaderName = HeaderName::from_static("x-waypost-cache");
 const PROVIDER_REQUEST_ID: HeaderName = HeaderName::from_static("x-waypost-provider-request-id");
 /// Room for all of these and the rate-limit headers, so that the list is allocated once.
 const HEADERS_CAPACITY: usize = 14;

@@ -38,7 +38,7 @@ pub(super) async fn start(mut call: Box<ModelCall>, request: Request) -> Result<
     };
     let queued = request.inbound.empty_response("queued");
     let id = ResponseFields::of(&String::from_utf8_lossy(&queued)).id;
-    let edits = ResponseEdits { background_id: Some(id.clone()), is_stored: true, ..request.edits() };
+    let edits = ResponseEdits { id: Some(id.clone()), is_background: true, is_stored: true, ..request.edits() };
     let queued = String::from_utf8_lossy(&edits.apply(&queued)).into_owned();
     let ready_to_run = request.inbound.without_background();
     let (inbound, job) =
@@ -146,8 +146,7 @@ impl Worker {
             stopped = self.watch() => Err(stopped),
         };
         let (response, last_events) = outcome.unwrap_or_else(|error| {
-            let code =
-                if error.status == StatusCode::TOO_MANY_REQUESTS { "rate_limit_exceeded" } else { "server_error" };
+            let code = ResponseEdits::error_code(&error);
             let response = with_status(&self.queued, "failed", Some((code, &error.message)));
             let event = ResponseEdits::event("response.failed", &response, &self.job.events.borrow());
             (response, event)

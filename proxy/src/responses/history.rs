@@ -8,8 +8,8 @@ use http::StatusCode;
 use waypost_providers::{ApiError, Inbound, Item, ResponseEdits, ids};
 use waypost_routing::MemoryPermit;
 
-use super::store_of;
-use crate::cluster::responses::{Input, ResponseFields};
+use super::{background, store_of};
+use crate::cluster::responses::{Input, ResponseFields, Responses, Turn};
 use crate::pipeline::{context::RequestContext, error::CallError, quota};
 
 /// A request with its history filled in.
@@ -58,17 +58,11 @@ pub(super) async fn resolve(
     if let Some(remembered) = unstored.iter().find(|it| Some(&it.id) == previous_id.as_ref()) {
         inbound = inbound.after(&remembered.history, None, max_bytes)?;
     } else if let Some((id, store)) = previous_id.as_ref().zip(store)
-        && let Some(turn) = store.find(id).await.map_err(ApiError::from)?
+        && let Some(turn) = previous(&store, id).await?
+        && let Some(history) = store.history(&turn, max_bytes).await.map_err(ApiError::from)?
     {
-        if !turn.fields().is_answer() {
-            let message =
-                format!("The response '{id:.100}' has no answer to continue from. Wait until it is completed.");
-            return Err(ApiError::invalid("invalid_request", Some("previous_response_id"), message).into());
-        }
-        if let Some(history) = store.history(&turn, max_bytes).await.map_err(ApiError::from)? {
-            inbound = inbound.after(&history, turn.holder, max_bytes)?;
-            previous_turn = Some((turn.name, history.len()));
-        }
+        inbound = inbound.after(&history, turn.holder, max_bytes)?;
+        previous_turn = Some((turn.name, history.len()));
     }
     if let Some(id) = inbound.previous_response_id().filter(|id| ids::is_generated(id)) {
         return Err(not_found(&id).into());
@@ -80,6 +74,21 @@ pub(super) async fn resolve(
         grown.map_err(ApiError::from)?;
     }
     Ok(Request { inbound, previous_id, previous_turn, _permit: permit })
+}
+
+/// The stored response to continue from. `None` if Waypost has never had it.
+async fn previous(store: &Responses, id: &str) -> Result<Option<Turn>, ApiError> {
+    let Some(turn) = store.find(id).await? else {
+        return if store.was_deleted(id).await? { Err(not_found(id)) } else { Ok(None) };
+    };
+    let turn = background::current(store, turn).await?;
+    let advice = match turn.fields() {
+        fields if fields.is_answer() => return Ok(Some(turn)),
+        fields if fields.is_running() => "Wait until it is completed.",
+        _ => "It failed or was cancelled, so continue from the response before it.",
+    };
+    let message = format!("The response '{id:.100}' has no answer to continue from. {advice}");
+    Err(ApiError::invalid("invalid_request", Some("previous_response_id"), message))
 }
 
 const WHY_MISSING: &str =

@@ -12,12 +12,13 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::timeout;
-use waypost_providers::{Api, ApiError, Inbound, ResponseEdits, ids::stable_hash};
+use waypost_providers::{Api, ApiError, Inbound, ResponseEdits, ids, ids::stable_hash};
 
 use self::history::{Request, Unstored};
 use crate::cluster::responses::{ResponseFields, Responses};
 use crate::pipeline::output::{Output, OutputBody};
-use crate::pipeline::{self, call::ModelCall, context::RequestContext, error::CallError};
+use crate::pipeline::{call::ModelCall, context::RequestContext, error::CallError, reply::CACHE};
+use crate::policy;
 
 /// The answer is paid for, so the client gets it after this long even if it is not stored.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,7 +60,10 @@ pub(crate) async fn answer(call: Box<ModelCall>, request: Request) -> Result<Out
 /// Stores the response if the request asks for that, and makes it tell the truth about its state.
 pub(crate) async fn deliver(context: Arc<RequestContext>, request: Request, output: Output) -> Output {
     let store = store_of(&context).filter(|_| request.inbound.asks_to_store());
-    let edits = ResponseEdits { is_stored: store.is_some(), ..request.edits() };
+    // Each stored response needs an id of its own, and the cache repeats the first one's.
+    let is_cached = output.headers.iter().any(|(name, value)| name == CACHE && value == "hit");
+    let id = (is_cached && store.is_some()).then(|| ids::fresh("resp"));
+    let edits = ResponseEdits { id, is_stored: store.is_some(), ..request.edits() };
     // A request that is not stored need not be kept while its answer streams.
     let mut delivery = Delivery { context, edits, unsaved: store.map(|store| (store, request)) };
     let body = match output.body {
@@ -81,8 +85,8 @@ pub(crate) async fn deliver(context: Arc<RequestContext>, request: Request, outp
 async fn call_model(call: Box<ModelCall>, inbound: Inbound) -> Result<Output, CallError> {
     let unknown_id = inbound.previous_response_id().map(Cow::into_owned);
     let outcome = match inbound.api() == Api::ResponsesCompact || inbound.has_compaction_trigger() {
-        true => compaction::run(call, inbound).boxed().await,
-        false => pipeline::run(call, inbound).await.map(Output::from),
+        true => policy::run(call, inbound, |call, inbound| compaction::run(call, inbound).boxed()).await,
+        false => policy::run(call, inbound, policy::call_model).await,
     };
     outcome.map_err(|failure| match unknown_id {
         // Waypost has no such response, and no target could have it.
@@ -116,6 +120,7 @@ impl Delivery {
             return;
         }
         let (edited, holder) = (String::from_utf8_lossy(&edited), holder(&self.context, &fields));
+        let holder = holder.filter(|_| self.edits.id.is_none());
         let failure = match timeout(SAVE_TIMEOUT, store.save(request.input(), &edited, holder)).await {
             Ok(Ok(_)) => return,
             Ok(Err(error)) => error.to_string(),
@@ -126,9 +131,10 @@ impl Delivery {
     }
 }
 
-/// The issuer that says that it stores this response too.
+/// The issuer that says that it stores this response too. Some servers repeat `store` and keep no conversations, so
+/// the reply must show that it knows `previous_response_id`.
 fn holder(context: &RequestContext, fields: &ResponseFields) -> Option<u64> {
-    fields.store.filter(|is_stored| *is_stored)?;
+    fields.store.filter(|is_stored| *is_stored && fields.has_previous_id_field)?;
     context.gateway.failover.memory().of_caller(stable_hash(&[context.caller.owner()]), None).issuer_of(&fields.id)
 }
 

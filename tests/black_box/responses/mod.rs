@@ -57,7 +57,11 @@ fn sent_to_chat(waypost: &Waypost) -> Vec<String> {
 fn native(id: &str, store: bool) -> Reply {
     let content = json!([{"type": "output_text", "text": "from native", "annotations": []}]);
     let output = json!([{"type": "message", "id": format!("msg_{id}"), "role": "assistant", "content": content}]);
-    Reply::json(200, &json!({"id": id, "object": "response", "status": "completed", "store": store, "output": output}))
+    let response = json!({
+        "id": id, "object": "response", "status": "completed", "store": store, "previous_response_id": null,
+        "output": output,
+    });
+    Reply::json(200, &response)
 }
 
 fn code(answer: &Answer) -> (u16, String) {

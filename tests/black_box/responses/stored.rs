@@ -2,7 +2,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{ADMIN, ANA, BOB, CONFIG, code, create, fetch, id_of, native, sent_to_chat};
-use crate::support::{Answer, Reply, Waypost, eventually};
+use crate::support::{Answer, Home, Reply, Waypost, eventually};
 
 async fn delete(waypost: &Waypost, id: &str) -> u16 {
     Answer::to(waypost.request(Method::DELETE, &format!("/v1/responses/{id}"), &ANA)).await.status
@@ -146,4 +146,45 @@ async fn references_cannot_grow_a_request_past_the_limit() {
     let item = create(&waypost, json!({"input": "hi"})).await.json()["output"][0]["id"].take();
     let answer = create(&waypost, json!({"input": vec![json!({"id": item}); 300]})).await;
     assert_eq!(code(&answer), (413, "request_too_large".into()));
+}
+
+#[tokio::test]
+async fn a_deleted_response_is_not_continued_at_its_provider() {
+    let waypost = Home::new(CONFIG).await.serve().await;
+    waypost.mock.script("native", [native("resp_1", true)]);
+    let id = id_of(&create(&waypost, json!({"model": "forwarded", "input": "one"})).await);
+    assert_eq!(delete(&waypost, &id).await, 200);
+    let next = create(&waypost, json!({"model": "forwarded", "input": "two", "previous_response_id": id})).await;
+    assert_eq!(code(&next), (400, "previous_response_not_found".to_owned()));
+}
+
+#[tokio::test]
+async fn a_provider_that_only_repeats_store_is_sent_the_history() {
+    let waypost = Home::new(CONFIG).await.serve().await;
+    let reply = json!({"id": "resp_1", "status": "completed", "store": true, "output": []});
+    waypost.mock.script("native", [Reply::json(200, &reply), native("resp_2", true)]);
+    create(&waypost, json!({"model": "forwarded", "input": "one"})).await;
+    create(&waypost, json!({"model": "forwarded", "input": "two", "previous_response_id": "resp_1"})).await;
+    assert_eq!(waypost.mock.seen("native")[1].json()["input"][0]["content"], "one");
+}
+
+#[tokio::test]
+async fn a_cached_response_has_an_id_of_its_own() {
+    let waypost = Home::new(&format!("{CONFIG}cache: {{enabled: true}}")).await.serve().await;
+    let first = id_of(&create(&waypost, json!({"input": "one"})).await);
+    let second = id_of(&create(&waypost, json!({"input": "one"})).await);
+    assert_eq!(waypost.mock.calls().len(), 1);
+    delete(&waypost, &second).await;
+    assert_eq!([fetch(&waypost, &first).await.status, fetch(&waypost, &second).await.status], [200, 404]);
+}
+
+#[tokio::test]
+async fn a_conversation_in_use_outlives_newer_ones_that_are_not() {
+    let waypost = Home::new(&format!("{CONFIG}stored_responses: {{max_bytes: 1MiB}}")).await.serve().await;
+    let mut id = id_of(&create(&waypost, json!({"input": "start"})).await);
+    for turn in 0..25 {
+        create(&waypost, json!({"input": format!("{turn:100}").repeat(1000)})).await;
+        id = id_of(&create(&waypost, json!({"input": "more", "previous_response_id": id})).await);
+    }
+    assert_eq!(sent_to_chat(&waypost)[0], "start");
 }

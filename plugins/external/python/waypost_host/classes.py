@@ -4,7 +4,7 @@ from typing import Any
 
 from .rpc import Function
 
-HOOK_PREFIXES = ("on_", "pre_", "post_", "llm_request", "tool_request", "api_request_error", "transform_tool_result")
+HOOK_PREFIXES = ("on_", "pre_", "post_", "llm_request", "tool_request", "api_request_error", "transform_")
 
 
 class HermesPlugin:

@@ -17,6 +17,8 @@ from .rpc import Function, Json, Peer, run_if_async
 DEFAULT_ARGUMENTS: Json = {"telemetry_schema_version": "hermes.observer.v1", "turn_id": "", "api_request_id": ""}
 # The argument that each kind of middleware may replace.
 REPLACES = {"llm_request": "request", "tool_request": "args"}
+# The text that a returned string replaces.
+TRANSFORMS = {"transform_tool_result": "result", "transform_llm_output": "response_text"}
 # Hermes Agent's hook arguments for which Waypost has no value.
 ALWAYS_NONE = {"api_request_error": ["max_retries", "retryable"]}
 
@@ -71,8 +73,8 @@ class Methods:
                     answers.append(answer)
                 if field and isinstance(answer, dict) and isinstance(answer.get(field), dict):
                     arguments[field], is_replaced = answer[field], True
-                if name == "transform_tool_result" and isinstance(answer, str):
-                    arguments["result"] = answer
+                if name in TRANSFORMS and isinstance(answer, str) and (answer or name == "transform_tool_result"):
+                    arguments[TRANSFORMS[name]] = answer
             except Exception as error:
                 errors.append(error)
         # Report an edit made in place. A returned replacement is already in `answers`, with any later edits.

@@ -8,6 +8,7 @@ mod request;
 mod reshape;
 pub(crate) mod rounds;
 mod stop;
+mod tool_use;
 mod write;
 
 use http::HeaderMap;

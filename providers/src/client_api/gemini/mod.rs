@@ -16,6 +16,7 @@ mod schema;
 mod settings;
 mod signature;
 mod stop;
+mod tool_use;
 mod write;
 
 use http::HeaderMap;

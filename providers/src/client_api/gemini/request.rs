@@ -28,8 +28,11 @@ pub(super) fn read_request<'a>(root: Json<'a>, target: &Target<'_>, changes: &mu
     read_tools(root, &mut request, changes);
 
     let system = get(root, "systemInstruction");
-    for part in parts(system) {
-        request.push(Role::System, Part::Text(part.get("text").text()));
+    for part in system.one_or_many().flat_map(|it| if it.is_string() { vec![it] } else { parts(it).collect() }) {
+        match part.get("text").or(part) {
+            text if text.is_string() => request.push(Role::System, Part::Text(text.text())),
+            _ => return Err(Failure::unsupported("only Gemini takes more than text in `systemInstruction`")),
+        }
     }
     let mut reader = HistoryReader { request, changes, pending: VecDeque::new(), calls: 0, leading_reasoning: 0 };
     for content in contents(root) {

@@ -49,6 +49,10 @@ pub(super) fn read<'a>(root: Json<'a>, target: &Target<'_>, changes: &mut Change
     request.settings.set("stop", Out::from_iter(config(root, "stopSequences").one_or_many()).unless_empty());
     for (key, value) in get(root, "generationConfig").fields().filter(|(_, value)| !value.is_empty()) {
         match RENAMED.iter().find(|(name, _)| is_named(key, name)) {
+            // Google reads a quoted number as a number.
+            Some((_, name)) if value.is_string() && value.tag().parse::<serde_json::Number>().is_ok() => {
+                request.settings.set(name, Out::Raw(value.tag().into()));
+            }
             Some((_, name)) => request.settings.set(name, value),
             None if HANDLED.iter().any(|name| is_named(key, name)) => {}
             None => changes.dropped(key.tag()),

@@ -120,6 +120,8 @@ fn transcribe_part(part: Json<'_>, text: &mut String) {
     } else if arguments.exists() {
         let arguments = arguments.str().unwrap_or(arguments.raw().into());
         write!(text, " [calls {} with {arguments}]", call.get("name").or(part.get("type")).tag()).ok();
+    } else if part.get("stdout").exists() {
+        ["stdout", "stderr"].into_iter().for_each(|stream| transcribe_part(part.get(stream), text));
     } else if kind == "tool_result" {
         part.get("content").one_or_many().for_each(|inner| transcribe_part(inner, text));
     } else if !kind.is_empty() && !kind.ends_with("thinking") {

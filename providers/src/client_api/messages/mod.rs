@@ -8,6 +8,7 @@ mod relay;
 pub(super) mod request;
 mod reshape;
 mod stop;
+mod tool_use;
 mod write;
 
 use http::{HeaderMap, HeaderName};

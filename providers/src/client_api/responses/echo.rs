@@ -32,7 +32,7 @@ pub(super) fn settings(root: Json<'_>) -> Out<'static> {
     let all = object! {
         "tools": root.get("tools").items().map(tool).collect::<Vec<_>>(),
         "tool_choice": choice,
-        "text": Out::copy_of_fields(text).with("format", format),
+        "text": Out::copy_of_fields(text).with("format", format).with("verbosity", text.get("verbosity").some().map(Out::copy_of)),
         "reasoning": filled(reasoning, &[("effort", "null"), ("summary", "null")]),
         // This field tells the tier that served the request, and a translation asks for none.
         "service_tier": "default",

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 use super::head::Sequence;
+use crate::error::ApiError;
 use crate::wire::json::{Edits, Index, Json, Out, object};
 use crate::wire::{ids, sse};
 
 #[derive(Clone, Default)]
 pub struct ResponseEdits {
-    /// The id that the client got before any provider answered. It also marks the response as a background one.
-    pub background_id: Option<String>,
+    /// An id in place of the provider's.
+    pub id: Option<String>,
+    pub is_background: bool,
     pub previous_response_id: Option<String>,
     /// Whether Waypost stores the response.
     pub is_stored: bool,
@@ -34,7 +36,7 @@ impl ResponseEdits {
             match stage(event).and_then(|_| sse::named(event)).and_then(|it| Some((it.name, index.read(it.data).ok()?)))
             {
                 // The client of a background response got this event at once.
-                Some(("response.created" | "response.queued", _)) if self.background_id.is_some() => {}
+                Some(("response.created" | "response.queued", _)) if self.is_background => {}
                 Some((name, data)) => sse::forward(name, &self.edits(data.get("response")).apply(data), &mut out),
                 None => out.extend_from_slice(event),
             }
@@ -64,10 +66,22 @@ impl ResponseEdits {
         out
     }
 
+    /// The code of a failed response. Clients recognize only a few, and use them to decide whether to retry.
+    pub fn error_code(error: &ApiError) -> &'static str {
+        match error.status.as_u16() {
+            _ if error.is_overflow() => error.code,
+            429 => "rate_limit_exceeded",
+            400 | 413 | 422 => "invalid_prompt",
+            _ => "server_error",
+        }
+    }
+
     fn edits(&self, response: Json<'_>) -> Edits<'_> {
         let mut edits = Edits::default();
-        if let Some(id) = &self.background_id {
+        if let Some(id) = &self.id {
             edits.set(response, "id", id.as_str());
+        }
+        if self.is_background {
             edits.set(response, "background", true);
         }
         if let Some(id) = self.previous_response_id.as_deref().filter(|id| !response.get("previous_response_id").is(id))
@@ -76,8 +90,9 @@ impl ResponseEdits {
         }
         // A provider that stores the response itself is right to say so.
         let is_translated = ids::is_generated(response.get("id").tag());
-        if response.get("store").bool() == Some(!self.is_stored) && (self.is_stored || is_translated) {
-            edits.set(response, "store", self.is_stored);
+        let is_stored = self.is_stored && (self.is_background || !response.get("status").is("failed"));
+        if response.get("store").bool() == Some(!is_stored) && (self.is_stored || is_translated) {
+            edits.set(response, "store", is_stored);
         }
         edits
     }

@@ -67,13 +67,7 @@ impl Sequence {
         if self.0 == 0 {
             self.write("response.created", object! { "response": head.response("in_progress", Out::EMPTY_ARRAY) }, out);
         }
-        // Clients recognize only a few error codes here, and use them to decide whether to retry.
-        let code = match error.status.as_u16() {
-            _ if error.is_overflow() => error.code,
-            429 => "rate_limit_exceeded",
-            400 | 413 | 422 => "invalid_prompt",
-            _ => "server_error",
-        };
+        let code = super::edits::ResponseEdits::error_code(error);
         let error = object! { "code": code, "message": error.message.as_str(), "attempts": error.attempts.as_ref() };
         let response = head.response("failed", Out::EMPTY_ARRAY).with("error", error);
         self.write("response.failed", object! { "response": response }, out);

@@ -9,6 +9,7 @@ mod join;
 mod relay;
 mod request;
 pub mod socket;
+mod tool_use;
 pub(crate) mod write;
 
 use http::HeaderMap;

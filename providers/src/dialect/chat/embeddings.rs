@@ -6,7 +6,9 @@ use crate::wire::json::{Json, Out, object};
 
 pub(crate) fn encode<'a>(request: &'a Embeddings<'a>, model: &'a str) -> Encoded<'a> {
     let input: Out<'_> = request.inputs.iter().collect();
-    Encoded::new("/embeddings", object! { "model": model, "input": input, "dimensions": request.dimensions })
+    let body = object! { "model": model, "input": input, "dimensions": request.dimensions };
+    // Some providers default to packed integers.
+    Encoded::new("/embeddings", body.with("encoding_format", "float"))
 }
 
 pub(crate) fn read(reply: Json<'_>) -> Option<Vectors<'_>> {

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `turn NAME` | a turn |
 //! | `id HASH` | the turn that has a response or an output item with this id |
+//! | `deleted HASH` | nothing; the response with this id was deleted, though its provider may still have it |
 //! | `input HASH` | the turn whose whole input this is |
 //!
 //! A turn's followers are listed in a collection of their own, so that deleting it does not break them. The turns of a
@@ -17,7 +18,7 @@ mod read;
 mod write;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -27,7 +28,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use waypost_config::StoredResponsesSettings;
 use waypost_providers::{ApiError, Item};
-use waypost_registry::store::{Database, StoreError};
+use waypost_registry::store::{Database, StoreError, unix_millis};
 
 pub(crate) use self::write::{Input, Signal};
 
@@ -38,8 +39,13 @@ const TRIMS_PER_LIMIT: usize = 16;
 
 pub(crate) struct ResponseStore {
     database: Option<Arc<dyn Database>>,
-    /// For each collection, the bytes that were added since it was last trimmed.
-    untrimmed: Cache<String, Arc<AtomicUsize>>,
+    last_trims: Cache<String, Arc<LastTrim>>,
+}
+
+/// When this process last trimmed a collection, and how many bytes it has added since.
+struct LastTrim {
+    unix_millis: AtomicI64,
+    bytes_since: AtomicUsize,
 }
 
 /// One owner's responses.
@@ -48,7 +54,7 @@ pub(crate) struct Responses {
     database: Arc<dyn Database>,
     collection: String,
     settings: StoredResponsesSettings,
-    untrimmed: Arc<AtomicUsize>,
+    last_trim: Arc<LastTrim>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -96,6 +102,8 @@ pub(crate) struct ResponseFields {
     pub(crate) output: Option<Vec<Item>>,
     pub(crate) store: Option<bool>,
     pub(crate) background: Option<bool>,
+    #[serde(rename = "previous_response_id", deserialize_with = "is_present")]
+    pub(crate) has_previous_id_field: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -110,7 +118,7 @@ pub(crate) enum ResponsesError {
 
 impl ResponseStore {
     pub(crate) fn new(database: Option<Arc<dyn Database>>) -> Self {
-        Self { database, untrimmed: Cache::new(MAX_OWNERS) }
+        Self { database, last_trims: Cache::new(MAX_OWNERS) }
     }
 
     /// `None` if there is no database, or storing is switched off.
@@ -118,15 +126,18 @@ impl ResponseStore {
         let (database, collection) =
             (self.database.clone().filter(|_| settings.enabled)?, format!("responses {owner}"));
         // A process starts with a trim, since it can't know what earlier ones added.
-        let untrimmed = self.untrimmed.get_with_by_ref(&collection, || Arc::new(AtomicUsize::new(usize::MAX / 2)));
-        Some(Responses { database, collection, settings: settings.clone(), untrimmed })
+        let overdue = || Arc::new(LastTrim { unix_millis: 0.into(), bytes_since: (usize::MAX / 2).into() });
+        let last_trim = self.last_trims.get_with_by_ref(&collection, overdue);
+        Some(Responses { database, collection, settings: settings.clone(), last_trim })
     }
 }
 
 impl Responses {
     fn count_added(&self, bytes: usize) {
-        let is_due = self.untrimmed.fetch_add(bytes, Relaxed) + bytes >= self.settings.max_bytes / TRIMS_PER_LIMIT;
-        if is_due && self.untrimmed.swap(0, Relaxed) > 0 {
+        let added = &self.last_trim.bytes_since;
+        let is_due = added.fetch_add(bytes, Relaxed) + bytes >= self.settings.max_bytes / TRIMS_PER_LIMIT;
+        if is_due && added.swap(0, Relaxed) > 0 {
+            self.last_trim.unix_millis.store(unix_millis(), Relaxed);
             let Self { database, collection, settings, .. } = self.clone();
             tokio::spawn(async move {
                 if let Err(error) = database.trim(&collection, settings.max_bytes as u64).await {
@@ -181,12 +192,20 @@ pub(crate) fn id_of(item: &RawValue) -> Option<String> {
     serde_json::from_str::<WithId>(item.get()).ok().map(|item| item.id)
 }
 
+fn is_present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
+    serde::de::IgnoredAny::deserialize(value).map(|_| true)
+}
+
 fn turn_document(name: &str) -> String {
     format!("turn {name}")
 }
 
 fn id_document(id: &str) -> String {
     format!("id {}", hex(Sha256::new_with_prefix(id)))
+}
+
+fn deleted_document(id: &str) -> String {
+    format!("deleted {}", hex(Sha256::new_with_prefix(id)))
 }
 
 fn followers_collection(name: &str) -> String {

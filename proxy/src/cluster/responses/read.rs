@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::de::DeserializeOwned;
 use waypost_providers::Item;
 
-use super::{Alias, FORMAT, Responses, ResponsesError, Turn, id_document, id_of, turn_document};
+use super::{Alias, FORMAT, Responses, ResponsesError, Turn, deleted_document, id_document, id_of, turn_document};
 
 /// Each turn of a history, and each response that a request refers to, costs a read.
 pub(super) const MAX_TURNS: usize = 10_000;
@@ -13,6 +13,10 @@ pub(super) const MAX_TURNS: usize = 10_000;
 impl Responses {
     pub(crate) async fn find(&self, id: &str) -> Result<Option<Turn>, ResponsesError> {
         Ok(self.turn_by_alias(&id_document(id)).await?.filter(|turn| turn.fields().id == id))
+    }
+
+    pub(crate) async fn was_deleted(&self, id: &str) -> Result<bool, ResponsesError> {
+        Ok(self.database.document(&self.collection, &deleted_document(id)).await?.is_some())
     }
 
     /// The output items with these ids, as far as they are stored. It stops at one that is not.

@@ -1,17 +1,17 @@
 //! Stores, renews and deletes responses.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
-use waypost_providers::Item;
+use waypost_providers::{Item, ids};
 use waypost_registry::store::{Document, unix_millis};
 
 use super::read::MAX_TURNS;
 use super::{Alias, Base, FORMAT, ResponseFields, Responses, ResponsesError, Turn};
-use super::{followers_collection, hex, id_document, id_of, turn_document};
+use super::{deleted_document, followers_collection, hex, id_document, id_of, turn_document};
 
 /// Renewing touches every turn of a conversation, so it is done at most this often.
 const RENEW_EVERY: Duration = Duration::from_secs(10 * 60);
@@ -94,6 +94,9 @@ impl Responses {
         struct OnlyOutput {
             output: Option<Vec<Item>>,
         }
+        if !ids::is_generated(&turn.fields().id) {
+            self.put(&self.collection, deleted_document(&turn.fields().id), &FORMAT, self.new_expiry()).await?;
+        }
         for alias in std::mem::take(&mut turn.aliases) {
             self.database.delete(&self.collection, &alias).await?;
         }
@@ -151,7 +154,9 @@ impl Responses {
     /// Returns when a turn that follows `last` should expire, or `None` if part of the conversation is gone.
     async fn renew(&self, last: &Turn) -> Result<Option<i64>, ResponsesError> {
         let (expires, slack) = (self.new_expiry(), RENEW_EVERY.min(self.settings.keep / 32));
-        if expires - last.expires < slack.as_millis() as i64 {
+        let age = expires - last.expires;
+        // A trim removes first what expires first, so a conversation in use is also renewed after each trim.
+        if age < slack.as_millis() as i64 && unix_millis() - age >= self.last_trim.unix_millis.load(Relaxed) {
             return Ok(Some(last.expires.min(expires)));
         }
         let (mut documents, mut next) = (Vec::new(), Some(last.name.clone()));

@@ -279,6 +279,7 @@ async fn warm_up(call: Box<ModelCall>, inbound: &Inbound) -> Result<Output, Call
     let context = call.discard();
     resolve::plan(&context, inbound).await?;
     quota::peek(&context).await?;
+    quota::count_poll(&context).await?;
     let events = inbound.replay(&inbound.empty_response("completed")).unwrap_or_default();
     Ok(Output { headers: Vec::new(), body: OutputBody::new(events, true) })
 }
