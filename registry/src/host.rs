@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures_util::{future::BoxFuture, stream::BoxStream};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -32,11 +33,22 @@ pub trait Host: Send + Sync {
         model: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Vec<[Arc<str>; 2]>, ApiError>>;
 
+    /// Whether the price of the first target for this model is known, as a key with a budget requires.
+    fn has_price<'a>(&'a self, model: &'a str, origin: &'a Origin) -> BoxFuture<'a, Result<bool, ApiError>>;
+
     /// Every name that the operator can send as a model: the chains, then each provider's models.
     fn models(&self) -> BoxFuture<'_, Vec<String>>;
 
     /// One chat call, through the same resolution, pools, chains, budgets and ledger as any other.
     fn complete(&self, request: Completion) -> BoxFuture<'_, Result<Completed, ApiError>>;
+
+    /// Turns speech into text, as `/v1/audio/transcriptions` does for a request that names no model.
+    fn transcribe<'a>(
+        &'a self,
+        audio: Bytes,
+        content_type: &'a str,
+        origin: &'a Origin,
+    ) -> BoxFuture<'a, Result<String, ApiError>>;
 
     /// Adds a message to the next turn of the origin's conversation. Returns `false` if there is no conversation.
     fn inject(&self, origin: &Origin, role: &str, content: &str) -> bool;
@@ -72,11 +84,13 @@ pub struct Completion {
     /// Why the call is made, as recorded in the ledger.
     pub purpose: String,
     pub origin: Origin,
+    /// The most model calls that `run_turn` may make, in place of its default.
+    pub max_rounds: Option<usize>,
 }
 
 impl Completion {
     pub fn new(body: Value, origin: Origin) -> Self {
-        Self { body, provider: None, timeout: None, purpose: String::new(), origin }
+        Self { body, provider: None, timeout: None, purpose: String::new(), origin, max_rounds: None }
     }
 }
 
@@ -94,6 +108,8 @@ pub struct Completed {
 pub enum TurnEvent {
     /// A model call has found its target. The text explains the choice and any failed attempts.
     Routed(String),
+    /// That target, as `provider:model`, is not the first of its chain.
+    FellBack(String),
     /// A delta of the answer, if the request streams.
     Text(String),
     /// A delta of the reasoning, if the request streams.

@@ -33,7 +33,7 @@ pub use host::{Completed, Completion, Host, TurnEvent};
 pub use identity::Identity;
 use indexmap::IndexMap;
 pub use memory::{Memory, MemoryError, MemoryFuture, MemorySettings, Note};
-pub use platform::{PlatformAdapter, Undelivered};
+pub use platform::{Attachment, ChatMessage, ChatPlatform, PlatformAdapter, PlatformFuture, Received, Undelivered};
 pub use pool::{CredentialSource, Found, KeySource, Pooled, PooledSecret};
 pub use route::{Route, RouteBody};
 pub use service::Service;
@@ -155,6 +155,8 @@ registries! {
     routes: Arc<dyn Route>,
     /// By the name that the operator gave the destination.
     platform_adapters: Arc<dyn PlatformAdapter>,
+    /// By the name under `platforms`. Only those that the operator has enabled.
+    chat_platforms: Arc<dyn ChatPlatform>,
     alert_listeners: Arc<dyn AlertListener>,
     /// By the name that `memory.provider` gives.
     memory: Arc<dyn Memory>,

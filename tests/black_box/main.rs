@@ -7,6 +7,9 @@ mod auxiliary;
 mod balancing;
 mod budgets;
 mod cache;
+#[cfg(all(feature = "chat", feature = "cron", feature = "external", feature = "memory"))]
+#[cfg(all(feature = "platforms", feature = "sqlite"))]
+mod chat;
 #[cfg(all(feature = "claude-cli", feature = "sqlite"))]
 mod claude_cli;
 mod commands;

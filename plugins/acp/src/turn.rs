@@ -61,7 +61,7 @@ impl<'a> Turn<'a> {
                     self.editor.think(format!("Waypost: {route}\n\n"));
                     self.route = route;
                 }
-                TurnEvent::Routed(_) => {}
+                TurnEvent::Routed(_) | TurnEvent::FellBack(_) => {}
                 TurnEvent::Thought(thought) => self.editor.think(thought),
                 TurnEvent::Text(text) => {
                     self.text += &text;

@@ -6,10 +6,11 @@ use std::{cmp::Reverse, sync::Arc};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use waypost_registry::{Host, store::Document};
+use waypost_support::Lease;
 
 use crate::job::{Job, Settings, Spec};
 use crate::store::{self, JOBS, JOURNALS, LEASES, MARKS, PAUSES, Run, Status, Store, permanent, read, runs_of};
-use crate::{error::Error, lease::Lease, schedule};
+use crate::{error::Error, schedule};
 
 const MAX_ADDED: usize = 1000;
 
@@ -131,7 +132,7 @@ impl Jobs {
         // An unreadable job can still be removed.
         let mark = self.get(name).await.map(|job| mark_name(&job)).unwrap_or_default();
         // Take the lease, or a run in progress would write its record after everything else was deleted.
-        let lease = Lease::take(&self.store, name).await?.ok_or_else(|| Error::Running(name.to_owned()))?;
+        let lease = Lease::take(&self.store, LEASES, name).await?.ok_or_else(|| Error::Running(name.to_owned()))?;
         for (collection, name) in [(JOBS, name), (PAUSES, name), (JOURNALS, name), (MARKS, &mark)] {
             self.store.delete(collection, name).await?;
         }

@@ -1,6 +1,6 @@
 //! Prompts that run on a schedule.
 //!
-//! Every replica's `scheduler` checks for due jobs once a second. The replica that gets a job's `lease` runs it as an
+//! Every replica's `scheduler` checks for due jobs once a second. The replica that gets a job's lease runs it as an
 //! agent `turn`, and records the result in the `store`. For a persistent agent, that turn is part of a `cycle`.
 
 mod admin;
@@ -9,7 +9,6 @@ mod cycle;
 mod error;
 mod job;
 mod jobs;
-mod lease;
 mod runner;
 mod schedule;
 mod scheduler;

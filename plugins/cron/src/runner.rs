@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::{task::JoinHandle, time::timeout};
+use waypost_support::Lease;
 
 use crate::jobs::{Jobs, mark_name};
 use crate::store::{self, MARKS, Run, Status, permanent, runs_of};
-use crate::{cycle, error::Error, job::Job, lease::Lease, turn};
+use crate::{cycle, error::Error, job::Job, turn};
 
 const MAX_CONCURRENT_RUNS: u32 = 16;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,7 +38,9 @@ impl Runner {
     }
 
     async fn begin(self, jobs: Jobs, job: Job, due: Option<Timestamp>, permit: OwnedSemaphorePermit) -> Started {
-        let lease = Lease::take(&jobs.store, &job.name).await?.ok_or_else(|| Error::Running(job.name.clone()))?;
+        let lease = Lease::take(&jobs.store, store::LEASES, &job.name)
+            .await?
+            .ok_or_else(|| Error::Running(job.name.clone()))?;
         let started = Timestamp::now();
         let mut run = Run { id: lease.id.clone(), due: due.unwrap_or(started), started, ..Run::default() };
         if let Err(error) = claim(&jobs, &job, &run, due.is_some()).await {

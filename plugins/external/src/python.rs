@@ -21,7 +21,7 @@ macro_rules! modules {
 #[rustfmt::skip]
 const MODULES: &[(&str, &str)] = modules![
     "classes", "context", "environment", "errors", "host", "llm", "loading", "main", "methods", "requirements", "rpc",
-    "hermes/auxiliary", "hermes/callers", "hermes/config", "hermes/context", "hermes/engine", "hermes/imports",
+    "hermes/auxiliary", "hermes/callers", "hermes/chat", "hermes/config", "hermes/context", "hermes/engine", "hermes/imports",
     "hermes/media", "hermes/memory", "hermes/patches", "hermes/platforms", "hermes/profiles", "hermes/results",
     "hermes/stand_ins", "hermes/threads", "hermes/video", "hermes/web",
 ];

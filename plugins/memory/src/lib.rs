@@ -1,11 +1,10 @@
 //! Notes that callers keep between conversations.
 //!
-//! `notes` is the built-in memory provider. It uses `distil` to extract notes from a text, and `search` to rank them.
+//! `notes` is the built-in memory provider. It uses `distil` to extract notes from a text.
 //! `tools` exposes whichever provider the config selects.
 
 mod distil;
 mod notes;
-mod search;
 mod tools;
 
 use std::sync::Arc;

@@ -10,8 +10,9 @@ use serde_json::json;
 use waypost_providers::ids::stable_hash;
 use waypost_registry::store::{Database, Document, StoreError, unix_millis};
 use waypost_registry::{Host, Memory, MemoryError, MemoryFuture, Note, Origin};
+use waypost_support::search;
 
-use crate::{distil::distil, search};
+use crate::distil::distil;
 
 const FORMAT: u8 = 1;
 const MAX_NOTES: usize = 2000;

@@ -62,7 +62,7 @@ impl Destination {
     }
 }
 
-async fn retry_rate_limited<F: Future<Output = Verdict>>(attempt: impl Fn() -> F) -> Result<(), String> {
+pub(crate) async fn retry_rate_limited<F: Future<Output = Verdict>>(attempt: impl Fn() -> F) -> Result<(), String> {
     let mut attempts = 0;
     loop {
         attempts += 1;

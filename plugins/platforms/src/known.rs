@@ -11,7 +11,7 @@ use crate::{platform::Platform, text::Limit};
 
 pub(crate) static PLATFORMS: [Platform; 7] = [TELEGRAM, SLACK, DISCORD, MATRIX, FEISHU, DINGTALK, WEBHOOK];
 
-const TELEGRAM: Platform = Platform {
+pub(crate) const TELEGRAM: Platform = Platform {
     name: "telegram",
     url: Some("https://api.telegram.org"),
     needs: &["token", "chat"],

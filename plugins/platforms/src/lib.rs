@@ -1,12 +1,14 @@
 //! Messages to chat platforms and signed webhooks: the `send_message` tool, and the operator's alerts.
 //!
 //! The operator names each destination, so neither a model nor a caller can choose a URL or a chat.
+//! `telegram` also receives messages, for whichever plugin answers them.
 
 mod alerts;
 mod destination;
 mod known;
 mod platform;
 mod settings;
+mod telegram;
 mod text;
 mod tool;
 
@@ -39,7 +41,7 @@ impl Plugin for Platforms {
         for (name, platform, address) in settings::destinations(config)? {
             registries.platform_adapters.add(name, Arc::new(Destination::new(platform, address, plugin_io.clone())));
         }
-        Ok(())
+        telegram::register(config, plugin_io, registries)
     }
 
     fn after_registration(&self, config: &Config, registries: &mut Registries) -> Result<(), ConfigError> {

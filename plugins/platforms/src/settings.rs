@@ -35,6 +35,15 @@ pub(crate) fn destinations(config: &Config) -> Result<Vec<(String, &'static Plat
     config.section::<IndexMap<String, Entry>>("destinations")?.into_iter().map(read).collect()
 }
 
+/// Checks a Telegram bot's settings by the same rules as a destination's.
+pub(crate) fn telegram(
+    url: Option<String>,
+    token: String,
+    chat: String,
+) -> Result<(&'static Platform, Address), String> {
+    Entry { platform: "telegram".to_owned(), url, token, chat, secret: String::new() }.check()
+}
+
 impl Entry {
     fn check(self) -> Result<(&'static Platform, Address), String> {
         let Self { platform, url, token, chat, secret } = self;

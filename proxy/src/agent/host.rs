@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture};
 use http::HeaderMap;
@@ -11,7 +12,7 @@ use waypost_registry::{Completed, Completion, HookPoint, Host, Origin, Registrie
 use waypost_registry::{TurnEvent, store::Database};
 use waypost_routing::RouteQuery;
 
-use super::{Agent, Step, tools};
+use super::{Agent, Step, tools, transcribe};
 use crate::pipeline::context::{RequestContext, RequestOptions, request_id};
 use crate::{gateway::Gateway, hooks::Hooks, pipeline};
 
@@ -19,7 +20,7 @@ pub(crate) struct GatewayHost(pub(crate) Arc<Gateway>);
 
 impl GatewayHost {
     fn context_for(&self, request: Completion) -> (RequestContext, Value) {
-        let Completion { body, provider, timeout, purpose, origin } = request;
+        let Completion { body, provider, timeout, purpose, origin, .. } = request;
         let options =
             RequestOptions { provider: provider.map(Arc::from), timeout, purpose, ..RequestOptions::of(&origin) };
         let (gateway, id) = (self.0.clone(), request_id(&HeaderMap::new()));
@@ -62,6 +63,15 @@ impl Host for GatewayHost {
         .boxed()
     }
 
+    fn has_price<'a>(&'a self, model: &'a str, origin: &'a Origin) -> BoxFuture<'a, Result<bool, ApiError>> {
+        async move {
+            let query = RouteQuery { model: Some(model), surface: origin.surface.as_deref(), ..RouteQuery::default() };
+            let plan = self.0.runtime().snapshot.plan(&query).await?;
+            Ok(plan.targets.first().is_none_or(|target| target.prices().is_some()))
+        }
+        .boxed()
+    }
+
     fn models(&self) -> BoxFuture<'_, Vec<String>> {
         async { self.0.runtime().snapshot.list_models().await.into_iter().map(|entry| entry.id).collect() }.boxed()
     }
@@ -71,10 +81,23 @@ impl Host for GatewayHost {
         async move { pipeline::complete(context, &body).await }.boxed()
     }
 
+    fn transcribe<'a>(
+        &'a self,
+        audio: Bytes,
+        content_type: &'a str,
+        origin: &'a Origin,
+    ) -> BoxFuture<'a, Result<String, ApiError>> {
+        let (context, _) = self.context_for(Completion::new(Value::Null, origin.clone()));
+        transcribe::transcribe(context, audio, content_type).boxed()
+    }
+
     fn run_turn(&self, request: Completion, tools: &[&str]) -> BoxStream<'static, TurnEvent> {
+        let max_rounds = request.max_rounds;
         let (context, body) = self.context_for(request);
         match Agent::new(context, body, tools) {
-            Ok(agent) => events(agent.without_caller_tools()),
+            Ok(agent) => {
+                events(Agent { max_rounds: max_rounds.unwrap_or(agent.max_rounds), ..agent.without_caller_tools() })
+            }
             Err(error) => stream::iter([TurnEvent::End(Err(error))]).boxed(),
         }
     }

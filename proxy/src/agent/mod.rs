@@ -5,6 +5,7 @@
 mod calls;
 pub(crate) mod host;
 pub(crate) mod tools;
+mod transcribe;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -33,6 +34,7 @@ pub(crate) struct Agent {
     offers: BTreeMap<String, GrantedTool>,
     /// A person is asked before each tool call.
     is_attended: bool,
+    max_rounds: usize,
     /// Whether a call to a tool that is not in the registry is returned to the caller. If not, the model gets an error.
     returns_calls: bool,
 }
@@ -44,7 +46,7 @@ pub(crate) enum Step {
         route: String,
     },
     Chunk(ChatDelta),
-    /// The progress of a tool call.
+    /// The progress of a tool call, or another event that only a plugin's turn shows.
     Tools(TurnEvent),
     /// The last round's completion, with only the tool calls that the caller must run, and the usage of all rounds.
     End(Result<Completed, CallError>),
@@ -78,7 +80,8 @@ impl Agent {
                 );
             }
         }
-        Self { is_attended: true, ..Self::offering(context, request, offers).without_caller_tools() }
+        let agent = Self::offering(context, request, offers).without_caller_tools();
+        Self { is_attended: true, max_rounds: MAX_ATTENDED_ROUNDS, ..agent }
     }
 
     /// For a caller that runs no tools itself: no tool call is returned to it.
@@ -95,7 +98,7 @@ impl Agent {
         if !declared.is_empty() {
             request["tools"] = declared.into();
         }
-        Self { context, request, offers, is_attended: false, returns_calls: true }
+        Self { context, request, offers, is_attended: false, max_rounds: MAX_ROUNDS, returns_calls: true }
     }
 
     /// The loop runs only while the returned stream is polled, and stops when it is dropped.
@@ -142,7 +145,7 @@ impl Agent {
                 calls.into_iter().partition(|call| !self.returns_calls || self.offer(call).is_some());
 
             // If the output limit truncated the reply, a call's arguments may be incomplete, so none is run.
-            let may_run = round < self.max_rounds() && choice["finish_reason"] != "length";
+            let may_run = round < self.max_rounds && choice["finish_reason"] != "length";
             if may_run && !ours.is_empty() {
                 let message = with_calls(choice["message"].clone(), ours.clone());
                 steps.send(Step::Tools(TurnEvent::Planned(message.clone()))).await.ok();
@@ -165,13 +168,9 @@ impl Agent {
         }
     }
 
-    fn max_rounds(&self) -> usize {
-        if self.is_attended { MAX_ATTENDED_ROUNDS } else { MAX_ROUNDS }
-    }
-
     /// Stops forcing a tool call after the first round, and forbids calls in the last round so that it gives an answer.
     fn loosen_tool_choice(&mut self, round: usize) {
-        if round == self.max_rounds() {
+        if round == self.max_rounds {
             self.request["tool_choice"] = "none".into();
         } else if !self.request["tool_choice"].is_null() {
             self.request["tool_choice"] = "auto".into();
@@ -185,7 +184,13 @@ impl Agent {
         let changed = record.changed().map(|changed| format!("; changed {changed}")).unwrap_or_default();
         let route = format!("[{}] {}{changed}", record.source.map_or("", |source| source.name()), record.log);
         let (streams, is_whole) = (record.streams, reply.whole().is_some());
+        let targets = record.log.attempts().first().zip(record.log.outcome());
+        let fallback = targets.filter(|(first, last)| !first.target.is_same(&last.target));
+        let fallback = fallback.map(|(_, last)| last.target.to_string());
         steps.send(Step::Round { headers: reply.headers(), route }).await.ok();
+        if let Some(target) = fallback {
+            steps.send(Step::Tools(TurnEvent::FellBack(target))).await.ok();
+        }
 
         let (mut answer, permit) = (Vec::new(), self.context.memory().permit());
         while let Some(bytes) = reply.next().await {

@@ -194,6 +194,11 @@ impl Waypost {
 
     pub(crate) async fn restart(mut self) -> Self {
         self.stop().await;
+        self.start_again().await
+    }
+
+    /// Starts another on the same home, after this one has stopped.
+    pub(crate) async fn start_again(self) -> Self {
         self.home.serve().await
     }
 

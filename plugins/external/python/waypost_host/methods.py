@@ -40,6 +40,9 @@ class Methods:
             "provider.prepare": lambda p: self.handlers["request_preparers", p["name"]](p["body"], p["base_url"]),
             "transport.send": self.send,
             "platform.send": self.deliver,
+            "chat.receive": lambda p: self.chat(p).receive(p["cursor"]),
+            "chat.reply": lambda p: self.chat(p).reply(p["chat"], p["thread"], p["text"]),
+            "chat.download": lambda p: base64.b64encode(self.chat(p).download(p["id"], p["max_bytes"])).decode(),
             "memory.recall": lambda p: list(run_if_async(self.memory(p).recall(p["caller"], p["query"], p["limit"]))),
             "memory.remember": lambda p: list(run_if_async(self.memory(p).remember(p["caller"], p["text"])) or []),
             "memory.forget": lambda p: bool(run_if_async(self.memory(p).forget(p["caller"], p["id"]))),
@@ -130,6 +133,9 @@ class Methods:
 
     def deliver(self, params: Json) -> None:
         run_if_async(self.handlers["platform_adapters", params["name"]](params["text"]))
+
+    def chat(self, params: Json) -> Any:
+        return self.handlers["chat_platforms", params["name"]]
 
     def memory(self, params: Json) -> Any:
         return self.handlers["memory_providers", params["name"]]

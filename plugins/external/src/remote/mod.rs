@@ -3,6 +3,7 @@
 //! To add a kind of entry, give [`Registration`] a field, implement the kind's trait, and add it in `register_all`.
 
 mod adapter;
+mod chat;
 mod commands;
 mod credentials;
 mod data;
@@ -74,6 +75,14 @@ fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registrat
     }
     for name in &registration.platform_adapters {
         registrar.add("destination", |it| &mut it.platform_adapters, name, adapter(name) as _);
+    }
+    for name in &registration.chat_platforms {
+        // A plugin can't open a way in by itself.
+        if registrar.config.setting(&["platforms", name, "enabled"]).unwrap_or(false) {
+            registrar.add("chat platform", |it| &mut it.chat_platforms, name, adapter(name) as _);
+        } else {
+            registrar.warn(format!("its chat platform `{name}` is off; set platforms.{name}.enabled: true"));
+        }
     }
     for name in &registration.memory_providers {
         registrar.add("memory provider", |it| &mut it.memory, name, adapter(name) as _);

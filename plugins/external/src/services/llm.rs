@@ -55,7 +55,7 @@ pub(crate) async fn complete(request: Request, launch: &Launch, host: &dyn Host,
         "schema_name": format.and_then(|format| format.name).unwrap_or_default(),
     });
     let Completed { body, provider, model, usage, cost } =
-        host.complete(Completion { body, provider, timeout, purpose, origin }).await?;
+        host.complete(Completion { body, provider, timeout, purpose, origin, max_rounds: None }).await?;
     let text = body["choices"][0]["message"]["content"].as_str().unwrap_or_default();
     let parsed = validator.map(|validator| parse_json(text, &validator));
     Ok(json!({

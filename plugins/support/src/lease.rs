@@ -1,53 +1,56 @@
-//! A lease that lets one process at a time run a job. It expires if its holder dies.
+//! A lease that lets one process at a time do something, such as run a job. It expires if its holder dies.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 use waypost_registry::store::StoreError;
 
-use crate::store::{self, LEASES, Store, expiring};
+use crate::documents::{self, Store, expiring};
 
 const TTL: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// Shorter than `TTL`, so that the holder gives up before another process can take over, despite some clock skew.
 const TRUSTED_FOR: Duration = Duration::from_secs(12);
 
-pub(crate) struct Lease {
-    pub(crate) id: String,
+pub struct Lease {
+    pub id: String,
     store: Store,
-    job: String,
+    collection: &'static str,
+    name: String,
     taken: Instant,
 }
 
 impl Lease {
-    pub(crate) async fn take(store: &Store, job: &str) -> Result<Option<Self>, StoreError> {
+    pub async fn take(store: &Store, collection: &'static str, name: &str) -> Result<Option<Self>, StoreError> {
         let (id, taken) = (format!("{:016x}", fastrand::u64(..)), Instant::now());
-        let is_ours = store.create(LEASES, &expiring(job, &id, TTL)).await?;
-        Ok(is_ours.then(|| Self { id, store: store.clone(), job: job.to_owned(), taken }))
+        let is_ours = store.create(collection, &expiring(name, &id, TTL)).await?;
+        Ok(is_ours.then(|| Self { id, store: store.clone(), collection, name: name.to_owned(), taken }))
     }
 
     /// Keeps renewing the lease, and returns only if it is lost.
-    pub(crate) async fn keep(&self) {
+    pub async fn keep(&self) {
         keep(self.taken, || self.renew()).await;
     }
 
     /// If the release fails, the lease simply expires.
-    pub(crate) async fn release(self) {
+    pub async fn release(self) {
         if self.is_held().await.unwrap_or(false) {
-            self.store.delete(LEASES, &self.job).await.ok();
+            self.store.delete(self.collection, &self.name).await.ok();
         }
     }
 
     async fn renew(&self) -> Result<bool, StoreError> {
         let is_held = self.is_held().await?;
         if is_held {
-            self.store.put(LEASES, &expiring(&self.job, &self.id, TTL)).await?;
+            self.store.put(self.collection, &expiring(&self.name, &self.id, TTL)).await?;
         }
         Ok(is_held)
     }
 
     async fn is_held(&self) -> Result<bool, StoreError> {
-        Ok(store::get::<String>(&self.store, LEASES, &self.job).await?.is_some_and(|holder| holder == self.id))
+        Ok(documents::get::<String>(&self.store, self.collection, &self.name)
+            .await?
+            .is_some_and(|holder| holder == self.id))
     }
 }
 

@@ -9,7 +9,7 @@ const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
 
 /// The best `limit` notes that share a word with the query. Ties keep their order, and a blank query matches all.
-pub(crate) fn best(notes: Vec<Note>, query: &str, limit: usize) -> Vec<Note> {
+pub fn best(notes: Vec<Note>, query: &str, limit: usize) -> Vec<Note> {
     if query.trim().is_empty() {
         return notes.into_iter().take(limit).collect();
     }
