@@ -34,6 +34,8 @@ pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
         Box::new(waypost_plugin_memory::BuiltInMemory::default()),
         #[cfg(feature = "platforms")]
         Box::new(waypost_plugin_platforms::Platforms::default()),
+        #[cfg(feature = "terminal")]
+        Box::new(waypost_plugin_terminal::Terminal::default()),
         #[cfg(feature = "chat")]
         Box::new(waypost_plugin_chat::Chat::default()),
         #[cfg(feature = "cron")]

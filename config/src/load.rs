@@ -109,6 +109,14 @@ impl Config {
         Ok(if section.is_set() { section.deserialize()? } else { T::default() })
     }
 
+    /// A setting as it is written, without marking it as read. `None` unless it is a scalar.
+    pub fn peek(&self, path: &[&str]) -> Option<&str> {
+        match &path.iter().try_fold(&*self.tree, |node, key| node.get(key))?.kind {
+            Kind::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
     /// Whether a top-level section is written as a list.
     pub fn is_list(&self, key: &str) -> bool {
         matches!(self.tree.get(key), Some(Node { kind: Kind::List(_), .. }))

@@ -289,5 +289,6 @@ components:
         budget: *budget
         timeout: {type: string, description: Such as `90s`}
         deliver: {type: array, items: *text}
+        max_rounds: {type: integer, minimum: 2, maximum: 200}
         identity: {type: string, description: "A Markdown file below the config's folder"}
         memory: {type: boolean}

@@ -18,6 +18,7 @@ mod service;
 pub mod store;
 mod summary;
 mod table;
+mod terminal;
 mod tools;
 mod transport;
 
@@ -39,6 +40,7 @@ pub use route::{Route, RouteBody};
 pub use service::Service;
 pub use summary::{SummaryError, summarise};
 pub use table::Registry;
+pub use terminal::{Mount, Script, ScriptOutput, TerminalBackend, TerminalError};
 pub use tools::{Skill, SlashCommand, Tool, ToolConnector, ToolOutput, ToolProvider, ToolServer};
 pub use transport::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
 use waypost_config::{Config, ConfigError, ModelInfo, Place, Problem};
@@ -141,6 +143,8 @@ registries! {
     /// By URL scheme.
     coordinators: store::Opener<dyn store::Coordinator>,
     tool_providers: Arc<dyn ToolProvider>,
+    /// By the name that `terminal.backend` gives. The chosen one serves the `terminal` entry of `tool_providers`.
+    terminal_backends: Arc<dyn TerminalBackend>,
     /// By protocol.
     tool_connectors: Arc<dyn ToolConnector>,
     /// In the order in which they run.

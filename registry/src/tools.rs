@@ -1,6 +1,7 @@
 //! Tools, slash commands and skills: shared by agents, cron jobs and editors.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, StatusCode};
@@ -95,6 +96,19 @@ pub struct Skill {
 }
 
 impl Skill {
+    /// Where its scripts and other files are. Only a `SKILL.md` has a folder of its own.
+    pub fn folder(&self) -> Option<&Path> {
+        self.path.parent().filter(|_| self.path.ends_with("SKILL.md"))
+    }
+
+    /// Its text for an agent. One that can run commands is also told where the skill's scripts are.
+    pub async fn instructions(&self, origin: &Origin) -> Result<String, ApiError> {
+        let text = self.read().await?;
+        let Some(folder) = self.folder().filter(|_| origin.caller.may_use("terminal")) else { return Ok(text) };
+        let folder = folder.display().to_string();
+        Ok(format!("{}\n\n[This skill's folder: {folder}]", text.replace("${HERMES_SKILL_DIR}", &folder)))
+    }
+
     pub async fn read(&self) -> Result<String, ApiError> {
         tokio::fs::read_to_string(&self.path).await.map_err(|error| {
             let message = format!("The skill's file cannot be read: {error}.");

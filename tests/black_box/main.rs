@@ -63,6 +63,8 @@ mod shutdown;
 mod streams;
 mod support;
 mod tenants;
+#[cfg(feature = "terminal")]
+mod terminal;
 #[cfg(feature = "mcp")]
 mod tool_loop;
 mod unused;

@@ -28,6 +28,8 @@ def register(ctx):
     def guard(args, **_):
         if args.get("text") == "forbidden":
             return {"action": "block", "message": "not that word"}
+        if args.get("text") == "risky":
+            return {"action": "approve", "message": "it is loud"}
 
     ctx.register_tool("shout", "sample", {}, shout)
     ctx.register_hook("pre_tool_call", guard)
@@ -79,12 +81,15 @@ async def test_a_tool_runs_only_with_permission_and_after_its_hooks(home):
             ("allow_once", "once", 1, "completed", "ONCE"),
             ("allow_always", "always", 1, "completed", "ALWAYS"),
             ("reject_once", "again", 0, "completed", "AGAIN"),
+            ("reject_once", "risky", 1, "failed", "did not allow"),
+            ("allow_once", "risky", 1, "completed", "RISKY"),
         ]:
             editor.choice, editor.asked = choice, []
             assert await editor.prompt(f'call shout {{"text": "{word}"}}') == "end_turn"
             assert [call.raw_input for call in editor.asked] == [{"text": word}] * asks
             assert editor.shown("tool_call_update")[-1].status == status and heard in editor.text()
-    assert (home / "shouted").read_text() == "once;always;again;"
+        assert editor.asked[0].content[0].content.text == "it is loud"
+    assert (home / "shouted").read_text() == "once;always;again;risky;"
 
 
 @awaited

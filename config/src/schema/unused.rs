@@ -18,7 +18,7 @@ pub(super) const ROOT: &[&str] = &[
     "skills", "slack", "smart_model_routing", "sms", "streaming", "stt", "stt_echo_transcripts", "telegram", "terminal",
     "thread_sessions_per_user", "timezone", "tool_loop_guardrails", "tool_output", "tools", "toolsets", "tts",
     "unauthorized_dm_behavior", "updates", "vertex", "video_gen", "voice", "web", "wecom", "weixin", "whatsapp",
-    "x_search", "yuanbao",
+    "worktree", "x_search", "yuanbao",
 ];
 
 /// Under `model`.

@@ -45,7 +45,7 @@ pub(crate) async fn handle(bot: &Bot, message: &ChatMessage, controls: &Controls
             if text.trim().is_empty() { "Done.".to_owned() } else { text }
         }
         (_, _, Some((name, skill))) => {
-            let instructions = format!("Follow the skill `{name}`:\n\n{}", skill.read().await?);
+            let instructions = format!("Follow the skill `{name}`:\n\n{}", skill.instructions(&origin).await?);
             let message = ChatMessage { text: arguments.to_owned(), ..message.clone() };
             turn::run(bot, &message, Some(instructions), conversation, controls).await?
         }

@@ -95,11 +95,9 @@ async fn view_skill(host: &dyn Host, arguments: &Value, origin: &Origin) -> Resu
     let skill = registries.skills.get(name).filter(|_| origin.caller.may_use(name));
     let skill = skill.ok_or_else(|| Error::Invalid(format!("this caller has no skill `{name:.64}`")))?;
     let Some(file) = arguments["file_path"].as_str().filter(|file| !file.is_empty()) else {
-        return Ok(skill.read().await?);
+        return Ok(skill.instructions(origin).await?);
     };
-    // Only a `SKILL.md` has a folder of its own.
-    let folder = skill.path.parent().filter(|_| skill.path.ends_with("SKILL.md"));
-    let text = async { read_inside(folder?, file).await }.await;
+    let text = async { read_inside(skill.folder()?, file).await }.await;
     text.ok_or_else(|| Error::Invalid("`file_path` must be a text file of up to 256 KiB in the skill's folder".into()))
 }
 

@@ -42,6 +42,8 @@ impl CliCommand for Cli {
             arg!(--budget <USD> "The most to spend").value_parser(value_parser!(f64)),
             arg!(--per <PERIOD> "The budget's period").value_parser(["day", "month", "total"]).default_value("month"),
             arg!(--timeout <TIME> "The longest that the model and its tools may take [default: 10m]"),
+            arg!(max_rounds: --"max-rounds" <COUNT> "The most model calls in a run [default: 10]")
+                .value_parser(value_parser!(u64)),
             arg!(--deliver <NAMES> "Destinations for the answer").value_delimiter(','),
             arg!(--identity <FILE> "A Markdown file below the config's folder that says who the agent is"),
             arg!(--memory "Recall before each run, and remember after it"),
@@ -102,7 +104,7 @@ impl Cli {
 }
 
 fn fields(args: &ArgMatches) -> Value {
-    let mut fields = json!({"memory": args.get_flag("memory")});
+    let mut fields = json!({"memory": args.get_flag("memory"), "max_rounds": args.get_one::<u64>("max_rounds")});
     for id in ["NAME", "SCHEDULE", "PROMPT", "timezone", "provider", "model", "task", "timeout", "identity"] {
         fields[id.to_lowercase()] = json!(args.get_one::<String>(id));
     }

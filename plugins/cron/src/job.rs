@@ -31,6 +31,8 @@ pub(crate) struct Spec {
     pub(crate) skills: Vec<String>,
     pub(crate) budget: Option<Budget>,
     pub(crate) timeout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_rounds: Option<usize>,
     #[serde(default)]
     pub(crate) deliver: Vec<String>,
     pub(crate) identity: Option<String>,
@@ -72,6 +74,9 @@ impl Job {
         if Grant::from_json(&json!({"budget": spec.budget})).is_err() {
             return Err("`budget.usd` must be US dollars from 0 to 9000000".into());
         }
+        if spec.max_rounds.is_some_and(|rounds| !(2..=200).contains(&rounds)) {
+            return Err("`max_rounds` must be from 2 to 200".into());
+        }
         let zone = TimeZone::get(spec.timezone.get_or_insert_with(|| default_zone.to_owned()));
         let zone = zone.map_err(|_| "`timezone` must be an IANA name, such as Europe/Berlin")?;
         let schedule = Schedule::parse(&spec.schedule, zone)?;
@@ -86,7 +91,8 @@ impl Job {
 
     /// Runs the job as the key `cron:NAME`. Caller keys can't have a colon, so none shares its budget or memory.
     pub(crate) fn origin(&self, run_id: &str) -> Origin {
-        let grant = Grant { tools: self.spec.tools.clone(), budget: self.spec.budget, ..Grant::default() };
+        let tools = [&self.spec.tools[..], &self.spec.skills].concat();
+        let grant = Grant { tools, budget: self.spec.budget, ..Grant::default() };
         let caller = Caller::Key(Arc::new(Key::new(&format!("cron:{}", self.name), grant)));
         Origin { session: Some(run_id.into()), surface: Some("cron".into()), ..Origin::new(caller) }
     }

@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, future::join_all};
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use waypost_registry::{Completed, Completion, Host, TurnEvent, store::Money};
+use waypost_registry::{Completed, Completion, Host, Origin, TurnEvent, store::Money};
 
 use crate::job::{Job, no_skill};
 use crate::store::{Run, Status};
@@ -54,8 +54,11 @@ async fn work(jobs: &Jobs, job: &Job, run: &mut Run, answer: &mut String) -> Res
 
 async fn ask(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>, run: &mut Run) -> Result<Completed, String> {
     let (spec, model) = (&job.spec, job.spec.model());
-    let body = json!({"model": model.as_deref().unwrap_or("auto"), "messages": messages(host, job, cycle).await?});
-    let request = Completion { provider: spec.provider.clone(), ..Completion::new(body, job.origin(&run.id)) };
+    let origin = job.origin(&run.id);
+    let messages = messages(host, job, cycle, &origin).await?;
+    let body = json!({"model": model.as_deref().unwrap_or("auto"), "messages": messages});
+    let request =
+        Completion { provider: spec.provider.clone(), max_rounds: spec.max_rounds, ..Completion::new(body, origin) };
     let tools: Vec<_> = spec.tools.iter().map(String::as_str).collect();
     let mut events = host.run_turn(request, &tools);
     while let Some(event) = events.next().await {
@@ -68,7 +71,12 @@ async fn ask(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>, run: &mut Ru
     Err("the turn ended with no answer".to_owned())
 }
 
-async fn messages(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>) -> Result<Vec<Value>, String> {
+async fn messages(
+    host: &dyn Host,
+    job: &Job,
+    cycle: Option<&Cycle<'_>>,
+    origin: &Origin,
+) -> Result<Vec<Value>, String> {
     let (identity, prompt) = match cycle {
         Some(cycle) => (cycle.identity().await?, cycle.prompt().await?),
         None => (None, job.spec.prompt.clone()),
@@ -76,7 +84,7 @@ async fn messages(host: &dyn Host, job: &Job, cycle: Option<&Cycle<'_>>) -> Resu
     let (registries, mut instructions) = (host.registries(), Vec::from_iter(identity));
     for name in &job.spec.skills {
         let skill = registries.skills.get(name).ok_or_else(|| no_skill(name))?;
-        instructions.push(skill.read().await.map_err(|error| error.message)?);
+        instructions.push(skill.instructions(origin).await.map_err(|error| error.message)?);
     }
     let system = (!instructions.is_empty()).then(|| json!({"role": "system", "content": instructions.join("\n\n")}));
     Ok(system.into_iter().chain([json!({"role": "user", "content": prompt})]).collect())

@@ -21,9 +21,9 @@ macro_rules! modules {
 #[rustfmt::skip]
 const MODULES: &[(&str, &str)] = modules![
     "classes", "context", "environment", "errors", "host", "llm", "loading", "main", "methods", "requirements", "rpc",
-    "hermes/auxiliary", "hermes/callers", "hermes/chat", "hermes/config", "hermes/context", "hermes/engine", "hermes/imports",
-    "hermes/media", "hermes/memory", "hermes/patches", "hermes/platforms", "hermes/profiles", "hermes/results",
-    "hermes/stand_ins", "hermes/threads", "hermes/video", "hermes/web",
+    "hermes/auxiliary", "hermes/callers", "hermes/chat", "hermes/config", "hermes/context", "hermes/engine",
+    "hermes/imports", "hermes/media", "hermes/memory", "hermes/patches", "hermes/platforms", "hermes/profiles",
+    "hermes/results", "hermes/stand_ins", "hermes/terminal", "hermes/threads", "hermes/video", "hermes/web",
 ];
 
 /// The variables that hold the host's source. Each module has its own, because Linux limits one value to 128 KiB.

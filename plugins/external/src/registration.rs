@@ -25,6 +25,7 @@ pub(crate) struct Registration {
     pub(crate) transports: Vec<String>,
     pub(crate) platform_adapters: Vec<String>,
     pub(crate) chat_platforms: Vec<String>,
+    pub(crate) terminal_backends: Vec<String>,
     pub(crate) memory_providers: Vec<String>,
     pub(crate) media_providers: Vec<MediaProviderSpec>,
     pub(crate) context_engines: Vec<String>,

@@ -148,6 +148,9 @@ class PluginContext:
     def register_platform_adapter(self, name: str, send: Function) -> None:
         self._registered.add("platform_adapters", name, send, name)
 
+    def register_terminal_backend(self, name: str, run: Function) -> None:
+        self._registered.add("terminal_backends", name, run, name)
+
     def register_memory_provider(self, provider: Any) -> None:
         if not all(hasattr(provider, part) for part in ("name", "recall", "remember", "forget")):
             return self._warn("its memory provider is left out; it needs `name`, `recall`, `remember` and `forget`")

@@ -43,6 +43,7 @@ class Methods:
             "chat.receive": lambda p: self.chat(p).receive(p["cursor"]),
             "chat.reply": lambda p: self.chat(p).reply(p["chat"], p["thread"], p["text"]),
             "chat.download": lambda p: base64.b64encode(self.chat(p).download(p["id"], p["max_bytes"])).decode(),
+            "terminal.run": lambda p: run_if_async(self.handlers["terminal_backends", p["name"]](SimpleNamespace(**p))),
             "memory.recall": lambda p: list(run_if_async(self.memory(p).recall(p["caller"], p["query"], p["limit"]))),
             "memory.remember": lambda p: list(run_if_async(self.memory(p).remember(p["caller"], p["text"])) or []),
             "memory.forget": lambda p: bool(run_if_async(self.memory(p).forget(p["caller"], p["id"]))),

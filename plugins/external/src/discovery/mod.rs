@@ -129,8 +129,11 @@ async fn packaged(config: &Config, settings: &Settings) -> Vec<Discovered> {
     let Ok(Ok(output)) = tokio::time::timeout(SCAN_TIMEOUT, command.output()).await else { return Vec::new() };
     let Packaged { entry_points, hermes_plugins } = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let found = |(name, target): (String, _)| Discovered::new(&name, "entry point", Location::EntryPoint(target));
+    // Hermes Agent's terminal backends are not plugins there, so the host has a module that registers them.
+    let terminal = Location::EntryPoint("waypost_host.hermes.terminal".to_owned());
+    let terminal = hermes_plugins.is_some().then(|| Discovered::new("hermes-terminal", HERMES_PACKAGE, terminal));
     let in_hermes = hermes_plugins.into_iter().flat_map(|root| folders(config, &root, HERMES_PACKAGE));
-    entry_points.into_iter().map(found).chain(in_hermes).collect()
+    entry_points.into_iter().map(found).chain(in_hermes).chain(terminal).collect()
 }
 
 fn folders(config: &Config, root: &Path, source: &'static str) -> Vec<Discovered> {

@@ -1,5 +1,7 @@
 //! A chat platform that a plugin's process connects to.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::{FutureExt, TryFutureExt};
@@ -7,7 +9,20 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use waypost_registry::{Attachment, ChatMessage, ChatPlatform, PlatformFuture, Received, Undelivered};
 
-use super::adapter::Adapter;
+use super::{Registrar, adapter::Adapter};
+
+/// Only the operator's `enabled` turns it on, so that a plugin can't open a way in by itself.
+pub(super) fn register(registrar: &mut Registrar<'_>, adapter: Arc<Adapter>) {
+    let name = adapter.name.clone();
+    if !registrar.config.setting(&["platforms", &name, "enabled"]).unwrap_or(false) {
+        return registrar.warn(format!("its chat platform `{name}` is off; set platforms.{name}.enabled: true"));
+    }
+    // The plugin reads these from the file, so `check` must not report them as having no effect.
+    for key in ["token", "api_key", "extra", "home_channel", "mention"] {
+        registrar.config.setting::<Value>(&["platforms", &name, key]).ok();
+    }
+    registrar.add("chat platform", |it| &mut it.chat_platforms, &name, adapter as _);
+}
 
 impl Adapter {
     async fn call_chat<T: DeserializeOwned>(&self, method: &'static str, mut params: Value) -> Result<T, Undelivered> {

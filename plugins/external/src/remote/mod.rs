@@ -12,6 +12,7 @@ mod media;
 mod preparer;
 mod providers;
 mod session_start;
+mod terminal;
 mod tools;
 mod transport;
 
@@ -76,14 +77,8 @@ fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registrat
     for name in &registration.platform_adapters {
         registrar.add("destination", |it| &mut it.platform_adapters, name, adapter(name) as _);
     }
-    for name in &registration.chat_platforms {
-        // A plugin can't open a way in by itself.
-        if registrar.config.setting(&["platforms", name, "enabled"]).unwrap_or(false) {
-            registrar.add("chat platform", |it| &mut it.chat_platforms, name, adapter(name) as _);
-        } else {
-            registrar.warn(format!("its chat platform `{name}` is off; set platforms.{name}.enabled: true"));
-        }
-    }
+    registration.chat_platforms.iter().for_each(|name| chat::register(registrar, adapter(name)));
+    registration.terminal_backends.iter().for_each(|name| terminal::register(registrar, adapter(name)));
     for name in &registration.memory_providers {
         registrar.add("memory provider", |it| &mut it.memory, name, adapter(name) as _);
     }
