@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use waypost_registry::ChatMessage;
 use waypost_support::{Lease, documents::expiring};
@@ -31,9 +32,10 @@ pub(crate) async fn run(bot: watch::Receiver<Bot>, stage: watch::Receiver<Stage>
     let Ok(Some(lease)) = Lease::take(&store, LEASES, &name).await else { return };
     tracing::info!(platform = &*name, "receiving chat messages");
     let (inbox, messages) = mpsc::channel(1);
+    let mut turns = JoinSet::new();
     let work = async {
         timeout(NOTICE_TIMEOUT, queue::report_interrupted(&current(&bot))).await.ok();
-        tokio::join!(receive(&bot, stage.clone(), inbox), queue::answer_all(&bot, &stage, messages));
+        tokio::join!(receive(&bot, stage.clone(), inbox), queue::answer_all(&bot, &stage, messages, &mut turns));
     };
     let mut stopped = stage.clone();
     // The lease is held while draining, so that no other replica runs a turn of the same conversation.
@@ -42,6 +44,8 @@ pub(crate) async fn run(bot: watch::Receiver<Bot>, stage: watch::Receiver<Stage>
         () = lease.keep() => tracing::warn!(platform = &*name, "chat has stopped here, since its lease was lost"),
         _ = stopped.wait_for(|stage| *stage == Stage::Stopped) => {}
     }
+    // A call writes its ledger entry when it is dropped, so wait for that before the ledger closes.
+    turns.shutdown().await;
     lease.release().await;
 }
 

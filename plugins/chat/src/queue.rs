@@ -24,13 +24,14 @@ struct Active {
     dropped: usize,
 }
 
-/// Returns when `messages` is closed and all are answered. Dropping the future interrupts the turns.
+/// Returns when `messages` is closed and all are answered. The turns run in `tasks`.
 pub(crate) async fn answer_all(
     bot: &watch::Receiver<Bot>,
     stage: &watch::Receiver<Stage>,
     mut messages: mpsc::Receiver<ChatMessage>,
+    tasks: &mut JoinSet<String>,
 ) {
-    let (mut active, mut tasks) = (HashMap::<String, Active>::new(), JoinSet::new());
+    let mut active = HashMap::<String, Active>::new();
     loop {
         let (key, message, waiting, dropped) = tokio::select! {
             Some(message) = messages.recv(), if active.len() < MAX_CONVERSATIONS => {

@@ -181,7 +181,8 @@ impl Waypost {
 
     pub(crate) async fn stop(&mut self) {
         self.signal("TERM").await;
-        assert!(self.child.wait().await.unwrap().success());
+        let status = self.child.wait().await.unwrap();
+        assert!(status.success(), "{status}: {}", self.output());
     }
 
     /// Everything in the home's files, the database included.
