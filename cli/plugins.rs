@@ -35,6 +35,10 @@ pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
         Box::new(waypost_plugin_memory::BuiltInMemory::default()),
         #[cfg(feature = "platforms")]
         Box::new(waypost_plugin_platforms::Platforms::default()),
+        #[cfg(feature = "terminal")]
+        Box::new(waypost_plugin_terminal::Terminal::default()),
+        #[cfg(feature = "chat")]
+        Box::new(waypost_plugin_chat::Chat::default()),
         #[cfg(feature = "cron")]
         Box::new(waypost_plugin_cron::Cron::default()),
         #[cfg(feature = "profiles")]

@@ -18,6 +18,7 @@ mod service;
 pub mod store;
 mod summary;
 mod table;
+mod terminal;
 mod tools;
 mod transport;
 
@@ -33,12 +34,13 @@ pub use host::{Completed, Completion, Host, TurnEvent};
 pub use identity::Identity;
 use indexmap::IndexMap;
 pub use memory::{Memory, MemoryError, MemoryFuture, MemorySettings, Note};
-pub use platform::{PlatformAdapter, Undelivered};
+pub use platform::{Attachment, ChatMessage, ChatPlatform, PlatformAdapter, PlatformFuture, Received, Undelivered};
 pub use pool::{CredentialSource, Found, KeySource, Pooled, PooledSecret};
 pub use route::{Route, RouteBody};
 pub use service::Service;
 pub use summary::{SummaryError, summarise};
 pub use table::Registry;
+pub use terminal::{Mount, Script, ScriptOutput, TerminalBackend, TerminalError};
 pub use tools::{Skill, SlashCommand, Tool, ToolConnector, ToolOutput, ToolProvider, ToolServer};
 pub use transport::{CONVERSATION, Call, Reply, Transport, TransportBuilder, TransportOptions};
 use waypost_config::{Config, ConfigError, ModelInfo, Place, Problem};
@@ -141,6 +143,8 @@ registries! {
     /// By URL scheme.
     coordinators: store::Opener<dyn store::Coordinator>,
     tool_providers: Arc<dyn ToolProvider>,
+    /// By the name that `terminal.backend` gives. The chosen one serves the `terminal` entry of `tool_providers`.
+    terminal_backends: Arc<dyn TerminalBackend>,
     /// By protocol.
     tool_connectors: Arc<dyn ToolConnector>,
     /// In the order in which they run.
@@ -155,6 +159,8 @@ registries! {
     routes: Arc<dyn Route>,
     /// By the name that the operator gave the destination.
     platform_adapters: Arc<dyn PlatformAdapter>,
+    /// By the name under `platforms`. Only those that the operator has enabled.
+    chat_platforms: Arc<dyn ChatPlatform>,
     alert_listeners: Arc<dyn AlertListener>,
     /// By the name that `memory.provider` gives.
     memory: Arc<dyn Memory>,

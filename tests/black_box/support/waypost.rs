@@ -181,7 +181,8 @@ impl Waypost {
 
     pub(crate) async fn stop(&mut self) {
         self.signal("TERM").await;
-        assert!(self.child.wait().await.unwrap().success());
+        let status = self.child.wait().await.unwrap();
+        assert!(status.success(), "{status}: {}", self.output());
     }
 
     /// Everything in the home's files, the database included.
@@ -194,6 +195,11 @@ impl Waypost {
 
     pub(crate) async fn restart(mut self) -> Self {
         self.stop().await;
+        self.start_again().await
+    }
+
+    /// Starts another on the same home, after this one has stopped.
+    pub(crate) async fn start_again(self) -> Self {
         self.home.serve().await
     }
 

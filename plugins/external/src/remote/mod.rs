@@ -3,6 +3,7 @@
 //! To add a kind of entry, give [`Registration`] a field, implement the kind's trait, and add it in `register_all`.
 
 mod adapter;
+mod chat;
 mod commands;
 mod credentials;
 mod data;
@@ -11,6 +12,7 @@ mod media;
 mod preparer;
 mod providers;
 mod session_start;
+mod terminal;
 mod tools;
 mod transport;
 
@@ -75,6 +77,8 @@ fn register_all(registrar: &mut Registrar<'_>, process: &Arc<Process>, registrat
     for name in &registration.platform_adapters {
         registrar.add("destination", |it| &mut it.platform_adapters, name, adapter(name) as _);
     }
+    registration.chat_platforms.iter().for_each(|name| chat::register(registrar, adapter(name)));
+    registration.terminal_backends.iter().for_each(|name| terminal::register(registrar, adapter(name)));
     for name in &registration.memory_providers {
         registrar.add("memory provider", |it| &mut it.memory, name, adapter(name) as _);
     }
