@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{auth::AuthCommand, keys::KeysCommand, tools::ToolsCommand, usage::Usage};
+use crate::commands::{auth::AuthCommand, import::ImportCommand, keys::KeysCommand, tools::ToolsCommand, usage::Usage};
 
 #[derive(Parser)]
 #[command(name = "waypost", version, about)]
@@ -39,6 +39,9 @@ pub(crate) enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Move in from Hermes Agent or LiteLLM
+    #[command(subcommand)]
+    Import(ImportCommand),
     /// Check the config, without calling anything
     Check {
         /// Fail on warnings too

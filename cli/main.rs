@@ -15,7 +15,7 @@ use waypost_config::ConfigError;
 use waypost_registry::CommandError;
 
 use crate::args::{Args, Command, Global, ModelCommand, ModelsCommand};
-use crate::commands::{auth, chat, check, doctor, explain, init, keys, list, model, ping, serve, tools, usage};
+use crate::commands::{auth, chat, check, doctor, explain, import, init, keys, list, model, ping, serve, tools, usage};
 use crate::context::Context;
 
 #[global_allocator]
@@ -80,6 +80,7 @@ async fn dispatch(context: &mut Context, mut cli: clap::Command, matches: &ArgMa
             serve::run(context).await
         }
         Command::Init { force } => init::run(context, force).await,
+        Command::Import(command) => import::run(context, command).await,
         Command::Check { strict, format } => check::run(context, strict, format).await,
         Command::Explain(request) => explain::run(context, &request).await,
         Command::Doctor(format) => doctor::run(context, format).await,

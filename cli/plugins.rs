@@ -27,6 +27,8 @@ pub(crate) fn built_in() -> Vec<Box<dyn Plugin>> {
         Box::new(waypost_plugin_redis::Redis),
         #[cfg(feature = "console")]
         Box::new(waypost_plugin_console::Console),
+        #[cfg(feature = "skills")]
+        Box::new(waypost_plugin_skills::Skills),
         #[cfg(feature = "mcp")]
         Box::new(waypost_plugin_mcp::Mcp::default()),
         #[cfg(feature = "acp")]

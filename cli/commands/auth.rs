@@ -1,16 +1,14 @@
 //! `waypost auth`: the providers' keys and logins.
 
-use std::future;
 use std::io::{self, IsTerminal, Read};
 
-use futures_util::future::BoxFuture;
 use serde_json::json;
 use waypost_config::{AuthFile, ConfigError, Saved, bad_usage};
-use waypost_plugin_credentials::oauth::{Client, Error, Terminal};
+use waypost_plugin_credentials::oauth::{Client, Error};
 use waypost_plugin_credentials::pool_label;
 use waypost_registry::{CommandError, Registries, store::unix_millis};
 use waypost_routing::Notice;
-use waypost_support::PluginIo;
+use waypost_support::{PluginIo, Terminal};
 
 use crate::context::{Context, unresolved};
 use crate::{args::Format, output};
@@ -126,7 +124,7 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
         return Err(bad_usage(format!("{id} uses the login from `{}`, {unless}", login.command)));
     }
     let client = Client::new(id, oauth, PluginIo::new(&config.env, &Registries::load(&context.plugins, &config)?));
-    let terminal = Terminal { print: &|text| output::note(text), read_line: &next_line };
+    let terminal = Terminal { print: &|text| output::note(text), read_line: &Terminal::stdin_line };
     let saved = client.log_in(&terminal).await.map_err(|error| match error {
         Error::NoLogin(_) | Error::Setting { .. } => bad_usage(error.to_string()),
         other => other.into(),
@@ -141,15 +139,6 @@ async fn log_in(context: &Context, name: &str, label: String) -> Result<(), Comm
     }
     file.save()?;
     Ok(output::line(format_args!("Logged in to {id}, and saved that as {label}."))?)
-}
-
-fn next_line() -> BoxFuture<'static, String> {
-    Box::pin(async {
-        match tokio::task::spawn_blocking(|| io::stdin().lines().next()).await {
-            Ok(Some(Ok(line))) => line,
-            _ => future::pending().await,
-        }
-    })
 }
 
 async fn list(context: &Context, only: Option<&str>, format: Format) -> Result<(), CommandError> {

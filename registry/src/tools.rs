@@ -28,7 +28,7 @@ pub trait ToolConnector: Send + Sync {
 /// Has no `Debug`, because its arguments, variables and headers may hold secrets.
 pub enum ToolServer {
     Program { command: PathBuf, args: Vec<String>, env: Vec<(String, String)>, cwd: PathBuf },
-    Remote { url: Url, headers: HeaderMap },
+    Remote { url: Url, headers: HeaderMap, is_sse: bool },
 }
 
 #[derive(Debug, PartialEq)]

@@ -31,6 +31,7 @@ mod gemini;
 mod guards;
 #[cfg(feature = "external")]
 mod hooks;
+mod import;
 mod keys;
 mod layout;
 mod ledger;

@@ -250,7 +250,7 @@ async fn mistakes_in_the_config_are_named() {
     for (entry, code, words) in [
         ("{enabled: false, url: '${UNSET}'}", 0, ""),
         ("{command: x, args: ~, env: {}, sampling: {enabled: true}, tools: {include: [], prompts: false}}", 0, ""),
-        ("{url: 'http://localhost/sse', transport: sse}", 0, "is left out"),
+        ("{url: 'http://localhost/sse', client_cert: me.pem}", 0, "is left out"),
         ("{command: x, timout: 3}", 0, "did you mean `timeout`"),
         ("{url: '${UNSET}'}", 2, "UNSET"),
         ("{url: 'hush'}", 2, "http://"),

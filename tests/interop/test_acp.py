@@ -195,3 +195,50 @@ async def test_it_heeds_a_cooldown_that_the_server_learned_of(home, mock, config
 def test_acpx_completes_a_prompt(home):
     acpx = [TOOLS / "node/node_modules/.bin/acpx", "--agent", f"{os.environ['WAYPOST_BINARY']} acp", "--deny-all"]
     assert run([*acpx, "--format", "quiet", "exec", "Hello"], home, WAYPOST_HOME=str(home)).strip() == "heard: Hello"
+
+
+@awaited
+async def test_a_command_runs_in_the_editors_terminal_and_is_never_left_running(home):
+    async with editing(home) as editor:
+        await editor.open()
+        await editor.prompt('call terminal {"command": "pwd; exit 3"}')
+        assert json.loads(editor.text().removeprefix("heard: ")) == {"output": f"{home}\n", "exit_code": 3, "error": None}
+        assert editor.asked[0].title == "pwd; exit 3"
+        await editor.prompt('call terminal {"command": "echo begun; exec sleep 60", "timeout": 1}')
+        assert "begun" in editor.text() and "stopped after 1 s" in editor.text()
+        await editor.until(lambda: not editor.terminals)
+
+        prompt = asyncio.create_task(editor.prompt('call terminal {"command": "exec sleep 60"}'))
+        await editor.until(lambda: editor.terminals)
+        await editor.agent.cancel(session_id=editor.session)
+        assert await prompt == "cancelled"
+        await editor.until(lambda: not editor.terminals)
+
+
+@awaited
+async def test_a_session_has_the_projects_instructions_and_is_listed_and_resumed(home, mock):
+    project = home / "repository/app/src"
+    project.mkdir(parents=True)
+    (home / "repository/.git").mkdir()
+    (home / "AGENTS.md").write_text("Outside the repository.")
+    (home / "repository/AGENTS.md").write_text("Use tabs.")
+    (home / "repository/app/AGENTS.md").symlink_to(home / "AGENTS.md")
+    (project / "AGENTS.md").write_text("Be brief.")
+    async with editing(home) as editor:
+        await editor.open()
+        editor.session = (await editor.agent.new_session(cwd=str(project), mcp_servers=[])).session_id
+        await editor.prompt("/model b:mb")
+        assert editor.shown("config_option_update")[0].config_options[0].current_value == "b:mb"
+        await editor.prompt("Fix the bug\nin main.rs")
+    system = mock.calls[0].body["messages"][0]["content"]
+    assert system.index("Use tabs.") < system.index("Be brief.") and "Outside" not in system
+
+    async with editing(home) as editor:
+        [listed] = (await editor.agent.list_sessions()).sessions
+        assert (listed.title, listed.cwd) == ("Fix the bug", str(project))
+        assert (await editor.agent.list_sessions(cwd=str(home))).sessions == []
+        editor.session = listed.session_id
+        await editor.agent.resume_session(cwd=listed.cwd, session_id=listed.session_id)
+        assert editor.text("user_message_chunk") == ""
+        await editor.prompt("Thanks")
+    assert mock.called() == ["b", "b"] and len(mock.calls[1].body["messages"]) == 4

@@ -1,6 +1,7 @@
 """The official MCP client, server and conformance suite, on either side of Waypost."""
 
 import asyncio
+import json
 import socket
 import sys
 
@@ -47,10 +48,12 @@ PLUGIN_FILES = {"plugin.yaml": "name: sample", "__init__.py": PLUGIN, "SKILL.md"
 def waypost(tmp_path_factory):
     # server-everything listens on every interface, so it may run only where loopback is the only one.
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "start this suite with tests/interop/run"
-    port, home = free_port(), tmp_path_factory.mktemp("mcp")
+    port, sse_port, home = free_port(), free_port(), tmp_path_factory.mktemp("mcp")
     servers = {
         "piped": {"command": EVERYTHING, "args": ["stdio"], "env": {"GIVEN": "on-purpose"}},
         "remote": {"url": f"http://127.0.0.1:{port}/mcp"},
+        "older": {"url": f"http://127.0.0.1:{sse_port}/sse", "transport": "sse"},
+        "narrow": {"url": f"http://127.0.0.1:{port}/mcp", "tools": {"include": ["echo"], "prompts": True}},
         "python": {"command": sys.executable, "args": ["-c", PYTHON_SERVER]},
     }
     (home / "plugins/sample").mkdir(parents=True)
@@ -61,7 +64,11 @@ def waypost(tmp_path_factory):
         "mcp_discovery_timeout": 60,
         "plugins": {"enabled": ["sample"]},
     }
-    with running([EVERYTHING, "streamableHttp"], tmp_path_factory.mktemp("everything"), PORT=str(port)):
+    with (
+        running([EVERYTHING, "streamableHttp"], tmp_path_factory.mktemp("everything"), PORT=str(port)),
+        running([EVERYTHING, "sse"], tmp_path_factory.mktemp("older"), PORT=str(sse_port)),
+    ):
+        eventually("its SSE form", lambda: socket.create_connection(("127.0.0.1", sse_port))).close()
         eventually("server-everything", lambda: socket.create_connection(("127.0.0.1", port))).close()
         with serving(home, config, OPENAI_API_KEY="sk-not-for-children") as waypost:
             yield waypost
@@ -75,7 +82,7 @@ def ask(waypost, mode, question):
     return asyncio.run(session())
 
 
-@pytest.mark.parametrize("server", ["piped", "remote"])
+@pytest.mark.parametrize("server", ["piped", "remote", "older"])
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
 def test_the_official_client_calls_server_everything(waypost, server, mode, version):
     async def question(client):
@@ -102,6 +109,21 @@ def test_a_plugin_gives_a_tool_a_prompt_and_a_guard(waypost, mode):
         assert (blocked.is_error, blocked.content[0].text) == (True, "not that word")
 
     ask(waypost, mode, question)
+
+
+def test_resources_and_prompts_are_read_through_tools(waypost):
+    def call(tool, **arguments):
+        return waypost.call("POST", f"/v1/tools/mcp__older__{tool}", arguments)
+
+    listed = json.loads(call("list_resources")["result"])
+    assert listed["resourceTemplates"] and len(call("read_resource", uri=listed["resources"][0]["uri"])["result"]) > 50
+    assert "args-prompt" in call("list_prompts")["result"]
+    assert "Lima" in call("get_prompt", name="args-prompt", arguments={"city": "Lima"})["result"]
+    assert "missing field `uri`" in call("read_resource")["result"]
+
+    names = [tool.name for tool in ask(waypost, "auto", lambda client: client.list_tools()).tools]
+    narrow = [name.removeprefix("mcp__narrow__") for name in names if name.startswith("mcp__narrow__")]
+    assert narrow == ["echo", "get_prompt", "list_prompts"]
 
 
 def test_a_server_on_the_official_python_sdk(waypost):

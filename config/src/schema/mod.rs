@@ -3,6 +3,7 @@
 mod keys;
 mod provider;
 mod server;
+mod speech;
 mod state;
 mod target;
 mod unused;
@@ -22,8 +23,7 @@ const LITELLM: [&str; 5] = ["model_list", "litellm_settings", "router_settings",
 pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     if let Some(section) = LITELLM.iter().map(|key| root.child(key)).find(|section| section.node.is_some()) {
         section.fail(
-            "this is a LiteLLM config, which Waypost does not read. Write its endpoints under `providers`, its model \
-             groups and fallbacks under `routes`, and its master key as `server.admin_key`",
+            "this is a LiteLLM config, which Waypost does not read. Convert it with `waypost import litellm FILE`",
         );
         return Settings::default();
     }
@@ -41,13 +41,15 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     provider_routing.retain(|_, value| !value.is_null() && value != "");
 
     let (routing, server) = (server::routing(&root.get("routing")), server::server(&root.get("server")));
+    let mut auxiliary = target::auxiliary(&root.get("auxiliary"));
+    speech::add_tasks(&root.get("tts"), &root.get("stt"), &mut auxiliary);
     let settings = Settings {
         model,
         providers: provider::providers(&root.get("providers"), &root.get("custom_providers")),
         fallback_providers,
         routes: target::routes(&root.get("routes")),
         model_aliases,
-        auxiliary: target::auxiliary(&root.get("auxiliary")),
+        auxiliary,
         delegation: target::task(&root.get("delegation"), unused::DELEGATION),
         provider_routing,
         routing,

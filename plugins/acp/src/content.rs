@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{EmbeddedResourceResource::TextResourceCo
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{editor::Editor, error::Error, files};
+use crate::{editor::Editor, error::Error, files, terminal};
 
 pub(crate) fn user_message(prompt: Vec<ContentBlock>) -> Result<Value, Error> {
     let text = |text: String| json!({"type": "text", "text": text});
@@ -50,6 +50,9 @@ pub(crate) fn describe(editor: &Editor, id: ToolCallId, name: &str, arguments: V
     let call = match (name, path) {
         (files::READ, Some(path)) => on_file("Read", ToolKind::Read, path),
         (files::WRITE, Some(path)) => on_file("Write", ToolKind::Edit, path),
+        (terminal::NAME, _) => {
+            ToolCall::new(id.clone(), arguments["command"].as_str().unwrap_or(name)).kind(ToolKind::Execute)
+        }
         _ => ToolCall::new(id.clone(), name),
     };
     call.name(name.to_owned()).raw_input(arguments)

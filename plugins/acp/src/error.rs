@@ -22,6 +22,8 @@ pub(crate) enum Error {
     NoOption,
     #[error("A prompt can hold text, images and text files. Leave out audio and binary files.")]
     Content,
+    #[error("The `cursor` is not one that an earlier page gave.")]
+    Cursor,
     #[error("The command failed: {0}")]
     Command(String),
     #[error("The database failed: {0}.")]
@@ -35,7 +37,7 @@ impl From<Error> for acp::Error {
         use Error::*;
         let code = match error {
             NoSession(_) => ErrorCode::RESOURCE_NOT_FOUND,
-            Full | RelativeFolder | Server(..) | NoOption | Content => ErrorCode::INVALID_PARAMS,
+            Full | RelativeFolder | Server(..) | NoOption | Content | Cursor => ErrorCode::INVALID_PARAMS,
             TooManySessions | Format | Command(_) | Store(_) | Host(_) => ErrorCode::INTERNAL_ERROR,
         };
         Self::new(code, error.to_string())

@@ -5,9 +5,12 @@ mod content;
 mod editor;
 mod error;
 mod files;
+mod instructions;
+mod listing;
 mod rpc;
 mod servers;
 mod session;
+mod terminal;
 mod transcript;
 mod turn;
 

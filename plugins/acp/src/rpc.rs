@@ -38,6 +38,18 @@ pub(crate) async fn serve(agent: &Arc<Agent>) -> acp::Result<()> {
             on_receive_request!(),
         )
         .on_receive_request(
+            async |request: ResumeSessionRequest, responder, connection: Connection| {
+                respond_later(&connection, responder, agent.clone().resume_session(request, connection.clone()))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: ListSessionsRequest, responder, connection: Connection| {
+                respond_later(&connection, responder, agent.clone().list_sessions(request))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
             async |request: SetSessionConfigOptionRequest, responder, connection: Connection| {
                 let session = agent.session(&request.session_id);
                 respond_later(&connection, responder, async { session?.choose_model(request).await })

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use agent_client_protocol::v1::schema::{HttpHeader, McpServer, McpServerHttp, McpServerStdio};
+use agent_client_protocol::v1::schema::{HttpHeader, McpServer, McpServerHttp, McpServerSse, McpServerStdio};
 use http::{HeaderName, HeaderValue};
 use url::Url;
 use waypost_registry::{Host, ToolProvider, ToolServer};
@@ -27,23 +27,26 @@ pub(crate) async fn connect(host: &dyn Host, servers: Vec<McpServer>, cwd: &Path
 }
 
 fn describe(server: McpServer, cwd: &Path) -> Result<(String, ToolServer), Error> {
-    const UNSUPPORTED: &str = "uses a transport that is not supported; give its command or its streamable HTTP address";
     match server {
         McpServer::Stdio(McpServerStdio { name, command, args, env, .. }) => {
             let env = env.into_iter().map(|variable| (variable.name, variable.value)).collect();
             Ok((name, ToolServer::Program { command, args, env, cwd: cwd.to_owned() }))
         }
-        McpServer::Http(McpServerHttp { name, url, headers, .. }) => {
-            let wrong = |cure| Error::Server(name.clone(), cure);
-            let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url = url.ok_or_else(|| wrong("needs an address that starts with http:// or https://"))?;
-            let headers = headers.iter().map(header).collect::<Option<_>>();
-            let headers = headers.ok_or_else(|| wrong("needs headers that each have a plain name and one line"))?;
-            Ok((name, ToolServer::Remote { url, headers }))
+        McpServer::Http(McpServerHttp { name, url, headers, .. }) => remote(name, &url, &headers, false),
+        McpServer::Sse(McpServerSse { name, url, headers, .. }) => remote(name, &url, &headers, true),
+        _ => {
+            Err(Error::Server("unnamed".to_owned(), "uses an unknown transport; give its command or its HTTP address"))
         }
-        McpServer::Sse(server) => Err(Error::Server(server.name, UNSUPPORTED)),
-        _ => Err(Error::Server("unnamed".to_owned(), UNSUPPORTED)),
     }
+}
+
+fn remote(name: String, url: &str, headers: &[HttpHeader], is_sse: bool) -> Result<(String, ToolServer), Error> {
+    let wrong = |cure| Error::Server(name.clone(), cure);
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| wrong("needs an address that starts with http:// or https://"))?;
+    let headers = headers.iter().map(header).collect::<Option<_>>();
+    let headers = headers.ok_or_else(|| wrong("needs headers that each have a plain name and one line"))?;
+    Ok((name, ToolServer::Remote { url, headers, is_sse }))
 }
 
 fn header(header: &HttpHeader) -> Option<(HeaderName, HeaderValue)> {

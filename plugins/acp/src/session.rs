@@ -6,10 +6,10 @@ use agent_client_protocol::v1::schema::*;
 use serde_json::json;
 use tokio::select;
 use tokio::sync::{Mutex, Notify, watch};
-use waypost_registry::{Caller, Completion, Host, Origin, SlashCommand};
+use waypost_registry::{Caller, Completion, Host, Origin};
 
 use crate::turn::{Outcome, Turn};
-use crate::{content, editor::Editor, error::Error, servers::Tools, transcript::Transcript};
+use crate::{content, editor::Editor, error::Error, listing, servers::Tools, transcript::Transcript};
 
 const MODEL_OPTION: &str = "model";
 
@@ -17,6 +17,7 @@ pub(crate) struct Session {
     host: Arc<dyn Host>,
     editor: Editor,
     tools: Tools,
+    system_prompt: String,
     /// Kept outside `state`, so that the model can be changed while a prompt runs.
     model: watch::Sender<String>,
     cancel: Arc<Notify>,
@@ -31,24 +32,35 @@ pub(crate) struct State {
 }
 
 impl Session {
-    pub(crate) fn new(host: Arc<dyn Host>, editor: Editor, tools: Tools, transcript: Transcript) -> Self {
+    pub(crate) fn new(
+        host: Arc<dyn Host>,
+        editor: Editor,
+        tools: Tools,
+        system_prompt: String,
+        transcript: Transcript,
+    ) -> Self {
         let model = watch::Sender::new(transcript.model.clone());
         let state = Mutex::new(State { transcript, allowed: HashSet::new() });
-        Self { host, editor, tools, model, cancel: Arc::default(), state }
+        Self { host, editor, tools, system_prompt, model, cancel: Arc::default(), state }
     }
 
     /// Subscribes to cancellation before it returns, so that a cancel before the future's first poll is not missed.
     pub(crate) fn prompt(self: Arc<Self>, prompt: Vec<ContentBlock>) -> impl Future<Output = Outcome> {
         let cancelled = self.cancel.clone().notified_owned();
         async move {
-            let Some((command, arguments)) = self.command_in(&prompt) else {
+            let (name, arguments) = command_in(&prompt).unwrap_or_default();
+            if name == MODEL_OPTION {
+                return self.model_command(arguments).await.map(|()| StopReason::EndTurn);
+            }
+            // Other text that starts with `/`, such as a path, goes to the model.
+            let Some(command) = self.host.registries().commands.get(name).cloned() else {
                 return self.run_turn(prompt, cancelled).await;
             };
             let origin = self.origin();
             select! {
                 biased;
                 () = cancelled => Ok(StopReason::Cancelled),
-                text = command.run(&arguments, &origin) => {
+                text = command.run(arguments, &origin) => {
                     self.editor.say(text.map_err(Error::Command)?);
                     Ok(StopReason::EndTurn)
                 }
@@ -68,9 +80,7 @@ impl Session {
     }
 
     fn request(&self, transcript: &Transcript) -> Completion {
-        let setting =
-            format!("You are helping in the user's editor. The project's folder is {}.", self.editor.cwd.display());
-        let system = json!({"role": "system", "content": setting});
+        let system = json!({"role": "system", "content": self.system_prompt});
         let messages: Vec<_> = [&system].into_iter().chain(&transcript.messages).collect();
         let body = json!({"model": *self.model.borrow(), "messages": messages, "stream": true});
         Completion::new(body, self.origin())
@@ -93,7 +103,8 @@ impl Session {
 
     async fn save(&self, state: &mut State) -> Result<(), Error> {
         state.transcript.model.clone_from(&self.model.borrow());
-        state.transcript.save(&*self.host, &self.editor.session).await
+        state.transcript.save(&*self.host, &self.editor.session).await?;
+        listing::record(&*self.host, &self.editor, &state.transcript).await
     }
 
     /// Saves unless a prompt is running. Errors are ignored, since every prompt saves at its end and reports them.
@@ -103,20 +114,31 @@ impl Session {
         }
     }
 
-    /// Parses a registered slash command. Other text that starts with `/`, such as a path, goes to the model.
-    fn command_in(&self, prompt: &[ContentBlock]) -> Option<(Arc<dyn SlashCommand>, String)> {
-        let ContentBlock::Text(first) = prompt.first()? else { return None };
-        let line = first.text.strip_prefix('/')?;
-        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        Some((self.host.registries().commands.get(name)?.clone(), arguments.trim().to_owned()))
+    async fn model_command(&self, model: &str) -> Result<(), Error> {
+        if !model.is_empty() {
+            self.set_model(model.to_owned()).await?;
+            self.editor.show(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options().await)));
+        }
+        self.editor.say(format!("The model is `{}`.", *self.model.borrow()));
+        Ok(())
+    }
+
+    async fn set_model(&self, model: String) -> Result<(), Error> {
+        self.host.resolve(None, Some(&model)).await?;
+        self.model.send_replace(model);
+        self.save_if_idle().await;
+        Ok(())
     }
 
     pub(crate) fn announce_commands(&self) {
-        let describe = |(name, command): (&str, &Arc<dyn SlashCommand>)| {
-            let hint = Some(command.arguments()).filter(|hint| !hint.is_empty()).map(UnstructuredCommandInput::new);
-            AvailableCommand::new(name, command.description()).input(hint.map(AvailableCommandInput::Unstructured))
+        let describe = |name: &str, description: &str, hint: &str| {
+            let hint = Some(hint).filter(|hint| !hint.is_empty()).map(UnstructuredCommandInput::new);
+            AvailableCommand::new(name, description).input(hint.map(AvailableCommandInput::Unstructured))
         };
-        let commands = self.host.registries().commands.iter().map(describe).collect();
+        let (registries, mut commands) =
+            (self.host.registries(), vec![describe(MODEL_OPTION, "Show or change the model", "NAME")]);
+        let added = registries.commands.iter().filter(|(name, _)| *name != MODEL_OPTION);
+        commands.extend(added.map(|(name, command)| describe(name, command.description(), command.arguments())));
         self.editor.show(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
     }
 
@@ -135,10 +157,15 @@ impl Session {
         request: SetSessionConfigOptionRequest,
     ) -> Result<SetSessionConfigOptionResponse, Error> {
         let model = request.value.as_value_id().filter(|_| &*request.config_id.0 == MODEL_OPTION);
-        let model = model.ok_or(Error::NoOption)?.to_string();
-        self.host.resolve(None, Some(&model)).await?;
-        self.model.send_replace(model);
-        self.save_if_idle().await;
+        self.set_model(model.ok_or(Error::NoOption)?.to_string()).await?;
         Ok(SetSessionConfigOptionResponse::new(self.options().await))
     }
+}
+
+/// The name and the arguments of what may be a slash command.
+fn command_in(prompt: &[ContentBlock]) -> Option<(&str, &str)> {
+    let ContentBlock::Text(first) = prompt.first()? else { return None };
+    let line = first.text.strip_prefix('/')?;
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    Some((name, arguments.trim()))
 }

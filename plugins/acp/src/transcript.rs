@@ -13,7 +13,7 @@ use crate::{content, editor::Editor, error::Error};
 pub(crate) const MAX_MIB: usize = 16;
 const COLLECTION: &str = "acp_sessions";
 const FORMAT: u32 = 1;
-const KEEP_MILLIS: i64 = 90 * 24 * 60 * 60 * 1000;
+pub(crate) const KEEP_MILLIS: i64 = 90 * 24 * 60 * 60 * 1000;
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Transcript {

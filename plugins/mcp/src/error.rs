@@ -15,8 +15,12 @@ pub(crate) enum Error {
     Unreachable(String),
     #[error("it answered HTTP {0}; check `url` and `headers` (redirects are not followed)")]
     Status(u16),
-    #[error("it wants other credentials; check `headers`")]
+    #[error("it wants other credentials; check `headers`, or with `auth: oauth`, run `waypost mcp login`")]
     Unauthorized,
+    #[error("it needs a login; run `waypost mcp login` with its name")]
+    LoggedOut,
+    #[error("its login service failed while {0}; check `url` and `oauth`")]
+    Login(&'static str),
     #[error("{0}")]
     Setup(&'static str),
     #[error("it gave no answer in {0:?}; `{1}` sets that limit")]
@@ -31,6 +35,13 @@ pub(crate) enum Error {
     Unfinished,
     #[error("it lists more than {0} tools or pages of tools; narrow `tools.include`")]
     TooManyTools(usize),
+}
+
+impl Error {
+    pub(crate) fn unreachable(error: &reqwest::Error) -> Self {
+        let cause = iter::successors(error.source(), |&cause| cause.source()).last();
+        Self::Unreachable(cause.map_or("the request failed".into(), ToString::to_string))
+    }
 }
 
 impl From<ServiceError> for Error {
@@ -59,10 +70,8 @@ impl From<DynamicTransportError> for Error {
     fn from(error: DynamicTransportError) -> Self {
         use StreamableHttpError::*;
         match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-            Some(Client(error)) => {
-                let cause = iter::successors(error.source(), |&cause| cause.source()).last();
-                Self::Unreachable(cause.map_or("the request failed".into(), ToString::to_string))
-            }
+            Some(Client(error)) => Self::unreachable(error),
+            Some(Auth(_)) => Self::Login("renewing the token"),
             Some(HttpStatus(error)) => Self::Status(error.status),
             Some(AuthRequired(_) | InsufficientScope(_)) => Self::Unauthorized,
             Some(UnexpectedServerResponse(text)) => {

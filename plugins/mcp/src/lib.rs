@@ -2,12 +2,16 @@
 
 mod endpoint;
 mod error;
+mod login;
 mod names;
+mod oauth;
 mod process;
+mod readers;
 mod remote;
 mod server;
 mod session;
 mod settings;
+mod sse;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Weak};
@@ -18,9 +22,9 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use rmcp::model::Implementation;
 use waypost_config::{Config, ConfigError, Env};
-use waypost_registry::{Host, Plugin, Registries, ToolConnector, ToolProvider, ToolServer};
+use waypost_registry::{CliCommand, Host, Plugin, Registries, ToolConnector, ToolProvider, ToolServer};
 
-pub use crate::settings::{Description, Filter, Location, Program, Remote};
+pub use crate::settings::{Description, Filter, Location, OAuth, Program, Remote};
 use crate::{server::Server, settings::Section};
 
 #[derive(Default)]
@@ -97,6 +101,10 @@ impl Plugin for Mcp {
         Ok(())
     }
 
+    fn cli_commands(&self) -> Vec<Box<dyn CliCommand>> {
+        vec![Box::new(login::McpCommand)]
+    }
+
     fn attach(&self, _: Arc<dyn Host>) -> BoxFuture<'_, ()> {
         let mut state = self.0.lock();
         state.attached = true;
@@ -121,8 +129,8 @@ impl ToolConnector for Connector {
                 ToolServer::Program { command, args, env, cwd } => {
                     Location::Program(Program { command, args, env: env.into_iter().collect(), cwd: Some(cwd) })
                 }
-                ToolServer::Remote { url, headers } => {
-                    Location::Remote(Remote { url, headers, verify_tls: true, ca_file: None })
+                ToolServer::Remote { url, headers, is_sse } => {
+                    Location::Remote(Remote { url, headers, verify_tls: true, ca_file: None, is_sse, oauth: None })
                 }
             };
             Description { prefix: names::prefix(name, &names), ..Description::new(name, location) }

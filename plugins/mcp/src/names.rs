@@ -39,6 +39,10 @@ pub(crate) fn of_tools(prefix: &str, tools: &[&str]) -> Vec<String> {
     tools.iter().map(name).collect()
 }
 
+pub(crate) fn for_file(server: &str) -> String {
+    format!("{:.64}-{}", sanitized(server), hash(server))
+}
+
 fn sanitized(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

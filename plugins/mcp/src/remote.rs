@@ -1,9 +1,10 @@
-//! A server that is reached over streamable HTTP.
+//! A server that is reached over HTTP.
 
 use std::fs;
 
 use reqwest::{Certificate, Client, NoProxy, Proxy, redirect};
-use rmcp::transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpClientTransportConfig};
 use waypost_config::Env;
 
 use crate::{Remote, error::Error};
@@ -11,17 +12,20 @@ use crate::{Remote, error::Error};
 const MAX_CONCURRENT_CALLS: usize = 256;
 const NO_TLS: Error = Error::Setup("TLS cannot be set up; install the system's certificate authorities");
 
-pub(crate) async fn transport(remote: &Remote, env: &Env) -> Result<StreamableHttpClientTransport<Client>, Error> {
+pub(crate) fn streamable<C: StreamableHttpClient>(client: C, remote: &Remote) -> StreamableHttpClientTransport<C> {
     let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
         .max_concurrent_requests(MAX_CONCURRENT_CALLS);
-    let (remote, env) = (remote.clone(), env.clone());
-    // Building a client reads certificates from disk.
-    let client = tokio::task::spawn_blocking(move || client(&remote, &env)).await.map_err(|_| NO_TLS)??;
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    StreamableHttpClientTransport::with_client(client, config)
 }
 
-fn client(remote: &Remote, env: &Env) -> Result<Client, Error> {
+pub(crate) async fn client(remote: &Remote, env: &Env) -> Result<Client, Error> {
+    let (remote, env) = (remote.clone(), env.clone());
+    // Building a client reads certificates from disk.
+    tokio::task::spawn_blocking(move || build_client(&remote, &env)).await.map_err(|_| NO_TLS)?
+}
+
+fn build_client(remote: &Remote, env: &Env) -> Result<Client, Error> {
     let mut client = Client::builder()
         .user_agent(concat!("waypost/", env!("CARGO_PKG_VERSION")))
         // A redirect would carry the headers to wherever it points.
@@ -36,7 +40,7 @@ fn client(remote: &Remote, env: &Env) -> Result<Client, Error> {
         let exempt = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
         client = client.proxy(proxy.no_proxy(NoProxy::from_string(&exempt)));
     }
-    if is_plain {
+    if is_plain && remote.oauth.is_none() {
         client = client.tls_certs_only([]);
     } else if let Some(file) = &remote.ca_file {
         let authorities = fs::read(file).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());

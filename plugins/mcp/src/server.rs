@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use waypost_config::Env;
 use waypost_registry::{Origin, Tool, ToolOutput, ToolProvider};
 
-use crate::{Description, error::Error, names, session::Session};
+use crate::{Description, error::Error, names, readers::Reader, session::Session};
 
 const MAX_TOOLS: usize = 2000;
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
@@ -45,8 +45,15 @@ struct Status {
     tools: Table,
 }
 
-/// Maps a tool's registry name to the server's own name for it, and its definition.
-type Table = BTreeMap<String, (String, Arc<Tool>)>;
+/// Maps a tool's registry name to what a call does, and its definition.
+type Table = BTreeMap<String, (Action, Arc<Tool>)>;
+
+#[derive(Clone, PartialEq)]
+enum Action {
+    /// Calls the tool that has this name at the server.
+    Call(String),
+    Read(Reader),
+}
 
 impl Server {
     pub(crate) fn new(description: Description, env: &Env) -> Self {
@@ -83,21 +90,15 @@ impl Server {
         status.borrow().peer.clone().map_err(|cause| self.shared.error(&cause))
     }
 
-    async fn try_call(&self, request: CallToolRequestParams) -> Result<ToolOutput, String> {
+    async fn try_call(&self, action: Action, arguments: Value) -> Result<ToolOutput, String> {
         let is_up = |status: &Status| status.peer.as_ref().is_ok_and(|peer| !peer.is_transport_closed());
         let peer = self.peer_when(is_up, Instant::now() + RECONNECT_WAIT).await?;
         let limit = self.description().call_timeout;
         // A call is never sent twice: the tool may have run.
-        let cause = match timeout(limit, peer.call_tool_once(request)).await {
-            Ok(Ok(CallToolResponse::Complete(result))) => {
-                return Ok(ToolOutput {
-                    content: result.content.iter().map(|block| json!(block)).collect(),
-                    structured: result.structured_content,
-                    is_error: result.is_error == Some(true),
-                });
-            }
+        let cause = match timeout(limit, action.run(&peer, arguments)).await {
+            Ok(Ok(Some(output))) => return Ok(output),
             Ok(Err(ServiceError::McpError(refusal))) => return Ok(ToolOutput::error(refusal.message)),
-            Ok(Ok(_)) => Error::Unfinished,
+            Ok(Ok(None)) => Error::Unfinished,
             Ok(Err(error)) => error.into(),
             Err(_) => Error::Timeout(limit, "timeout"),
         };
@@ -112,15 +113,28 @@ impl ToolProvider for Server {
     }
 
     fn call<'a>(&'a self, tool: &'a Tool, arguments: Value, _: &'a Origin) -> BoxFuture<'a, ToolOutput> {
-        let own_name = self.shared.status.borrow().tools.get(&tool.name).map(|(name, _)| name.clone());
+        let action = self.shared.status.borrow().tools.get(&tool.name).map(|(action, _)| action.clone());
         Box::pin(async move {
-            let Some(name) = own_name else { return ToolOutput::error("The server no longer has this tool.") };
-            let mut request = CallToolRequestParams::new(name);
-            if let Value::Object(arguments) = arguments {
-                request.arguments = Some(arguments);
-            }
-            self.try_call(request).await.unwrap_or_else(ToolOutput::error)
+            let Some(action) = action else { return ToolOutput::error("The server no longer has this tool.") };
+            self.try_call(action, arguments).await.unwrap_or_else(ToolOutput::error)
         })
+    }
+}
+
+impl Action {
+    /// `None` if the server wants more input, or has started a task.
+    async fn run(self, peer: &Peer<RoleClient>, arguments: Value) -> Result<Option<ToolOutput>, ServiceError> {
+        let mut request = match self {
+            Self::Call(name) => CallToolRequestParams::new(name),
+            Self::Read(reader) => return reader.call(peer, arguments).await.map(Some),
+        };
+        request.arguments = serde_json::from_value(arguments).ok();
+        let CallToolResponse::Complete(result) = peer.call_tool_once(request).await? else { return Ok(None) };
+        Ok(Some(ToolOutput {
+            content: result.content.iter().map(|block| json!(block)).collect(),
+            structured: result.structured_content,
+            is_error: result.is_error == Some(true),
+        }))
     }
 }
 
@@ -181,14 +195,18 @@ impl Shared {
     }
 
     async fn list(&self, peer: &Peer<RoleClient>) -> Result<Table, Error> {
-        if peer.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
-            return Ok(Table::new());
+        let (info, mut page) = (peer.peer_info(), model::PaginatedRequestParams::default());
+        // A tool of the server's own replaces a reader of the same name.
+        let readers = info.iter().flat_map(|server| Reader::offered(&server.capabilities, &self.description.tools));
+        let mut listed: BTreeMap<_, _> =
+            readers.map(|it| (it.tool().name.to_string(), (Action::Read(it), it.tool()))).collect();
+        if info.is_some_and(|server| server.capabilities.tools.is_none()) {
+            return Ok(table(&self.description.prefix, &listed));
         }
-        let (mut listed, mut page) = (BTreeMap::new(), model::PaginatedRequestParams::default());
         for _ in 0..MAX_TOOLS {
             let found = peer.list_tools(Some(page.clone())).await?;
             let allowed = found.tools.into_iter().filter(|tool| self.description.tools.allows(&tool.name));
-            listed.extend(allowed.map(|tool| (tool.name.to_string(), tool)));
+            listed.extend(allowed.map(|tool| (tool.name.to_string(), (Action::Call(tool.name.to_string()), tool))));
             page.cursor = found.next_cursor.filter(|cursor| !cursor.is_empty());
             if listed.len() > MAX_TOOLS {
                 break;
@@ -201,12 +219,12 @@ impl Shared {
     }
 }
 
-fn table(prefix: &str, listed: &BTreeMap<String, model::Tool>) -> Table {
-    let entry = |(name, tool): (String, &model::Tool)| {
+fn table(prefix: &str, listed: &BTreeMap<String, (Action, model::Tool)>) -> Table {
+    let entry = |(name, (action, tool)): (String, &(Action, model::Tool))| {
         let mut parameters = (*tool.input_schema).clone();
         parameters.entry("type").or_insert_with(|| "object".into());
         let description = tool.description.as_deref().unwrap_or_default().to_owned();
-        (name.clone(), (tool.name.to_string(), Arc::new(Tool { name, description, parameters: parameters.into() })))
+        (name.clone(), (action.clone(), Arc::new(Tool { name, description, parameters: parameters.into() })))
     };
     let own_names: Vec<_> = listed.keys().map(String::as_str).collect();
     names::of_tools(prefix, &own_names).into_iter().zip(listed.values()).map(entry).collect()

@@ -11,7 +11,7 @@ use rmcp::{ClientHandler, Peer, RoleClient};
 use tokio::{sync::Notify, time::timeout};
 use waypost_config::Env;
 
-use crate::{Location, error::Error, process::Process, remote};
+use crate::{Location, error::Error, oauth, process::Process, remote, sse};
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -44,7 +44,15 @@ impl Session {
                 (listener.serve_with_lifecycle(pipes, mode).await?, Some(process))
             }
             Location::Remote(remote) => {
-                (listener.serve_with_lifecycle(remote::transport(remote, env).await?, mode).await?, None)
+                let client = remote::client(remote, env).await?;
+                let service = match (oauth::logged_in(remote, &client).await?, remote.is_sse) {
+                    (login, true) => {
+                        listener.serve_with_lifecycle(sse::connect(client, remote, login).await?, mode).await
+                    }
+                    (Some(login), _) => listener.serve_with_lifecycle(remote::streamable(login, remote), mode).await,
+                    (None, _) => listener.serve_with_lifecycle(remote::streamable(client, remote), mode).await,
+                };
+                (service?, None)
             }
         };
         let (peer, cancel) = (service.peer().clone(), service.cancellation_token());

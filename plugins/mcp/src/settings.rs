@@ -19,8 +19,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "command", "args", "env", "cwd", "url", "headers", "ssl_verify", "enabled", "timeout", "connect_timeout",
-    "keepalive_interval", "tools", "transport", "auth", "client_cert",
-    "client_key", "elicitation", "idle_timeout_seconds", "max_lifetime_seconds", "oauth", "sampling", "skip_preflight",
+    "keepalive_interval", "tools", "transport", "auth", "oauth", "client_cert",
+    "client_key", "elicitation", "idle_timeout_seconds", "max_lifetime_seconds", "sampling", "skip_preflight",
     "supports_parallel_tool_calls", "type",
 ];
 
@@ -57,6 +57,22 @@ pub struct Remote {
     pub headers: HeaderMap,
     pub verify_tls: bool,
     pub ca_file: Option<PathBuf>,
+    /// It speaks the older transport, HTTP with server-sent events.
+    pub is_sse: bool,
+    pub oauth: Option<OAuth>,
+}
+
+#[derive(Clone, Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub struct OAuth {
+    /// Without one, Waypost registers itself with the server's login service.
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<String>,
+    pub(crate) scope: Option<String>,
+    pub(crate) redirect_port: u16,
+    /// Where the login is saved.
+    #[serde(skip)]
+    pub(crate) file: PathBuf,
 }
 
 impl Description {
@@ -79,9 +95,9 @@ impl Description {
 pub struct Filter {
     include: Option<Vec<String>>,
     exclude: Option<Vec<String>>,
-    /// Hermes Agent's keys, which are accepted and have no effect.
-    resources: IgnoredAny,
-    prompts: IgnoredAny,
+    /// Whether to offer the tools that read resources, or prompts. If unset, the two lists decide.
+    pub(crate) resources: Option<bool>,
+    pub(crate) prompts: Option<bool>,
 }
 
 impl Filter {
@@ -113,8 +129,8 @@ impl Section {
             warnings.extend(keys.keys().filter_map(|key| unknown_key_warning(key)).map(problem));
             warnings.extend(keys.keys().filter_map(|key| misplaced(key, keys.contains_key("url"))).map(problem));
             let entry = entry.map_err(|message| Problem { place: Place::default(), message })?;
-            if let Some(feature) = entry.unsupported() {
-                warnings.push(problem(format!("is left out: {feature}")));
+            if entry.client_cert.is_some() {
+                warnings.push(problem("is left out: client certificates are not supported".to_owned()));
                 continue;
             }
             let description = entry.describe(&name, config).map_err(problem)?;
@@ -137,7 +153,7 @@ fn unknown_key_warning(key: &str) -> Option<String> {
 fn misplaced(key: &str, is_remote: bool) -> Option<String> {
     match key {
         "command" | "args" | "env" | "cwd" if is_remote => Some(format!("`{key}` has no effect beside a `url`")),
-        "headers" | "ssl_verify" if !is_remote => Some(format!("`{key}` has no effect without a `url`")),
+        "headers" | "ssl_verify" | "oauth" if !is_remote => Some(format!("`{key}` has no effect without a `url`")),
         _ => None,
     }
 }
@@ -173,20 +189,11 @@ struct Entry {
     tools: Option<Filter>,
     transport: Option<String>,
     auth: Option<String>,
+    oauth: Option<OAuth>,
     client_cert: Option<IgnoredAny>,
 }
 
 impl Entry {
-    fn unsupported(&self) -> Option<&'static str> {
-        if self.transport.as_deref() == Some("sse") {
-            Some("the older SSE transport is not supported; use the server's streamable HTTP address")
-        } else if self.auth.as_deref() == Some("oauth") {
-            Some("OAuth is not supported; put a token in `headers`")
-        } else {
-            self.client_cert.map(|_| "client certificates are not supported; put a token in `headers`")
-        }
-    }
-
     fn describe(self, name: &str, config: &Config) -> Result<Description, String> {
         let in_home = |path: &str| config.home.root().join(config.env.path(path));
         let location = match (self.url, self.command) {
@@ -200,7 +207,18 @@ impl Entry {
                     _ => (true, Some(in_home(verify))),
                 };
                 let headers = self.headers.iter().flatten().map(header).collect::<Result<_, _>>()?;
-                Location::Remote(Remote { url, headers, verify_tls, ca_file })
+                let is =
+                    |setting: &Option<String>, word| setting.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(word));
+                let file = config.home.root().join("mcp-logins").join(format!("{}.json", names::for_file(name)));
+                let oauth = is(&self.auth, "oauth").then(|| OAuth { file, ..self.oauth.unwrap_or_default() });
+                Location::Remote(Remote {
+                    url,
+                    headers,
+                    verify_tls,
+                    ca_file,
+                    is_sse: is(&self.transport, "sse"),
+                    oauth,
+                })
             }
             (None, Some(command)) => Location::Program(Program {
                 command: config.env.path(&command),

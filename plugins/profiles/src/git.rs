@@ -13,6 +13,7 @@ use crate::bundle::{Bundle, MAX_BYTES};
 use crate::{archive, error::Error};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
+const HOSTS: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 /// The variables that git needs to authenticate as the user.
 const VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_SSL_CAINFO"];
@@ -20,6 +21,13 @@ const VARIABLES: &[&str] = &["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT
 pub(crate) fn is_url(source: &str) -> bool {
     let is_scp_like = source.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
     !source.starts_with('-') && (source.contains("://") || is_scp_like)
+}
+
+/// Whether it is `HOST/USER/REPO` at a well-known host. Any other could be a mistyped path.
+pub(crate) fn lacks_scheme(source: &str) -> bool {
+    let parts: Vec<_> = source.trim_end_matches('/').split('/').collect();
+    let is_known = |host: &str| HOSTS.iter().any(|known| known.eq_ignore_ascii_case(host.trim_start_matches("www.")));
+    matches!(parts[..], [host, _, _, ..] if is_known(host))
 }
 
 /// Works in a folder under `scratch`, and removes it.
@@ -68,5 +76,16 @@ fn size(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| size(&entry.path())).sum(),
         Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_repository_at_a_known_host_needs_no_scheme() {
+        assert!(["github.com/ada/team", "www.GitHub.com/ada/team.git/", "gitlab.com/a/b/c"].into_iter().all(lacks_scheme));
+        assert!(!["github.com/ada", "backups/ada/team", "my.files/ada/team"].into_iter().any(lacks_scheme));
     }
 }

@@ -96,6 +96,8 @@ async fn fetch(source: &str, scratch: &Path, env: &Env) -> Result<Bundle, Error>
         Bundle::from_folder(path)
     } else if path.is_file() {
         archive::read(fs::File::open(path).map_err(Error::at(path))?)
+    } else if git::lacks_scheme(source) {
+        git::fetch(&format!("https://{source}"), scratch, env).await
     } else {
         Err(Error::NoSource)
     }

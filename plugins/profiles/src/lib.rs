@@ -64,7 +64,7 @@ enum Action {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Make a profile from a git URL, a folder or a .tar.gz, holding back whatever could run code or leak data
+    /// Make a profile from a git URL, github.com/USER/REPO, a folder or a .tar.gz, holding back whatever could run code or leak data
     Install {
         source: String,
         /// What to call it [default: the source's own name]

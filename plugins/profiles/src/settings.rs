@@ -81,6 +81,14 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         | ["mcp_servers", _, "timeout" | "connect_timeout" | "keepalive_interval"]
         | ["mcp_servers", _, "tools", "include" | "exclude"] => privileged(Words),
         ["store", "database_url" | "redis_url"] | ["mcp_servers", _, "url"] => privileged(Url),
+        ["mcp_servers", _, "oauth", "client_id" | "scope" | "redirect_port"]
+        | ["mcp_servers", _, "tools", "resources" | "prompts"]
+        | ["skills", "external_dirs"] => privileged(Words),
+        ["mcp_servers", _, "oauth", "client_secret"] => privileged(Secret),
+        ["skills", "disabled"] => inert(Words),
+        ["tts" | "stt", "provider" | "enabled"]
+        | ["tts" | "stt", _, "voice" | "voice_id" | "model_id" | "speed" | "language"] => inert(Words),
+        ["tts" | "stt", _, rest @ ..] => target(rest),
         ["mcp_servers", _, "command" | "args"] => privileged(Command),
         ["mcp_servers", _, "env" | "headers", _] | ["mcp_servers", _, "client_cert"] => privileged(Secret),
         ["cron", "jobs", _, ..] | ["alerts", "deliver"] | ["destinations", _, "platform" | "chat"] => privileged(Words),

@@ -5,6 +5,7 @@ pub mod documents;
 mod io;
 mod lease;
 mod process_group;
+mod redirect;
 pub mod search;
 pub mod sql;
 
@@ -12,3 +13,4 @@ pub use credential_cache::CredentialCache;
 pub use io::PluginIo;
 pub use lease::Lease;
 pub use process_group::ProcessGroup;
+pub use redirect::{Redirect, Terminal};

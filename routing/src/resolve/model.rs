@@ -19,19 +19,22 @@ struct Prefixed<'p, 'n> {
 impl<'a> Resolver<'a> {
     pub(super) fn any_model(self, model: Option<&str>) -> Step<Choice> {
         match model {
-            Some(model) => self.alias(model).map_or_else(|| self.plain(model), |named| self.expand(named)),
+            Some(model) => {
+                self.alias(model).map_or_else(|| self.plain(model), |(named, matched)| self.expand(named, matched))
+            }
             None => self.main_model(),
         }
     }
 
     /// Resolves a name only if it selects a provider by itself, as a route, an alias or a prefix does.
     pub(super) fn named_by_request(self, model: &str) -> Step<Option<Choice>> {
-        self.alias(model).map_or_else(|| self.by_prefix(model), |named| self.expand(named).map(Some))
+        self.alias(model)
+            .map_or_else(|| self.by_prefix(model), |(named, matched)| self.expand(named, matched).map(Some))
     }
 
     pub(super) fn at_provider(self, provider: &Arc<Provider>, model: Option<&str>) -> Step<Choice> {
         if let Some(named) = model.and_then(|model| self.snapshot.named.get(model)) {
-            return Ok(self.expand(named)?.only_at(provider)?);
+            return Ok(self.expand(named, None)?.only_at(provider)?);
         }
         let model = model.map(|model| match self.split(model) {
             Some(split) if split.provider.id == provider.id && !split.slash => split.model,
@@ -59,17 +62,30 @@ impl<'a> Resolver<'a> {
         Ok(choice.with_info_of(pick))
     }
 
-    fn alias(self, model: &str) -> Option<&'a Named> {
-        let by_pattern = || self.snapshot.patterns.iter().find(|(pattern, _)| pattern.matches(model));
-        self.snapshot.named.get(model).or_else(|| by_pattern().map(|(_, named)| named))
+    /// For a pattern with one `*`, it also returns the text that the `*` matched.
+    fn alias<'n>(self, model: &'n str) -> Option<(&'a Named, Option<&'n str>)> {
+        let by_pattern = || {
+            let (pattern, named) = self.snapshot.patterns.iter().find(|(pattern, _)| pattern.matches(model))?;
+            let pattern = pattern.pattern();
+            let matched = pattern.split_once('*').and_then(|(head, tail)| model.strip_prefix(head)?.strip_suffix(tail));
+            Some((named, matched))
+        };
+        self.snapshot.named.get(model).map(|named| (named, None)).or_else(by_pattern)
     }
 
-    fn expand(self, named: &Named) -> Step<Choice> {
+    /// `matched` takes the place of a `*` in a target's model.
+    fn expand(self, named: &Named, matched: Option<&str>) -> Step<Choice> {
+        let literal = |pick: &TargetRef| match pick.model.as_deref().filter(|model| model.contains('*')).zip(matched) {
+            Some((model, matched)) => {
+                self.literal(&TargetRef { model: Some(model.replacen('*', matched, 1)), ..pick.clone() })
+            }
+            None => self.literal(pick),
+        };
         match named {
-            Named::Alias(pick) => Ok(self.literal(pick)?.because(Source::Request, "the model is an alias")),
+            Named::Alias(pick) => Ok(literal(pick)?.because(Source::Request, "the model is an alias")),
             Named::Route(picks, options) => {
                 let mut targets = Vec::with_capacity(picks.len());
-                picks.iter().try_for_each(|pick| extend(&mut targets, self.literal(pick)))?;
+                picks.iter().try_for_each(|pick| extend(&mut targets, literal(pick)))?;
                 if targets.is_empty() {
                     return Err(ResolveError::NoProvider.into());
                 }

@@ -18,6 +18,7 @@ class Editor:
         self.home, self.updates, self.asked, self.files = home, [], [], {}
         # The kind of option to pick in a permission request. With none, the request is never answered.
         self.choice = "allow_once"
+        self.terminals = {}
 
     async def session_update(self, session_id, update, **_):
         self.updates.append(update)
@@ -37,6 +38,24 @@ class Editor:
     async def write_text_file(self, session_id, path, content, **_):
         self.files[path] = content
         return schema.WriteTextFileResponse()
+
+    async def create_terminal(self, session_id, command, args, cwd, **_):
+        process = await asyncio.create_subprocess_exec(command, *args, cwd=cwd, stdout=asyncio.subprocess.PIPE)
+        self.terminals[str(process.pid)] = process
+        return schema.CreateTerminalResponse(terminal_id=str(process.pid))
+
+    async def wait_for_terminal_exit(self, session_id, terminal_id, **_):
+        code = await self.terminals[terminal_id].wait()
+        return schema.WaitForTerminalExitResponse(exit_code=code if code >= 0 else None)
+
+    async def terminal_output(self, session_id, terminal_id, **_):
+        output = await self.terminals[terminal_id].stdout.readline()
+        return schema.TerminalOutputResponse(output=output.decode(), truncated=False)
+
+    async def release_terminal(self, session_id, terminal_id, **_):
+        if (process := self.terminals.pop(terminal_id)).returncode is None:
+            process.kill()
+        return schema.ReleaseTerminalResponse()
 
     async def open(self, *servers):
         opened = await self.agent.new_session(cwd=str(self.home), mcp_servers=list(servers))
@@ -70,7 +89,7 @@ async def editing(home, files=True):
     )
     async with asyncio.timeout(90), spawned as (editor.agent, editor.process):
         offered = schema.FileSystemCapabilities(read_text_file=files, write_text_file=files)
-        await editor.agent.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities(fs=offered))
+        await editor.agent.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities(fs=offered, terminal=files))
         yield editor
     assert editor.process.returncode == 0
 

@@ -1,16 +1,14 @@
 //! OAuth logins, by device code (RFC 8628) or PKCE (RFC 7636), and their refresh.
 
-mod callback;
 mod device;
 mod pkce;
 mod service;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde_json::Value;
 use waypost_config::{OAuth, Problem, Saved, SavedLogin};
-use waypost_support::PluginIo;
+use waypost_support::{PluginIo, Terminal};
 
 use crate::{bearer, unix_seconds};
 
@@ -36,13 +34,6 @@ pub enum Error {
     Randomness,
     #[error(transparent)]
     File(#[from] Problem),
-}
-
-/// Terminal I/O with the user who is logging in.
-pub struct Terminal<'a> {
-    pub print: &'a (dyn Fn(&str) + Sync),
-    /// Reads the next line of input. The future never resolves if there is no input.
-    pub read_line: &'a (dyn Fn() -> BoxFuture<'static, String> + Sync),
 }
 
 pub struct Client {

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 use url::Url;
+use waypost_support::Redirect;
 
-use super::{Client, Error, Terminal, callback::Callback, random, service::is_loopback_http};
+use super::{Client, Error, Terminal, random, service::error_code, service::is_loopback_http};
 
 const REDIRECT_URI: &str = "http://127.0.0.1:0/callback";
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(900);
@@ -21,7 +22,7 @@ impl Client {
         let wanted = Url::parse(oauth.redirect_uri.as_deref().unwrap_or(REDIRECT_URI)).ok().filter(is_loopback_http);
         let wanted = wanted.ok_or_else(|| self.bad("redirect_uri", "must be like http://127.0.0.1:8765/callback"))?;
         let (verifier, state) = (random()?, random()?);
-        let callback = Callback::listen(wanted, (!oauth.issues_key).then_some(state.as_str())).await?;
+        let callback = Redirect::listen(wanted, (!oauth.issues_key).then(|| state.clone())).await?;
         let redirect_uri = callback.uri.as_str();
 
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
@@ -34,9 +35,13 @@ impl Client {
             query.extend(oauth.scope.as_deref().map(|scope| ("scope", scope)));
         }
         page.query_pairs_mut().extend_pairs(query);
-        (terminal.print)(&format!("Open this page to log in:\n\n  {page}\n"));
-        (terminal.print)("If the browser is on another machine, paste the address where it ends up.");
-        let code = timeout(LOGIN_TIMEOUT, callback.code(terminal)).await.map_err(|_| Error::Expired)??;
+        let back =
+            timeout(LOGIN_TIMEOUT, callback.wait(page.as_str(), terminal)).await.map_err(|_| Error::Expired)??;
+        let field = |name| back.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
+        if let Some(error) = field("error") {
+            return Err(Error::Refused(error_code(&error)));
+        }
+        let code = field("code").unwrap_or_default();
 
         if oauth.issues_key {
             let body = json!({"code": code, "code_verifier": verifier, "code_challenge_method": "S256"});

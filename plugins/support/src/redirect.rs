@@ -1,30 +1,48 @@
 //! Receives the OAuth redirect, either on a loopback port or as a URL that the user pastes.
 
-use std::{net::Ipv4Addr, pin::pin, time::Duration};
+use std::{io, net::Ipv4Addr, pin::pin, time::Duration};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::BoxFuture, stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use url::{Host, Url};
-
-use super::{Error, Terminal, service::error_code};
 
 /// Connections are served concurrently, because browsers open spare ones and send nothing on them.
 const MAX_CONNECTIONS: usize = 16;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
 
-type Outcome = Result<String, Error>;
+type Outcome = io::Result<Url>;
 
-pub(super) struct Callback<'a> {
+/// Terminal I/O with the user who is logging in.
+pub struct Terminal<'a> {
+    pub print: &'a (dyn Fn(&str) + Sync),
+    /// Reads the next line of input. The future never resolves if there is no input.
+    pub read_line: &'a (dyn Fn() -> BoxFuture<'static, String> + Sync),
+}
+
+pub struct Redirect {
     pub uri: Url,
-    state: Option<&'a str>,
+    /// If set, a redirect with another `state` is ignored.
+    pub state: Option<String>,
     listener: TcpListener,
 }
 
-impl<'a> Callback<'a> {
-    pub(super) async fn listen(mut uri: Url, state: Option<&'a str>) -> Result<Self, Error> {
+impl Terminal<'_> {
+    /// A `read_line` for standard input.
+    pub fn stdin_line() -> BoxFuture<'static, String> {
+        Box::pin(async {
+            match tokio::task::spawn_blocking(|| io::stdin().lines().next()).await {
+                Ok(Some(Ok(line))) => line,
+                _ => std::future::pending().await,
+            }
+        })
+    }
+}
+
+impl Redirect {
+    pub async fn listen(mut uri: Url, state: Option<String>) -> io::Result<Self> {
         let port = uri.port().unwrap_or(80);
         let listener = match uri.host() {
             Some(Host::Ipv6(ip)) => TcpListener::bind((ip, port)).await?,
@@ -35,7 +53,10 @@ impl<'a> Callback<'a> {
         Ok(Self { uri, state, listener })
     }
 
-    pub(super) async fn code(&self, terminal: &Terminal<'_>) -> Outcome {
+    /// Sends the user to `page`, and returns the URL that they come back with. It has a `code` or an `error`.
+    pub async fn wait(&self, page: &str, terminal: &Terminal<'_>) -> Outcome {
+        (terminal.print)(&format!("Open this page to log in:\n\n  {page}\n"));
+        (terminal.print)("If the browser is on another machine, paste the address where it ends up.");
         tokio::select! {
             outcome = self.redirected() => outcome,
             outcome = self.pasted(terminal) => outcome,
@@ -45,10 +66,10 @@ impl<'a> Callback<'a> {
     async fn redirected(&self) -> Outcome {
         let connections = stream::repeat(()).then(|()| self.listener.accept()).map(async |accepted| match accepted {
             Ok((connection, _)) => timeout(CONNECTION_TIMEOUT, self.serve(connection)).await.ok().flatten(),
-            Err(error) => Some(Err(error.into())),
+            Err(error) => Some(Err(error)),
         });
         let outcomes = connections.buffer_unordered(MAX_CONNECTIONS).filter_map(std::future::ready);
-        pin!(outcomes).next().await.unwrap_or(Err(Error::Expired))
+        pin!(outcomes).next().await.unwrap_or(Err(io::ErrorKind::ConnectionAborted.into()))
     }
 
     async fn serve(&self, mut connection: TcpStream) -> Option<Outcome> {
@@ -75,13 +96,13 @@ impl<'a> Callback<'a> {
         }
     }
 
-    /// Extracts the code or error from a redirect URL, or returns `None` if its path or `state` is not this login's.
+    /// Parses a redirect URL, or returns `None` if its path or `state` is not this login's.
     fn read(&self, address: &str) -> Option<Outcome> {
         let url = self.uri.join(address).ok().filter(|url| url.path() == self.uri.path())?;
         let field = |name| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
-        if self.state.is_some() && field("state").as_deref() != self.state {
+        if self.state.is_some() && field("state") != self.state {
             return None;
         }
-        field("error").map(|code| Err(Error::Refused(error_code(&code)))).or(field("code").map(Ok))
+        field("error").or(field("code")).map(|_| Ok(url))
     }
 }
