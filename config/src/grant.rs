@@ -1,11 +1,11 @@
 //! A caller key's permissions and limits. Keys in the config and keys issued at run time both use this type.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::reader::{Reader, Severity};
+use crate::reader::{Reader, Section, Severity};
 use crate::{ConfigError, Env, Settings, nearest, schema, yaml};
 
 /// Issued keys are stored in this form, so a field may be added but never renamed.
@@ -23,6 +23,10 @@ pub struct Grant {
     pub tpm: Option<u32>,
     pub concurrency: Option<u32>,
     pub budget: Option<Budget>,
+    /// The budget of each end user that the key's requests name.
+    pub user_budget: Option<Budget>,
+    /// The team whose limits apply besides these.
+    pub team: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -31,26 +35,29 @@ pub struct Budget {
     pub per: Per,
 }
 
-/// A budget's period. Days and months are calendar ones, in UTC.
+/// A budget's period. Days, weeks and months are calendar ones, in UTC. A week starts on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Per {
     Day,
+    Week,
     Month,
     Total,
 }
 
 impl Grant {
-    /// Reads JSON by the same rules, and with the same messages, as an entry under `keys`.
+    /// Reads the grant of a caller that has no key of its own, and so no `team` or `user_budget`.
     pub fn from_json(fields: &serde_json::Value) -> Result<Self, ConfigError> {
-        let (env, file) = (Env::default(), Path::new("request"));
-        let tree = yaml::parse(&fields.to_string(), file)?;
-        let usage = Default::default();
-        let reader = Reader::new(&env, file, &usage);
-        let mut section = reader.root(&tree).section();
-        let grant = schema::grant(&mut section);
-        section.finish(Severity::Error, &[]);
-        reader.finish().map(|_| grant)
+        read_json(fields, schema::grant)
+    }
+
+    /// Reads JSON by the same rules, and with the same messages, as an entry under `keys`.
+    pub fn from_key_json(fields: &serde_json::Value) -> Result<Self, ConfigError> {
+        read_json(fields, schema::key_grant)
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_some() || self.user_budget.is_some()
     }
 
     /// Warnings about likely mistakes in `models`. Any model name is valid there, so only near misses are reported.
@@ -64,6 +71,23 @@ impl Grant {
         };
         self.models.iter().flatten().filter_map(warning).collect()
     }
+}
+
+/// Reads a JSON object as a section of the config.
+pub(crate) fn read_json<T>(fields: &serde_json::Value, read: fn(&mut Section<'_>) -> T) -> Result<T, ConfigError> {
+    let (env, file) = (Env::default(), Path::new("request"));
+    let tree = yaml::parse(&fields.to_string(), file)?;
+    let usage = Default::default();
+    let reader = Reader::new(&env, file, &usage);
+    let mut section = reader.root(&tree).section();
+    let value = read(&mut section);
+    section.finish(Severity::Error, &[]);
+    reader.finish().map(|_| value)
+}
+
+/// Parses a length of time with its unit, such as `24h` or `30d`.
+pub fn parse_span(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok()
 }
 
 /// Whether a key may have this name. Logs and metrics reserve `operator` and `anonymous` for callers without one.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::{CapacityLimits, DataPolicy, Grant, Share, Strategy};
+use crate::{CapacityLimits, DataPolicy, Grant, OidcSettings, Share, Strategy, TeamSettings};
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
@@ -27,6 +27,7 @@ pub struct Settings {
     pub routing: RoutingSettings,
     pub server: ServerSettings,
     pub keys: IndexMap<String, KeySettings>,
+    pub teams: IndexMap<String, TeamSettings>,
     /// By lower-case provider name, with the location of each entry.
     pub credential_pool_strategies: IndexMap<String, (Place, PoolStrategy)>,
     pub store: StoreSettings,
@@ -72,6 +73,8 @@ pub struct RouteSettings {
 /// A route's own settings, which apply to its requests only.
 #[derive(Clone, Debug, Default)]
 pub struct RouteOptions {
+    /// `None` for a plan that is not a route.
+    pub name: Option<std::sync::Arc<str>>,
     pub strategy: Strategy,
     /// Whether an unusually late call is raced by a second one.
     pub hedge: bool,
@@ -256,6 +259,8 @@ pub struct RoutingSettings {
     pub resume: bool,
     /// How long a request waits when all of its targets are at their limits.
     pub queue_timeout: Duration,
+    /// Whether callers may name only routes, aliases, tasks and the main model.
+    pub closed_model_list: bool,
 }
 
 impl Default for RoutingSettings {
@@ -275,6 +280,7 @@ impl Default for RoutingSettings {
             breaker_cooldown: Duration::from_secs(5),
             resume: false,
             queue_timeout: Duration::from_secs(30),
+            closed_model_list: false,
         }
     }
 }
@@ -285,6 +291,7 @@ pub struct ServerSettings {
     pub admin_key: Option<SecretString>,
     /// When set, `/metrics` takes this token or the admin key.
     pub metrics_token: Option<SecretString>,
+    pub oidc: Option<OidcSettings>,
     pub allowed_hosts: Vec<String>,
     pub cors_origins: Vec<String>,
     /// Allows listening on a non-loopback address with no key configured.
@@ -307,6 +314,7 @@ impl Default for ServerSettings {
             listen: ([127, 0, 0, 1], 4100).into(),
             admin_key: None,
             metrics_token: None,
+            oidc: None,
             allowed_hosts: Vec::new(),
             cors_origins: Vec::new(),
             allow_unauthenticated: false,
@@ -322,7 +330,9 @@ impl Default for ServerSettings {
 
 #[derive(Clone, Debug)]
 pub struct KeySettings {
+    /// The secret, or its SHA-256 in hex if the config gives only that.
     pub key: SecretString,
+    pub sha256: [u8; 32],
     /// The owner under which this key's data is stored. By default it is derived from the key's name and secret.
     pub owner: Option<String>,
     pub grant: Grant,
@@ -366,11 +376,13 @@ pub struct CacheSettings {
     pub enabled: bool,
     pub max_bytes: usize,
     pub ttl: Duration,
+    /// Whether replicas share answers through the coordinator, if there is one.
+    pub shared: bool,
 }
 
 impl Default for CacheSettings {
     fn default() -> Self {
-        Self { enabled: false, max_bytes: 64 << 20, ttl: Duration::from_secs(60 * 60) }
+        Self { enabled: false, max_bytes: 64 << 20, ttl: Duration::from_secs(60 * 60), shared: true }
     }
 }
 

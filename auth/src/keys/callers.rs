@@ -73,7 +73,7 @@ impl CallerKeys {
             };
             let owner = entry.owner.clone().unwrap_or_else(|| derived_owner(name, entry.key.expose_secret()));
             let owned_by_name = entry.owner.is_none().then(|| caller(name));
-            (hash(&entry.key), ConfigKey { caller: caller(&owner), owned_by_name })
+            (entry.sha256, ConfigKey { caller: caller(&owner), owned_by_name })
         });
         let admin = settings.server.admin_key.iter();
         let admin = admin.map(|key| (hash(key), ConfigKey { caller: Caller::Operator, owned_by_name: None }));

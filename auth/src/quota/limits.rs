@@ -41,6 +41,8 @@ pub(super) fn period(per: Per, unix_millis: i64) -> Period {
     let (first, days) = match per {
         Per::Total => return Period { per, first: Day(0), end: None },
         Per::Day => (today, 1),
+        // Day 0 was a Thursday.
+        Per::Week => (today - (today + 3).rem_euclid(7), 7),
         Per::Month => {
             let date = Offset::UTC.to_datetime(Timestamp::from_millisecond(unix_millis).unwrap_or_default()).date();
             (today + 1 - i32::from(date.day()), date.days_in_month().into())

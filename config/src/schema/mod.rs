@@ -1,6 +1,7 @@
 //! The config's schema: its keys, their aliases, and their valid values.
 
 mod keys;
+mod oidc;
 mod provider;
 mod server;
 mod state;
@@ -10,11 +11,11 @@ mod unused;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use keys::grant;
+pub(crate) use keys::{grant, key_grant, team};
 pub(crate) use target::{ENDPOINT_KEYS, MAIN_MODEL_KEYS, provider_name};
 
-use crate::Settings;
 use crate::reader::{Setting, Severity};
+use crate::{Settings, TeamSettings};
 
 /// Sections that identify a LiteLLM config, which is refused: loading it would drop its keys, budgets and guards.
 const LITELLM: [&str; 5] = ["model_list", "litellm_settings", "router_settings", "general_settings", "guardrails"];
@@ -41,6 +42,7 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     provider_routing.retain(|_, value| !value.is_null() && value != "");
 
     let (routing, server) = (server::routing(&root.get("routing")), server::server(&root.get("server")));
+    let teams = keys::teams(&root.get("teams"));
     let settings = Settings {
         model,
         providers: provider::providers(&root.get("providers"), &root.get("custom_providers")),
@@ -51,7 +53,8 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
         delegation: target::task(&root.get("delegation"), unused::DELEGATION),
         provider_routing,
         routing,
-        keys: keys::keys(&root.get("keys"), server.admin_key.as_ref()),
+        keys: keys::keys(&root.get("keys"), server.admin_key.as_ref(), &teams),
+        teams,
         server,
         credential_pool_strategies: provider::strategies(&root.get("credential_pool_strategies")),
         store: state::store(&root.get("store")),
@@ -59,9 +62,11 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
         cache: state::cache(&root.get("cache")),
         stored_responses: state::stored_responses(&root.get("stored_responses")),
     };
-    let has_budget = settings.keys.values().any(|key| key.grant.budget.is_some());
+    let has_budget = settings.keys.values().any(|key| key.grant.has_budget())
+        || settings.teams.values().any(TeamSettings::has_budget);
     if has_budget && !settings.ledger.enabled {
-        root.get("ledger").fail("a key has a budget, and its spending is kept in the ledger; switch the ledger on");
+        root.get("ledger")
+            .fail("a key or a team has a budget, and its spending is kept in the ledger; switch the ledger on");
     }
     root.finish(Severity::Warning, unused::ROOT);
     settings

@@ -29,6 +29,7 @@ pub(super) fn routing(setting: &Setting<'_>) -> RoutingSettings {
         breaker_cooldown: positive_duration(&section.get("breaker_cooldown")).unwrap_or(default.breaker_cooldown),
         resume: section.get("resume").flag().unwrap_or(default.resume),
         queue_timeout: section.get("queue_timeout").duration().unwrap_or(default.queue_timeout),
+        closed_model_list: section.get("closed_model_list").flag().unwrap_or(default.closed_model_list),
     };
     section.finish(Severity::Error, &[]);
     routing
@@ -59,6 +60,7 @@ pub(super) fn server(setting: &Setting<'_>) -> ServerSettings {
         listen: listen.unwrap_or(default.listen),
         admin_key: optional_key(section.get("admin_key")),
         metrics_token: optional_key(section.get("metrics_token")),
+        oidc: super::oidc::oidc(&section.get("oidc")),
         allowed_hosts: section.get("allowed_hosts").texts(),
         cors_origins: origins(&section.get("cors_origins")),
         allow_unauthenticated: section.get("allow_unauthenticated").flag().unwrap_or(default.allow_unauthenticated),

@@ -45,9 +45,10 @@ pub(super) fn cache(setting: &Setting<'_>) -> CacheSettings {
         enabled: section.get("enabled").flag().unwrap_or(default.enabled),
         max_bytes: max_bytes.unwrap_or(default.max_bytes),
         ttl: positive_duration(&section.get("ttl")).unwrap_or(default.ttl),
+        shared: section.get("shared").flag().unwrap_or(default.shared),
     };
     if !cache.enabled {
-        ["max_bytes", "ttl"].iter().for_each(|key| setting.child(key).mark_skipped());
+        ["max_bytes", "ttl", "shared"].iter().for_each(|key| setting.child(key).mark_skipped());
     }
     if cache.max_bytes < USEFUL_CACHE_BYTES {
         section.get("max_bytes").warn("is too small to hold an answer; a bare number is bytes, so write 64MiB");

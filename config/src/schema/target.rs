@@ -184,11 +184,12 @@ pub(super) fn fallbacks(setting: &Setting<'_>) -> Vec<TargetSettings> {
 
 pub(super) fn routes(setting: &Setting<'_>) -> IndexMap<String, RouteSettings> {
     let entries = setting.entries().into_iter().inspect(|(name, entry)| check_name(name, entry));
-    entries.map(|(name, entry)| (name.to_owned(), route(&entry))).collect()
+    entries.map(|(name, entry)| (name.to_owned(), route(name, &entry))).collect()
 }
 
 /// A list of targets, or a map that has them under `targets`.
-fn route(setting: &Setting<'_>) -> RouteSettings {
+fn route(name: &str, setting: &Setting<'_>) -> RouteSettings {
+    let name = Some(name.into());
     let route = if setting.child("targets").node.is_some() {
         let mut section = setting.section();
         let targets = chain(&section.get("targets"), true);
@@ -197,11 +198,11 @@ fn route(setting: &Setting<'_>) -> RouteSettings {
         let strategies = [Strategy::Ordered, Strategy::Fastest, Strategy::Cheapest].map(|it| (it.name(), it));
         let strategy = section.get("strategy").choice(&strategies).unwrap_or_default();
         let (hedge, resume) = (section.get("hedge").flag().unwrap_or(false), section.get("resume").flag());
-        let options = RouteOptions { strategy, hedge, resume, content_policy_fallback, context_engine };
+        let options = RouteOptions { name, strategy, hedge, resume, content_policy_fallback, context_engine };
         section.finish(Severity::Error, &[]);
         RouteSettings { targets, options }
     } else {
-        RouteSettings { targets: chain(setting, true), options: RouteOptions::default() }
+        RouteSettings { targets: chain(setting, true), options: RouteOptions { name, ..RouteOptions::default() } }
     };
     if route.targets.is_empty() {
         setting.fail("has no target; list at least one, such as `- {provider: NAME, model: NAME}`");

@@ -64,7 +64,10 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         | ["server", "max_body_bytes" | "max_buffered_bytes" | "max_connections"]
         | ["server", "drain_delay" | "drain_timeout" | "session_idle"]
         | ["keys", _, "models" | "routes" | "tools" | "expires" | "rpm" | "tpm" | "concurrency" | "owner"]
-        | ["keys", _, "budget", "usd" | "per"] => inert(Words),
+        | ["keys", _, "team"]
+        | ["teams", _]
+        | ["teams", _, "models" | "routes" | "rpm" | "tpm" | "concurrency"]
+        | ["keys" | "teams", _, "budget" | "user_budget", "usd" | "per"] => inert(Words),
         // Leaving a guard out would let through what it should block. A guard whose command is held back blocks.
         ["bedrock", "guardrail", _] | ["hooks", _, ITEM, "matcher" | "timeout" | "fail_closed" | "on_failure"] => {
             inert(Words)
@@ -72,8 +75,14 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         ["hooks", _, ITEM, "command"] => privileged(Secret),
         // These could hide a tool from a guard, or give a hook a provider's key.
         ["client_tools", _, ..] | ["hooks", _, ITEM, "env"] => privileged(Words),
-        ["keys", _] | ["keys", _, "key"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
-        ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
+        ["keys", _] | ["keys", _, "key" | "key_sha256"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
+        ["server", "oidc", "client_secret"] => privileged(Secret),
+        ["server", "oidc", "issuer" | "redirect_url"] => privileged(Url),
+        ["server", "oidc", "audience" | "client_id" | "scopes" | "session" | "default_team"]
+        | ["server", "oidc", "user_claim" | "team_claim" | "role_claim"]
+        | ["server", "oidc", "roles", _]
+        | ["teams", _, "groups"]
+        | ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
         | ["keys", _, "files"]
         | ["store", "budgets_fail_open"]
         | ["plugins", "enabled" | "disabled"]

@@ -85,6 +85,11 @@ impl Compiler<'_> {
                 self.warn(&Place(format!("keys.{name}")), typo);
             }
         }
+        for (name, team) in &settings.teams {
+            for typo in team.likely_typos(settings) {
+                self.warn(&Place(format!("teams.{name}")), typo);
+            }
+        }
     }
 
     /// Only a warning, because the plugin that provides the engine may be down.
