@@ -21,7 +21,8 @@ router_settings:\r
 general_settings: {master_key: os.environ/MASTER, database_url: 'postgres://me:hunter2@db/litellm'}\r
 guardrails: [{guardrail_name: pii}]\r
 ";
-const MORE: &str = "model_list: [{model_name: spare, litellm_params: {model: openai/other, api_base: os.environ/B_URL}}]";
+const MORE: &str =
+    "model_list: [{model_name: spare, litellm_params: {model: openai/other, api_base: os.environ/B_URL}}]";
 
 async fn ask(waypost: &Waypost, model: &str, text: &str) -> Answer {
     let request = json!({"model": model, "messages": [{"role": "user", "content": text}]});
@@ -76,7 +77,10 @@ async fn a_hermes_home_moves_in_with_its_skills_and_its_voice() {
     let home = Home::new("").await;
     fs::remove_file(home.path("config.yaml")).unwrap();
     let speech = "tts: {provider: a, a: {model: speaker, voice: nova}, edge: {voice: x}}\nstt: {provider: local}";
-    home.write("old/config.yaml", format!("{CHAIN}{speech}\nskills: {{disabled: [unwanted]}}\ndisplay: {{skin: dark}}"));
+    home.write(
+        "old/config.yaml",
+        format!("{CHAIN}{speech}\nskills: {{disabled: [unwanted]}}\ndisplay: {{skin: dark}}"),
+    );
     for (path, text) in [
         ("skills/ops/deploy/SKILL.md", "\u{feff}---\r\nname: ship\r\ndescription: Use when: ready\r\n---\r\nPush."),
         ("skills/ops/deploy/examples/inner/SKILL.md", "Not a skill."),
@@ -93,7 +97,9 @@ async fn a_hermes_home_moves_in_with_its_skills_and_its_voice() {
     home.write("SOUL.md", "Mine.");
     let run = home.run(&["import", "hermes", home.path("old").to_str().unwrap()]).await;
     assert_eq!(run.code, 0, "{}", run.stderr);
-    for words in ["SOUL.md: this home already", "auth.json: its logins", "cron: add each", "display.skin", "stt.provider"] {
+    for words in
+        ["SOUL.md: this home already", "auth.json: its logins", "cron: add each", "display.skin", "stt.provider"]
+    {
         assert!(run.stdout.contains(words) && !run.stdout.contains("hunter2"), "{words}: {}", run.stdout);
     }
     assert_eq!((home.read("SOUL.md").as_str(), home.path("auth.json").exists()), ("Mine.", false));

@@ -85,7 +85,9 @@ mod tests {
 
     #[test]
     fn only_a_repository_at_a_known_host_needs_no_scheme() {
-        assert!(["github.com/ada/team", "www.GitHub.com/ada/team.git/", "gitlab.com/a/b/c"].into_iter().all(lacks_scheme));
+        assert!(
+            ["github.com/ada/team", "www.GitHub.com/ada/team.git/", "gitlab.com/a/b/c"].into_iter().all(lacks_scheme)
+        );
         assert!(!["github.com/ada", "backups/ada/team", "my.files/ada/team"].into_iter().any(lacks_scheme));
     }
 }
