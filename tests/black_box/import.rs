@@ -1,6 +1,6 @@
 //! Moving in from LiteLLM and from Hermes Agent.
 
-use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
+use std::{collections::BTreeSet, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
 
@@ -75,7 +75,6 @@ async fn a_file_that_is_not_litellms_is_refused() {
 #[tokio::test]
 async fn a_hermes_home_moves_in_with_its_skills_and_its_voice() {
     let home = Home::new("").await;
-    fs::remove_file(home.path("config.yaml")).unwrap();
     let speech = "tts: {provider: a, a: {model: speaker, voice: nova}, edge: {voice: x}}\nstt: {provider: local}";
     home.write(
         "old/config.yaml",

@@ -63,7 +63,6 @@ plugins: {enabled: [data], entries: {data: {own: 1, llm: {allowed_model: [m]}}, 
         "memory.nudge_interval",
         "cron.wrap_response",
         "mcp_servers.off.sampling",
-        "mcp_servers.off.tools.prompts",
         "plugins.entries.idle.timeout",
     ];
     assert_eq!(notes, expected);

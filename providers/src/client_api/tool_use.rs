@@ -65,13 +65,6 @@ pub(crate) struct ResultAt<'a> {
     pub is_error: bool,
 }
 
-impl CallAt<'_> {
-    /// What a result names to say that it answers this call.
-    pub(crate) fn key(&self) -> Cow<'_, str> {
-        self.id.str().filter(|id| !id.is_empty()).unwrap_or(Cow::Borrowed(&self.name))
-    }
-}
-
 /// The texts of a `content` field, which is one string or a list of parts.
 pub(crate) fn content_texts(content: Json<'_>) -> Vec<TextAt<'_>> {
     let text = |part| match Json::get(part, "text").or(part) {

@@ -1,6 +1,7 @@
 //! The tool results in a request's history.
 
 use std::collections::{HashMap, VecDeque};
+use std::iter;
 
 use super::{ToolCall, joined, set_text};
 use crate::error::ApiError;
@@ -20,16 +21,19 @@ pub struct ToolResult {
 impl Inbound {
     pub fn tool_results(&self) -> Vec<ToolResult> {
         let (client, mut results) = (self.client_api(), Vec::new());
-        let (mut unanswered, mut latest_from) = (HashMap::<String, VecDeque<_>>::new(), 0);
+        // A result names its call's id, or only its tool, also when the call has an id.
+        let (mut calls, mut by_key, mut latest_from) = (Vec::new(), HashMap::<_, VecDeque<usize>>::new(), 0);
         for turn in client.turns(self.root()) {
             for call in client.calls(turn) {
-                let key = call.key().into_owned();
-                unanswered.entry(key).or_default().push_back(call);
+                for key in call.id.str().into_iter().chain([call.name.clone()]) {
+                    by_key.entry(key).or_default().push_back(calls.len());
+                }
+                calls.push(Some(call));
                 latest_from = results.len();
             }
             for result in client.results(turn) {
-                let call =
-                    unanswered.get_mut(&*result.call).and_then(VecDeque::pop_front).map(|it| ToolCall::read(&it));
+                let mut named = iter::from_fn(|| by_key.get_mut(&result.call)?.pop_front());
+                let call = named.find_map(|at| calls.get_mut(at)?.take()).map(|it| ToolCall::read(&it));
                 let call = call.unwrap_or_else(|| ToolCall { id: result.call.to_string(), ..ToolCall::default() });
                 let text = joined(&result.texts, "\n");
                 results.push(ToolResult { call, text, is_error: result.is_error, is_latest: false });

@@ -55,12 +55,8 @@ fn convert(mut root: Source, report: &mut Report) -> Document {
     {
         *config.entry("server").entry("admin_key") = key;
     } else {
-        // LiteLLM reads this variable when its config has no key.
-        *config.entry("server").entry("admin_key") = Document::text("${LITELLM_MASTER_KEY:-}");
-        report.change(
-            "general_settings",
-            "it has no master_key, so callers need a key only if LITELLM_MASTER_KEY is set",
-        );
+        let advice = "the file has none, so callers need NO key; if LITELLM_MASTER_KEY held it, set `server.admin_key`";
+        report.leave_out_protection("general_settings.master_key", advice);
     }
 
     let deployments = deployment::read_all(&mut root, &mut config, report);

@@ -69,6 +69,10 @@ impl Report {
         }
     }
 
+    pub(super) fn leave_out_protection(&mut self, path: &str, advice: &str) {
+        self.protections.insert(format!("{path}: {advice}"));
+    }
+
     pub(super) fn leave_out_model(&mut self, path: &str, why: &str) {
         self.models.insert(format!("{path}: {why}"));
     }
