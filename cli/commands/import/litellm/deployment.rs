@@ -116,8 +116,9 @@ fn endpoint(
     }
     let (prefix, model) =
         vendors::split(&model, stated.as_deref()).ok_or("its `model` names no provider; write it as PROVIDER/MODEL")?;
-    let unknown =
-        || format!("Waypost has no provider `{prefix:.40}`; if it speaks OpenAI chat, write `openai/` and an `api_base`");
+    let unknown = || {
+        format!("Waypost has no provider `{prefix:.40}`; if it speaks OpenAI chat, write `openai/` and an `api_base`")
+    };
     let Vendor { mut provider, url, key_variable } = vendors::by_prefix(prefix).ok_or_else(unknown)?;
     let (mut base_url, key) = (params.text("api_base").or_else(|| params.text("base_url")), params.text("api_key"));
     let (mut target, mut model) = (Document::Null, model);
