@@ -4,7 +4,7 @@ ARG RUNTIME_BASE=debian:bookworm-slim
 ARG PYTHON_BASE=python:3.13-slim-bookworm
 
 FROM ${BUILD_BASE} AS build
-ARG PROFILE=release
+ARG PROFILE=dist
 ARG FEATURES=default
 WORKDIR /src
 COPY . .

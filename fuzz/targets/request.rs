@@ -22,7 +22,8 @@ fuzz_target!(|input: &[u8]| {
     let described = inbound.with_images_as_text(&vec!["A \"cat\".".to_owned(); inbound.images().len()]);
     let shortened = inbound.with_summary(inbound.passages().len() / 2, "So \"far\".");
     let shortened = shortened.map(|shortened| shortened.map(|(inbound, _)| inbound));
-    for edited in [described, inbound.with_context("A \"note\".")].into_iter().chain(shortened) {
+    let transformed = inbound.with_tool_results(&vec![Some("A \"result\"."); inbound.tool_results().len()]);
+    for edited in [described, transformed, inbound.with_context("A \"note\".")].into_iter().chain(shortened) {
         assert!(edited.as_ref().err().is_none_or(|error| error.code != "invalid_json"), "{:?}", edited.err());
     }
 });

@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-RELEASE = Path(__file__).parents[2] / "target/release"
+RELEASE = Path(__file__).parents[2] / "target/dist"
 BENCH, MOCK_PORT, PORT = RELEASE / "bench", 9900, 4101
 MOCK = f"http://127.0.0.1:{MOCK_PORT}"
 SAME, TRANSLATED, KEY = "gpt-4o-mini", "claude-sonnet-4-5", "sk-the-callers-key-of-the-benchmark"
