@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{auth::AuthCommand, keys::KeysCommand, tools::ToolsCommand, usage::Usage};
+use crate::commands::{search, teams::TeamsCommand};
 
 #[derive(Parser)]
 #[command(name = "waypost", version, about)]
@@ -75,11 +76,18 @@ pub(crate) enum Command {
     /// Issue, list and revoke the keys that callers authenticate with
     #[command(subcommand)]
     Keys(KeysCommand),
+    /// Create and list the teams whose keys share limits and a budget
+    #[command(subcommand)]
+    Teams(TeamsCommand),
     /// List and call the tools that plugins and MCP servers provide
     #[command(subcommand)]
     Tools(ToolsCommand),
     /// Report requests, tokens and cost
     Usage(Usage),
+    /// Find requests in the ledger, or show one
+    Requests(search::Requests),
+    /// Show who changed keys, teams and the config
+    Audit(search::Audit),
     /// Check that a server answers at server.listen
     Ping,
     /// Print a completion script for a shell

@@ -5,7 +5,7 @@ use std::{cell::OnceCell, sync::Arc};
 use futures_util::future::join_all;
 use tracing_appender::non_blocking::WorkerGuard;
 use waypost_config::{Config, ConfigError, Env, Home, Sources, bad_usage};
-use waypost_proxy::{Gateway, Runtime, Stores};
+use waypost_proxy::{Admin, Gateway, Runtime, Stores};
 use waypost_registry::{CommandError, Plugin, Registries};
 use waypost_routing::ResolveError;
 
@@ -43,6 +43,12 @@ impl Context {
     pub(crate) fn stores(&self) -> Result<Stores, ConfigError> {
         let config = self.sources.load_sections(|key| key == "store")?;
         Stores::open(&config, &Registries::load(&self.plugins, &config)?)
+    }
+
+    /// The audit trail names the shell's user, which is only as trustworthy as access to the database.
+    pub(crate) fn admin<'a>(&self, stores: &'a Stores) -> Admin<'a> {
+        let login = ["SUDO_USER", "USER", "USERNAME"].into_iter().find_map(|name| self.sources.process_env.get(name));
+        Admin { actor: login.map_or("cli".to_owned(), |login| format!("cli:{login}")), stores }
     }
 
     pub(crate) async fn start(&self, runtime: Runtime) -> Result<Arc<Gateway>, CommandError> {

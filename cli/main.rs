@@ -15,7 +15,9 @@ use waypost_config::ConfigError;
 use waypost_registry::CommandError;
 
 use crate::args::{Args, Command, Global, ModelCommand, ModelsCommand};
-use crate::commands::{auth, chat, check, doctor, explain, init, keys, list, model, ping, serve, tools, usage};
+use crate::commands::{
+    auth, chat, check, doctor, explain, init, keys, list, model, ping, search, serve, teams, tools, usage,
+};
 use crate::context::Context;
 
 #[global_allocator]
@@ -94,6 +96,9 @@ async fn dispatch(context: &mut Context, mut cli: clap::Command, matches: &ArgMa
         Command::Keys(command) => keys::run(context, command).await,
         Command::Tools(command) => tools::run(context, command).await,
         Command::Usage(args) => usage::run(context, args).await,
+        Command::Teams(command) => teams::run(context, command).await,
+        Command::Requests(args) => search::requests(context, args).await,
+        Command::Audit(args) => search::audit(context, args).await,
         Command::Ping => ping::run(context),
         Command::Completions { shell } => {
             let mut script = Vec::new();

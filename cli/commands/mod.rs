@@ -5,10 +5,13 @@ pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod init;
 pub(crate) mod keys;
+mod limits;
 pub(crate) mod list;
 pub(crate) mod model;
 pub(crate) mod ping;
+pub(crate) mod search;
 pub(crate) mod serve;
+pub(crate) mod teams;
 pub(crate) mod tools;
 pub(crate) mod usage;
 

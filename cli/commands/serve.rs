@@ -90,7 +90,9 @@ async fn start(context: &Context, config: Config) -> Result<(Arc<Gateway>, TcpLi
         .map_err(|error| format!("cannot listen on {configured}: {error}. Choose another address with --listen"))?;
     let runtime = compile(context, config, listener.local_addr()?).await?;
     runtime.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
-    Ok((context.start(runtime).await?, listener))
+    let gateway = context.start(runtime).await?;
+    gateway.start_sign_on().await;
+    Ok((gateway, listener))
 }
 
 /// Compiles with the bound address in place of the configured one, since the exposure and loop checks depend on it.

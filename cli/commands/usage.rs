@@ -1,4 +1,4 @@
-use serde_json::{Map, Value};
+use serde_json::Value;
 use waypost_proxy::usage;
 use waypost_registry::CommandError;
 
@@ -17,7 +17,7 @@ const COLUMNS: [(&str, &str); 6] = [
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Usage {
-    /// Some of model, provider, key, task, surface, plugin and day [default: model]
+    /// Some of model, provider, key, task, surface, plugin, day, team, route, user and tag [default: model]
     #[arg(long, value_name = "NAMES")]
     by: Option<String>,
     /// The first day in UTC: a date, or days back such as 7d
@@ -29,6 +29,18 @@ pub(crate) struct Usage {
     /// Only this key's
     #[arg(long, value_name = "NAME")]
     key: Option<String>,
+    /// Only this team's
+    #[arg(long, value_name = "NAME")]
+    team: Option<String>,
+    /// Only this route's
+    #[arg(long, value_name = "NAME")]
+    route: Option<String>,
+    /// Only this end user's
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Only those with this tag
+    #[arg(long)]
+    tag: Option<String>,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -38,8 +50,9 @@ pub(crate) struct Usage {
 
 pub(crate) async fn run(context: &Context, args: Usage) -> Result<(), CommandError> {
     let given = [("by", args.by), ("since", args.since), ("until", args.until), ("key", args.key)];
-    let query =
-        usage::query(given.into_iter().filter_map(|(name, value)| Some((name, value?)))).map_err(admin_error)?;
+    let filters = [("team", args.team), ("route", args.route), ("user", args.user), ("tag", args.tag)];
+    let query = usage::query(given.into_iter().chain(filters).filter_map(|(name, value)| Some((name, value?))))
+        .map_err(admin_error)?;
     let report = usage::report(&context.stores()?, &query).await?;
     if args.format.json {
         return Ok(output::json(&report)?);
@@ -47,8 +60,7 @@ pub(crate) async fn run(context: &Context, args: Usage) -> Result<(), CommandErr
     let names: Vec<String> = query.group_by.iter().map(|by| output::plain(&serde_json::json!(by))).collect();
     let groups = report["groups"].as_array().map(Vec::as_slice).unwrap_or_default();
     if args.csv {
-        let figures = report.as_object().into_iter().flat_map(Map::keys).filter(|name| *name != "groups");
-        return print_csv(&names.iter().chain(figures).collect::<Vec<_>>(), groups);
+        return Ok(output::part(&usage::to_csv(&query, &report))?);
     }
     if groups.is_empty() {
         return Ok(output::line("No requests are on record for that.")?);
@@ -70,16 +82,4 @@ pub(crate) async fn run(context: &Context, args: Usage) -> Result<(), CommandErr
         }
     }
     Ok(())
-}
-
-fn print_csv(columns: &[&String], groups: &[Value]) -> Result<(), CommandError> {
-    // Callers choose some of these values, so escape any that a spreadsheet would run as a formula.
-    let cell = |value: &Value| match output::plain(value) {
-        text if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
-        text => text,
-    };
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    csv.write_record(columns)?;
-    groups.iter().try_for_each(|group| csv.write_record(columns.iter().map(|name| cell(&group[name]))))?;
-    Ok(output::part(&String::from_utf8(csv.into_inner()?)?)?)
 }

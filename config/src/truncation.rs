@@ -3,6 +3,9 @@
 //! A truncated file is often still valid, and grants more than the original: a key without its budget, half a secret,
 //! no guard. Truncation can be detected only when the new text is a prefix of the text that was loaded before.
 
+use std::collections::BTreeSet;
+
+use crate::problem::display_key;
 use crate::tree::{Kind, Node};
 use crate::{Config, Place, Problem};
 
@@ -16,6 +19,12 @@ pub(crate) struct FileTexts {
 }
 
 impl Config {
+    /// The top-level keys that were added, removed or edited since `earlier`.
+    pub fn changed_sections(&self, earlier: &Self) -> BTreeSet<String> {
+        let names = [self, earlier].into_iter().filter_map(|config| config.tree.as_map()).flat_map(|map| map.keys());
+        names.filter(|name| self.tree.get(name) != earlier.tree.get(name)).map(|name| display_key(name)).collect()
+    }
+
     /// Fails if a file is now a prefix of what it was in `earlier`, and settings were lost as a result.
     ///
     /// Losing only whole entries of `keys` is allowed: that grants nothing, and a revocation must always take effect.

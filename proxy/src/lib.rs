@@ -20,7 +20,7 @@ mod simulation;
 mod telemetry;
 
 pub use cluster::Stores;
-pub use endpoints::admin::{AdminError, keys, usage};
+pub use endpoints::admin::{Admin, AdminError, audit, keys, requests, teams, usage};
 pub use endpoints::registry::describe;
 pub use gateway::{Gateway, runtime::Runtime};
 pub use lifecycle::LostEntries;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use waypost_config::Grant;
+use serde::Serialize;
+use waypost_config::{Grant, TeamSettings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Caller {
@@ -13,19 +14,65 @@ pub enum Caller {
     Key(Arc<Key>),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Key {
     /// Identifies the key for spending, rate limits and the ledger.
     pub name: Arc<str>,
     /// Identifies the key's stored data. A new key that reuses a name gets a different owner.
     pub owner: Arc<str>,
     pub grant: Grant,
+    /// The team that `grant` names, as it was when the request was authenticated.
+    pub team: Option<Arc<Team>>,
+    /// Set if the caller signed on through OIDC, and did not present a key.
+    pub person: Option<Person>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Team {
+    pub name: Arc<str>,
+    pub settings: TeamSettings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Person {
+    pub user: Arc<str>,
+    pub role: Role,
+}
+
+/// What a caller may do under `/admin`. Each role may do all that the ones before it may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Reads its own team's keys, usage and requests.
+    Member,
+    /// Reads everything but prompts.
+    Viewer,
+    Admin,
+}
+
+/// The end user and the tags that a request's cost is recorded under.
+#[derive(Clone, Debug, Default)]
+pub struct Attribution {
+    pub user: Option<Arc<str>>,
+    /// Sorted, and separated by commas.
+    pub tags: Option<Arc<str>>,
 }
 
 impl Key {
     /// For a caller with no secret, such as a cron job. Its name is also its owner.
     pub fn new(name: &str, grant: Grant) -> Self {
-        Self { name: name.into(), owner: name.into(), grant }
+        Self { name: name.into(), owner: name.into(), grant, team: None, person: None }
+    }
+
+    /// Whether its own budget, its team's or an end user's can apply to its calls.
+    pub fn has_budget(&self) -> bool {
+        self.grant.has_budget() || self.team.as_ref().is_some_and(|team| team.settings.has_budget())
+    }
+
+    /// Its own list of allowed models, and its team's. A target must be in each that is set.
+    pub fn model_lists(&self) -> impl Iterator<Item = &[String]> {
+        let of_team = self.team.as_ref().and_then(|team| team.settings.models.as_deref());
+        self.grant.models.as_deref().into_iter().chain(of_team)
     }
 }
 
@@ -45,6 +92,19 @@ impl Caller {
 
     pub fn key(&self) -> Option<&Key> {
         if let Self::Key(key) = self { Some(key) } else { None }
+    }
+
+    pub fn team(&self) -> Option<&Team> {
+        self.key()?.team.as_deref()
+    }
+
+    pub fn person(&self) -> Option<&Person> {
+        self.key()?.person.as_ref()
+    }
+
+    /// `None` for a caller that may not use `/admin` at all.
+    pub fn role(&self) -> Option<Role> {
+        if *self == Self::Operator { Some(Role::Admin) } else { self.person().map(|person| person.role) }
     }
 
     /// Whether the caller may use a tool, slash command or skill. A key may use only those that it was granted.
@@ -72,6 +132,7 @@ pub struct Origin {
     pub is_side_call: bool,
     /// The `traceparent` of the enclosing span.
     pub trace: Option<Arc<str>>,
+    pub attribution: Attribution,
     /// The nesting depth of tool calls.
     pub depth: u8,
 }
@@ -86,6 +147,7 @@ impl Origin {
             in_request_hook: false,
             is_side_call: false,
             trace: None,
+            attribution: Attribution::default(),
             depth: 0,
         }
     }

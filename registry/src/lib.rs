@@ -25,7 +25,7 @@ mod transport;
 use std::{sync::Arc, time::Duration};
 
 pub use alert::{Alert, AlertListener};
-pub use caller::{Caller, Key, Origin};
+pub use caller::{Attribution, Caller, Key, Origin, Person, Role, Team};
 pub use command::{CliCommand, CliHost, CommandError, DynamicCommand};
 pub use context::{ContextEngine, Summary};
 use futures_util::{FutureExt, future::BoxFuture};

@@ -1,19 +1,26 @@
-//! Authenticates a caller by the key in its request.
+//! Authenticates a caller by the key, OIDC token or session in its request.
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use waypost_config::Settings;
-use waypost_registry::{Caller, Key};
+use waypost_config::{Grant, OidcSettings, Settings};
+use waypost_registry::{Caller, Key, Team};
 
 use crate::credentials::caller_token::{CallerToken, KEY_HEADERS, key_in};
 use crate::fingerprint::{Fingerprint, fingerprint};
-use crate::{keys::issued::IssuedKeys, keys::owners::derived_owner};
+use crate::keys::secret::{KeySecret, looks_issued};
+use crate::keys::teams::{Teams, by_name};
+use crate::keys::{loaded::IssuedKeys, owners::derived_owner, people};
+use crate::oidc::issuer::Issuer;
+use crate::oidc::sessions::{SESSION_COOKIE, cookie};
+use crate::oidc::token::{self, Claims, TokenError};
 
 /// Carries the caller's key when the usual headers hold the caller's own token for a provider.
 const WAYPOST_KEY: HeaderName = HeaderName::from_static("x-waypost-key");
+/// Picks one of the teams of a person who signed on.
+const TEAM: HeaderName = HeaderName::from_static("x-waypost-team");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denial {
@@ -27,6 +34,18 @@ pub enum Denial {
     Revoked,
     #[error("This key expired at {0}. Ask the operator for another.")]
     Expired(Timestamp),
+    #[error("This key was rotated, and its old secret stopped working at {0}. Use the new one.")]
+    Replaced(Timestamp),
+    #[error("This key's team no longer exists. Ask the operator to move the key to another.")]
+    TeamGone,
+    #[error(transparent)]
+    Token(#[from] TokenError),
+    #[error("This session has ended. Sign on again.")]
+    SessionEnded,
+    #[error("None of your groups has a team or a role at this Waypost. Ask the operator to add one.")]
+    NoTeam,
+    #[error("You are not in the team that `x-waypost-team` names. Name one of your own, or leave it out.")]
+    NotInTeam,
     #[error("This key cannot be checked, since the database has not been reached yet. Try again shortly.")]
     Unchecked,
 }
@@ -44,6 +63,8 @@ pub enum MetricsAccess {
 pub struct CallerKeys {
     callers: HashMap<Fingerprint, ConfigKey>,
     metrics_token: Option<Fingerprint>,
+    teams: Teams,
+    oidc: Option<OidcSettings>,
     /// Whether callers need a key, because this config or an earlier one in this process has had one.
     requires_key: bool,
 }
@@ -64,13 +85,8 @@ impl ConfigKey {
 impl CallerKeys {
     pub fn new(settings: &Settings) -> Self {
         let named = settings.keys.iter().map(|(name, entry)| {
-            let caller = |owner: &str| {
-                Caller::Key(Arc::new(Key {
-                    name: name.as_str().into(),
-                    owner: owner.into(),
-                    grant: entry.grant.clone(),
-                }))
-            };
+            let caller =
+                |owner: &str| Caller::Key(Arc::new(Key { owner: owner.into(), ..Key::new(name, entry.grant.clone()) }));
             let owner = entry.owner.clone().unwrap_or_else(|| derived_owner(name, entry.key.expose_secret()));
             let owned_by_name = entry.owner.is_none().then(|| caller(name));
             (entry.sha256, ConfigKey { caller: caller(&owner), owned_by_name })
@@ -80,7 +96,8 @@ impl CallerKeys {
         // Named keys are inserted last, so that one with the admin key's secret gets no admin rights.
         let callers: HashMap<_, _> = admin.chain(named).collect();
         let metrics_token = settings.server.metrics_token.as_ref().map(hash);
-        Self { requires_key: !callers.is_empty(), callers, metrics_token }
+        let (teams, oidc) = (by_name(settings.teams.clone()), settings.server.oidc.clone());
+        Self { requires_key: !callers.is_empty() || oidc.is_some(), callers, metrics_token, teams, oidc }
     }
 
     /// Call on a reload. A server that has had keys keeps requiring one until it is restarted.
@@ -92,8 +109,9 @@ impl CallerKeys {
         self.requires_key
     }
 
+    /// Whether the config has neither a key nor sign-on.
     pub fn is_empty(&self) -> bool {
-        self.callers.is_empty()
+        self.callers.is_empty() && self.oidc.is_none()
     }
 
     pub fn named(&self) -> impl Iterator<Item = &Key> {
@@ -102,23 +120,87 @@ impl CallerKeys {
 
     /// Whether `key` is one of the config's caller keys, or has the format of an issued key.
     pub fn contains(&self, key: &SecretString) -> bool {
-        self.callers.contains_key(&hash(key)) || crate::keys::issued::looks_issued(key.expose_secret().trim())
+        self.callers.contains_key(&hash(key)) || looks_issued(key.expose_secret().trim())
+    }
+
+    /// The name of the config's entry that has this secret.
+    pub fn holder_of(&self, secret: &KeySecret) -> Option<&str> {
+        let name = |key: &'_ ConfigKey| key.caller.key().is_none().then_some("server.admin_key");
+        let key = self.callers.get(&secret.sha256).map(|key| name(key).unwrap_or(key.caller.name()));
+        key.or((self.metrics_token == Some(secret.sha256)).then_some("server.metrics_token"))
+    }
+
+    /// The config's teams, then the created ones that none of those hides.
+    pub fn teams<'a>(&'a self, issued: Option<&'a IssuedKeys>) -> impl Iterator<Item = &'a Arc<Team>> + Clone {
+        let created = issued.into_iter().flat_map(|issued| issued.teams.values());
+        self.teams.values().chain(created.filter(|team| !self.teams.contains_key(&*team.name)))
     }
 
     /// `issued` is `None` until the database has been read. Until then only the config's keys are accepted.
-    pub fn identify(&self, issued: Option<&IssuedKeys>, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Denial> {
+    pub fn identify(
+        &self,
+        issued: Option<&IssuedKeys>,
+        issuer: &Issuer,
+        headers: &HeaderMap,
+        peer: IpAddr,
+    ) -> Result<Caller, Denial> {
         if !self.requires_key && !issued.ok_or(Denial::Unchecked)?.requires_key() {
             return Ok(if peer.to_canonical().is_loopback() { Caller::Operator } else { Caller::Anonymous });
         }
-        let mut presented = presented_keys(headers).peekable();
-        presented.peek().ok_or(Denial::Missing)?;
         let in_config = |key: &Fingerprint| self.callers.get(key).map(|key| Ok(key.caller(issued)));
-        let found = presented.find_map(|key| in_config(&key).or_else(|| issued?.find(&key)));
-        let caller = found.ok_or(if issued.is_some() { Denial::Unknown } else { Denial::Unchecked })??;
-        match caller.key().and_then(|key| key.grant.expires) {
-            Some(expiry) if expiry <= Timestamp::now() => Err(Denial::Expired(expiry)),
+        let Some(found) = presented_keys(headers).find_map(|key| in_config(&key).or_else(|| issued?.find(&key))) else {
+            return self.identify_person(issued, issuer, headers);
+        };
+        let caller = found?;
+        match caller.key() {
+            Some(Key { grant: Grant { expires: Some(expiry), .. }, .. }) if *expiry <= Timestamp::now() => {
+                Err(Denial::Expired(*expiry))
+            }
+            Some(key @ Key { grant: Grant { team: Some(name), .. }, .. }) => {
+                let team = self.teams.get(name).or_else(|| issued?.teams.get(name)).ok_or(Denial::TeamGone)?;
+                Ok(Caller::Key(Arc::new(Key { team: Some(team.clone()), ..key.clone() })))
+            }
             _ => Ok(caller),
         }
+    }
+
+    /// For a request with no known key. A browser's session counts only if the request presents nothing else.
+    fn identify_person(
+        &self,
+        issued: Option<&IssuedKeys>,
+        issuer: &Issuer,
+        headers: &HeaderMap,
+    ) -> Result<Caller, Denial> {
+        let (has_key, wanted_team) = (presents_key(headers), headers.get(TEAM).map(HeaderValue::as_bytes));
+        let token = presented(headers).find(|token| self.is_issuers(token));
+        let session = cookie(headers, SESSION_COOKIE).filter(|_| !has_key);
+        match (&self.oidc, token, session) {
+            (Some(oidc), Some(token), _) => {
+                let claims = Claims::read(oidc, &token::verify(issuer, oidc, token, &oidc.audience)?)?;
+                self.person(issued, &claims, wanted_team)
+            }
+            (Some(oidc @ OidcSettings { client: Some(_), .. }), None, Some(secret)) => {
+                let claims = issued.ok_or(Denial::Unchecked)?.sessions.find(&oidc.issuer, secret);
+                self.person(issued, claims.ok_or(Denial::SessionEnded)?, wanted_team)
+            }
+            _ if has_key => Err(if issued.is_some() { Denial::Unknown } else { Denial::Unchecked }),
+            _ => Err(Denial::Missing),
+        }
+    }
+
+    /// The caller that a person with these claims is.
+    pub fn person(
+        &self,
+        issued: Option<&IssuedKeys>,
+        claims: &Claims,
+        wanted_team: Option<&[u8]>,
+    ) -> Result<Caller, Denial> {
+        let (oidc, issued) = (self.oidc.as_ref().ok_or(Denial::Unknown)?, issued.ok_or(Denial::Unchecked)?);
+        people::caller(oidc, claims, self.teams(Some(issued)), wanted_team)
+    }
+
+    fn is_issuers(&self, token: &[u8]) -> bool {
+        self.oidc.as_ref().is_some_and(|oidc| token::names_issuer(token, &oidc.issuer))
     }
 
     /// The caller's own token for a provider. Nothing that opens this Waypost, or once did, counts as one.
@@ -128,6 +210,7 @@ impl CallerKeys {
             self.contains(&secret.into())
                 || self.metrics_token == Some(hash)
                 || issued.is_some_and(|issued| issued.find(&hash).is_some())
+                || self.is_issuers(secret.as_bytes())
                 || key_in(headers, &WAYPOST_KEY) == Some(secret.as_bytes())
         })
     }
@@ -150,7 +233,19 @@ fn hash(key: &SecretString) -> Fingerprint {
     fingerprint(key.expose_secret().trim().as_bytes())
 }
 
-/// The hashes of the keys in a request. Every header is tried, since some clients put a placeholder in one.
+pub fn presents_key(headers: &HeaderMap) -> bool {
+    presented(headers).next().is_some()
+}
+
+/// The keys in a request. Every header is tried, since some clients put a placeholder in one.
+fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    [WAYPOST_KEY]
+        .into_iter()
+        .chain(KEY_HEADERS)
+        .filter_map(|header| key_in(headers, &header))
+        .filter(|key| !key.is_empty())
+}
+
 fn presented_keys(headers: &HeaderMap) -> impl Iterator<Item = Fingerprint> {
-    [WAYPOST_KEY].into_iter().chain(KEY_HEADERS).filter_map(|header| key_in(headers, &header)).map(fingerprint)
+    presented(headers).map(fingerprint)
 }

@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use scopeguard::ScopeGuard;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use waypost_registry::store::{
     Claim, Coordinator, Database, Decision, Hold, LimitExceeded, Limits, Money, Purpose, Report, ReportKind,
     StoreError, WriterId,
 };
 
-use crate::quota::{reservation::QuotaRequest, state::QuotaState};
+use crate::quota::{accounts::Holder, reservation::QuotaRequest, state::QuotaState};
 
 const MAX_WAITING: usize = 512;
 /// A coordinator also records the spending, so with one a request waits only this long for its lease to be written.
@@ -38,6 +38,7 @@ pub(super) struct KeyQuota {
     /// Held across a call to a store, so that reports stay in order and a burst of requests causes one lookup.
     store_lock: tokio::sync::Mutex<()>,
     pub(super) lease_lock: tokio::sync::Mutex<()>,
+    restored: OnceCell<()>,
 }
 
 impl KeyQuota {
@@ -49,11 +50,27 @@ impl KeyQuota {
             state: Mutex::default(),
             store_lock: Default::default(),
             lease_lock: Default::default(),
+            restored: OnceCell::new(),
         }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, QuotaState> {
         self.state.lock()
+    }
+
+    pub(super) fn is_users(&self) -> bool {
+        Holder::of(&self.name).0 == Holder::User
+    }
+
+    /// Reads back what this process has spent, once. An end user's quota is dropped while idle, and its total with it.
+    pub(super) async fn restore_own_spending(&self, limits: &Limits) -> Result<(), StoreError> {
+        let Some((_, period)) = limits.budget else { return Ok(()) };
+        let restore = async || {
+            let own = self.stored(limits).await?.into_iter().find(|(writer, _)| *writer == self.stores.writer);
+            self.state().raise_spent_here(period, own.map_or(Money(0), |(_, spent)| spent));
+            Ok(())
+        };
+        self.restored.get_or_try_init(restore).await.copied()
     }
 
     /// Grants or refuses a claim. Fails if the key has a budget and its spending can't be read or recorded.

@@ -13,7 +13,7 @@ use waypost_registry::store::{
     unix_millis,
 };
 
-use crate::quota::{Quotas, key_quota::Stores};
+use crate::quota::{Quotas, accounts::Holder, key_quota::Stores};
 
 pub(super) const CHECK_EVERY: Duration = Duration::from_secs(2);
 /// A process counts as dead once its lease is unchanged for this long. A coordinator's holds expire sooner.
@@ -39,10 +39,13 @@ impl Charge {
             true => ("refund", "a process that was taken for dead recorded its calls after all", Money(0) - self.cost),
             false => ("crash", "calls that were not recorded when a process died", self.cost),
         };
+        let (holder, name) = Holder::of(&self.key);
         let entry = Entry {
             request_id: format!("{kind}_{writer:016x}"),
             unix_millis: self.unix_millis,
             key: self.key.as_str().into(),
+            team: if holder == Holder::Team { name.into() } else { Default::default() },
+            accounts: if holder == Holder::Key { Vec::new() } else { vec![self.key.as_str().into()] },
             purpose: purpose.to_owned(),
             outcome: "broken".into(),
             estimated: true,
@@ -70,13 +73,18 @@ impl Quotas {
         for document in database.documents(&collection).await? {
             let charge = serde_json::from_str(&document.body).ok().filter(|it: &Charge| it.format == CHARGE_FORMAT);
             let Some(charge) = charge else { continue };
-            let Some(quota) = self.by_name.get(&*charge.key).map(|quota| quota.clone()) else { continue };
+            // An end user's quota is gone once the ledger has all of its spending.
+            let quota = self.by_name.get(&*charge.key).map(|quota| quota.clone());
             // Restore the lease first, so that calls which are not in the ledger yet stay covered.
-            quota.restore_lease().await?;
+            if let Some(quota) = &quota {
+                quota.restore_lease().await?;
+            }
             // The other process may have failed between noting the charge and appending it.
             charge.append(database, self.stores.writer, false).await?;
             charge.append(database, self.stores.writer, true).await?;
-            quota.report(ReportKind::Correction).await?;
+            if let Some(quota) = &quota {
+                quota.report(ReportKind::Correction).await?;
+            }
             database.delete(&collection, &document.name).await?;
         }
         Ok(())

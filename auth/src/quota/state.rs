@@ -81,6 +81,11 @@ impl QuotaState {
         (self.spent_elsewhere, self.held_elsewhere) = (Some((period, spent_elsewhere)), held_elsewhere);
     }
 
+    pub(super) fn raise_spent_here(&mut self, period: Period, recorded: Money) {
+        let missing = (recorded - self.spent_here_in(period)).max(Money(0));
+        *self.spent_here.entry(period.first).or_default() += missing;
+    }
+
     /// Decides a claim from memory. Returns `None` if the database must be read or the lease written first.
     pub(super) fn decide_if_leased(&mut self, claim: &Claim, ledger_is_failing: bool) -> Option<Decision> {
         let Some((_, period)) = claim.limits.budget else { return Some(self.decide(claim)) };

@@ -159,6 +159,14 @@ impl Coordinator for Stalled {
         pending().boxed()
     }
 
+    fn put_answer<'a>(&'a self, _: &'a [u8], _: &'a [u8], _: Duration, _: usize) -> StoreFuture<'a, ()> {
+        pending().boxed()
+    }
+
+    fn answer<'a>(&'a self, _: &'a [u8]) -> StoreFuture<'a, Option<Vec<u8>>> {
+        pending().boxed()
+    }
+
     fn publish<'a>(&'a self, _: &'a str) -> StoreFuture<'a, ()> {
         pending().boxed()
     }

@@ -23,10 +23,13 @@ impl Engine for Pool {
         let mut parameters = progress.map(|number| scalar(Value::Number(number))).into();
         let entries = batch.entries.iter().map(sql::entry_row).collect();
         let entries = insert("waypost_entries", sql::ENTRY_COLUMNS, entries, &mut parameters);
-        let totals = sql::daily_rows(batch).map(Vec::into_iter).collect();
-        let totals = insert("waypost_daily", sql::DAILY_COLUMNS, totals, &mut parameters);
-        let (advance, add) = (sql::ADVANCE_WRITER, sql::add_to_daily_totals());
-        let sql = format!("WITH fresh AS ({advance}), entries AS ({entries}) {totals} {add}");
+        let mut sql = format!("WITH fresh AS ({})", sql::ADVANCE_WRITER);
+        for table in &sql::TOTALS_TABLES {
+            let rows = (table.rows)(batch).into_iter().map(Vec::into_iter).collect();
+            let insert = insert(table.name, table.columns, rows, &mut parameters);
+            sql += &format!(", into_{} AS ({insert} {})", table.name, table.on_conflict());
+        }
+        sql += &format!(" {entries}");
         async move { self.query(&sql, &parameters).await.map(drop) }.boxed()
     }
 }

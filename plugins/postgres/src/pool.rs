@@ -12,10 +12,11 @@ use waypost_support::sql::pending;
 
 use crate::address::Address;
 
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format-1.sql"), include_str!("format-2.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"waypost\0");
 const CONNECTIONS: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) type Parameter<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
 
@@ -67,32 +68,39 @@ impl Pool {
         let trust = self.address.trust.clone();
         let tls = task::spawn_blocking(move || trust.connector()).await.map_err(store_error)?.map_err(store_error)?;
         let (client, driver) = self.address.config.connect(tls).await.map_err(failed)?;
-        let mut connection = Connection { client, driver: tokio::spawn(driver).abort_handle() };
-        migrate(&mut connection.client).await?;
-        Ok(connection)
+        migrate(Connection { client, driver: tokio::spawn(driver).abort_handle() }).await
     }
 }
 
-async fn migrate(client: &mut Client) -> Result<(), StoreError> {
-    let transaction = client.transaction().await.map_err(failed)?;
-    // The timeout frees the lock if a replica dies here. READ COMMITTED lets a waiter see the holder's migration.
+/// On an error the connection is dropped, which rolls its transaction back.
+async fn migrate(connection: Connection) -> Result<Connection, StoreError> {
+    let client = &connection.client;
+    // The idle timeout frees the lock if a replica dies here. READ COMMITTED lets a waiter see the holder's migration.
     let lock = format!(
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
-         SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
+         SET LOCAL lock_timeout = '{}s'; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})",
+        TIMEOUT.as_secs()
     );
-    transaction.batch_execute(&lock).await.map_err(failed)?;
+    client.batch_execute(&lock).await.map_err(failed)?;
     let find = "SELECT FROM pg_tables WHERE schemaname = ANY(current_schemas(false)) AND tablename = 'waypost_format'";
-    let stored = if transaction.query_typed(find, &[]).await.map_err(failed)?.is_empty() {
+    let stored = if client.query_typed(find, &[]).await.map_err(failed)?.is_empty() {
         0
     } else {
-        let row = transaction.query_typed_one("SELECT version FROM waypost_format", &[]).await;
+        let row = client.query_typed_one("SELECT version FROM waypost_format", &[]).await;
         row.and_then(|row| row.try_get(0)).map_err(failed)?
     };
-    for step in pending(MIGRATIONS, stored)? {
-        let step = format!("{step} UPDATE waypost_format SET version = version + 1");
-        transaction.batch_execute(&step).await.map_err(failed)?;
+    let steps = pending(MIGRATIONS, stored)?;
+    if steps.is_empty() {
+        return client.batch_execute("COMMIT").await.map_err(failed).map(|()| connection);
     }
-    transaction.commit().await.map_err(failed)
+    let steps: String =
+        steps.iter().map(|step| format!("{step} UPDATE waypost_format SET version = version + 1;")).collect();
+    // Indexing a large ledger takes longer than a query may, so it runs on in a task of its own.
+    let run = async move {
+        let script = format!("SET LOCAL statement_timeout = 0; {steps} COMMIT");
+        connection.client.batch_execute(&script).await.map_err(failed).map(|()| connection)
+    };
+    tokio::spawn(timeout(MIGRATION_TIMEOUT, run)).await.map_err(store_error)?.map_err(store_error)?
 }
 
 /// Converts a driver error. The server's detail field is left out, because it quotes row data.

@@ -25,6 +25,7 @@ const PREFIX: &str = "waypost:1";
 static RESERVE: LazyLock<Script> = LazyLock::new(|| script(include_str!("reserve.lua")));
 static REPORT: LazyLock<Script> = LazyLock::new(|| script(include_str!("report.lua")));
 static REMEMBER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("remember.lua")));
+static PUT_ANSWER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put_answer.lua")));
 static CORRECTIONS: AtomicU64 = AtomicU64::new(0);
 
 fn script(body: &str) -> Script {
@@ -107,6 +108,26 @@ impl Coordinator for Shared {
         self.0.query(redis::cmd("MGET").arg(names.iter().map(remembered).collect::<Vec<_>>()).clone()).boxed()
     }
 
+    fn put_answer<'a>(
+        &'a self,
+        key: &'a [u8],
+        answer: &'a [u8],
+        ttl: Duration,
+        max_bytes: usize,
+    ) -> StoreFuture<'a, ()> {
+        let call = move |mut session: Session| async move {
+            let mut invocation = PUT_ANSWER.key(answer_key(key));
+            invocation.key(format!("{PREFIX}:answers")).key(format!("{PREFIX}:answer-sizes"));
+            invocation.arg(answer).arg(ttl.as_millis() as u64).arg(max_bytes);
+            invocation.invoke_async(&mut session.commands).await
+        };
+        self.0.with(call).boxed()
+    }
+
+    fn answer<'a>(&'a self, key: &'a [u8]) -> StoreFuture<'a, Option<Vec<u8>>> {
+        self.0.query(redis::cmd("GET").arg(answer_key(key)).clone()).boxed()
+    }
+
     fn publish<'a>(&'a self, news: &'a str) -> StoreFuture<'a, ()> {
         self.0.query(redis::cmd("PUBLISH").arg(self.channel()).arg(news).clone()).boxed()
     }
@@ -164,4 +185,8 @@ fn hold(writer: WriterId, hold: &Hold) -> String {
 
 fn remembered(name: &u64) -> String {
     format!("{PREFIX}:pin:{name:x}")
+}
+
+fn answer_key(key: &[u8]) -> String {
+    key.iter().fold(format!("{PREFIX}:answer:"), |name, byte| format!("{name}{byte:02x}"))
 }

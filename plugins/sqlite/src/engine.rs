@@ -110,10 +110,11 @@ fn append(connection: &mut Connection, batch: &Batch) -> rusqlite::Result<()> {
         for entry in &batch.entries {
             entries.execute(bound(sql::entry_row(entry)))?;
         }
-        let add = insert("waypost_daily", sql::DAILY_COLUMNS) + &sql::add_to_daily_totals();
-        let mut totals = transaction.prepare_cached(&add)?;
-        for row in sql::daily_rows(batch) {
-            totals.execute(bound(row))?;
+        for table in &sql::TOTALS_TABLES {
+            let mut totals = transaction.prepare_cached(&(insert(table.name, table.columns) + &table.on_conflict()))?;
+            for row in (table.rows)(batch) {
+                totals.execute(bound(row))?;
+            }
         }
     }
     transaction.commit()

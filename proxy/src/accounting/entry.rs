@@ -13,7 +13,7 @@ use super::record::{Outcome, Record, millis};
 const MAX_PROMPT_BYTES: usize = 1 << 20;
 
 impl Ledger {
-    /// Leaves the surface, plugin and purpose for the caller to fill in.
+    /// Leaves what comes from the request's options for the caller to fill in.
     pub(crate) fn entry(&self, record: &Record, snapshot: &Snapshot) -> Entry {
         let (target, attempts) = (record.target(), record.log.attempts());
         let is_plain = match attempts {
@@ -29,6 +29,8 @@ impl Ledger {
             request_id: record.id.to_str().unwrap_or_default().to_owned(),
             unix_millis: unix_millis(),
             key: record.caller.name().into(),
+            team: record.caller.team().map(|team| team.name.clone()).unwrap_or_default(),
+            route: record.route.clone().unwrap_or_default(),
             task: record.task.clone().unwrap_or_default(),
             api: record.api.name().into(),
             provider: target.map(|target| target.provider.id.clone()).unwrap_or_default(),

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use waypost_registry::store::{Batch, Database, Day, Entry, StoreError, WriterId, unix_millis};
 
-use crate::accounting::labels::LabelSet;
+use crate::accounting::{daily_labels::DailyLabels, labels::LabelSet};
 
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_BATCH: usize = 4096;
@@ -100,6 +100,7 @@ async fn write(
     backlog: Arc<Backlog>,
     written: watch::Sender<u64>,
 ) {
+    let mut labels = DailyLabels::default();
     for sequence in 1.. {
         let is_behind = queue.len() >= MAX_BATCH;
         let Some(first) = queue.recv().await else { return };
@@ -107,7 +108,8 @@ async fn write(
             timeout(BATCH_DELAY, backlog.flush_wanted.notified()).await.ok();
         }
         let entries = [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok())).take(MAX_BATCH).collect();
-        let batch = Batch { writer, sequence, on_behalf_of: None, entries };
+        let mut batch = Batch { writer, sequence, on_behalf_of: None, entries };
+        batch.entries.iter_mut().for_each(|entry| labels.limit(entry));
 
         while let Err(error) = database.append(&batch).await {
             if backlog.fault.swap(Some(Arc::new(error.clone()))).is_none() {
@@ -138,5 +140,10 @@ pub(crate) async fn prune(database: Arc<dyn Database>, keep: Option<Duration>) {
 
 fn entry_bytes(entry: &Entry) -> usize {
     let texts = [Some(&entry.request_id), entry.trail.as_ref(), entry.prompt.as_ref()];
-    size_of::<Entry>() + 256 + entry.model.len() + texts.into_iter().flatten().map(String::len).sum::<usize>()
+    size_of::<Entry>()
+        + 256
+        + entry.model.len()
+        + entry.user.len()
+        + entry.tags.len()
+        + texts.into_iter().flatten().map(String::len).sum::<usize>()
 }

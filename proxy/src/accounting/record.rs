@@ -22,6 +22,7 @@ pub(crate) struct Record {
     /// The level of precedence that chose the provider.
     pub(crate) source: Option<Source>,
     pub(crate) task: Option<Arc<str>>,
+    pub(crate) route: Option<Arc<str>>,
     pub(crate) cache: CacheResult,
     pub(crate) log: AttemptLog,
     /// What had to be dropped or altered, as `x-waypost-changed` reports it.
@@ -93,6 +94,7 @@ impl Record {
             prompt: None,
             source: None,
             task: None,
+            route: None,
             cache: CacheResult::Unused,
             log: AttemptLog::default(),
             changes: Vec::new(),

@@ -2,4 +2,5 @@
 
 pub(crate) mod responses;
 pub(crate) mod seen_results;
+pub(crate) mod shared_responses;
 pub(crate) mod tool_rounds;

@@ -1,5 +1,6 @@
 //! The database and the coordinator (Redis), and the background tasks that sync this process with other replicas.
 
+mod audit;
 mod notices;
 pub(crate) mod responses;
 pub(crate) mod stored_ids;

@@ -68,14 +68,14 @@ impl ClusterSync {
         // Loads are serialized, or a slow read could restore a key that a later read saw as revoked.
         let _guard = self.loading_keys.lock().await;
         let earlier = self.issued.load_full();
-        let (keys, owned_by_name) = match self.stores.database.as_deref() {
+        let loaded = match self.stores.database.as_deref() {
             Some(database) => {
                 let known = earlier.as_ref().map_or(&self.owned_by_name, |earlier| &earlier.owned_by_name);
-                (KeyStore(database).list().await?, known.clone().record_once(database).await?)
+                IssuedKeys::load(database, known.clone(), earlier.as_deref()).await?
             }
-            None => Default::default(),
+            None => IssuedKeys::default(),
         };
-        self.issued.store(Some(Arc::new(IssuedKeys::new(keys, owned_by_name, earlier.as_deref()))));
+        self.issued.store(Some(Arc::new(loaded)));
         Ok(())
     }
 

@@ -7,11 +7,13 @@ mod gemini;
 mod inference;
 mod media;
 mod models;
+mod own_key;
 pub(crate) mod paths;
 mod readiness;
 pub(crate) mod registry;
 mod respond;
 pub(crate) mod responses;
+mod sign_on;
 mod stream;
 mod tool_loop;
 
@@ -76,7 +78,9 @@ fn routes() -> Router {
         .route("/v1/commands/{name}", post(registry::run_command))
         .route("/v1/skills/{*name}", get(registry::read_skill))
         .merge(media::routes())
+        .route("/v1/key", get(own_key::describe))
         .merge(admin::routes())
+        .merge(sign_on::routes())
         .route("/healthz", get(alive))
         .route("/readyz", get(readiness::check))
         .route("/metrics", get(metrics))

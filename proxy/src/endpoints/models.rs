@@ -7,7 +7,7 @@ use waypost_providers::{Api, ApiError};
 use waypost_routing::{Chain, ModelEntry, RouteQuery};
 
 use super::{dialect_of, extract::PathName, respond};
-use crate::pipeline::context::RequestContext;
+use crate::pipeline::{authorize, context::RequestContext};
 
 pub(super) async fn list(context: RequestContext, uri: Uri, headers: HeaderMap) -> Response {
     let (api, entries) = (dialect_of(uri.path(), &headers), allowed_models(&context).await);
@@ -36,13 +36,14 @@ pub(super) async fn retrieve(
 
 async fn allowed_models(context: &RequestContext) -> Vec<ModelEntry> {
     let snapshot = &context.runtime.snapshot;
-    let entries = snapshot.list_models().await;
-    let Some(names) = context.caller.key().and_then(|key| key.grant.models.as_deref()) else { return entries };
+    let mut entries = snapshot.list_models().await;
+    entries.retain(|entry| !snapshot.policy.closed_model_list || snapshot.is_listed(&entry.id));
+    let Some(key) = context.caller.key().filter(|key| key.model_lists().next().is_some()) else { return entries };
     let mut allowed = Vec::new();
     for entry in entries {
         let query = RouteQuery { model: Some(&entry.id), no_fallback: true, ..RouteQuery::default() };
         if let Ok(plan) = snapshot.plan(&query).await
-            && snapshot.allows(names, &query, &plan.targets).await == [true]
+            && authorize::allowed(snapshot, Some(key), &query, &plan.targets).await == [true]
         {
             allowed.push(entry);
         }

@@ -15,8 +15,9 @@ pub(super) async fn check(context: RequestContext) -> Response {
 
     let (store, issued) = (&runtime.settings.store, gateway.cluster.issued.load());
     let mut keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
-    let refuses_keys =
-        gateway.stores.coordinator.is_none() && !store.budgets_fail_open && keys.any(|key| key.grant.budget.is_some());
+    let has_budget = keys.any(|key| key.has_budget())
+        || runtime.keys.teams(issued.as_deref()).any(|team| team.settings.has_budget());
+    let refuses_keys = gateway.stores.coordinator.is_none() && !store.budgets_fail_open && has_budget;
     // This route needs no key, so it reveals only the innermost cause, and no file path.
     let cause = fault.0.rsplit(": ").find(|part| !part.contains('/')).unwrap_or_default();
     let effect = if refuses_keys { ", so keys with a budget are refused" } else { "" };

@@ -8,14 +8,14 @@ use futures_util::StreamExt;
 use http::{StatusCode, request::Parts};
 use serde_json::{Map, Value, json};
 use waypost_providers::{Api, ApiError};
-use waypost_registry::{Caller, Origin, Registries, Route};
+use waypost_registry::{Caller, Origin, Registries, Role, Route};
 
-use super::{body, extract::PathName, respond};
+use super::{admin, body, extract::PathName, respond};
 use crate::agent::tools;
 use crate::pipeline::context::{RequestContext, RequestOptions};
 use crate::pipeline::quota;
 
-/// Lists what a caller can use, by registry. Only the operator sees the registries that make up Waypost itself.
+/// Lists what a caller can use, by registry. Only admins and viewers see the registries that make up Waypost itself.
 pub fn describe(registries: &Registries, caller: &Caller) -> Map<String, Value> {
     let mut kinds = Map::new();
     let tools = tools::granted(registries, caller).into_values().map(|tools::GrantedTool { tool, plugin, .. }| {
@@ -24,7 +24,7 @@ pub fn describe(registries: &Registries, caller: &Caller) -> Map<String, Value> 
     kinds.insert("tools".to_owned(), tools.collect());
     for (kind, entries) in registries.list() {
         let needs_grant = matches!(kind, "commands" | "skills");
-        if needs_grant || kind == "auxiliary_tasks" || *caller == Caller::Operator {
+        if needs_grant || kind == "auxiliary_tasks" || caller.role() >= Some(Role::Viewer) {
             let shown = entries.into_iter().filter(|(name, _)| !needs_grant || caller.may_use(name));
             kinds.insert(kind.to_owned(), shown.map(|(name, plugin)| entry(registries, kind, name, plugin)).collect());
         }
@@ -94,17 +94,25 @@ pub(super) async fn call_plugin_route(route: &dyn Route, context: &RequestContex
         Ok(read) => read,
         Err(error) => return respond::error(Api::Chat, error),
     };
-    for secret_or_stale in ["authorization", "x-api-key", "content-encoding", "content-length"] {
+    for secret_or_stale in ["authorization", "x-api-key", "cookie", "content-encoding", "content-length"] {
         head.headers.remove(secret_or_stale);
     }
-    let response = route.handle(http::Request::from_parts(head, body), origin, context.gateway.host()).await;
+    let request = http::Request::from_parts(head, body);
+    let change = admin::audit::PluginChange::of(&request);
+    let response = route.handle(request, origin, context.gateway.host()).await;
+    if let Some(change) = change.filter(|_| response.status().is_success()) {
+        change.record(context).await;
+    }
     response.map(|body| Body::from_stream(body.map(Ok::<_, Infallible>)))
 }
 
 async fn read(context: &RequestContext, request: Request) -> Result<(Origin, Parts, Bytes), ApiError> {
     let (head, unread) = request.into_parts();
     let body = body::read(context, &head.headers, unread, context.runtime.settings.server.max_body_bytes).await?;
-    quota::count_request(context).await.map_err(|refused| refused.error)?;
+    // An admin's work must not depend on their team's budget.
+    if !head.uri.path().starts_with("/admin") {
+        quota::count_request(context).await.map_err(|refused| refused.error)?;
+    }
     Ok((RequestContext { options: RequestOptions::read(&head.headers)?, ..context.clone() }.origin(), head, body))
 }
 

@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode};
 use tokio::sync::{Notify, Semaphore, watch};
-use waypost_auth::Quotas;
+use waypost_auth::{Issuer, Quotas};
 use waypost_config::ConfigError;
 use waypost_providers::ApiError;
 use waypost_registry::{Host, store::StoreError};
@@ -20,7 +20,7 @@ use waypost_routing::{Failover, MemoryBudget, Pins};
 use self::{background::BackgroundJobs, runtime::Runtime};
 use crate::cluster::{Stores, responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
 use crate::{accounting::ledger::Ledger, caches::seen_results::SeenResults, caches::tool_rounds::HiddenRounds};
-use crate::{hooks::sessions::Sessions, telemetry::Telemetry};
+use crate::{caches::shared_responses::SharedResponses, hooks::sessions::Sessions, telemetry::Telemetry};
 
 #[derive(Clone, Copy)]
 pub(crate) enum ShutdownStage {
@@ -42,6 +42,9 @@ pub struct Gateway {
     pub(crate) quotas: Arc<Quotas>,
     pub(crate) stores: Stores,
     pub(crate) cluster: Arc<ClusterSync>,
+    pub(crate) issuer: Issuer,
+    /// `None` with no coordinator.
+    pub(crate) shared_responses: Option<SharedResponses>,
     pub(crate) stored_ids: Arc<StoredIds>,
     pub(crate) responses: ResponseStore,
     pub(crate) background: Arc<BackgroundJobs>,
@@ -120,7 +123,12 @@ impl Gateway {
                 if runtime.stores.settings_hash != self.stores.settings_hash {
                     tracing::warn!("the stores' URLs, ledger.enabled and ledger.keep change only at a restart");
                 }
+                if let Some(changes) = runtime.changes_since(&self.runtime()) {
+                    let stores = self.stores.clone();
+                    tokio::spawn(async move { stores.audit("config", "config.reload", "", changes).await });
+                }
                 self.runtime.store(Arc::new(runtime));
+                self.issuer.request_refresh();
                 tracing::info!("config reloaded");
             }
             Err(ConfigError(problems)) => {

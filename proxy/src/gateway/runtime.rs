@@ -1,6 +1,7 @@
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::future::join_all;
+use serde_json::{Value, json};
 use waypost_auth::CallerKeys;
 use waypost_config::{Config, ConfigError, Place, Problem, ServerSettings, Settings, Unused};
 use waypost_registry::{HookPoint, Plugin, Registries};
@@ -65,6 +66,19 @@ impl Runtime {
         }
         self.keys.keep_requiring_key(&current.keys);
         Ok(self)
+    }
+
+    /// For the audit trail: the names of what was edited, and no values, since any may be a secret.
+    pub(super) fn changes_since(&self, earlier: &Self) -> Option<Value> {
+        let (now, before) = (&self.settings, &earlier.settings);
+        let key = |it: &Settings, name: &str| it.keys.get(name).map(|key| (key.sha256, key.grant.clone()));
+        let keys: BTreeSet<_> =
+            now.keys.keys().chain(before.keys.keys()).filter(|name| key(now, name) != key(before, name)).collect();
+        let teams = now.teams.keys().chain(before.teams.keys());
+        let teams: BTreeSet<_> = teams.filter(|name| now.teams.get(*name) != before.teams.get(*name)).collect();
+        let sections = self.config.changed_sections(&earlier.config);
+        (sections.len() + keys.len() + teams.len() > 0)
+            .then(|| json!({"sections": sections, "keys": keys, "teams": teams}))
     }
 
     /// Refuses to listen beyond loopback with no key, since anyone could then spend the operator's credentials.

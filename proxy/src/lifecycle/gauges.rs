@@ -88,6 +88,9 @@ async fn read_budgets(gateway: &Gateway) -> Result<Vec<Budget>, StoreError> {
     let (runtime, issued) = (gateway.runtime(), gateway.cluster.issued.load_full());
     let keys = runtime.keys.named().chain(issued.iter().flat_map(|issued| issued.named()));
     let budgeted = keys.filter_map(|key| Some((key.name.clone(), waypost_auth::limits_of(&key.grant).budget?)));
+    let teams =
+        runtime.keys.teams(issued.as_deref()).map(|team| waypost_auth::Account::of_team(&team.name, &team.settings));
+    let budgeted = teams.filter_map(|account| Some((account.name, account.limits.budget?))).chain(budgeted);
     let mut budgets = Vec::new();
     for (name, (budget, period)) in budgeted.take(MAX_BUDGETS).collect::<Vec<_>>() {
         let spent = gateway.stores.database()?.spending(&name, period.first).await?;

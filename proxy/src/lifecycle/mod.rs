@@ -12,6 +12,7 @@ use waypost_auth::{OwnedByName, Quotas};
 use waypost_routing::{Failover, Health, Load, MemoryBudget, Pins};
 
 use crate::accounting::ledger::{Ledger, prune};
+use crate::caches::shared_responses::SharedResponses;
 use crate::cluster::{responses::ResponseStore, stored_ids::StoredIds, sync::ClusterSync};
 use crate::gateway::{Gateway, runtime::Runtime};
 use crate::telemetry::{Telemetry, alerts};
@@ -51,6 +52,8 @@ impl Gateway {
             memory: MemoryBudget::default(),
             quotas,
             ledger: ledger_database.map(|database| Ledger::start(database, stores.writer)),
+            issuer: Default::default(),
+            shared_responses: stores.coordinator.clone().map(SharedResponses::new),
             stored_ids: StoredIds::start(stores.database.clone()),
             responses: ResponseStore::new(stores.database.clone()),
             background: Default::default(),
@@ -72,6 +75,19 @@ impl Gateway {
         tokio::spawn(gateway.clone().watch_budgets());
         tokio::spawn(gauges::watch(gateway.clone()));
         Ok(gateway)
+    }
+
+    /// Fetches the OIDC issuer's keys, and keeps them fresh. Only a server needs them.
+    pub async fn start_sign_on(self: &Arc<Self>) {
+        let gateway = self.clone();
+        let configured = move || gateway.runtime().settings.server.oidc.as_ref().map(|oidc| oidc.issuer.clone());
+        if let Some(issuer) = configured()
+            && timeout(STORE_TIMEOUT, self.issuer.refresh(&issuer)).await != Ok(true)
+        {
+            self.issuer.request_refresh();
+        }
+        let gateway = self.clone();
+        tokio::spawn(async move { gateway.issuer.keep_fresh(configured).await });
     }
 
     async fn end_idle_sessions(self: Arc<Self>) {

@@ -4,14 +4,19 @@
 //! from loopback, so `Origin` is checked against cross-site requests, and `Host` against DNS rebinding.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::Authority};
-use waypost_auth::{Denial, MetricsAccess};
+use waypost_auth::{Denial, MetricsAccess, TokenError, presents_key};
 use waypost_config::ServerSettings;
 use waypost_providers::ApiError;
-use waypost_registry::Caller;
+use waypost_registry::{Caller, Role};
 
 use crate::gateway::{Gateway, runtime::Runtime};
+
+const SIGN_ON_PATHS: [&str; 4] = ["/auth/config", "/auth/login", "/auth/callback", "/auth/logout"];
+/// The parts of `/admin` whose handlers show a member only their own team.
+const MEMBERS_SECTIONS: [&str; 5] = ["me", "teams", "keys", "usage", "requests"];
 
 pub(crate) fn authenticate<B>(
     gateway: &Gateway,
@@ -46,18 +51,63 @@ pub(crate) fn authenticate<B>(
     let allows_anonymous = || {
         request.method() == Method::GET && runtime.registries.route_for(path).is_some_and(|it| it.allows_anonymous())
     };
-    let caller = match runtime.keys.identify(gateway.cluster.issued.load().as_deref(), headers, peer) {
+    if SIGN_ON_PATHS.contains(&path) {
+        return check_not_forged(request).map(|()| Caller::Anonymous);
+    }
+    let caller = match runtime.keys.identify(gateway.cluster.issued.load().as_deref(), &gateway.issuer, headers, peer) {
         Ok(caller) => caller,
         Err(_) if allows_anonymous() => Caller::Anonymous,
-        Err(refusal @ Denial::Unchecked) => {
-            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable", refusal.to_string()));
-        }
-        Err(refusal) => return Err(unauthorized(refusal.to_string())),
+        Err(refusal) => return Err(denied(refusal)),
     };
-    if path.starts_with("/admin") && caller != Caller::Operator {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "admin_only", "Only server.admin_key opens /admin."));
+    if caller.person().is_some() && !presents_key(headers) {
+        check_not_forged(request)?;
+    }
+    if path.starts_with("/admin") {
+        check_role(caller.role(), request.method(), path)?;
     }
     Ok(caller)
+}
+
+pub(crate) fn denied(refusal: Denial) -> ApiError {
+    let (status, code) = match refusal {
+        Denial::Unchecked | Denial::Token(TokenError::KeysPending) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable")
+        }
+        Denial::NoTeam | Denial::NotInTeam | Denial::TeamGone => (StatusCode::FORBIDDEN, "no_team"),
+        _ => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
+    };
+    let retry_after = (refusal == Denial::Token(TokenError::KeysPending)).then_some(Duration::from_secs(1));
+    ApiError { retry_after, ..ApiError::new(status, code, refusal.to_string()) }
+}
+
+/// A browser sends its cookie by itself, whichever page makes the request. Only our own page can add a header too.
+fn check_not_forged<B>(request: &Request<B>) -> Result<(), ApiError> {
+    let headers = request.headers();
+    if (request.method().is_safe() && !headers.contains_key(header::UPGRADE))
+        || headers.contains_key("x-waypost-console")
+    {
+        return Ok(());
+    }
+    Err(ApiError::new(
+        StatusCode::FORBIDDEN,
+        "cross_site",
+        "With a session's cookie, also send `x-waypost-console: 1`.",
+    ))
+}
+
+/// A route that is added later is closed to members, and can be changed only by admins.
+fn check_role(role: Option<Role>, method: &Method, path: &str) -> Result<(), ApiError> {
+    let reads = matches!(*method, Method::GET | Method::HEAD);
+    let section = path.strip_prefix("/admin/").and_then(|rest| rest.split('/').next());
+    let message = match role {
+        Some(Role::Admin) => return Ok(()),
+        Some(Role::Viewer) if reads => return Ok(()),
+        Some(Role::Member) if reads && section.is_some_and(|it| MEMBERS_SECTIONS.contains(&it)) => return Ok(()),
+        Some(Role::Viewer) => "A viewer can change nothing. Ask an admin.",
+        Some(Role::Member) => "A member can only read their team's keys, usage and requests. Ask an admin.",
+        None => "Only server.admin_key opens /admin.",
+    };
+    Err(ApiError::new(StatusCode::FORBIDDEN, "admin_only", message))
 }
 
 fn check_site(server: &ServerSettings, headers: &HeaderMap) -> Result<(), ApiError> {

@@ -14,23 +14,43 @@ use super::context::RequestContext;
 
 const MAX_INNER_MODELS: usize = 64;
 
-/// Applies the key's `models` list, which is `names`.
+/// Applies the `models` lists of the key and of its team.
 pub(super) async fn check_models(
     snapshot: &Snapshot,
-    names: &[String],
+    key: &Key,
     query: &RouteQuery<'_>,
     plan: &mut Plan,
 ) -> Result<(), ApiError> {
-    let allowed = snapshot.allows(names, query, &plan.targets).await;
-    for (at, (target, _)) in plan.targets.iter_mut().zip(allowed).enumerate().filter(|(_, (_, allowed))| !allowed) {
-        if at == 0 {
-            let granted = if names.is_empty() { "no model".to_owned() } else { names.join(", ") };
-            let message = format!("This key may not use {target}. It may use: {granted}.");
-            return Err(ApiError::new(StatusCode::FORBIDDEN, "model_not_allowed", message));
+    for (list, names) in key.model_lists().enumerate() {
+        let who = if list == 0 && key.grant.models.is_some() { "This key" } else { "This key's team" };
+        let allowed = snapshot.allows(names, query, &plan.targets).await;
+        for (at, (target, _)) in plan.targets.iter_mut().zip(allowed).enumerate().filter(|(_, (_, allowed))| !allowed) {
+            if at == 0 {
+                let asked =
+                    plan.route.name.as_ref().map_or_else(|| target.to_string(), |it| format!("the route `{it}`"));
+                let granted = if names.is_empty() { "no model".to_owned() } else { names.join(", ") };
+                let message = format!("{who} may not use {asked}. It may use: {granted}.");
+                return Err(ApiError::new(StatusCode::FORBIDDEN, "model_not_allowed", message));
+            }
+            target.exclude("this key may not use it");
         }
-        target.exclude("this key may not use it");
     }
     Ok(())
+}
+
+/// Whether each target is in both the key's list of models and its team's.
+pub(crate) async fn allowed(
+    snapshot: &Snapshot,
+    key: Option<&Key>,
+    query: &RouteQuery<'_>,
+    targets: &[Target],
+) -> Vec<bool> {
+    let mut allowed = vec![true; targets.len()];
+    for names in key.map(|key| key.model_lists().collect::<Vec<_>>()).unwrap_or_default() {
+        let by_list = snapshot.allows(names, query, targets).await;
+        allowed.iter_mut().zip(by_list).for_each(|(is_allowed, by_list)| *is_allowed &= by_list);
+    }
+    allowed
 }
 
 /// The checks that depend on the whole body, and not only on the model that it names.
@@ -60,7 +80,7 @@ async fn check_inner_models(
         let message = format!("The request names over {MAX_INNER_MODELS} other models.");
         return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_model", message));
     }
-    let grant = context.caller.key().map(|key| &key.grant);
+    let key = context.caller.key();
     for (at, target) in plan.targets.iter_mut().enumerate() {
         // Only a forwarded request can reach an inner model, because translation drops those fields.
         let is_conversation = matches!(api.operation(), Operation::Conversation | Operation::CountTokens);
@@ -72,13 +92,9 @@ async fn check_inner_models(
         }
         let inner: Vec<_> = names.iter().map(|name| Target::new(&target.provider, name)).collect();
         target.inner_prices = inner.iter().filter_map(|it| it.prices().map(Cow::into_owned)).collect();
-        let allowed = match grant.and_then(|grant| grant.models.as_deref()) {
-            Some(granted) => context.runtime.snapshot.allows(granted, &RouteQuery::default(), &inner).await,
-            None => Vec::new(),
-        };
+        let allowed = allowed(&context.runtime.snapshot, key, &RouteQuery::default(), &inner).await;
         let forbidden = inner.iter().zip(allowed).find(|(_, is_allowed)| !is_allowed);
-        let unpriced =
-            inner.iter().find(|it| grant.is_some_and(|grant| grant.budget.is_some()) && it.prices().is_none());
+        let unpriced = inner.iter().find(|it| key.is_some_and(Key::has_budget) && it.prices().is_none());
         let (code, inner, why) = match (forbidden, unpriced) {
             (Some((inner, _)), _) => ("model_not_allowed", inner, "this key may not use it"),
             (_, Some(inner)) => ("price_unknown", inner, "its price is unknown, and this key has a budget"),
@@ -95,7 +111,7 @@ async fn check_inner_models(
 
 /// A key with a budget may use only targets whose price for this request is known.
 fn check_prices(key: &Key, inbound: &Inbound, plan: &mut Plan) -> Result<(), ApiError> {
-    let is_checked = |target: &Target| key.grant.budget.is_some() && target.client().is_ok();
+    let is_checked = |target: &Target| key.has_budget() && target.client().is_ok();
     for (at, target) in plan.targets.iter_mut().enumerate().filter(|(_, target)| is_checked(target)) {
         let Some(hint) = unpriced(inbound, target) else { continue };
         if at == 0 {

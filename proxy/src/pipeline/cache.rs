@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use waypost_config::CacheSettings;
 use waypost_providers::{ApiError, Inbound, Operation};
 use waypost_routing::{Answer, Body, Plan};
 
@@ -10,8 +11,9 @@ use super::filters::{AnswerCopy, ResponseFilter};
 use super::{call::ModelCall, dispatch};
 use crate::accounting::record::{CacheResult, Outcome, Record};
 use crate::caches::responses::{CacheEntry, CacheKey, ResponseCache, cache_key};
+use crate::caches::shared_responses::{SharedResponses, shared_key};
 
-pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> Option<Answer> {
+pub(super) async fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> Option<Answer> {
     let (context, cache) = (&call.context, call.context.runtime.cache.as_ref()?);
     let is_cacheable =
         !matches!(inbound.api().operation(), Operation::CountTokens | Operation::Compaction | Operation::Media);
@@ -22,12 +24,19 @@ pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> O
     // People who share a key must not share what their own subscriptions paid for.
     let token = context.options.passthrough.as_ref().filter(|_| plan.targets.iter().any(|it| it.is_passthrough()));
     let key = cache_key(context.caller.owner(), token.map(|it| &*it.token), inbound, plan);
-    let entry = cache.entries.get(&key).filter(|_| !context.options.no_cache);
+    let shared = context.gateway.shared_responses.as_ref().filter(|_| context.runtime.settings.cache.shared);
+    let shared = shared.map(|shared| (shared, shared_key(&key, plan)));
+    let entry = match (cache.entries.get(&key), &shared) {
+        _ if context.options.no_cache => None,
+        (None, Some((shared, key))) => shared.get(key, plan).await.map(Arc::new),
+        (local, _) => local,
+    };
     let Some((bytes, entry)) = entry.and_then(|entry| Some((inbound.replay(&entry.bytes)?, entry))) else {
         call.record.cache = CacheResult::Miss;
         call.filters.add(CacheWriter {
             cache: cache.clone(),
             key,
+            shared: shared.map(|(shared, key)| (shared.clone(), key, context.runtime.settings.cache.clone())),
             copy: AnswerCopy::new(context, cache.max_answer_bytes),
         });
         return None;
@@ -40,6 +49,7 @@ pub(super) fn look_up(call: &mut ModelCall, inbound: &Inbound, plan: &Plan) -> O
 struct CacheWriter {
     cache: ResponseCache,
     key: CacheKey,
+    shared: Option<(SharedResponses, CacheKey, CacheSettings)>,
     copy: AnswerCopy,
 }
 
@@ -55,6 +65,7 @@ impl ResponseFilter for CacheWriter {
         if let Some((bytes, target)) = self.copy.bytes.zip(record.target().cloned()).filter(|_| is_clean) {
             let (changes, cost) = (record.changes.clone(), record.bill.cost.unwrap_or_default());
             let entry = CacheEntry { target, changes, cost, bytes: bytes.into_boxed_slice().into() };
+            self.shared.iter().for_each(|(shared, key, settings)| shared.put(*key, &entry, settings));
             self.cache.entries.insert(self.key, Arc::new(entry));
         }
     }

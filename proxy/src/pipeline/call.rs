@@ -9,13 +9,13 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use opentelemetry::trace::SpanKind;
 use tokio::{sync::oneshot, time::Instant};
-use waypost_auth::RateLimits;
+use waypost_auth::{Account, RateLimits};
 use waypost_providers::{Api, ApiError, Inbound, Operation};
-use waypost_registry::store::Entry;
+use waypost_registry::{Key, store::Entry};
 use waypost_routing::{Plan, RequestSize};
 
 use super::context::{RequestContext, RequestOptions};
-use super::{callbacks::Callbacks, error::CallError, filters::Filters, passthrough::Passthrough};
+use super::{attribution, callbacks::Callbacks, error::CallError, filters::Filters, passthrough::Passthrough};
 use crate::accounting::bill::Bill;
 use crate::accounting::record::{Outcome, Record};
 use crate::telemetry::{alerts, request_log, traces::Span};
@@ -31,7 +31,7 @@ pub(crate) struct ModelCall {
     /// Signalled when every stage has let the request through, just before it is sent.
     pub(crate) admitted: Option<oneshot::Sender<()>>,
     is_discarded: bool,
-    span: Option<Span>,
+    pub(super) span: Option<Span>,
 }
 
 impl ModelCall {
@@ -72,6 +72,15 @@ impl ModelCall {
         RequestContext::clone(&self.context)
     }
 
+    /// Takes the end user from the body, unless a header or sign-on has named one.
+    pub(super) fn read_user(&mut self, inbound: &Inbound) {
+        if self.context.user().is_none()
+            && let Some(user) = attribution::user_in_body(inbound)
+        {
+            Arc::make_mut(&mut self.context).options.attribution.user = Some(user);
+        }
+    }
+
     /// Marks the body as read, and opens the span that hooks and side calls are traced under.
     pub(super) fn start(&mut self) {
         self.record.read_at = Instant::now();
@@ -86,13 +95,14 @@ impl ModelCall {
     pub(super) fn record_request(&mut self, inbound: &Inbound, plan: &Plan) {
         let record = &mut self.record;
         (record.streams, record.source, record.task) = (inbound.streams(), Some(plan.source), plan.task.clone());
+        record.route = plan.route.name.clone();
         record.prompt = self.context.runtime.settings.ledger.prompts.then(|| inbound.bytes().clone());
     }
 
     /// Sets the size from which the cost of an attempt is estimated.
     pub(super) fn measure(&mut self, inbound: &Inbound) {
         self.record.log.size = RequestSize::of(inbound);
-        self.record.log.size.is_budgeted = self.context.caller.key().is_some_and(|key| key.grant.budget.is_some());
+        self.record.log.size.is_budgeted = self.context.caller.key().is_some_and(Key::has_budget);
     }
 
     pub(super) fn set_callbacks(&mut self, callbacks: Callbacks) {
@@ -115,12 +125,19 @@ impl ModelCall {
     fn report(&self) {
         let (RequestContext { gateway, runtime, options, .. }, record) = (&*self.context, &self.record);
         gateway.telemetry.metrics.count(record, &runtime.snapshot);
-        self.span.iter().for_each(|span| gateway.telemetry.traces.finish(span, record));
+        if let Some(span) = &self.span {
+            span.attribute_to(self.context.user(), options.session.as_ref(), options.attribution.tags.as_deref());
+            gateway.telemetry.traces.finish(span, record);
+        }
         request_log::write(record);
         alerts::after_request(record, &runtime.registries);
         let is_free = record.api.operation() == Operation::CountTokens;
         let Some(ledger) = gateway.ledger.as_ref().filter(|_| !is_free) else { return };
+        let accounts = record.caller.key().map(|key| Account::shared_by(key, self.context.budgeted_user()));
         let entry = Entry {
+            user: self.context.user().cloned().unwrap_or_default(),
+            tags: options.attribution.tags.clone().unwrap_or_default(),
+            accounts: accounts.into_iter().flatten().map(|account| account.name).collect(),
             surface: options.surface.as_ref().map(|name| ledger.surfaces.label(name, true)).unwrap_or_default(),
             plugin: options.plugin.clone().unwrap_or_default(),
             purpose: format!("{:.200}", options.purpose),

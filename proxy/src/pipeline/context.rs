@@ -3,11 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use waypost_auth::UserId;
 use waypost_providers::{ApiError, ids::stable_hash};
-use waypost_registry::{Caller, Origin};
+use waypost_registry::{Attribution, Caller, Key, Origin};
 use waypost_routing::MemoryShare;
 
-use super::passthrough::Passthrough;
+use super::{attribution, passthrough::Passthrough};
 use crate::gateway::{Gateway, runtime::Runtime};
 
 pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -32,6 +33,7 @@ pub(crate) struct RequestOptions {
     pub(crate) task: Option<Arc<str>>,
     pub(crate) surface: Option<Arc<str>>,
     pub(crate) session: Option<Arc<str>>,
+    pub(crate) attribution: Attribution,
     /// The registry tools to run, by name or pattern.
     pub(crate) tools: Option<Arc<str>>,
     pub(crate) no_fallback: bool,
@@ -71,8 +73,19 @@ impl RequestContext {
             in_request_hook: *in_request_hook,
             trace: trace.clone(),
             is_side_call: *is_side_call,
+            attribution: self.options.attribution.clone(),
             depth: 0,
         }
+    }
+
+    /// The end user. A person who signed on can't name another.
+    pub(crate) fn user(&self) -> Option<&Arc<str>> {
+        self.caller.person().map(|person| &person.user).or(self.options.attribution.user.as_ref())
+    }
+
+    /// The end user, if a budget may apply to them.
+    pub(crate) fn budgeted_user(&self) -> Option<UserId> {
+        self.user().filter(|_| self.caller.key().is_some_and(Key::has_budget)).map(|user| UserId::of(user))
     }
 
     /// The caller's share of the memory budget.
@@ -105,6 +118,14 @@ impl RequestOptions {
                 "x-waypost-session" => {
                     options.session = Some(session().ok_or_else(|| invalid("up to 256 ASCII characters"))?)
                 }
+                "x-waypost-user" => {
+                    let user = attribution::user(value.as_bytes());
+                    options.attribution.user = Some(user.ok_or_else(|| invalid(attribution::USER_RULE))?);
+                }
+                "x-waypost-tags" => {
+                    let tags = attribution::tags(value.as_bytes(), options.attribution.tags.as_deref());
+                    options.attribution.tags = Some(tags.ok_or_else(|| invalid(attribution::TAGS_RULE))?);
+                }
                 // Coding agents send these by default.
                 "x-claude-code-session-id" | "session-id" | "session_id" | "x-session-id" => {
                     options.session = options.session.or_else(session);
@@ -122,8 +143,8 @@ impl RequestOptions {
     }
 
     pub(crate) fn of(origin: &Origin) -> Self {
-        let Origin { session, surface, plugin, in_request_hook, trace, is_side_call, .. } = origin.clone();
-        Self { session, surface, plugin, in_request_hook, trace, is_side_call, ..Self::default() }
+        let Origin { session, surface, plugin, in_request_hook, trace, is_side_call, attribution, .. } = origin.clone();
+        Self { session, surface, plugin, in_request_hook, trace, is_side_call, attribution, ..Self::default() }
     }
 
     /// Whether the caller made this request, and not Waypost or a plugin on the caller's behalf.

@@ -4,8 +4,9 @@
 //! returning an error. To see or change the answer, it adds a [`ResponseFilter`](filters::ResponseFilter).
 
 mod answer_hooks;
+mod attribution;
 pub(crate) mod authenticate;
-mod authorize;
+pub(crate) mod authorize;
 mod cache;
 pub(crate) mod call;
 mod callbacks;
@@ -22,6 +23,7 @@ pub(crate) mod reply;
 pub(crate) mod resolve;
 mod select;
 mod shorten;
+mod span_content;
 #[cfg(test)]
 mod tests;
 mod vision;
@@ -39,6 +41,7 @@ use self::error::{CallError, StageError};
 use self::{call::ModelCall, callbacks::Callbacks, context::RequestContext, reply::Reply};
 
 pub(crate) async fn run(mut call: Box<ModelCall>, inbound: Inbound) -> Result<Reply, CallError> {
+    call.read_user(&inbound);
     call.start();
     let to_transform = answer_hooks::apply_to(&call.context, &inbound).then(|| Box::new(inbound.clone()));
     let outcome = stages(&mut call, inbound).await;
@@ -64,6 +67,7 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
     authorize::check_body(&context, &inbound, &mut plan).await?;
     call.record_request(&inbound, &plan);
     call.measure(&inbound);
+    span_content::capture(call, &inbound);
 
     // Each of these two may need a round trip to the coordinator.
     let (reserved, affinity) =
@@ -71,7 +75,9 @@ async fn stages(call: &mut ModelCall, mut inbound: Inbound) -> Result<Answer, St
     call.set_callbacks(Callbacks::new(&context, &plan, reserved?, observer));
     authorize::check_stored_ids(&context, &inbound).await?;
 
-    if let Some(answer) = cache::look_up(call, &inbound, &plan) {
+    if context.runtime.cache.is_some()
+        && let Some(answer) = cache::look_up(call, &inbound, &plan).boxed().await
+    {
         return Ok(answer);
     }
     // Order after the cache lookup, because the cache key includes the targets' order.

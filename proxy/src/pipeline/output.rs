@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::{HeaderName, HeaderValue};
 
-use super::reply::{ATTEMPTS, CHANGED, Reply};
+use super::reply::{ATTEMPTS, CHANGED, COST, Reply};
 
 type Headers = Vec<(HeaderName, HeaderValue)>;
 
@@ -61,7 +61,11 @@ pub(crate) fn merge_headers(earlier: &Headers, mut latest: Headers) -> Headers {
     let changes: BTreeSet<_> = both(CHANGED).flat_map(|changes| changes.split(", ")).collect();
     let changes: Vec<_> = changes.into_iter().take(MAX_CHANGES).collect();
     let changed = HeaderValue::try_from(changes.join(", ")).ok().filter(|changed| !changed.is_empty());
-    latest.retain(|(name, _)| name != ATTEMPTS && name != CHANGED);
+    // The total is known only if each part is.
+    let costs: Vec<_> = both(COST).filter_map(|usd| usd.parse().ok()).map(Money::from_usd).collect();
+    let cost = (costs.len() == 1 + usize::from(!earlier.is_empty())).then(|| costs.into_iter().sum::<Money>());
+    latest.retain(|(name, _)| name != ATTEMPTS && name != CHANGED && name != COST);
+    latest.extend(cost.and_then(|cost| Some((COST, cost.usd().to_string().try_into().ok()?))));
     latest.extend([(ATTEMPTS, calls.into())].into_iter().chain(changed.map(|changed| (CHANGED, changed))));
     latest
 }

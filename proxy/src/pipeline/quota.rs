@@ -1,4 +1,4 @@
-//! Applies the key's rates, concurrency and budget. Before any call, the most that it can cost is reserved.
+//! Applies the rates, concurrency and budgets of a key and its team. Before any call, the most that it can cost is reserved.
 
 use futures_util::{FutureExt, future::BoxFuture};
 use http::StatusCode;
@@ -56,8 +56,8 @@ pub(crate) async fn count_request(context: &RequestContext) -> Result<(), CallEr
 pub(crate) async fn count_poll(context: &RequestContext) -> Result<(), CallError> {
     match (count_request(context).await, context.caller.key()) {
         (Err(refusal), Some(key)) if refusal.error.status == StatusCode::PAYMENT_REQUIRED => {
-            let (name, limits) =
-                (format!("polls:{}", key.name).into(), Limits { rpm: key.grant.rpm, ..Limits::default() });
+            let rpm = key.grant.rpm.or(key.team.as_ref().and_then(|team| team.settings.rpm));
+            let (name, limits) = (format!("polls:{}", key.name).into(), Limits { rpm, ..Limits::default() });
             Ok(context.gateway.quotas.reserve_capacity(&name, limits, 0).await.map(drop)?)
         }
         (counted, _) => counted,
@@ -101,6 +101,7 @@ fn unspent(reservation: Reservation) -> BudgetShare {
 fn free_request(context: &RequestContext) -> QuotaRequest {
     QuotaRequest {
         max_wait: context.runtime.snapshot.policy.first_token_timeout,
+        user: context.budgeted_user(),
         fail_open: context.runtime.settings.store.budgets_fail_open,
         ledger_is_failing: context.gateway.ledger_fault().is_some(),
         ..QuotaRequest::default()
@@ -110,7 +111,7 @@ fn free_request(context: &RequestContext) -> QuotaRequest {
 /// Takes the highest cost over all of the plan's targets, since any of them may be the one that answers.
 fn estimate(context: &RequestContext, key: &Key, inbound: &Inbound, plan: &Plan, size: &RequestSize) -> QuotaRequest {
     let mut request = QuotaRequest { tokens: size.prompt_tokens, ..free_request(context) };
-    if key.grant.budget.is_none() {
+    if !key.has_budget() {
         return request;
     }
     let is_described = vision::may_be_needed(&context.runtime.snapshot, plan);

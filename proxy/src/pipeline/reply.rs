@@ -23,9 +23,10 @@ const SOURCE: HeaderName = HeaderName::from_static("x-waypost-source");
 pub(crate) const ATTEMPTS: HeaderName = HeaderName::from_static("x-waypost-attempts");
 pub(crate) const CHANGED: HeaderName = HeaderName::from_static("x-waypost-changed");
 pub(crate) const CACHE: HeaderName = HeaderName::from_static("x-waypost-cache");
+pub(crate) const COST: HeaderName = HeaderName::from_static("x-waypost-cost-usd");
 const PROVIDER_REQUEST_ID: HeaderName = HeaderName::from_static("x-waypost-provider-request-id");
 /// Room for all of these and the rate-limit headers, so that the list is allocated once.
-const HEADERS_CAPACITY: usize = 14;
+const HEADERS_CAPACITY: usize = 15;
 
 type Parts = (Box<ModelCall>, Body);
 
@@ -159,7 +160,7 @@ impl ModelCall {
         self.filters.apply(bytes, is_last, &self.record)
     }
 
-    /// Says who answered and after how many calls, what was changed, and the key's rate limits.
+    /// Says who answered and after how many calls, what was changed, what it cost, and the key's rate limits.
     fn headers(&self) -> Vec<(HeaderName, HeaderValue)> {
         let (record, mut headers) = (&self.record, Vec::with_capacity(HEADERS_CAPACITY));
         let mut add = |name, value: Option<HeaderValue>| headers.extend(value.map(|value| (name, value)));
@@ -170,6 +171,8 @@ impl ModelCall {
         add(CHANGED, record.changed().and_then(|changed| text(&changed)));
         add(PROVIDER_REQUEST_ID, record.provider_request_id().and_then(text));
         add(CACHE, record.cache.name().map(HeaderValue::from_static));
+        // A stream's headers leave before its cost is known.
+        add(COST, record.bill.cost.filter(|_| self.is_settled).and_then(|cost| cost.usd().to_string().try_into().ok()));
         add(SOURCE, record.source.map(|source| HeaderValue::from_static(source.name())));
         if let Some(name) = record.api.request_id_header() {
             add(name, record.provider_request_id().and_then(text).or_else(|| Some(record.id.clone())));

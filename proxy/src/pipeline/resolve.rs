@@ -15,13 +15,14 @@ pub(crate) async fn plan(context: &RequestContext, inbound: &Inbound) -> Result<
         no_fallback: options.no_fallback,
         ..RouteQuery::of(inbound)
     };
+    let is_callers_choice = options.is_callers_own() && !options.has_operators_model;
+    if snapshot.policy.closed_model_list && is_callers_choice {
+        snapshot.check_listed(&query)?;
+    }
     let mut plan = snapshot.plan(&query).await?;
     plan.timeout = options.timeout.or(plan.timeout);
-    if let Some(allowed) = context.caller.key().and_then(|key| key.grant.models.as_deref())
-        && options.is_callers_own()
-        && !options.has_operators_model
-    {
-        authorize::check_models(snapshot, allowed, &query, &mut plan).boxed().await?;
+    if let Some(key) = context.caller.key().filter(|key| is_callers_choice && key.model_lists().next().is_some()) {
+        authorize::check_models(snapshot, key, &query, &mut plan).boxed().await?;
     }
     if snapshot.has_passthrough {
         passthrough::exclude_others(context, &mut plan);

@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, sync::atomic::AtomicBool, sync::atomic::Orderin
 use futures_util::{FutureExt, future};
 use tokio::time::sleep;
 use waypost_registry::store::{
-    Batch, BudgetLease, Database, Day, Document, Entry, Money, StoreError, StoreFuture, Totals, UsageQuery, WriterId,
+    AuditEvent, AuditQuery, Batch, BudgetLease, Database, Day, Document, Entry, EntryQuery, Money, Position,
+    StoreError, StoreFuture, Totals, UsageQuery, WriterId,
 };
 
 use super::scenario::{millis, one_in};
@@ -92,7 +93,15 @@ impl Database for InMemory {
         self.with(|_| Vec::new())
     }
 
-    fn recent(&self, _: u32) -> StoreFuture<'_, Vec<Entry>> {
+    fn entries<'a>(&'a self, _: &'a EntryQuery) -> StoreFuture<'a, Vec<(Position, Entry)>> {
+        self.with(|_| Vec::new())
+    }
+
+    fn add_audit_event<'a>(&'a self, _: &'a AuditEvent) -> StoreFuture<'a, ()> {
+        self.with(|_| ())
+    }
+
+    fn audit_events<'a>(&'a self, _: &'a AuditQuery) -> StoreFuture<'a, Vec<(Position, AuditEvent)>> {
         self.with(|_| Vec::new())
     }
 

@@ -1,8 +1,8 @@
-//! Raises alerts for the operator: an exhausted chain, a dead credential, or a budget that is nearly spent.
+//! Raises alerts for the operator: an exhausted chain, a dead credential, or a budget that runs low or out.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use waypost_auth::Quotas;
+use waypost_auth::{Holder, Quotas};
 use waypost_providers::FailureKind::*;
 use waypost_registry::store::{Database, Day, Money, Period, unix_millis};
 use waypost_registry::{Alert, Registries};
@@ -73,12 +73,16 @@ fn dead_credentials(attempts: &[Attempt]) -> impl Iterator<Item = Alert> {
     })
 }
 
-fn nearly_spent(key: &str, spent: Money, budget: Money, period: Period) -> Option<Alert> {
+/// Running out has a subject of its own, so that the earlier warning does not silence it.
+fn nearly_spent(account: &str, spent: Money, budget: Money, period: Period) -> Option<Alert> {
     let days_left = period.end.map_or(3650, |end| end.0 - Day::of(unix_millis()).0);
     let is_near = spent > Money(0) && spent.0 >= budget.0 - budget.0 / 5;
+    let (holder, name) = Holder::of(account);
+    let kind = if holder == Holder::Team { "team" } else { "key" };
+    let (subject, effect) = if spent >= budget { ("spent", " Its requests are now refused.") } else { ("budget", "") };
     (is_near && days_left > 0).then(|| Alert {
-        subject: format!("budget {key} {} {}", budget.0, period.first.0),
-        text: format!("The key {key} has spent ${:.2} of its budget of ${:.2}.", spent.usd(), budget.usd()),
+        subject: format!("{subject} {account} {} {}", budget.0, period.first.0),
+        text: format!("The {kind} {name} has spent ${:.2} of its budget of ${:.2}.{effect}", spent.usd(), budget.usd()),
         resolve_after: DAY * days_left.unsigned_abs(),
     })
 }
@@ -93,6 +97,7 @@ mod tests {
         let period = |end| Period { per: waypost_config::Per::Day, first: Day(0), end };
         let alert = |spent, end| nearly_spent("k", Money(spent), Money(100), period(end));
         assert!(alert(79, None).is_none() && alert(80, None).is_some());
+        assert_ne!(alert(99, None).unwrap().subject, alert(100, None).unwrap().subject);
         assert!(alert(80, Some(Day(today))).is_none());
     }
 }

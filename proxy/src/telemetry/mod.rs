@@ -2,6 +2,7 @@
 
 pub(crate) mod alerts;
 mod anonymous;
+pub(crate) mod messages;
 pub(crate) mod metrics;
 pub(crate) mod request_log;
 pub(crate) mod traces;
@@ -23,6 +24,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) struct Telemetry {
     pub(crate) metrics: Metrics,
     pub(crate) traces: Traces,
+    /// Whether spans hold prompts and answers.
+    pub(crate) captures_content: bool,
     pub(crate) meter: Meter,
     registry: Registry,
     meters: SdkMeterProvider,
@@ -54,7 +57,17 @@ impl Telemetry {
             spans.map(|spans| SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build());
         let meters = meters.build();
         let (meter, tracer) = (meters.meter("waypost"), tracers.as_ref().map(|tracers| tracers.tracer("waypost")));
-        Ok(Self { metrics: Metrics::new(&meter), traces: Traces(tracer), meter, registry, meters, tracers })
+        let captures_content = variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+            .is_some_and(|mode| ["true", "span_only", "span_and_event"].contains(&&*mode));
+        Ok(Self {
+            metrics: Metrics::new(&meter),
+            traces: Traces(tracer),
+            captures_content,
+            meter,
+            registry,
+            meters,
+            tracers,
+        })
     }
 
     pub(crate) fn render(&self, access: MetricsAccess) -> prometheus::Result<String> {

@@ -1,9 +1,9 @@
-//! Spans in OpenTelemetry's GenAI conventions. They hold names and counts, never prompts, answers or tool arguments.
+//! Spans in OpenTelemetry's GenAI conventions. They hold prompts and answers only if the operator asks.
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
-use opentelemetry::{Context, KeyValue, propagation::TextMapPropagator};
+use opentelemetry::{Array, Context, KeyValue, Value, propagation::TextMapPropagator};
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tokio::time::Instant;
 use waypost_providers::{Api, Operation};
@@ -15,7 +15,8 @@ const TRACEPARENT: &str = "traceparent";
 /// The tracer is `None` if traces are not exported, and then no span is created.
 pub(crate) struct Traces(pub(crate) Option<SdkTracer>);
 
-/// A span that ends when it is dropped.
+/// A span that ends when its last clone is dropped.
+#[derive(Clone)]
 pub(crate) struct Span(Context);
 
 impl Traces {
@@ -91,6 +92,8 @@ impl Traces {
             count("waypost.attempts", record.log.calls() as u64),
         ]);
         span.set_attributes(record.target().map(|target| KeyValue::new("waypost.target", target.to_string())));
+        span.set_attributes(record.caller.team().map(|team| KeyValue::new("waypost.team", team.name.clone())));
+        span.set_attributes(record.route.clone().map(|route| KeyValue::new("waypost.route", route)));
         span.set_attributes(record.task.clone().map(|task| KeyValue::new("waypost.task", task)));
         span.set_attributes(record.bill.cost.map(|cost| KeyValue::new("waypost.cost_usd", cost.usd())));
         span.set_attributes(record.status.map(|status| count("http.response.status_code", status.as_u16().into())));
@@ -101,6 +104,26 @@ impl Traces {
 }
 
 impl Span {
+    pub(crate) fn is_recording(&self) -> bool {
+        self.0.span().is_recording()
+    }
+
+    pub(crate) fn set(&self, name: &'static str, value: impl Into<Value>) {
+        self.0.span().set_attribute(KeyValue::new(name, value));
+    }
+
+    pub(crate) fn attribute_to(&self, user: Option<&Arc<str>>, session: Option<&Arc<str>>, tags: Option<&str>) {
+        for (name, value) in [("user.id", user), ("session.id", session), ("gen_ai.conversation.id", session)] {
+            value.into_iter().for_each(|value| self.set(name, value.clone()));
+        }
+        if let Some(tags) = tags.filter(|tags| !tags.is_empty()) {
+            self.set(
+                "waypost.tags",
+                Value::Array(Array::String(tags.split(',').map(|tag| tag.to_owned().into()).collect())),
+            );
+        }
+    }
+
     pub(crate) fn fail(&self, kind: Option<&'static str>) {
         if let Some(kind) = kind {
             self.0.span().set_attribute(KeyValue::new("error.type", kind));

@@ -18,6 +18,17 @@ pub trait Coordinator: Send + Sync {
 
     fn recall<'a>(&'a self, names: &'a [u64]) -> StoreFuture<'a, Vec<Option<u64>>>;
 
+    /// Stores an answer for all replicas until `ttl` passes. The oldest are evicted to keep all within `max_bytes`.
+    fn put_answer<'a>(
+        &'a self,
+        key: &'a [u8],
+        answer: &'a [u8],
+        ttl: Duration,
+        max_bytes: usize,
+    ) -> StoreFuture<'a, ()>;
+
+    fn answer<'a>(&'a self, key: &'a [u8]) -> StoreFuture<'a, Option<Vec<u8>>>;
+
     /// A health check: one round trip that changes nothing.
     fn probe(&self) -> StoreFuture<'_, ()> {
         Box::pin(async move { self.recall(&[0]).await.map(drop) })

@@ -1,16 +1,26 @@
-use super::{Batch, BudgetLease, Day, Entry, Money, StoreFuture, Totals, UsageQuery, WriterId};
+use super::{
+    AuditEvent, AuditQuery, Batch, BudgetLease, Day, Entry, EntryQuery, Money, Position, StoreFuture, Totals,
+    UsageQuery, WriterId,
+};
 
 pub trait Database: Send + Sync {
     /// Stores the entries and adds them to the daily totals, atomically. A resent batch is ignored.
     fn append<'a>(&'a self, batch: &'a Batch) -> StoreFuture<'a, ()>;
 
     /// Totals grouped by `group_by`, in no particular order. A day is formatted as `2026-01-31`.
+    /// [`Tag`](super::Dimension::Tag) groups by a request's whole list of tags.
     fn usage<'a>(&'a self, query: &'a UsageQuery) -> StoreFuture<'a, Vec<(Vec<String>, Totals)>>;
 
-    /// The latest entries, newest first.
-    fn recent(&self, count: u32) -> StoreFuture<'_, Vec<Entry>>;
+    /// The entries that match, newest first.
+    fn entries<'a>(&'a self, query: &'a EntryQuery) -> StoreFuture<'a, Vec<(Position, Entry)>>;
 
-    /// A key's spending since the start of a day, for each writer.
+    /// Adds to the audit trail, which is never pruned.
+    fn add_audit_event<'a>(&'a self, event: &'a AuditEvent) -> StoreFuture<'a, ()>;
+
+    /// The events that match, newest first.
+    fn audit_events<'a>(&'a self, query: &'a AuditQuery) -> StoreFuture<'a, Vec<(Position, AuditEvent)>>;
+
+    /// A key's or a shared account's spending since the start of a day, for each writer.
     fn spending<'a>(&'a self, key: &'a str, since: Day) -> StoreFuture<'a, Vec<(WriterId, Money)>>;
 
     /// Inserts or replaces a lease. With `sync`, it is on disk when this returns.

@@ -1,6 +1,6 @@
 //! The ledger's entries, totals and queries.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use waypost_providers::Usage;
@@ -9,6 +9,9 @@ use super::Money;
 
 /// Identifies one run of one process. Totals are kept per writer, which makes writing or reporting them idempotent.
 pub type WriterId = i64;
+
+/// How the names of a team's and an end user's account start. No key's name can start so.
+pub const SHARED_ACCOUNTS: [&str; 2] = ["team/", "user/"];
 
 /// Days since 1970, in UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -30,6 +33,16 @@ pub struct Entry {
     pub unix_millis: i64,
     /// The caller key's name, `operator` or `anonymous`.
     pub key: Arc<str>,
+    pub team: Arc<str>,
+    pub route: Arc<str>,
+    /// The end user.
+    pub user: Arc<str>,
+    /// Sorted, and separated by commas.
+    pub tags: Arc<str>,
+    /// Whether the daily totals count it under the user and tag `other`, because the day has too many of them.
+    pub has_surplus_labels: bool,
+    /// The shared accounts that pay for it too. They are not stored with the entry.
+    pub accounts: Vec<Arc<str>>,
     pub surface: Arc<str>,
     pub task: Arc<str>,
     /// The plugin that made the call. `purpose` is the reason that it gave.
@@ -76,6 +89,10 @@ pub enum Dimension {
     Plugin,
     Provider,
     Model,
+    Team,
+    Route,
+    User,
+    Tag,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,6 +101,10 @@ pub struct UsageQuery {
     pub since: Option<Day>,
     pub until: Option<Day>,
     pub key: Option<String>,
+    pub team: Option<String>,
+    pub route: Option<String>,
+    pub user: Option<String>,
+    pub tag: Option<String>,
     pub group_by: Vec<Dimension>,
 }
 
@@ -124,14 +145,10 @@ impl Totals {
     }
 }
 
-impl Batch {
-    /// Groups by day, key, surface, task, plugin, provider and model. Requests that Waypost refused are left out.
-    pub fn daily_totals(&self) -> HashMap<(Day, [&str; 6]), Totals> {
-        let mut totals = HashMap::<_, Totals>::new();
-        for entry in self.entries.iter().filter(|entry| &*entry.outcome != "refused") {
-            let names = [&entry.key, &entry.surface, &entry.task, &entry.plugin, &entry.provider, &entry.model];
-            totals.entry((Day::of(entry.unix_millis), names.map(|name| &**name))).or_default().add(&Totals::of(entry));
-        }
-        totals
+impl Entry {
+    /// Whether usage reports count it. They leave out what Waypost refused, and a crash's charge to a shared account,
+    /// which may be for the same calls as its charge to a key.
+    pub fn is_usage(&self) -> bool {
+        &*self.outcome != "refused" && !SHARED_ACCOUNTS.iter().any(|prefix| self.key.starts_with(prefix))
     }
 }

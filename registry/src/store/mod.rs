@@ -3,22 +3,26 @@
 //! A [`Database`] keeps durable data: the ledger, issued keys, and other small documents. A [`Coordinator`] keeps the
 //! live state that replicas share. All of that can be rebuilt from the replicas and the database.
 
+mod audit;
 mod coordinator;
 mod database;
 mod lease;
 mod ledger;
 mod money;
+mod search;
 
 use std::sync::Arc;
 
+pub use audit::{AuditEvent, AuditQuery};
 pub use coordinator::{
     Claim, Coordinator, Decision, Hold, LimitExceeded, Limits, Period, Purpose, RateLimitStatus, Report, ReportKind,
 };
 pub use database::{Database, Document};
 use futures_util::future::BoxFuture;
 pub use lease::BudgetLease;
-pub use ledger::{Batch, Day, Dimension, Entry, Totals, UsageQuery, WriterId};
+pub use ledger::{Batch, Day, Dimension, Entry, SHARED_ACCOUNTS, Totals, UsageQuery, WriterId};
 pub use money::Money;
+pub use search::{EntryQuery, Page, Position};
 
 /// The message must not contain a URL or a password.
 #[derive(Clone, Debug, thiserror::Error)]

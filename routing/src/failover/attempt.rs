@@ -163,7 +163,7 @@ impl<'a> TargetCall<'a> {
     fn repair_context(self, output_cap: Option<u64>) -> RepairContext<'a> {
         let input = self.run.input;
         let key = input.origin.as_ref().and_then(|origin| origin.caller.key());
-        let keeps_limit = output_cap.is_some() || key.is_some_and(|key| key.grant.budget.is_some());
+        let keeps_limit = output_cap.is_some() || key.is_some_and(|key| key.has_budget());
         RepairContext { inbound: &input.inbound, caller_hash: input.caller_hash, keeps_limit }
     }
 

@@ -71,6 +71,11 @@ impl Provider {
         self.settings.oauth.clone().or(&self.spec.oauth)
     }
 
+    /// Fields that are added to the body of every request.
+    pub fn extra_body(&self) -> &waypost_config::JsonObject {
+        &self.settings.endpoint.extra_body
+    }
+
     pub fn lists_models(&self) -> bool {
         self.settings.discover_models.unwrap_or(!self.spec.unlisted)
     }

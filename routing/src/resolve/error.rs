@@ -9,6 +9,8 @@ pub enum ResolveError {
     UnknownTask { name: String, known: String },
     #[error("the route, alias or task has no target at {0}; leave out x-waypost-provider, or name one of its models")]
     NotAtProvider(String),
+    #[error("The model `{name}` is not served here. {hint}")]
+    NotListed { name: String, hint: String },
     #[error("this route needs a `model`: the default one is for chat")]
     NoModel,
     #[error("`models` may hold at most {0} names")]
@@ -34,6 +36,7 @@ impl From<ResolveError> for ApiError {
                 (StatusCode::BAD_REQUEST, "invalid_model", Some("model"))
             }
             ResolveError::TooManyModels(_) => (StatusCode::BAD_REQUEST, "invalid_model", Some("models")),
+            ResolveError::NotListed { .. } => (StatusCode::NOT_FOUND, "model_not_found", Some("model")),
             ResolveError::NoProvider => (StatusCode::SERVICE_UNAVAILABLE, "no_provider_configured", None),
         };
         Self { param, ..Self::new(status, code, error.to_string()) }

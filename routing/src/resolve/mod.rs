@@ -4,6 +4,7 @@
 //! finds a provider for a name that includes none.
 
 mod allow;
+mod closed;
 pub(crate) mod error;
 pub(crate) mod levels;
 mod model;

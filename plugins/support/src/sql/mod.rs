@@ -1,14 +1,18 @@
 //! A [`Database`] in the SQL that SQLite and PostgreSQL have in common. A plugin supplies the [`Engine`].
 
+mod queries;
 mod rows;
+mod totals;
 
 use futures_util::FutureExt;
-pub use rows::{Column, DAILY_COLUMNS, ENTRY_COLUMNS, Row, Value, daily_rows, entry_row, list};
-use rows::{Fields, MAX_TOTAL, NAMES, TOTALS};
+use queries::Select;
+use rows::Fields;
+pub use rows::{Column, ENTRY_COLUMNS, Row, Value, entry_row, list};
+pub use totals::{TOTALS_TABLES, TotalsTable};
 
 use waypost_registry::store::{
-    Batch, BudgetLease, Database, Day, Dimension, Document, Entry, Money, StoreError, StoreFuture, Totals, UsageQuery,
-    WriterId, unix_millis,
+    AuditEvent, AuditQuery, Batch, BudgetLease, Database, Day, Dimension, Document, Entry, EntryQuery, Money, Position,
+    StoreError, StoreFuture, Totals, UsageQuery, WriterId, unix_millis,
 };
 
 /// Rows are deleted in batches of this size, so that other writers are not blocked for long.
@@ -61,15 +65,6 @@ pub fn pending<'a>(migrations: &'a [&'a str], stored: i64) -> Result<&'a [&'a st
     })
 }
 
-/// The `ON CONFLICT` clause for an insert of [`daily_rows`].
-pub fn add_to_daily_totals() -> String {
-    let sums = TOTALS.map(|total| {
-        let sum = format!("waypost_daily.{total} + excluded.{total}");
-        format!("{total} = CASE WHEN {sum} < {MAX_TOTAL} THEN {sum} ELSE {MAX_TOTAL} END")
-    });
-    format!("ON CONFLICT (writer, day, {}) DO UPDATE SET {}", NAMES.join(", "), sums.join(", "))
-}
-
 pub struct Sql<E>(pub E);
 
 const SELECT_DOCUMENTS: &str =
@@ -97,20 +92,7 @@ impl<E: Engine> Database for Sql<E> {
 
     fn usage<'a>(&'a self, query: &'a UsageQuery) -> StoreFuture<'a, Vec<(Vec<String>, Totals)>> {
         async move {
-            let groups: Vec<_> = query.group_by.iter().map(|dimension| column(*dimension).to_owned()).collect();
-            let sums = TOTALS.map(|total| format!("CAST(SUM({total}) AS BIGINT)"));
-            let selected = [&groups[..], &sums].concat().join(", ");
-            let mut sql = format!("SELECT {selected} FROM waypost_daily WHERE day BETWEEN $1 AND $2");
-            let mut with =
-                vec![query.since.unwrap_or(Day(i32::MIN)).into(), query.until.unwrap_or(Day(i32::MAX)).into()];
-            if let Some(key) = &query.key {
-                sql += " AND key = $3";
-                with.push(Value::name(key));
-            }
-            if !groups.is_empty() {
-                sql += &format!(" GROUP BY {}", groups.join(", "));
-            }
-            sql += " HAVING COUNT(*) > 0";
+            let Select { sql, with } = queries::usage(query);
             self.select(&sql, with, |fields| {
                 let names =
                     query.group_by.iter().map(|by| if *by == Dimension::Day { fields.day() } else { fields.text() });
@@ -121,19 +103,28 @@ impl<E: Engine> Database for Sql<E> {
         .boxed()
     }
 
-    fn recent(&self, count: u32) -> StoreFuture<'_, Vec<Entry>> {
-        async move {
-            let sql = format!("SELECT {} FROM waypost_entries ORDER BY id DESC LIMIT $1", list(ENTRY_COLUMNS));
-            let mut entries = self.select(&sql, vec![Value::Number(count.into())], Fields::entry).await?;
-            entries.sort_by_key(|entry| std::cmp::Reverse(entry.unix_millis));
-            Ok(entries)
-        }
-        .boxed()
+    fn entries<'a>(&'a self, query: &'a EntryQuery) -> StoreFuture<'a, Vec<(Position, Entry)>> {
+        let Select { sql, with } = queries::entries(query);
+        async move { self.select(&sql, with, |fields| (fields.position(), fields.entry())).await }.boxed()
+    }
+
+    fn add_audit_event<'a>(&'a self, event: &'a AuditEvent) -> StoreFuture<'a, ()> {
+        let sql = "INSERT INTO waypost_audit (unix_millis, actor, action, target, details) VALUES ($1, $2, $3, $4, $5)";
+        let names = [&event.actor, &event.action, &event.target].map(|name| Value::name(name));
+        let with = [Value::Number(event.unix_millis)].into_iter().chain(names).chain([Value::text(&event.details)]);
+        self.0.run(Access::WriteSynced, sql, with.collect()).map(|rows| rows.map(drop)).boxed()
+    }
+
+    fn audit_events<'a>(&'a self, query: &'a AuditQuery) -> StoreFuture<'a, Vec<(Position, AuditEvent)>> {
+        let Select { sql, with } = queries::audit_events(query);
+        async move { self.select(&sql, with, |fields| (fields.position(), fields.audit_event())).await }.boxed()
     }
 
     fn spending<'a>(&'a self, key: &'a str, since: Day) -> StoreFuture<'a, Vec<(WriterId, Money)>> {
-        let sql =
-            "SELECT writer, CAST(SUM(cost) AS BIGINT) FROM waypost_daily WHERE key = $1 AND day >= $2 GROUP BY writer";
+        let sql = "SELECT writer, CAST(SUM(cost) AS BIGINT) FROM
+                   (SELECT writer, cost FROM waypost_daily WHERE key = $1 AND day >= $2 UNION ALL
+                    SELECT writer, cost FROM waypost_accounts WHERE account = $1 AND day >= $2) AS costs
+                   GROUP BY writer";
         self.select(sql, vec![Value::name(key), since.into()], |fields| (fields.number(), Money(fields.number())))
             .boxed()
     }
@@ -266,16 +257,4 @@ impl<E: Engine> Database for Sql<E> {
 /// A space is a safe separator, because key names can't contain one.
 fn lease_name(key: &str, writer: WriterId) -> String {
     format!("{key} {writer}")
-}
-
-fn column(dimension: Dimension) -> &'static str {
-    match dimension {
-        Dimension::Day => "day",
-        Dimension::Key => "key",
-        Dimension::Surface => "surface",
-        Dimension::Task => "task",
-        Dimension::Plugin => "plugin",
-        Dimension::Provider => "provider",
-        Dimension::Model => "model",
-    }
 }

@@ -1,11 +1,11 @@
 //! Converts ledger data to and from rows. Values that a database would refuse are trimmed, so that no batch fails.
 
-use std::{borrow::Cow, collections::HashMap, vec};
+use std::{borrow::Cow, vec};
 
 use Column::{Number, Text};
 use waypost_providers::Usage;
 
-use waypost_registry::store::{Batch, Day, Document, Entry, Money, Totals};
+use waypost_registry::store::{AuditEvent, Day, Document, Entry, Money, Position, Totals};
 
 /// Six names must fit in one of PostgreSQL's index entries.
 const MAX_NAME_BYTES: usize = 400;
@@ -31,11 +31,11 @@ impl<'a> Value<'a> {
         Self::Text(name[..name.floor_char_boundary(MAX_NAME_BYTES)].into())
     }
 
-    fn count(count: u64) -> Self {
+    pub(super) fn count(count: u64) -> Self {
         Self::Number(count.min(MAX_TOTAL as u64) as i64)
     }
 
-    fn money(money: Money) -> Self {
+    pub(super) fn money(money: Money) -> Self {
         Self::Number(money.0.clamp(-MAX_TOTAL, MAX_TOTAL))
     }
 
@@ -64,26 +64,10 @@ pub fn list(columns: &[Column]) -> String {
     columns.iter().map(|(Number(name) | Text(name))| *name).collect::<Vec<_>>().join(", ")
 }
 
-pub(super) const NAMES: [&str; 6] = ["key", "surface", "task", "plugin", "provider", "model"];
-
-#[rustfmt::skip]
-pub(super) const TOTALS: [&str; 11] = [
-    "requests", "failed", "estimated", "unpriced", "cost",
-    "input", "cache_read", "cache_write", "cache_write_1h", "output", "reasoning",
-];
-
-#[rustfmt::skip]
-pub const DAILY_COLUMNS: &[Column] = &[
-    Number("writer"), Number("day"),
-    Text("key"), Text("surface"), Text("task"), Text("plugin"), Text("provider"), Text("model"),
-    Number("requests"), Number("failed"), Number("estimated"), Number("unpriced"), Number("cost"),
-    Number("input"), Number("cache_read"), Number("cache_write"), Number("cache_write_1h"), Number("output"),
-    Number("reasoning"),
-];
-
 #[rustfmt::skip]
 pub const ENTRY_COLUMNS: &[Column] = &[
     Text("key"), Text("surface"), Text("task"), Text("plugin"), Text("provider"), Text("model"),
+    Text("team"), Text("route"), Text("end_user"), Text("tags"),
     Text("request_id"), Number("unix_millis"), Text("purpose"), Text("api"), Text("outcome"), Number("status"),
     Number("attempts"), Text("trail"), Number("estimated"), Number("cost"), Number("duration_ms"),
     Number("first_token_ms"), Text("prompt"),
@@ -92,9 +76,8 @@ pub const ENTRY_COLUMNS: &[Column] = &[
 ];
 
 pub fn entry_row(entry: &Entry) -> impl Iterator<Item = Value<'_>> {
-    let names = [&entry.key, &entry.surface, &entry.task, &entry.plugin, &entry.provider, &entry.model];
     let details = [
-        Value::text(&entry.request_id),
+        Value::name(&entry.request_id),
         Value::Number(entry.unix_millis),
         Value::text(&entry.purpose),
         Value::text(&entry.api),
@@ -108,24 +91,12 @@ pub fn entry_row(entry: &Entry) -> impl Iterator<Item = Value<'_>> {
         entry.first_token_ms.map_or(Value::Null, |millis| Value::Number(millis.into())),
         entry.prompt.as_deref().map_or(Value::Null, Value::text),
     ];
-    names.into_iter().map(|name| Value::name(name)).chain(details).chain(tokens(&entry.usage))
+    names(entry).into_iter().map(Value::name).chain(details).chain(tokens(&entry.usage))
 }
 
-/// Each writer has rows of its own, so replicas never wait for each other.
-pub fn daily_rows(batch: &Batch) -> impl Iterator<Item = Row<'_>> {
-    // Trimming can make two names equal, and an upsert may touch a row only once, so such rows are merged.
-    let mut merged = HashMap::<_, Totals>::new();
-    for ((day, names), totals) in batch.daily_totals() {
-        merged.entry((day, names.map(Value::name))).or_default().add(&totals);
-    }
-    merged.into_iter().map(|((day, names), totals)| {
-        let counts = [totals.requests, totals.failed, totals.estimated, totals.unpriced].map(Value::count);
-        let row = [Value::Number(batch.on_behalf_of.unwrap_or(batch.writer)), day.into()]
-            .into_iter()
-            .chain(names)
-            .chain(counts);
-        row.chain([Value::money(totals.cost)]).chain(tokens(&totals.usage)).collect()
-    })
+pub(super) fn names(entry: &Entry) -> [&str; 10] {
+    let Entry { key, surface, task, plugin, provider, model, team, route, user, tags, .. } = entry;
+    [key, surface, task, plugin, provider, model, team, route, user, tags].map(|name| &**name)
 }
 
 /// An expiry of 0 means never.
@@ -134,7 +105,7 @@ pub(super) fn document_row<'a>(collection: &'a str, document: &'a Document) -> R
     vec![Value::text(collection), Value::text(&document.name), Value::text(&document.body), expires]
 }
 
-fn tokens<'a>(usage: &Usage) -> [Value<'a>; 6] {
+pub(super) fn tokens<'a>(usage: &Usage) -> [Value<'a>; 6] {
     [usage.input, usage.cache_read, usage.cache_write, usage.cache_write_1h, usage.output, usage.reasoning]
         .map(Value::count)
 }
@@ -186,6 +157,10 @@ impl Fields {
             plugin: self.text().into(),
             provider: self.text().into(),
             model: self.text().into(),
+            team: self.text().into(),
+            route: self.text().into(),
+            user: self.text().into(),
+            tags: self.text().into(),
             request_id: self.text(),
             unix_millis: self.number(),
             purpose: self.text(),
@@ -200,7 +175,18 @@ impl Fields {
             first_token_ms: self.optional_number(),
             prompt: self.optional_text(),
             usage: self.usage(),
+            has_surplus_labels: false,
+            accounts: Vec::new(),
         }
+    }
+
+    pub(super) fn position(&mut self) -> Position {
+        Position { unix_millis: self.number(), id: self.number() }
+    }
+
+    pub(super) fn audit_event(&mut self) -> AuditEvent {
+        let (unix_millis, [actor, action, target, details]) = (self.number(), [(); 4].map(|()| self.text()));
+        AuditEvent { unix_millis, actor, action, target, details }
     }
 
     pub(super) fn document(&mut self) -> Document {

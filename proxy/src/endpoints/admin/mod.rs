@@ -1,26 +1,53 @@
-//! The `/admin` routes. The command line calls the same functions in [`keys`] and [`usage`].
+//! The `/admin` routes. The command line calls the same functions in [`keys`], [`teams`] and the other public modules.
 
+pub mod audit;
+pub(super) mod fields;
+mod handlers;
 pub mod keys;
 mod live;
+mod paging;
+pub mod requests;
+pub(super) mod spending;
+pub mod teams;
 pub mod usage;
 
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get};
-use axum::{Router, extract::Request};
-use http::{StatusCode, Uri};
-use serde_json::{Value, json};
+use http::StatusCode;
+use serde_json::Value;
 use waypost_auth::KeyError;
+use waypost_config::ConfigError;
 use waypost_providers::{Api, ApiError};
 use waypost_registry::store::StoreError;
-use waypost_routing::Notice;
 
-use crate::endpoints::{body, respond};
-use crate::{endpoints::extract::PathName, pipeline::context::RequestContext};
+pub(super) use self::handlers::routes;
+use crate::{cluster::Stores, endpoints::respond, pipeline::context::RequestContext};
 
-const MAX_BODY_BYTES: usize = 64 << 10;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Who makes a change, and where it is stored.
+pub struct Admin<'a> {
+    /// As the audit trail names them.
+    pub actor: String,
+    pub stores: &'a Stores,
+}
+
+impl<'a> Admin<'a> {
+    fn of(RequestContext { gateway, caller, .. }: &'a RequestContext) -> Self {
+        let actor = caller.person().map_or_else(|| caller.name().to_owned(), |it| format!("oidc:{}", it.user));
+        Self { actor, stores: &gateway.stores }
+    }
+
+    async fn record(&self, action: &str, target: &str, details: Value) {
+        self.stores.audit(&self.actor, action, target, details).await;
+    }
+
+    /// Records a change to a key or a team, and tells the replicas of it.
+    async fn announce(&self, action: &str, target: &str, details: Value) {
+        tokio::join!(self.record(action, target, details), self.stores.publish_key_change());
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
@@ -28,110 +55,56 @@ pub enum AdminError {
     Invalid(String),
     #[error(transparent)]
     Key(#[from] KeyError),
+    #[error("there is a team called `{0}` already; choose another name")]
+    TeamTaken(String),
+    #[error("no team called `{0:.100}` was created; one in the config is changed or removed there")]
+    UnknownTeam(String),
+    #[error("the team still has the keys {0}; revoke them, or move them to another team")]
+    TeamInUse(String),
+    #[error("no request has the id `{0:.200}`; entries are kept for `ledger.keep`")]
+    UnknownRequest(String),
+    #[error("a member can read only their own team")]
+    OtherTeam,
     #[error(transparent)]
     Body(#[from] Box<ApiError>),
     #[error("the database failed: {0}")]
     Store(#[from] StoreError),
 }
 
+impl From<ConfigError> for AdminError {
+    fn from(ConfigError(problems): ConfigError) -> Self {
+        Self::Invalid(problems.into_iter().map(|problem| problem.message).collect::<Vec<_>>().join("; "))
+    }
+}
+
 impl IntoResponse for AdminError {
     fn into_response(self) -> Response {
+        use KeyError::{BadHash, BadName, BadOwner, BadSecret, InConfig, SameSecret, Taken, Unknown};
         let (status, code) = match self {
             Self::Body(error) => return respond::error(Api::Chat, *error),
-            Self::Invalid(_) | Self::Key(KeyError::BadName | KeyError::BadOwner) => {
+            Self::Invalid(_) | Self::Key(BadName | BadOwner | BadSecret | BadHash) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
-            Self::Key(KeyError::Taken(_) | KeyError::InConfig(_)) => (StatusCode::CONFLICT, "key_exists"),
-            Self::Key(KeyError::Unknown(_)) => (StatusCode::NOT_FOUND, "key_not_found"),
+            Self::Key(Taken(_) | InConfig(_) | SameSecret(_)) => (StatusCode::CONFLICT, "key_exists"),
+            Self::Key(Unknown(_)) => (StatusCode::NOT_FOUND, "key_not_found"),
+            Self::TeamTaken(_) => (StatusCode::CONFLICT, "team_exists"),
+            Self::UnknownTeam(_) => (StatusCode::NOT_FOUND, "team_not_found"),
+            Self::TeamInUse(_) => (StatusCode::CONFLICT, "team_in_use"),
+            Self::UnknownRequest(_) => (StatusCode::NOT_FOUND, "request_not_found"),
+            Self::OtherTeam => (StatusCode::FORBIDDEN, "admin_only"),
             Self::Key(_) | Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         };
         respond::error(Api::Chat, ApiError::new(status, code, self.to_string()))
     }
 }
 
-type Handled = Result<Response, AdminError>;
-
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/admin/health", get(health).delete(reset_health))
-        .route("/admin/chains", get(chains))
-        .route("/admin/requests", get(requests))
-        .route("/admin/usage", get(report_usage))
-        .route("/admin/keys", get(list_keys).post(create_key))
-        .route("/admin/keys/{name}", delete(revoke_key).patch(update_key))
-}
-
-fn parameters(uri: &Uri) -> url::form_urlencoded::Parse<'_> {
-    url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
-}
-
-async fn health(context: RequestContext) -> Response {
-    let health = &context.gateway.failover.health;
-    respond::json(&json!({"troubles": health.statuses(), "learned": health.learned()}))
-}
-
-async fn reset_health(context: RequestContext, uri: Uri) -> Handled {
-    let named = parameters(&uri).find(|(name, _)| name == "provider");
-    let provider = named.map(|(_, name)| context.runtime.snapshot.provider(&name).map(|it| it.id.clone())).transpose();
-    let reset = Notice::Reset { provider: provider.map_err(|error| AdminError::Invalid(error.to_string()))? };
-    context.gateway.failover.health.adopt(reset.clone());
-    context.gateway.stores.post(reset).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+fn invalid(message: impl Into<String>) -> AdminError {
+    AdminError::Invalid(message.into())
 }
 
 /// Call it before a report, so that the report includes every request that this process has answered.
-async fn flush_ledger(context: &RequestContext) {
+pub(super) async fn flush_ledger(context: &RequestContext) {
     if let Some(ledger) = &context.gateway.ledger {
         tokio::time::timeout(FLUSH_TIMEOUT, ledger.flush()).await.ok();
     }
-}
-
-async fn chains(context: RequestContext) -> Response {
-    respond::json(&live::chains(&context.runtime.snapshot, &context.gateway.failover).await)
-}
-
-async fn requests(context: RequestContext, uri: Uri) -> Handled {
-    let limit = parameters(&uri).find(|(name, _)| name == "limit").map_or(Some(100), |(_, limit)| limit.parse().ok());
-    let limit = limit.filter(|limit| (1..=1000).contains(limit));
-    let limit = limit.ok_or_else(|| AdminError::Invalid("limit: expected a number from 1 to 1000".to_owned()))?;
-    flush_ledger(&context).await;
-    let entries = context.gateway.stores.database()?.recent(limit).await?;
-    Ok(respond::json(&json!({"requests": entries.iter().map(live::request).collect::<Value>()})))
-}
-
-async fn report_usage(context: RequestContext, uri: Uri) -> Handled {
-    let query = usage::query(parameters(&uri))?;
-    flush_ledger(&context).await;
-    Ok(respond::json(&usage::report(&context.gateway.stores, &query).await?))
-}
-
-async fn list_keys(context: RequestContext) -> Handled {
-    flush_ledger(&context).await;
-    Ok(respond::json(&json!({"keys": keys::list(&context.runtime.settings, &context.gateway.stores).await?})))
-}
-
-async fn read_fields(context: &RequestContext, request: Request) -> Result<Value, AdminError> {
-    let (head, unread) = request.into_parts();
-    let body = body::read(context, &head.headers, unread, MAX_BODY_BYTES).await.map_err(Box::new)?;
-    serde_json::from_slice(&body).map_err(|error| AdminError::Invalid(format!("not JSON: {error}")))
-}
-
-async fn create_key(context: RequestContext, request: Request) -> Handled {
-    let fields = read_fields(&context, request).await?;
-    let created = keys::create(&context.runtime.settings, &context.gateway.stores, fields).await?;
-    context.gateway.cluster.load_keys().await.ok();
-    Ok((StatusCode::CREATED, respond::json(&created)).into_response())
-}
-
-async fn update_key(context: RequestContext, PathName(name): PathName, request: Request) -> Handled {
-    let patch = read_fields(&context, request).await?;
-    let updated = keys::update(&context.runtime.settings, &context.gateway.stores, &name, &patch).await?;
-    context.gateway.cluster.load_keys().await?;
-    Ok(respond::json(&updated))
-}
-
-async fn revoke_key(context: RequestContext, PathName(name): PathName) -> Handled {
-    keys::revoke(&context.gateway.stores, &name, false).await?;
-    context.gateway.cluster.load_keys().await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
 }
