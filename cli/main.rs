@@ -16,7 +16,7 @@ use waypost_registry::CommandError;
 
 use crate::args::{Args, Command, Global, ModelCommand, ModelsCommand};
 use crate::commands::{
-    auth, chat, check, doctor, explain, init, keys, list, model, ping, search, serve, teams, tools, usage,
+    auth, chat, check, doctor, explain, import, init, keys, list, model, ping, search, serve, teams, tools, usage,
 };
 use crate::context::Context;
 
@@ -82,6 +82,7 @@ async fn dispatch(context: &mut Context, mut cli: clap::Command, matches: &ArgMa
             serve::run(context).await
         }
         Command::Init { force } => init::run(context, force).await,
+        Command::Import(command) => import::run(context, command).await,
         Command::Check { strict, format } => check::run(context, strict, format).await,
         Command::Explain(request) => explain::run(context, &request).await,
         Command::Doctor(format) => doctor::run(context, format).await,

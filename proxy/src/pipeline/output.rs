@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::{HeaderName, HeaderValue};
+use waypost_registry::store::Money;
 
 use super::reply::{ATTEMPTS, CHANGED, COST, Reply};
 
