@@ -17,6 +17,8 @@ paths:
         - {in: header, name: x-waypost-fallback, schema: {enum: ["on", "off"]}}
         - {in: header, name: x-waypost-surface, description: One word for the ledger, schema: *text}
         - {in: header, name: x-waypost-session, description: Names the conversation, schema: *text}
+        - {in: header, name: x-waypost-user, description: The end user, schema: *text}
+        - {in: header, name: x-waypost-tags, description: "Up to 10, separated by commas", schema: *text}
         - {in: header, name: x-waypost-tools, description: Registry tools to run; for chat only, schema: *text}
       requestBody:
         required: true
@@ -37,6 +39,7 @@ paths:
             x-waypost-source: {schema: {enum: [request, config, env, default]}}
             x-waypost-attempts: {schema: &count {type: integer}}
             x-waypost-changed: {description: What was dropped or altered, schema: *text}
+            x-waypost-cost-usd: {description: Absent from a stream and where the price is unknown, schema: {type: number}}
             x-waypost-cache: {schema: {enum: [hit, miss]}}
           content: {application/json: &object {schema: {type: object}}, text/event-stream: {schema: *text}}
         default: &error {$ref: "#/components/responses/Error"}
@@ -78,6 +81,7 @@ paths:
   /v1/models/{name}:
     parameters: &named [{in: path, name: name, required: true, schema: *text}]
     get: {summary: One model, tags: [Models], responses: *json}
+  /v1/key: {get: {summary: This caller's own limits and spending, tags: [Models], responses: *json}}
 
   /v1/responses/{name}:
     parameters: *named
@@ -135,10 +139,15 @@ paths:
       summary: Requests, tokens and cost
       tags: [Admin]
       parameters:
-        - {in: query, name: by, description: "Some of model, provider, key, task, surface, plugin and day", schema: *text}
+        - {in: query, name: by, description: "Some of model, provider, key, task, surface, plugin, day, team, route, user and tag", schema: *text}
         - {in: query, name: since, description: "A date, or days back such as `7d`", schema: *text}
         - {in: query, name: until, schema: *text}
         - {in: query, name: key, schema: *text}
+        - {in: query, name: team, schema: *text}
+        - {in: query, name: route, schema: *text}
+        - {in: query, name: user, schema: *text}
+        - {in: query, name: tag, schema: *text}
+        - {in: query, name: format, schema: {enum: [json, csv]}}
       responses:
         "200":
           description: The totals, and the same for each group
@@ -150,10 +159,36 @@ paths:
         default: *error
   /admin/requests:
     get:
-      summary: The latest ledger entries, each with its attempts
+      summary: Find ledger entries, newest first
       tags: [Admin]
-      parameters: [{in: query, name: limit, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}]
+      parameters:
+        - {in: query, name: id, schema: *text}
+        - {in: query, name: key, schema: *text}
+        - {in: query, name: team, schema: *text}
+        - {in: query, name: user, schema: *text}
+        - {in: query, name: outcome, schema: {enum: [ok, cached, refused, failed, broken, cancelled]}}
+        - &since {in: query, name: since, description: "A date, a time, or a time ago such as `24h`", schema: *text}
+        - &until {in: query, name: until, schema: *text}
+        - &limit {in: query, name: limit, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - &cursor {in: query, name: cursor, description: "The previous page's `next_cursor`", schema: *text}
       responses: *json
+  /admin/requests/{name}:
+    parameters: *named
+    get: {summary: "One request by its id, with its prompt if that was kept", tags: [Admin], responses: *json}
+  /admin/audit:
+    get:
+      summary: The audit trail, newest first
+      tags: [Admin]
+      parameters:
+        - {in: query, name: actor, schema: *text}
+        - {in: query, name: action, schema: *text}
+        - {in: query, name: target, schema: *text}
+        - *since
+        - *until
+        - *limit
+        - *cursor
+      responses: *json
+  /admin/me: {get: {summary: "The caller's name, role and team", tags: [Admin], responses: *json}}
   /admin/chains:
     get: {summary: "Every chain, and its targets' health and load", tags: [Admin], responses: *json}
   /admin/health:
@@ -181,6 +216,41 @@ paths:
       requestBody: {required: true, content: {application/json: *object}}
       responses: *json
     delete: {summary: Revoke a key, tags: [Admin], responses: *done}
+  /admin/keys/{name}/rotate:
+    parameters: *named
+    post:
+      summary: Give a key a new secret
+      tags: [Admin]
+      requestBody: {content: {application/json: {schema: {type: object, properties: {overlap: {type: string, default: 1h}}}}}}
+      responses: *json
+  /admin/teams:
+    get: {summary: The teams, tags: [Admin], responses: *json}
+    post:
+      summary: Create a team
+      description: It takes `name`, `models`, `rpm`, `tpm`, `concurrency`, `budget`, `user_budget` and `groups`.
+      tags: [Admin]
+      requestBody: {required: true, content: {application/json: *object}}
+      responses: {"201": {description: The team, content: {application/json: *object}}, default: *error}
+  /admin/teams/{name}:
+    parameters: *named
+    get: {summary: One team, tags: [Admin], responses: *json}
+    patch:
+      summary: Change a team's limits
+      tags: [Admin]
+      requestBody: {required: true, content: {application/json: *object}}
+      responses: *json
+    delete: {summary: Delete a team that has no keys, tags: [Admin], responses: *done}
+
+  /auth/config: {get: {summary: Whether browsers can sign on, tags: [Sign-on], security: [], responses: *json}}
+  /auth/login:
+    get:
+      summary: Send a browser to the OIDC issuer
+      tags: [Sign-on]
+      security: []
+      parameters: [{in: query, name: next, description: The path to end at, schema: *text}]
+      responses: &onward {"303": {description: The next page}}
+  /auth/callback: {get: {summary: Where the issuer sends it back, tags: [Sign-on], security: [], responses: *onward}}
+  /auth/logout: {post: {summary: End the browser's session, tags: [Sign-on], security: [], responses: *done}}
 
   /admin/cron:
     get: {summary: The scheduled jobs, tags: [Jobs], responses: *json}
@@ -263,14 +333,18 @@ components:
         routes: {type: array, items: *text}
         tools: {type: array, items: *text}
         files: {type: array, items: *text}
-        expires: {type: string, description: A date or an RFC 3339 time}
+        expires: {type: string, description: "A date, an RFC 3339 time, or a duration such as `24h`"}
+        team: *text
+        key: {type: string, description: An existing secret to import}
+        key_sha256: {type: string, description: "The SHA-256 of one, in hex"}
         rpm: *count
         tpm: *count
         concurrency: *count
         budget: &budget
           type: object
           required: [usd, per]
-          properties: {usd: {type: number}, per: {enum: [day, month, total]}}
+          properties: {usd: {type: number}, per: {enum: [day, week, month, total]}}
+        user_budget: *budget
     NewJob:
       type: object
       required: [name, schedule, prompt]

@@ -32,6 +32,8 @@ mod guards;
 #[cfg(feature = "external")]
 mod hooks;
 mod import;
+#[cfg(feature = "sqlite")]
+mod key_changes;
 mod keys;
 mod layout;
 mod ledger;
@@ -60,10 +62,16 @@ mod resolution;
 #[cfg(feature = "sqlite")]
 mod responses;
 mod resume;
+#[cfg(feature = "sqlite")]
+mod search;
 mod secrets;
 mod shutdown;
+#[cfg(all(feature = "console", feature = "cron", feature = "sqlite"))]
+mod sign_on;
 mod streams;
 mod support;
+#[cfg(feature = "sqlite")]
+mod teams;
 mod tenants;
 #[cfg(feature = "terminal")]
 mod terminal;

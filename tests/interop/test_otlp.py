@@ -57,6 +57,22 @@ def test_the_spans_and_metrics_of_a_fallback(mock, tmp_path):
     assert metrics["gen_ai.server.request.duration"].histogram.data_points[0].count == 1
 
 
+def test_a_span_has_the_user_and_the_session_and_the_content_on_request(mock, tmp_path):
+    mock.script(first=STRICT["openai-chat"](), otlp=Reply(b""))
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"{mock.url}/otlp"}
+    variables["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "true"
+    headers = {"x-waypost-user": "ana", "x-waypost-session": "s1", "x-waypost-tags": "prod"}
+    with serving(tmp_path, config(mock), **variables) as waypost:
+        answer = waypost.call("POST", "/v1/messages", QUESTION | {"max_tokens": 50}, headers)
+    [raw] = [call.raw for call in mock.calls if call.path == "/otlp/v1/traces"]
+    spans = ExportTraceServiceRequest.FromString(raw).resource_spans[0].scope_spans[0].spans
+    [seen] = [attributes(span) for span in spans if span.kind == Span.SPAN_KIND_SERVER]
+    assert (seen["user.id"], seen["session.id"], seen["waypost.tags"].values[0].string_value) == ("ana", "s1", "prod")
+    parts = [{"type": "text", "content": "a private thought"}]
+    assert json.loads(seen["gen_ai.input.messages"]) == [{"role": "user", "parts": parts}]
+    assert json.loads(seen["gen_ai.output.messages"])[0]["parts"][0]["content"] == answer["content"][0]["text"]
+
+
 def test_gzip_is_used_where_it_is_asked_for(mock, tmp_path):
     mock.script(first=STRICT["openai-chat"](), otlp=Reply(b""))
     variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"{mock.url}/otlp", "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}

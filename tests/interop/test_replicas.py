@@ -125,6 +125,66 @@ def test_a_rate_and_a_budget_hold(mock, fleet, mishap, rpm):
     assert totals == [230, 1610, 2300, 2.3]
 
 
+@pytest.mark.parametrize("mishap", ["nothing", "a replica killed"])
+def test_twenty_keys_hold_their_teams_budget(mock, fleet, mishap):
+    """60 clients ask until the team's budget is spent, which takes 230 answers."""
+    fleet.replicas[0].call("POST", "/admin/teams", {"name": "search", "budget": {"usd": 2.295, "per": "week"}}, ADMIN)
+    keys, began = [issue(fleet, team="search") for _ in range(20)], time.monotonic()
+
+    def client(number):
+        for turn in itertools.takewhile(lambda _: time.monotonic() - began < 90, itertools.count(number)):
+            if (status := ask(fleet.replicas[turn % 3], keys[number % 20])) == 402:
+                break
+        return status
+
+    with ThreadPoolExecutor(60) as clients:
+        results = clients.map(client, range(60))
+        eventually("midway", lambda: len(mock.calls) > 115)
+        MISHAPS[mishap](fleet)
+        assert set(results) == {402}
+
+    def spent():
+        return fleet.replicas[1].call("GET", "/admin/teams/search", None, ADMIN)["spent_usd"]
+
+    print(f"{mishap}: {len(mock.calls)} calls")
+    assert len(mock.calls) == 230 if mishap == "nothing" else 200 < len(mock.calls) <= 230
+    eventually("every call in the team's spending", lambda: spent() >= len(mock.calls) / 100 - 1e-9, seconds=40)
+
+
+def test_an_idle_end_user_is_dropped_from_memory_and_keeps_their_spending(mock, fleet):
+    key = issue(fleet, user_budget={"usd": 0.035, "per": "total"}) | {"x-waypost-user": "ana"}
+    assert [ask(replica, key) for replica in fleet.replicas[:2]] == [200, 200]
+    # An account is idle after a minute, and idle ones are dropped every 10 s.
+    time.sleep(72)
+    assert [ask(fleet.replicas[0], key) for _ in range(3)] == [200, 200, 402]
+
+
+def test_replicas_share_cached_answers_within_the_caches_size(mock, tmp_path):
+    mock.script(paid=ANSWER)
+    with contextlib.ExitStack() as stack:
+        redis = stack.enter_context(started(Redis))
+        config = {
+            "model": {"provider": "paid", "default": "m"},
+            "providers": {"paid": {"base_url": f"{mock.url}/paid/v1"}},
+            "keys": {"ana": "ana", "bo": "bo"},
+            "cache": {"enabled": True, "max_bytes": 8192},
+            "store": {"redis_url": redis.url},
+        }
+        homes = [tmp_path / name for name in "ab"]
+        one, two = (stack.enter_context(serving(home.mkdir() or home, config)) for home in homes)
+        ana, bo = ({"x-api-key": name} for name in ("ana", "bo"))
+        assert ask(one, ana) == 200
+        eventually("the answer in Redis", lambda: redis.ask("ZCARD waypost:1:answers") == b":1\r\n")
+        assert two.call("POST", "/v1/chat/completions", QUESTION | {"max_tokens": 12}, ana)["choices"] == [CHOICE]
+        assert len(mock.calls) == 1
+        assert ask(two, bo) == 200 and len(mock.calls) == 2
+
+        assert {ask(one, ana, max_tokens) for max_tokens in range(20, 60)} == {200}
+        assert 5 < redis.ask("KEYS waypost:1:answer:*").count(b"answer:") <= 8192 // 512
+        redis.stop()
+        assert ask(two, ana, 59) == 200 and len(mock.calls) == 43
+
+
 def test_a_replica_that_dies_before_any_answer_is_paid_for(mock, fleet):
     """Five 12-token calls are charged 6 cents, and an 8,000-token call all 8 dollars. Each key has 3.5 cents left."""
     modest, greedy = (issue(fleet, budget={"usd": usd, "per": "total"}) for usd in (0.095, 8.035))

@@ -198,3 +198,26 @@ fn a_monthly_period_is_a_calendar_month() {
     let Period { first, end, .. } = period(Per::Month, millis("2028-02-29T23:59:59Z"));
     assert_eq!((first, end), (Day::of(millis("2028-02-01T00:00Z")), Some(Day::of(millis("2028-03-01T00:00Z")))));
 }
+
+#[test]
+fn a_week_runs_from_monday_to_sunday() {
+    let millis = |time: &str| time.parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    let (monday, next) = (Day::of(millis("2026-12-28T00:00Z")), Day::of(millis("2027-01-04T00:00Z")));
+    for time in ["2026-12-28T00:00Z", "2027-01-03T23:59:59Z"] {
+        assert_eq!(period(Per::Week, millis(time)), Period { per: Per::Week, first: monday, end: Some(next) });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_end_users_quota_is_dropped_once_it_is_idle_and_a_keys_is_kept() {
+    let (quotas, key) = (quotas(), key(Grant { user_budget: one_dollar().budget, ..Grant::default() }));
+    let request = QuotaRequest { user: Some(accounts::UserId::of("ana")), ..need(0, 0.0) };
+    let reservation = quotas.reserve(&key, request).await.unwrap();
+    advance(Duration::from_secs(120)).await;
+    quotas.drop_idle_users();
+    assert_eq!(quotas.by_name.len(), 2);
+    drop(reservation);
+    advance(Duration::from_secs(120)).await;
+    quotas.drop_idle_users();
+    assert!(quotas.by_name.len() == 1 && quotas.by_name.contains_key("k"));
+}
