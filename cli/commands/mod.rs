@@ -6,10 +6,13 @@ pub(crate) mod explain;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod keys;
+mod limits;
 pub(crate) mod list;
 pub(crate) mod model;
 pub(crate) mod ping;
+pub(crate) mod search;
 pub(crate) mod serve;
+pub(crate) mod teams;
 pub(crate) mod tools;
 pub(crate) mod usage;
 
