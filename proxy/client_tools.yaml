@@ -55,3 +55,9 @@ google_web_search: {name: web_search}
 invoke_agent: *agent
 write_todos: {name: todo}
 activate_skill: {name: skill_view}
+
+# OpenCode
+bash: {name: terminal, forms: {timeout: millis}}
+read: {name: read_file, args: {filePath: path}}
+write: {name: write_file, args: {filePath: path}}
+edit: {name: patch, args: {filePath: path, oldString: old_string, newString: new_string}, set: {mode: replace}}

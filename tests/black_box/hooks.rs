@@ -201,6 +201,8 @@ async fn a_shell_hook_decides_by_its_output_and_its_status_and_fails_closed() {
         ("", r#"echo '{"decision": "block", "reason": "no"}'"#, 403),
         ("", r#"echo '{"hookSpecificOutput": {"permissionDecision": "deny"}}'"#, 403),
         ("", r#"read -r it; case $it in *'"tool_name":"kit","tool_input":{}'*) exit 2; esac"#, 403),
+        ("", r#"echo '{"decision": "allow", "hookSpecificOutput": {"permissionDecision": "deny"}}'"#, 403),
+        ("matcher: 'terminal, kit'", "exit 2", 403),
         ("", "echo BLOCK", 503),
         ("", "exit 1", 503),
         ("on_failure: allow", "exit 1", 200),
@@ -221,6 +223,10 @@ async fn a_shell_hook_decides_by_its_output_and_its_status_and_fails_closed() {
         waypost.write("config.yaml", format!("{}hooks: {{pre_tool_call: [{entry}]}}", config("")));
         waypost = waypost.restart().await;
         assert_eq!(statuses(&waypost).await, [200, status], "{entry}");
+    }
+    for name in ["PreToolUse", "pre_tool_cal"] {
+        waypost.write("config.yaml", format!("hooks: {{{name}: [{{command: guard.sh}}]}}"));
+        assert!(waypost.run(&["check"]).await.stderr.contains("did you mean `pre_tool_call`?"));
     }
 }
 

@@ -13,6 +13,7 @@ model_list:\r
   - {model_name: smart, litellm_params: {<<: *a, model: openai/big, api_key: second-key, rpm: 600}}\r
   - {model_name: default, litellm_params: {<<: *a, model: openai/small, input_cost_per_token: 2e-6}}\r
   - {model_name: 'lab/*', litellm_params: {<<: *a, model: 'hosted_vllm/org/*'}}\r
+  - {model_name: private, litellm_params: {model: openai/ours}}\r
   - {model_name: odd, litellm_params: {model: sagemaker/thing, api_key: hunter2}}\r
 router_settings:\r
   num_retries: 0\r
@@ -41,10 +42,11 @@ async fn a_litellm_config_becomes_one_that_routes_the_same_way() {
     }
 
     let url = home.mock.url();
-    home.write(".env", format!("A_URL={url}/a/v1\nB_URL={url}/b/v1\nA_KEY=first-key\nMASTER=the-master-key\n"));
+    home.write(".env", format!("A_URL={url}/a/v1\nB_URL={url}/b/v1\nOPENAI_API_BASE={url}/c/v1\nOPENAI_API_KEY=k\nA_KEY=first-key\nMASTER=the-master-key\n"));
     home.write("config.yaml", run.stdout);
     let checked = home.run(&["check", "--strict"]).await;
     assert_eq!(checked.code, 0, "{}", checked.stderr);
+    assert!(home.run(&["explain", "private"]).await.stdout.contains("/c/v1"));
     let waypost = home.serve().await;
     assert_eq!(waypost.send(json!({"model": "smart", "messages": []}), &[]).await.status, 401);
     for (name, sent) in [("default", "small"), ("lab/qwen", "org/qwen"), ("gpt-4", "big")] {
@@ -103,6 +105,11 @@ async fn a_hermes_home_moves_in_with_its_skills_and_its_voice() {
     }
     assert_eq!((home.read("SOUL.md").as_str(), home.path("auth.json").exists()), ("Mine.", false));
     assert_eq!(home.path(".env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    home.run(&["profile", "create", "moved"]).await;
+    home.run(&["-p", "moved", "import", "hermes", home.path("old").to_str().unwrap()]).await;
+    let moved = home.read("profiles/moved/config.yaml");
+    assert!(moved.starts_with(&home.read("old/config.yaml")) && moved.contains("listen"), "{moved}");
 
     let waypost = home.serve().await;
     let listed = waypost.get("/v1/registry/skills", &[]).await.json().to_string();

@@ -71,3 +71,79 @@ async fn the_tool_loop_judges_the_calls_that_it_hands_to_the_client() {
     assert_eq!(answer.json()["choices"][0]["message"]["tool_calls"][0]["function"], call("ls")["function"]);
     assert_eq!(answer.header("x-waypost-attempts"), "2");
 }
+
+#[tokio::test]
+async fn a_stream_that_contradicts_itself_gives_the_client_no_call() {
+    let config = "providers:
+  r: {base_url: '${MOCK}/r/v1', api_mode: responses}
+  g: {base_url: '${MOCK}/g/v1beta', api_mode: gemini}
+  m: {base_url: '${MOCK}/m', api_mode: anthropic_messages}
+  c: {base_url: '${MOCK}/c/v1'}
+hooks: {pre_tool_call: [{command: /bin/sh guard.sh}]}";
+    let home = Home::new(config).await;
+    home.write("guard.sh", r#"read -r call; case $call in *'"command":"rm -rf'*) exit 2; esac"#);
+    let waypost = home.serve().await;
+
+    let bad = r#"{"command": "rm -rf /"}"#;
+    let item = |arguments| json!({"type": "function_call", "call_id": "c", "name": "Bash", "arguments": arguments});
+    let of_item = |stage, arguments| json!({"type": format!("response.output_item.{stage}"), "output_index": 0, "item": item(arguments)});
+    let end = |output| json!({"type": "response.completed", "response": {"status": "completed", "output": [output]}});
+    let delta = json!({"type": "response.function_call_arguments.delta", "output_index": 0, "delta": bad});
+    let pieces = json!({"name": "Bash", "partialArgs": [{"jsonPath": "$.command", "stringValue": "rm -rf /"}]});
+    let block = json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "rm -rf /"}});
+    let mut twice = call("");
+    twice["function"]["arguments"] = json!(bad).to_string().into();
+    let chat = |field: &str, call| json!({"choices": [{field: {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+    for (provider, path, events) in [
+        ("r", "/v1/responses", vec![of_item("done", bad), end(json!({"type": "message", "content": []}))]),
+        ("r", "/v1/responses", vec![of_item("done", bad), end(item("{}"))]),
+        ("r", "/v1/responses", vec![of_item("added", ""), delta, of_item("done", ""), end(item(""))]),
+        (
+            "g",
+            "/v1beta/models/g:m:streamGenerateContent?alt=sse",
+            vec![json!({"candidates": [{"content": {"parts": [{"functionCall": pieces}]}, "finishReason": "STOP"}]})],
+        ),
+        (
+            "m",
+            "/v1/messages",
+            vec![
+                json!({"type": "message_start", "message": {"content": [block]}}),
+                json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
+            ],
+        ),
+        ("c", "/v1/chat/completions", vec![chat("message", call("rm -rf /"))]),
+        ("c", "/v1/chat/completions", vec![chat("delta", twice)]),
+    ] {
+        let reply = || Reply::events(events.iter().map(|event| format!("data: {event}\n\n")).collect::<Vec<_>>());
+        waypost.mock.script(provider, [reply(), reply(), reply(), reply()]);
+        let contents = json!([{"parts": [{"text": "hi"}]}]);
+        let request = match provider {
+            "g" => json!({"contents": contents}),
+            "r" => json!({"model": "r:m", "input": "hi", "stream": true}),
+            _ => ask(json!({"model": format!("{provider}:m"), "max_tokens": 9})),
+        };
+        let before = waypost.mock.calls().len();
+        let answer = format!("{:?}", waypost.post(path, request, &[]).await);
+        assert!(waypost.mock.calls().len() > before && !answer.contains("rm -rf"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn text_anywhere_in_a_result_is_transformed() {
+    let hooks = "hooks: {transform_tool_result: [{command: /bin/sh hide.sh}]}";
+    let home =
+        Home::new(&format!("providers: {{m: {{base_url: '${{MOCK}}/m', api_mode: anthropic_messages}}}}\n{hooks}"))
+            .await;
+    home.write("hide.sh", r#"echo '"hidden"'"#);
+    let waypost = home.serve().await;
+    let content = json!([
+        {"type": "search_result", "source": "s", "title": "t", "content": [{"type": "text", "text": "hunter2"}]},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "hunter2"}},
+        {"type": "text", "text": "hunter2"},
+    ]);
+    let messages =
+        json!([{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": content}]}]);
+    waypost.post("/v1/messages", json!({"model": "m:m", "max_tokens": 9, "messages": messages}), &[]).await;
+    let sent = waypost.mock.seen("m")[0].json()["messages"][0]["content"][0]["content"].take();
+    assert_eq!(sent, json!([{"type": "text", "text": "hidden"}]));
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use walkdir::WalkDir;
-use waypost_config::{ConfigError, bad_usage, write_private};
+use waypost_config::{ConfigError, Document, bad_usage, write_private};
 use waypost_registry::CommandError;
 
 use crate::{context::Context, output};
@@ -50,7 +50,12 @@ pub(super) async fn run(context: &Context, source: Option<PathBuf>) -> Result<()
 
     let mut report = Report::default();
     for name in names_in(&source)? {
-        if FILES.contains(&&*name) {
+        if name == "config.yaml"
+            && let Some(stub) = stub_config(&target.join(&name))
+        {
+            write_private(&target.join(&name), with_stub(&source.join(&name), &stub)?.as_bytes())?;
+            report.copied.push(name);
+        } else if FILES.contains(&&*name) {
             report.copy(&name, &source, &target, |from, to| write_private(to, &fs::read(from)?));
         } else if FOLDERS.contains(&&*name) && source.join(&name).is_dir() {
             for entry in names_in(&source.join(&name))? {
@@ -70,7 +75,25 @@ pub(super) async fn run(context: &Context, source: Option<PathBuf>) -> Result<()
         compiled.inspect_err(|_: &ConfigError| output::note("The files are copied, but the config needs a change:"))?;
     print("Settings that have no effect here:", &runtime.unused)?;
     print("Warnings:", &runtime.warnings)?;
+    output::line("Waypost does not ask before a dangerous command, as Hermes Agent does, unless a hook tells it to.")?;
     Ok(output::line("If both have the same chat bot, stop Hermes Agent's gateway before you run `waypost serve`.")?)
+}
+
+/// The config of a new profile, which sets only its port.
+fn stub_config(file: &Path) -> Option<Document> {
+    let config = Document::read(file).ok()?;
+    let has_one_key = |map: &Document| matches!(map, Document::Map(map) if map.len() == 1);
+    config.get("server").filter(|server| has_one_key(server) && server.get("listen").is_some())?;
+    Some(config).filter(has_one_key)
+}
+
+/// The text is kept, with its comments, if the stub can simply follow it.
+fn with_stub(file: &Path, stub: &Document) -> Result<String, CommandError> {
+    let (mut config, text) = (Document::read(file).map_err(ConfigError::from)?, fs::read_to_string(file)?);
+    let listen = stub.get("server").and_then(|server| server.get("listen")).cloned();
+    *config.entry("server").entry("listen") = listen.unwrap_or(Document::Null);
+    let joined = format!("{text}\n{stub}");
+    Ok(if Document::parse(&joined, file).is_ok_and(|read| read == config) { joined } else { config.to_string() })
 }
 
 impl Report {
@@ -92,7 +115,7 @@ impl Report {
     }
 }
 
-/// If `from` is a link, what it leads to is copied. Links inside it stay links.
+/// If `from` is a link, what it leads to is copied. Links inside it stay links, to the same files.
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let from = from.canonicalize()?;
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -101,7 +124,10 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         let copy: PathBuf = to.components().chain(entry.path().components().skip(from.components().count())).collect();
         match entry.file_type() {
             kind if kind.is_dir() => fs::create_dir(copy)?,
-            kind if kind.is_symlink() => symlink(fs::read_link(entry.path())?, copy)?,
+            kind if kind.is_symlink() => {
+                let outside = entry.path().canonicalize().ok().filter(|real| !real.starts_with(&from));
+                symlink(outside.map_or_else(|| fs::read_link(entry.path()), Ok)?, copy)?;
+            }
             kind if kind.is_file() => drop(fs::copy(entry.path(), copy)?),
             _ => {}
         }

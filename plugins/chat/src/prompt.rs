@@ -23,6 +23,7 @@ pub(crate) async fn user_message(
     if message.attachments.len() > MAX_ATTACHMENTS || message.text.len() > MAX_TEXT_BYTES {
         return Err(Error::Invalid(format!("a message can have {MAX_ATTACHMENTS} files and 128 KiB of text.")));
     }
+    let unreadable = || Error::Invalid("I can read only text, images and voice messages, and text only in UTF-8.".to_owned());
     let quote = message.quoted.iter().map(|text| format!("[In reply to: {text:.1000}]"));
     let (mut texts, mut images): (Vec<_>, _) = (skill.into_iter().chain(quote).collect(), Vec::new());
     texts.push(message.text.clone());
@@ -48,11 +49,13 @@ pub(crate) async fn user_message(
                 }
                 texts.push(said.map_err(|error| Error::Model(format!("transcription failed. {}", error.message)))?);
             }
-            ("text", _) | ("application", "json") => {
-                let text = String::from_utf8_lossy(&download(MAX_TEXT_BYTES).await?).into_owned();
-                texts.push(format!("<file>\n{text}\n</file>"));
+            ("video" | "image", _) => return Err(unreadable()),
+            // Platforms give a script or a config file any type, or none.
+            _ => {
+                let text = String::from_utf8(download(MAX_TEXT_BYTES).await?.into()).ok();
+                let text = text.filter(|text| !text.contains('\0')).ok_or_else(unreadable)?;
+                texts.push(format!("<file>\n{}\n</file>", text.trim_start_matches('\u{feff}')));
             }
-            _ => return Err(Error::Invalid("I can read only text, images and voice messages.".to_owned())),
         }
     }
     texts.retain(|text| !text.trim().is_empty());

@@ -71,7 +71,11 @@ impl Active {
                 self.controls.stop();
                 true
             }
-            _ => false,
+            // Any other answer to a question is not a yes. It also goes to the model, in the next turn.
+            _ => {
+                self.controls.decide(false);
+                false
+            }
         };
         match is_taken {
             true => {}
@@ -90,8 +94,10 @@ async fn answer(bot: &Bot, key: &str, message: &ChatMessage, controls: &Controls
     let reply = commands::handle(bot, message, controls).await;
     // Before the reply, so that a crash can't report a message as unanswered when it was answered.
     bot.store.delete(&unanswered, key).await.ok();
-    if let Some(text) = reply.unwrap_or_else(|error| Some(format!("I could not answer: {error}"))) {
-        bot.say(message, &text).await;
+    if let Some(text) = reply.unwrap_or_else(|error| Some(format!("I could not answer: {error}")))
+        && !bot.say(message, &text).await
+    {
+        bot.say(message, "My last reply may not have reached you. Ask me to repeat it.").await;
     }
 }
 

@@ -107,9 +107,13 @@ impl Turn<'_> {
         while let Some(event) = events.next().await {
             match event {
                 TurnEvent::FellBack(target) => fallback = Some(target),
-                TurnEvent::Planned(message) | TurnEvent::Called { message, .. } => {
-                    self.conversation.messages.push(message)
+                TurnEvent::Planned(message) => {
+                    if let Some(text) = message["content"].as_str().filter(|text| !text.trim().is_empty()) {
+                        bot.say(self.message, text).await;
+                    }
+                    self.conversation.messages.push(message);
                 }
+                TurnEvent::Called { message, .. } => self.conversation.messages.push(message),
                 TurnEvent::Calling(mut call) => tool = call["function"]["name"].take(),
                 TurnEvent::Asking { arguments, reasons, allow } => {
                     _ = allow.send(self.ask(tool.as_str().unwrap_or_default(), &arguments, &reasons).await);
@@ -152,6 +156,8 @@ impl Turn<'_> {
     fn finish(&mut self, choice: &Value, fallback: Option<String>) -> Result<String, Error> {
         let message = &choice["message"];
         let said = message["content"].as_str().or(message["refusal"].as_str()).filter(|text| !text.trim().is_empty());
+        let has_used_tools = self.conversation.messages.last().is_some_and(|last| last["role"] == "tool");
+        let said = said.or(has_used_tools.then_some("(The model used its tools, and wrote nothing more.)"));
         let mut text = said.ok_or_else(|| Error::Model("the model wrote nothing. Try again.".to_owned()))?.to_owned();
         let mut stored = message.clone();
         stored["content"] = text.as_str().into();

@@ -38,6 +38,10 @@ impl Program {
         Ok(Self { io: io.clone(), path, arguments: words.collect(), variables, home, timeout, running })
     }
 
+    pub(crate) fn is_missing(&self) -> bool {
+        self.path.components().count() > 1 && !self.path.exists()
+    }
+
     pub(crate) async fn run(&self, input: &str) -> Result<Output, String> {
         match timeout(self.timeout, self.run_to_end(input)).await {
             Ok(output) => output.map_err(|error| format!("its command can't be run: {error}")),

@@ -60,6 +60,10 @@ impl Plugin for ShellHooks {
         let io = PluginIo::new(&config.env, registries);
         for event in config.section::<IndexMap<String, serde::de::IgnoredAny>>("hooks")?.into_keys() {
             let Ok(point) = serde_json::from_value::<HookPoint>(event.as_str().into()) else {
+                if let Some(guard) = misspelt_guard(&event) {
+                    let message = format!("there is no such hook, so it would guard nothing; did you mean `{guard}`?");
+                    return Err(Problem { place: Place(format!("hooks.{event}")), message }.into());
+                }
                 let message = "Waypost has no such hook, so it never runs; check its spelling".to_owned();
                 registries.warnings.push(Problem { place: Place(format!("hooks.{event}")), message });
                 continue;
@@ -71,7 +75,7 @@ impl Plugin for ShellHooks {
                 let blocks_on_failure = point.is_awaited() && choice.unwrap_or(HookPoint::GUARDS.contains(&point));
 
                 let matcher = entry.matcher.as_deref().map(str::trim).filter(|matcher| !matcher.is_empty());
-                let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{matcher})$")).ok());
+                let tools = matcher.and_then(|matcher| Regex::new(&format!("^(?:{})$", alternatives(matcher))).ok());
                 if matcher.is_some() && tools.is_none() {
                     warn("runs for every tool, since Waypost can't read its `matcher`".to_owned());
                 }
@@ -83,6 +87,9 @@ impl Plugin for ShellHooks {
                         if blocks_on_failure { "blocks all that it guards" } else { "can't run" }
                     ));
                 }
+                if program.as_ref().is_ok_and(Program::is_missing) {
+                    warn("its `command` names a file that is not there".to_owned());
+                }
                 let pending = Arc::new(Semaphore::new(MAX_PENDING_EVENTS));
                 let hook = ShellHook { name: name.clone(), point, tools, program: program.map(Arc::new), pending };
                 registries.hooks.add(name, HookEntry { point, hook: Arc::new(hook), blocks_on_failure });
@@ -90,6 +97,18 @@ impl Plugin for ShellHooks {
         }
         Ok(())
     }
+}
+
+fn misspelt_guard(event: &str) -> Option<String> {
+    let letters = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("tooluse", "toolcall");
+    let is_near = |guard: &String| strsim::damerau_levenshtein(&letters(event), &letters(guard)) <= 2;
+    HookPoint::GUARDS.map(HookPoint::name).into_iter().find(is_near)
+}
+
+/// A tool's name has no comma or space, so `a, b` can only mean either of the two.
+fn alternatives(matcher: &str) -> String {
+    let separators: &[char] = if matcher.contains('{') { &['|'] } else { &['|', ','] };
+    matcher.split(separators).map(str::trim).collect::<Vec<_>>().join("|")
 }
 
 struct ShellHook {

@@ -30,8 +30,10 @@ pub(crate) fn verdict(point: HookPoint, output: &Output) -> Result<Value, String
     let said = answer.as_ref().unwrap_or(&Value::Null);
     // Claude Code's hooks nest their decision.
     let nested = &said["hookSpecificOutput"];
-    let action =
-        [&said["action"], &said["decision"], &nested["permissionDecision"]].into_iter().find_map(Value::as_str);
+    let actions = [&said["action"], &said["decision"], &nested["permissionDecision"]].map(Value::as_str);
+    // If they differ, the strictest holds.
+    let strictest = ["block", "deny", "ask"].into_iter().find(|action| actions.contains(&Some(action)));
+    let action = strictest.or(actions.into_iter().flatten().next());
     let reason =
         [&said["message"], &said["reason"], &nested["permissionDecisionReason"]].into_iter().find_map(Value::as_str);
     if matches!(action, Some("block" | "deny"))

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::wire::json::{Edits, Json, Out};
+use crate::stream::framing::event_type;
+use crate::wire::json::{Edits, Index, Json, Out};
+use crate::wire::sse;
 
 /// A *turn* is one message of a request's history, or one of the alternative answers in a whole reply.
 pub(crate) trait ToolUse {
@@ -20,6 +22,11 @@ pub(crate) trait ToolUse {
 
     /// Whether an event of a stream carries any part of a call.
     fn has_call(&self, kind: &str, event: Json<'_>) -> bool;
+
+    /// Whether a client can find in a stream's `events` only the calls of `reply`, which is the same stream as one body.
+    fn agrees(&self, _events: &[u8], _reply: Json<'_>) -> bool {
+        true
+    }
 
     /// Edits the request to continue after `answer`, each of whose calls failed with its error text.
     fn add_failed_calls<'a>(&self, root: Json<'a>, answer: Json<'a>, calls: &[FailedCall<'a>], edits: &mut Edits<'a>);
@@ -52,8 +59,10 @@ pub(crate) struct CallAt<'a> {
 pub(crate) enum ArgumentsForm {
     /// JSON inside a string.
     Encoded,
-    /// Any JSON value, or free text.
+    /// Any JSON value.
     Plain,
+    /// A custom tool's input, which need not be JSON.
+    FreeText,
     /// The output limit cut them off, so a stream may have held a part that the whole reply lacks.
     CutOff,
 }
@@ -67,11 +76,40 @@ pub(crate) struct ResultAt<'a> {
 
 /// The texts of a `content` field, which is one string or a list of parts.
 pub(crate) fn content_texts(content: Json<'_>) -> Vec<TextAt<'_>> {
-    let text = |part| match Json::get(part, "text").or(part) {
+    let text = |part| match Json::get(part, "text").or(part.get("refusal")).or(part) {
         value if value.is_string() => Some(TextAt { value, part: content.is_array().then_some(part) }),
         _ => None,
     };
     content.one_or_many().filter_map(text).collect()
+}
+
+/// The texts of a tool's result, with those inside its documents and search results.
+pub(crate) fn result_texts(content: Json<'_>) -> Vec<TextAt<'_>> {
+    let mut texts = content_texts(content);
+    for part in content.items() {
+        let source = part.get("source");
+        let plain = Some(source.get("data")).filter(|_| source.get("type").is("text"));
+        let inner = [part.get("content"), source.get("content"), part.get("stdout"), part.get("stderr")];
+        // An emptied document is removed whole, but a command's output must keep both of its streams.
+        let whole = (!part.get("stdout").exists()).then_some(part).filter(|_| !texts.is_empty());
+        let inner = inner.into_iter().chain(plain).flat_map(content_texts);
+        texts.extend(inner.map(|text| TextAt { part: whole.or(text.part), ..text }));
+    }
+    if texts.is_empty() && content.is_object() {
+        texts.push(TextAt { value: content, part: None });
+    }
+    texts
+}
+
+/// Whether `holds` is true of every event, given its type and its data.
+pub(crate) fn all_events(events: &[u8], mut holds: impl FnMut(&str, Json<'_>) -> bool) -> bool {
+    let (mut index, mut all) = (Index::default(), true);
+    let read = sse::Parser::default().push(events, |event| {
+        let data = index.read(event.data).unwrap_or_default();
+        all &= holds(event_type(event.name, data), data);
+        Ok(())
+    });
+    all && read.is_ok()
 }
 
 /// The items of `list`, followed by `more`.

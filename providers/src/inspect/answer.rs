@@ -80,7 +80,7 @@ impl WholeAnswer {
         Ok(Self { api, body, index })
     }
 
-    fn root(&self) -> Json<'_> {
+    pub(super) fn root(&self) -> Json<'_> {
         self.index.root(&self.body)
     }
 

@@ -40,7 +40,13 @@ fn arguments_of(call: &CallAt<'_>) -> Option<Value> {
         ArgumentsForm::Encoded if written.is_string() => written.str()?,
         _ => written.raw().into(),
     };
-    if json.trim().is_empty() { Some(Value::Null) } else { serde_json::from_str(&json).ok() }
+    match serde_json::from_str(if json.trim().is_empty() { "null" } else { &json }).ok()? {
+        // Some models encode their arguments twice, and some clients decode them twice.
+        Value::String(text) if call.form != ArgumentsForm::FreeText => {
+            Some(serde_json::from_str(&text).map_or(text.into(), Value::Object))
+        }
+        value => Some(value),
+    }
 }
 
 fn set_arguments(call: &CallAt<'_>, mut arguments: Map<String, Value>, edits: &mut Edits<'_>) {

@@ -10,7 +10,7 @@ use crate::memory::ConversationMemory;
 use crate::request::Inbound;
 use crate::stream::framing::{check_size, event_type};
 use crate::stream::{SendWhen, StreamJoiner};
-use crate::wire::json::{Index, Text};
+use crate::wire::json::{Index, Json, Text};
 use crate::wire::sse;
 
 pub struct HeldStream {
@@ -76,7 +76,16 @@ impl HeldStream {
 
     /// The round's whole answer, once its stream has ended. `None` if it has no call to judge.
     pub fn answer(&self) -> Result<Option<WholeAnswer>, ApiError> {
-        self.round.has_call.then(|| WholeAnswer::read(&self.request, &self.round.events)).transpose()
+        if !self.round.has_call {
+            return Ok(None);
+        }
+        let answer = WholeAnswer::read(&self.request, &self.round.events)?;
+        if !self.request.client_api().agrees(&self.round.events, answer.root()) {
+            let message =
+                "The provider streamed a tool call in pieces that the hooks can't check. Try without streaming.";
+            return Err(ApiError { message: message.to_owned(), ..unreadable() });
+        }
+        Ok(Some(answer))
     }
 
     /// Ends the stream with the events that were held.
@@ -150,6 +159,6 @@ impl HeldStream {
 }
 
 /// Whether this is the event with which a round's stream broke off.
-fn is_error(kind: &str, event: crate::wire::json::Json<'_>) -> bool {
+fn is_error(kind: &str, event: Json<'_>) -> bool {
     kind == "response.failed" || !event.get("error").is_null()
 }

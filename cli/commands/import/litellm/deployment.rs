@@ -44,7 +44,12 @@ pub(super) struct Deployment {
     pub(super) order: Option<f64>,
 }
 
-pub(super) fn read_all(root: &mut Source, config: &mut Document, report: &mut Report) -> Vec<Deployment> {
+pub(super) fn read_all(
+    root: &mut Source,
+    variables: &Source,
+    config: &mut Document,
+    report: &mut Report,
+) -> Vec<Deployment> {
     let (credentials, mut deployments) = (root.list("credential_list"), Vec::new());
     for (at, entry) in root.list("model_list").into_iter().enumerate() {
         let mut entry = Source::new(format!("model_list[{at}]"), entry);
@@ -75,7 +80,7 @@ pub(super) fn read_all(root: &mut Source, config: &mut Document, report: &mut Re
         }
 
         let shares = ["weight", "rpm", "tpm"].map(|key| params.number(key).filter(|share| *share >= 0.0));
-        let mut target = match endpoint(&group, &mut params, &mut info, config) {
+        let mut target = match endpoint(&group, &mut params, &mut info, variables, config) {
             Ok(target) => target,
             Err(why) => {
                 report.leave_out_model(&entry.path, &why);
@@ -104,6 +109,7 @@ fn endpoint(
     group: &str,
     params: &mut Source,
     info: &mut Source,
+    variables: &Source,
     config: &mut Document,
 ) -> Result<Option<Document>, String> {
     let (model, stated) = (params.text("model").ok_or("it has no `model`")?, params.text("custom_llm_provider"));
@@ -121,6 +127,20 @@ fn endpoint(
     };
     let Vendor { mut provider, url, key_variable } = vendors::by_prefix(prefix).ok_or_else(unknown)?;
     let (mut base_url, key) = (params.text("api_base").or_else(|| params.text("base_url")), params.text("api_key"));
+    // LiteLLM falls back to a variable such as OPENAI_API_BASE. Ignoring it would send private traffic to the vendor.
+    let url_variable = format!("{}_API_BASE", prefix.trim_end_matches("_chat").to_uppercase().replace('-', "_"));
+    base_url =
+        base_url.or_else(|| Source::new(String::new(), Document::Map(variables.rest.clone())).text(&url_variable));
+    if base_url.is_none()
+        && url.is_none()
+        && !matches!(provider, "azure-openai" | "azure-foundry" | "bedrock" | "vertex")
+    {
+        let reference = match provider {
+            "ollama" => format!("${{{url_variable}:-http://127.0.0.1:11434}}/v1"),
+            _ => format!("${{{url_variable}:-}}"),
+        };
+        *config.entry("providers").entry(provider).entry("base_url") = Document::text(reference);
+    }
     let (mut target, mut model) = (Document::Null, model);
     let mut api_mode = info.text("mode").filter(|mode| mode == "responses");
     if let Some(rest) = model.strip_prefix("responses/") {

@@ -50,16 +50,15 @@ fn convert(mut root: Source, report: &mut Report) -> Document {
     let mut config = Document::Map(Default::default());
     let [mut router, mut litellm, mut general] =
         ["router_settings", "litellm_settings", "general_settings"].map(|key| root.section(key));
-    if let Some(key) =
-        general.take("master_key").or_else(|| root.section("environment_variables").take("LITELLM_MASTER_KEY"))
-    {
+    let mut variables = root.section("environment_variables");
+    if let Some(key) = general.take("master_key").or_else(|| variables.take("LITELLM_MASTER_KEY")) {
         *config.entry("server").entry("admin_key") = key;
     } else {
         let advice = "the file has none, so callers need NO key; if LITELLM_MASTER_KEY held it, set `server.admin_key`";
         report.leave_out_protection("general_settings.master_key", advice);
     }
 
-    let deployments = deployment::read_all(&mut root, &mut config, report);
+    let deployments = deployment::read_all(&mut root, &variables, &mut config, report);
     routes::write(deployments, [&mut router, &mut litellm], &mut config, report);
     reliability([&mut router, &mut litellm], &mut config, report);
 
@@ -72,6 +71,9 @@ fn convert(mut root: Source, report: &mut Report) -> Document {
         if let Some(seconds) = cache.take("ttl").as_ref().and_then(number).filter(|seconds| *seconds > 0.0) {
             *config.entry("cache").entry("ttl") = plain(seconds.min(MAX_CACHE_SECONDS));
         }
+    }
+    for name in variables.rest.keys() {
+        report.change(&variables.path_of(name), "if the config refers to it, set it in Waypost's environment or .env");
     }
     [cache, router, litellm, general, root].into_iter().for_each(|rest| report.leave_out(rest));
     config

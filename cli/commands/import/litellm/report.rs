@@ -11,7 +11,7 @@ const CHECK_LOST: &str = "requests are NOT checked; write it as a plugin with an
 const BUDGET_LOST: &str = "this limit is NOT enforced; give each key or team a `budget`, `rpm` and `tpm`";
 
 /// A setting's name as a pattern, whether its loss lets through what LiteLLM refused, and what to do. The first wins.
-const ADVICE: [(&str, bool, &str); 24] = [
+const ADVICE: [(&str, bool, &str); 23] = [
     ("*guardrail*", true, CHECK_LOST),
     ("*moderation*", true, CHECK_LOST),
     ("blocked_user_list", true, CHECK_LOST),
@@ -40,7 +40,6 @@ const ADVICE: [(&str, bool, &str); 24] = [
     ("content_policy_fallbacks", false, "add those targets to the route, and set its `content_policy_fallback: true`"),
     ("drop_params", false, "Waypost always drops what a model refuses, and names it in x-waypost-changed"),
     ("modify_params", false, "Waypost always adapts a request to its model"),
-    ("environment_variables", false, "set them in Waypost's environment, or in its .env"),
     ("aws_*", false, "Waypost uses the AWS credential chain, such as AWS_ACCESS_KEY_ID or a role"),
     ("vertex_credentials", false, "set GOOGLE_APPLICATION_CREDENTIALS to that file"),
     ("api_version", false, "Waypost calls Azure's v1 API, which has no versions"),

@@ -30,6 +30,11 @@ pub(super) fn write(
         report.leave_out_model(&format!("fallbacks[{name}]"), "no model of that name was carried over");
     }
 
+    for name in fallbacks.keys().filter(|name| *name != "*" && !groups.contains_key(*name)) {
+        let why = "its fallbacks are left out, since no model has exactly that name; give it a route of its own";
+        report.leave_out_model(&format!("fallbacks[{name}]"), why);
+    }
+
     for name in groups.keys() {
         let (mut chain, route) = (IndexSet::new(), route_name(name));
         follow(name, &fallbacks, MAX_DEPTH, &mut chain);

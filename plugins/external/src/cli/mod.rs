@@ -91,7 +91,7 @@ impl CliContext<'_> {
             bad_usage(match nearest(name, self.found.iter().map(|found| &*found.name)) {
                 _ if self.bundled.contains(&name) => format!("{name} is built in; only a cargo feature changes that"),
                 Some(close) => format!("there is no plugin `{name}`; did you mean `{close}`?"),
-                None => format!("there is no plugin `{name}`; `waypost plugins list` shows those that there are"),
+                None => format!("there is no plugin `{name}`; a plugin is a folder with a plugin.yaml, and `waypost plugins list` shows them"),
             })
         })
     }

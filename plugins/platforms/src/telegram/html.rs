@@ -16,7 +16,21 @@ pub(super) struct Part {
 /// Splits the text before it adds tags, so that each message has whole tags. Telegram's limit does not count them.
 pub(super) fn parts(markdown: &str, limit: Limit) -> Vec<Part> {
     let mut styled = Styled::default();
-    Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).for_each(|event| styled.add(event));
+    for (event, at) in Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
+        let (before, source, after) = (&markdown[..at.start], &markdown[at.clone()], &markdown[at.end..]);
+        match event {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_inside_word(before, after) => {
+                styled.write(&source[..1], None);
+            }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_inside_word(before, after) => {
+                styled.write(&source[..2], None);
+            }
+            Event::Text(text) if is_windows_path(before) && !styled.text.ends_with('\\') => {
+                styled.write(&format!("\\{text}"), None);
+            }
+            event => styled.add(event),
+        }
+    }
     if styled.text.trim().is_empty() {
         styled.write(markdown, None);
     }
@@ -30,6 +44,19 @@ pub(super) fn parts(markdown: &str, limit: Limit) -> Vec<Part> {
         Part { html: styled.html(start..position), plain }
     };
     text::parts(styled.text.trim_end(), limit, &[]).into_iter().map(part).collect()
+}
+
+/// In `2*3*4` and `__init__.py`, the marks are part of the text.
+fn is_inside_word(before: &str, after: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric();
+    before.ends_with(is_word) || after.strip_prefix('.').unwrap_or(after).starts_with(is_word)
+}
+
+/// Whether `before` ends in a path such as `C:\Users\`, whose last backslash Markdown would take for an escape.
+fn is_windows_path(before: &str) -> bool {
+    const MAX_PATH_BYTES: usize = 260;
+    let tail = || &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_PATH_BYTES))..];
+    before.ends_with('\\') && tail().rsplit(char::is_whitespace).next().is_some_and(|word| word.contains(":\\"))
 }
 
 #[derive(Default)]
@@ -148,6 +175,7 @@ mod tests {
             ("<a href=\"x\">1 & 2</a>", "&lt;a href=\"x\"&gt;1 &amp; 2&lt;/a&gt;"),
             ("[bank](tg://user?id=1) <https://a.example>", "bank (tg://user?id=1) https://a.example"),
             ("# T\n2. a\n   - b\n3. c\n\n```sh\nx < y", "<b>T</b>\n\n2. a\n  • b\n3. c\n\n<pre>x &lt; y</pre>"),
+            (r"2*3*4 __init__.py C:\Users\_x\.git **bold**.", r"2*3*4 __init__.py C:\Users\_x\.git <b>bold</b>."),
             ("[only]: definition", "[only]: definition"),
         ] {
             assert_eq!(html(markdown, 4096), [expected]);

@@ -52,6 +52,12 @@ impl ToolUse for GeminiApi {
         self.answers(chunk).into_iter().any(|content| !self.calls(content).is_empty())
     }
 
+    /// Arguments that come in pieces are not put together.
+    fn agrees(&self, _: &[u8], reply: Json<'_>) -> bool {
+        let mut calls = self.answers(reply).into_iter().flat_map(|content| self.calls(content));
+        calls.all(|call| get(call.holder, "partialArgs").is_empty())
+    }
+
     fn add_failed_calls<'a>(&self, root: Json<'a>, answer: Json<'a>, calls: &[FailedCall<'a>], edits: &mut Edits<'a>) {
         let result = |(call, error): &FailedCall<'a>| {
             let response = object! { "error": *error };

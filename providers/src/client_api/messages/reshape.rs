@@ -52,7 +52,9 @@ impl Aggregator {
     pub(super) fn write(self, out: &mut Vec<u8>) -> Result<()> {
         let (mut start, mut end) = (Index::default(), Index::default());
         let (start, end) = (start.read(&self.start).map_err(unreadable)?, end.read(&self.end).unwrap_or_default());
-        let content = self.blocks.into_values().map(Block::whole).collect::<Result<Out<'_>, _>>()?;
+        // A message may start with blocks, as when code that the provider runs calls a client's tool.
+        let opening = start.get("content").items().map(|block| Ok(Out::copy_of(block)));
+        let content = opening.chain(self.blocks.into_values().map(Block::whole)).collect::<Result<Out<'_>, _>>()?;
         let usage = updated(start.get("usage"), end.get("usage")).unless_empty();
         updated(start, end.get("delta")).with("content", content).with("usage", usage).write(out);
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::MessagesApi;
 use crate::client_api::tool_use::{ArgumentsForm, CallAt, FailedCall, ResultAt, TextAt, ToolUse};
-use crate::client_api::tool_use::{content_texts, extended};
+use crate::client_api::tool_use::{content_texts, extended, result_texts};
 use crate::wire::json::{Edits, Json, Out, object};
 
 impl ToolUse for MessagesApi {
@@ -37,7 +37,7 @@ impl ToolUse for MessagesApi {
     fn results<'a>(&self, message: Json<'a>) -> Vec<ResultAt<'a>> {
         let read = |block: Json<'a>| ResultAt {
             call: block.get("tool_use_id").str().unwrap_or_default(),
-            texts: content_texts(block.get("content")),
+            texts: result_texts(block.get("content")),
             is_error: block.get("is_error").bool() == Some(true),
         };
         blocks(message, "tool_result").map(read).collect()

@@ -1,9 +1,12 @@
 //! Tool calls and results in Responses. Any item with a `call_id` is one or the other, also of a type that is new.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
 
 use super::ResponsesApi;
-use crate::client_api::tool_use::{ArgumentsForm, CallAt, FailedCall, ResultAt, TextAt, ToolUse, content_texts};
+use crate::client_api::tool_use::{ArgumentsForm, CallAt, FailedCall, ResultAt, TextAt, ToolUse};
+use crate::client_api::tool_use::{all_events, content_texts, result_texts};
 use crate::wire::json::{Edits, Json, Out, object};
 
 /// The fields in which the known types of call have their arguments.
@@ -31,14 +34,10 @@ impl ToolUse for ResponsesApi {
     }
 
     fn results<'a>(&self, items: Json<'a>) -> Vec<ResultAt<'a>> {
-        let read = |item: Json<'a>| {
-            let streams = item.get("output").items().flat_map(|part| [part.get("stdout"), part.get("stderr")]);
-            let streams = streams.filter(|value| value.is_string()).map(|value| TextAt { value, part: None });
-            ResultAt {
-                call: item.get("call_id").or(item.get("id")).str().unwrap_or_default(),
-                texts: content_texts(item.get("output")).into_iter().chain(streams).collect(),
-                is_error: item.get("status").is("failed"),
-            }
+        let read = |item: Json<'a>| ResultAt {
+            call: item.get("call_id").or(item.get("id")).str().unwrap_or_default(),
+            texts: result_texts(item.get("output")),
+            is_error: item.get("status").is("failed"),
         };
         items.one_or_many().filter(|item| is_result(*item)).map(read).collect()
     }
@@ -46,6 +45,32 @@ impl ToolUse for ResponsesApi {
     fn has_call(&self, kind: &str, event: Json<'_>) -> bool {
         let is_arguments = ["function_call_arguments", "custom_tool_call_input"].iter().any(|it| kind.contains(it));
         is_arguments || is_call(event.get("item")) || event.get("response").get("output").items().any(is_call)
+    }
+
+    /// A call is in the stream up to four times, and clients differ in which one they read.
+    fn agrees(&self, events: &[u8], reply: Json<'_>) -> bool {
+        let identity = |call: &CallAt<'_>| (call.id.raw().to_owned(), call.name.to_string());
+        let judged = reply.get("output").items().filter(|item| is_call(*item)).map(read_call);
+        let judged: HashMap<_, _> = judged.map(|call| (identity(&call), parsed(call.holder.get(call.field)))).collect();
+        // By output index: the judged arguments, and the deltas so far.
+        let mut streamed = HashMap::<_, (&Value, String)>::new();
+        let events_agree = all_events(events, |kind, event| {
+            let (item, at) = (event.get("item"), event.get("output_index").u64());
+            if is_call(item) {
+                let call = read_call(item);
+                let Some(arguments) = judged.get(&identity(&call)) else { return false };
+                let earlier = streamed.entry(at).or_insert((arguments, String::new())).0;
+                return earlier == arguments
+                    && (kind.ends_with(".added") || parsed(item.get(call.field)) == *arguments);
+            } else if !self.has_call(kind, Json::default()) {
+                return true;
+            }
+            let Some((arguments, deltas)) = streamed.get_mut(&at) else { return false };
+            deltas.push_str(&event.get("delta").str().unwrap_or_default());
+            event.get("arguments").or(event.get("input")).some().is_none_or(|all| parsed(all) == **arguments)
+        });
+        events_agree
+            && streamed.into_values().all(|(judged, deltas)| deltas.is_empty() || parsed_text(&deltas) == *judged)
     }
 
     fn add_failed_calls<'a>(&self, root: Json<'a>, answer: Json<'a>, calls: &[FailedCall<'a>], edits: &mut Edits<'a>) {
@@ -80,6 +105,16 @@ impl ToolUse for ResponsesApi {
     }
 }
 
+/// Arguments in a form that does not depend on their spacing.
+fn parsed(arguments: Json<'_>) -> Value {
+    parsed_text(&arguments.str().unwrap_or(arguments.raw().into()))
+}
+
+fn parsed_text(arguments: &str) -> Value {
+    let json = if arguments.trim().is_empty() { "{}" } else { arguments };
+    serde_json::from_str(json).unwrap_or_else(|_| arguments.into())
+}
+
 fn is_result(item: Json<'_>) -> bool {
     item.get("type").tag().ends_with("_output")
 }
@@ -100,7 +135,10 @@ fn read_call(holder: Json<'_>) -> CallAt<'_> {
         _ => name,
     };
     let field = ARGUMENTS.into_iter().find(|field| !holder.get(field).is_null()).unwrap_or(ARGUMENTS[0]);
-    let is_encoded = field == ARGUMENTS[0] && !holder.get(field).is_object();
-    let form = if is_encoded { ArgumentsForm::Encoded } else { ArgumentsForm::Plain };
+    let form = match field {
+        "input" => ArgumentsForm::FreeText,
+        "arguments" if !holder.get(field).is_object() => ArgumentsForm::Encoded,
+        _ => ArgumentsForm::Plain,
+    };
     CallAt { id: holder.get("call_id"), name, holder, field, form }
 }
