@@ -27,7 +27,7 @@ pub(crate) async fn run(context: &Context) -> Result<(), CommandError> {
     let (gateway, listener) = start(context, config.clone()).await?;
     let bound = listener.local_addr()?;
 
-    let banner = print_banner(&gateway, config, base_url(bound));
+    let banner = print_banner(&gateway, config, base_url(&gateway, bound));
     let reloads = reload_on_change(context, watch, gateway.clone(), (configured, bound))?;
     let services = run_services(gateway.host(), stop_signals(1)?);
     serve_until_stopped(gateway.clone(), listener, async { _ = tokio::join!(banner, reloads, services) }).await
@@ -75,7 +75,7 @@ impl CliHost for Context {
         Box::pin(async move {
             self.logs.set(logging::start(&self.sources.process_env)?).ok();
             let (gateway, listener) = start(self, config).await?;
-            let banner = make_banner(&base_url(listener.local_addr()?));
+            let banner = make_banner(&base_url(&gateway, listener.local_addr()?));
             serve_until_stopped(gateway, listener, async { _ = line(banner) }).await
         })
     }
@@ -158,8 +158,9 @@ fn reload_on_change(
     })
 }
 
-fn base_url(address: SocketAddr) -> String {
-    format!("http://{}/v1", reachable(address))
+fn base_url(gateway: &Gateway, address: SocketAddr) -> String {
+    let scheme = if gateway.runtime().settings.server.tls.is_some() { "https" } else { "http" };
+    format!("{scheme}://{}/v1", reachable(address))
 }
 
 /// The address at which a local client reaches a server that listens on `address`.

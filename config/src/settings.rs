@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
+use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
@@ -279,9 +280,22 @@ impl Default for RoutingSettings {
     }
 }
 
+/// Paths of PEM files.
+#[derive(Clone, Debug)]
+pub struct TlsSettings {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// When set, clients need a certificate from one of these authorities.
+    pub client_ca: Option<PathBuf>,
+    pub client_crl: Option<PathBuf>,
+}
+
 #[derive(Clone, Debug)]
 pub struct ServerSettings {
     pub listen: SocketAddr,
+    pub tls: Option<TlsSettings>,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
     pub admin_key: Option<SecretString>,
     /// When set, `/metrics` takes this token or the admin key.
     pub metrics_token: Option<SecretString>,
@@ -305,6 +319,8 @@ impl Default for ServerSettings {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 4100).into(),
+            tls: None,
+            trusted_proxies: Vec::new(),
             admin_key: None,
             metrics_token: None,
             allowed_hosts: Vec::new(),

@@ -133,7 +133,7 @@ pub(super) fn endpoint(section: &mut Section<'_>, base_url: &Setting<'_>, api_ke
 }
 
 /// Resolves a relative path against the config file's folder, so that it does not depend on the working directory.
-fn path(setting: &Setting<'_>) -> Option<PathBuf> {
+pub(super) fn path(setting: &Setting<'_>) -> Option<PathBuf> {
     Some(setting.reader.file.parent()?.join(setting.reader.env.path(&setting.text()?)))
 }
 

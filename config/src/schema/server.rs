@@ -1,13 +1,15 @@
 //! `routing` and `server`. Only Waypost has these sections, so an unknown key in them is an error.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::{ops::RangeInclusive, time::Duration};
 
 use bytesize::ByteSize;
+use ipnet::IpNet;
 use secrecy::SecretString;
 
+use super::provider::path;
 use crate::reader::{Setting, Severity};
-use crate::{RoutingSettings, ServerSettings};
+use crate::{RoutingSettings, ServerSettings, TlsSettings};
 
 pub(super) fn routing(setting: &Setting<'_>) -> RoutingSettings {
     let mut section = setting.section();
@@ -57,6 +59,8 @@ pub(super) fn server(setting: &Setting<'_>) -> ServerSettings {
     let max_connections = count(&section.get("max_connections"), 1..=10_000_000);
     let server = ServerSettings {
         listen: listen.unwrap_or(default.listen),
+        tls: tls(&section.get("tls")),
+        trusted_proxies: networks(&section.get("trusted_proxies")),
         admin_key: optional_key(section.get("admin_key")),
         metrics_token: optional_key(section.get("metrics_token")),
         allowed_hosts: section.get("allowed_hosts").texts(),
@@ -72,6 +76,40 @@ pub(super) fn server(setting: &Setting<'_>) -> ServerSettings {
     };
     section.finish(Severity::Error, &[]);
     server
+}
+
+/// A blank path is an error, because treating it as unset would serve without the protection that was asked for.
+fn tls(setting: &Setting<'_>) -> Option<TlsSettings> {
+    setting.node?;
+    let mut section = setting.section();
+    let [cert, key, client_ca, client_crl] = ["cert", "key", "client_ca", "client_crl"].map(|name| {
+        let file = section.get(name);
+        if file.node.is_some() && file.is_blank() {
+            file.fail("is empty; give it the path of a PEM file, or remove it");
+        } else if file.expanded().is_some_and(|text| text.is_ok_and(|text| text.contains("-----"))) {
+            file.fail("takes the path of a PEM file, not its contents");
+        }
+        path(&file)
+    });
+    section.finish(Severity::Error, &[]);
+    if cert.is_none() || key.is_none() {
+        setting.fail("needs both `cert` and `key`, as in {cert: cert.pem, key: key.pem}");
+    }
+    if client_crl.is_some() && client_ca.is_none() {
+        setting.fail("`client_crl` has no effect without `client_ca`; add that, or remove it");
+    }
+    Some(TlsSettings { cert: cert?, key: key?, client_ca, client_crl })
+}
+
+fn networks(setting: &Setting<'_>) -> Vec<IpNet> {
+    let network = |text: &String| {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok();
+        if network.is_none() {
+            setting.fail("expected addresses or ranges, such as [127.0.0.1, 10.0.0.0/8]; host names are not looked up");
+        }
+        network
+    };
+    setting.texts().iter().filter_map(network).collect()
 }
 
 fn origins(setting: &Setting<'_>) -> Vec<String> {

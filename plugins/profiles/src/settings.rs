@@ -74,6 +74,8 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         ["client_tools", _, ..] | ["hooks", _, ITEM, "env"] => privileged(Words),
         ["keys", _] | ["keys", _, "key"] | ["server", "admin_key" | "metrics_token"] => inert(Secret),
         ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
+        | ["server", "trusted_proxies"]
+        | ["server", "tls", "cert" | "key" | "client_ca" | "client_crl"]
         | ["keys", _, "files"]
         | ["store", "budgets_fail_open"]
         | ["plugins", "enabled" | "disabled"]

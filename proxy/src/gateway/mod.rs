@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 pub(crate) mod runtime;
+pub(crate) mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};

@@ -6,6 +6,7 @@ use waypost_config::{Config, ConfigError, Place, Problem, ServerSettings, Settin
 use waypost_registry::{HookPoint, Plugin, Registries};
 use waypost_routing::Snapshot;
 
+use super::tls::Tls;
 use crate::{caches::responses::ResponseCache, cluster::Stores, hooks::client_tools::ClientTools};
 
 /// Everything that is built from one version of the config. A reload replaces it whole.
@@ -22,6 +23,7 @@ pub struct Runtime {
     pub(crate) keys: CallerKeys,
     pub(crate) cache: Option<ResponseCache>,
     pub(crate) client_tools: ClientTools,
+    pub(crate) tls: Option<Tls>,
     /// Kept so that a reload can detect a truncated config file.
     config: Config,
 }
@@ -43,6 +45,7 @@ impl Runtime {
             keys: CallerKeys::new(&settings),
             cache: ResponseCache::new(&settings.cache),
             client_tools,
+            tls: settings.server.tls.as_ref().map(|files| Tls::load(config, files)).transpose()?,
             settings,
             registries: Arc::new(registries),
             config: config.clone(),
@@ -55,8 +58,12 @@ impl Runtime {
 
     /// Prepares to replace `current`. A truncated config, or one that lost its keys, must not widen access.
     pub(super) fn replacing(mut self, current: &Self, needs_key: bool) -> Result<Self, ConfigError> {
+        if current.tls.is_some() && self.tls.is_none() {
+            let message = "is gone, and only a restart turns TLS off. Put it back, or restart";
+            return Err(Problem { place: Place("server.tls".to_owned()), message: message.to_owned() }.into());
+        }
         let has_guards = current.registries.hooks.iter().any(|(_, hook)| hook.blocks_on_failure);
-        if needs_key || has_guards || current.settings.server.metrics_token.is_some() {
+        if needs_key || has_guards || current.settings.server.metrics_token.is_some() || current.tls.is_some() {
             self.config.check_not_truncated(&current.config)?;
         }
         if self.keys.is_empty() && !current.keys.is_empty() {

@@ -33,6 +33,7 @@ pub(crate) fn authenticate<B>(
         return Err(ApiError::new(StatusCode::LOOP_DETECTED, "loop_detected", message));
     }
 
+    let peer = super::client_address::client_address(&runtime.settings.server, peer, headers);
     let unauthorized = |message: String| ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message);
     if path == "/metrics" {
         return match runtime.keys.metrics_access(gateway.cluster.issued.load().as_deref(), headers) {

@@ -9,6 +9,7 @@ mod authorize;
 mod cache;
 pub(crate) mod call;
 mod callbacks;
+pub(crate) mod client_address;
 pub(crate) mod context;
 mod count_tokens;
 mod dispatch;

@@ -6,11 +6,14 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use tower_service::Service;
+use waypost_providers::ApiError;
 use waypost_routing::overloaded;
 
 use crate::endpoints::{self, Denied, Routers, paths};
+use crate::gateway::tls::{Session, Tls};
 use crate::gateway::{Gateway, ShutdownStage};
 use crate::pipeline::authenticate::{authenticate, cors_origin, is_preflight, is_probe};
+use crate::pipeline::client_address::client_address;
 use crate::pipeline::context::{REQUEST_ID, RequestContext, request_id};
 
 #[derive(Clone, Copy)]
@@ -32,7 +35,8 @@ pub(crate) async fn handle(
 
     let caller = match is_surplus && !is_probe(&request) && request.uri().path() != "/metrics" {
         true => Err(overloaded("Waypost has as many connections as it may", "max_connections")),
-        false => authenticate(&gateway, &runtime, peer, &request),
+        false => check_transport(runtime.tls.as_ref(), &request)
+            .and_then(|()| authenticate(&gateway, &runtime, peer, &request)),
     };
     let mut response = match caller {
         Ok(_) if origin.is_some() && is_preflight(&request) => preflight(request.headers()),
@@ -42,6 +46,7 @@ pub(crate) async fn handle(
             routers.authenticated.call(request).await?
         }
         Err(error) => {
+            let peer = client_address(&runtime.settings.server, peer, request.headers());
             tracing::info!(id = id.to_str().ok(), status = error.status.as_u16(), reason = error.code, %peer, "refused");
             let path = request.uri().path();
             let is_guarded = path.starts_with("/admin") || runtime.registries.route_for(path).is_some();
@@ -64,6 +69,20 @@ pub(crate) async fn handle(
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     Ok(response)
+}
+
+/// Health probes are exempt, because orchestrators have no client certificate, and some speak only plain HTTP.
+fn check_transport(tls: Option<&Tls>, request: &Request) -> Result<(), ApiError> {
+    let Some(tls) = tls.filter(|_| !is_probe(request)) else { return Ok(()) };
+    let Some(session) = request.extensions().get::<Arc<Session>>() else {
+        let message = "This port takes HTTPS. Change the URL to start with https://.";
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, "https_required", message));
+    };
+    if tls.admits(session) {
+        return Ok(());
+    }
+    let message = "This Waypost needs a valid client certificate from an authority in its server.tls.client_ca.";
+    Err(ApiError::new(StatusCode::FORBIDDEN, "client_certificate_required", message))
 }
 
 fn preflight(asked: &HeaderMap) -> Response {

@@ -1,22 +1,19 @@
 //! The accept loop and graceful shutdown. `axum::serve` is not used, as it sets no `TCP_NODELAY` and no header timeout.
 
+mod connection;
 pub(crate) mod handler;
+mod http2;
 
 use std::{collections::HashMap, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::{body::Body, extract::Request};
-use futures_util::FutureExt;
-use futures_util::future::{Either, join, select};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use futures_util::{FutureExt, future::join};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::{self, JoinSet};
 use tokio::time::{sleep, timeout};
-use tokio_io_timeout::TimeoutWriter;
 
-use self::handler::{Peer, handle};
-use crate::endpoints::{self, Routers, responses::Upgrade};
+use self::{connection::Connection, handler::Peer, http2::OpenStreams};
+use crate::endpoints::{self, Routers};
 use crate::gateway::{Gateway, ShutdownStage};
 
 const BACKLOG: u32 = 4096;
@@ -47,8 +44,13 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
     force_stop: impl Future<Output = ()>,
 ) {
-    let mut connections =
-        Connections { gateway, routers: endpoints::routers(), tasks: JoinSet::new(), shutdown_signals: HashMap::new() };
+    let mut connections = Connections {
+        gateway,
+        routers: endpoints::routers(),
+        tasks: JoinSet::new(),
+        shutdown_signals: HashMap::new(),
+        streams: OpenStreams::default(),
+    };
     connections.accept_until(&listener, stop).await;
     let has_drained = tokio::select! {
         has_drained = connections.drain(listener) => has_drained,
@@ -59,6 +61,7 @@ pub async fn serve(
     }
     // A call writes its ledger entry when it is dropped, so drop them all before the ledger closes.
     connections.tasks.shutdown().await;
+    connections.streams.all_ended().await;
 }
 
 struct Connections {
@@ -67,6 +70,7 @@ struct Connections {
     tasks: JoinSet<()>,
     /// One signal for each connection. With a shared one, every poll of every connection would take the same lock.
     shutdown_signals: HashMap<task::Id, Arc<Notify>>,
+    streams: OpenStreams,
 }
 
 impl Connections {
@@ -93,44 +97,22 @@ impl Connections {
 
     fn start(&mut self, socket: TcpStream, peer: Peer) {
         socket.set_nodelay(true).ok();
-        // Without a write timeout, a client that stops reading would hold its call and concurrency slot forever.
-        let mut socket = TimeoutWriter::new(socket);
-        socket.set_timeout(Some(self.gateway.runtime().snapshot.policy.idle_timeout));
-        let (gateway, routers, signal) = (self.gateway.clone(), self.routers.clone(), Arc::new(Notify::new()));
-        let upgrade = Upgrade { peer: peer.address, session: Arc::default() };
-        let session = upgrade.session.clone();
-        let service = service_fn(move |mut request: Request<_>| {
-            if request.headers().contains_key(http::header::UPGRADE) {
-                request.extensions_mut().insert(upgrade.clone());
+        let (gateway, routers, shutdown) = (self.gateway.clone(), self.routers.clone(), Arc::new(Notify::new()));
+        let runtime = gateway.runtime();
+        let connection = Connection { gateway, routers, peer, shutdown: shutdown.clone(), tls: None };
+        // Each kind has its own future, so that a plain connection does not carry the state of a TLS one.
+        let served = match &runtime.tls {
+            None => {
+                let socket = connection.with_write_timeout(socket);
+                connection.serve_http1(socket).boxed()
             }
-            handle(gateway.clone(), routers.clone(), peer, request.map(Body::new))
-        });
-        let mut http = http1::Builder::new();
-        let connection = http
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIMEOUT)
-            .max_buf_size(MAX_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(socket)), service)
-            .with_upgrades();
+            Some(tls) => connection.serve_tls(socket, tls.clone(), self.streams.clone()).boxed(),
+        };
         if peer.is_surplus {
-            self.tasks.spawn(Box::pin(timeout(SURPLUS_TIMEOUT, connection).map(drop)));
-            return;
+            self.tasks.spawn(timeout(SURPLUS_TIMEOUT, served).map(drop));
+        } else {
+            self.shutdown_signals.insert(self.tasks.spawn(served).id(), shutdown);
         }
-        let signalled = signal.clone();
-        let task = self.tasks.spawn(async move {
-            let mut connection = pin!(connection);
-            loop {
-                tokio::select! {
-                    biased;
-                    _ = &mut connection => break,
-                    () = signalled.notified() => connection.as_mut().graceful_shutdown(),
-                }
-            }
-            let Some(mut session) = session.lock().take() else { return };
-            // A session reads the stage of a shutdown itself, and only needs waking.
-            while let Either::Right(_) = select(&mut session, pin!(signalled.notified())).await {}
-        });
-        self.shutdown_signals.insert(task.id(), signal);
     }
 
     /// Returns whether every request ended within `drain_timeout`.
