@@ -31,6 +31,9 @@ mod gemini;
 mod guards;
 #[cfg(feature = "external")]
 mod hooks;
+mod import;
+#[cfg(feature = "sqlite")]
+mod key_changes;
 mod keys;
 mod layout;
 mod ledger;
@@ -59,10 +62,16 @@ mod resolution;
 #[cfg(feature = "sqlite")]
 mod responses;
 mod resume;
+#[cfg(feature = "sqlite")]
+mod search;
 mod secrets;
 mod shutdown;
+#[cfg(all(feature = "console", feature = "cron", feature = "sqlite"))]
+mod sign_on;
 mod streams;
 mod support;
+#[cfg(feature = "sqlite")]
+mod teams;
 mod tenants;
 #[cfg(feature = "terminal")]
 mod terminal;

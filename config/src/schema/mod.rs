@@ -4,6 +4,7 @@ mod keys;
 mod oidc;
 mod provider;
 mod server;
+mod speech;
 mod state;
 mod target;
 mod unused;
@@ -23,8 +24,7 @@ const LITELLM: [&str; 5] = ["model_list", "litellm_settings", "router_settings",
 pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     if let Some(section) = LITELLM.iter().map(|key| root.child(key)).find(|section| section.node.is_some()) {
         section.fail(
-            "this is a LiteLLM config, which Waypost does not read. Write its endpoints under `providers`, its model \
-             groups and fallbacks under `routes`, and its master key as `server.admin_key`",
+            "this is a LiteLLM config, which Waypost does not read. Convert it with `waypost import litellm FILE`",
         );
         return Settings::default();
     }
@@ -42,6 +42,8 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
     provider_routing.retain(|_, value| !value.is_null() && value != "");
 
     let (routing, server) = (server::routing(&root.get("routing")), server::server(&root.get("server")));
+    let mut auxiliary = target::auxiliary(&root.get("auxiliary"));
+    speech::add_tasks(&root.get("tts"), &root.get("stt"), &mut auxiliary);
     let teams = keys::teams(&root.get("teams"));
     let settings = Settings {
         model,
@@ -49,7 +51,7 @@ pub(crate) fn settings(root: &Setting<'_>) -> Settings {
         fallback_providers,
         routes: target::routes(&root.get("routes")),
         model_aliases,
-        auxiliary: target::auxiliary(&root.get("auxiliary")),
+        auxiliary,
         delegation: target::task(&root.get("delegation"), unused::DELEGATION),
         provider_routing,
         routing,
