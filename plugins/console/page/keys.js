@@ -1,56 +1,71 @@
 
-// The key that was just issued. It is shown until the operator leaves the page.
-let newKey = null;
-
 const keysPage = {
   title: "Keys",
-  load: async () => (await api("/admin/keys")).keys,
-  draw(keys) {
-    const made = newKey && h(".card", { role: "status" }, h("h2", `The key ${newKey.name}`), h("p.faint", "Copy it now. It cannot be shown again."), h("pre", newKey.key));
-    const list = keys.length
-      ? h(".card", table(["Name", "Status", "Key", "Limits", "Spent", "Action"], keys.map(keyRow)))
+  role: "member",
+  refreshMs: 5000,
+  load: () => Promise.all([api("/admin/keys"), usageBy("key")]),
+  draw([{ keys }, usage], params) {
+    const shown = keys.filter((key) => !params.team || key.team === params.team);
+    const about = params.team ? [`The keys of the team ${params.team}. `, link("keys", {}, "Show all")] : "What callers show Waypost. Providers' keys never appear here.";
+    const titles = present(["Name", "Status", "Team", "Key", "Limits", "Spent", may("admin") && "Actions"]);
+    const list = shown.length
+      ? h(".card", table(titles, shown, (key) => key.name, (key) => keyRow(key, usage.get(key.name))))
       : empty("No caller keys", "Give each person or program its own, to limit it and see what it spends.");
-    return [heading("Keys", "What callers show Waypost. Providers' keys never appear here."), made, list, keyForm()];
+    return [heading("Keys", about, may("admin") && mainButton("Issue a key", () => editKey(null))), list];
   },
 };
 
-function keyRow(key) {
-  const limits = [
-    key.rpm && `${count(key.rpm)} requests/min`,
-    key.tpm && `${count(key.tpm)} tokens/min`,
-    key.concurrency && `${key.concurrency} at once`,
-    key.models && `models: ${key.models.join(", ")}`,
-    key.tools.length && `tools: ${key.tools.join(", ")}`,
-    key.files.length && `files: ${key.files.join(", ")}`,
-    key.expires && `until ${key.expires.slice(0, 10)}`,
-  ];
-  const { usd, per } = key.budget ?? {};
-  const share = { max: usd, value: key.spent_usd, low: 0.8 * usd, high: 0.999 * usd, optimum: 0, ariaLabel: "Share of the budget" };
-  const budget = key.budget && [h("span.faint", ` of ${dollars(usd)} ${per === "total" ? "in all" : `a ${per}`}`), h("meter", share)];
-  const revoke = () =>
-    confirm(`Revoke ${key.name}? This cannot be undone.`) && api(`/admin/keys/${encodeURIComponent(key.name)}`, { method: "DELETE" });
+function keyRow(key, usage) {
+  const path = namedPath("keys", key.name);
+  const revoke = () => askFirst(`Revoke ${key.name}?`, "Revoke", "It stops working at once. This cannot be undone.", () => api(path, { method: "DELETE" }));
+  const controls = [button("Edit", () => editKey(key), key.name), button("Rotate", () => rotateKey(key), key.name), button("Revoke", revoke, key.name)];
+  const isIssued = key.source === "issued";
   return [
-    h("strong", key.name),
+    link("requests", { key: key.name }, h("strong", key.name)),
     badge(key.status),
-    key.hint ? h("code", key.hint) : h("span.faint", "in the config"),
-    limits.filter(Boolean).join(" · ") || h("span.faint", "none"),
-    [dollars(key.spent_usd), budget],
-    key.hint && key.status !== "revoked" && button(`revoke ${key.name}`, "Revoke", revoke),
+    key.team,
+    [isIssued ? h("code", key.hint) : faint("in the config"), key.previous_expires && h("", h("small", `The old secret works until ${moment(key.previous_expires)}`))],
+    describeLimits(key),
+    describeSpending(key, usage),
+    isIssued && key.status !== "revoked" && h(".fields", controls),
   ];
 }
 
-function keyForm() {
-  const create = ({ name, models, rpm, usd }) =>
-    act(async () => {
-      const body = { name, rpm, models: models || undefined, budget: usd ? { usd, per: "month" } : undefined };
-      if (!sessionStorage.getItem("key")) throw new Error("Set server.admin_key first: the first key closes this server, and this console with it.");
-      newKey = await api("/admin/keys", { method: "POST", body });
-    });
-  const fields = [
-    field("Name", h("input", { name: "name", required: true, autocomplete: "off" })),
-    field("Models", h("input", { name: "models", placeholder: "all" })),
-    field("Requests a minute", h("input", { name: "rpm", type: "number", min: 1, placeholder: "any" })),
-    field("Dollars a month", h("input", { name: "usd", type: "number", min: 0, step: "any", placeholder: "any" })),
+async function editKey(key) {
+  if (!key && !isSignedIn()) throw new Error("Set server.admin_key first: the first key closes this server, and this console with it.");
+  const teams = (await api("/admin/teams")).teams.map((team) => team.name);
+  const team = {
+    name: "team",
+    draw: (value) => select("Team", "team", [["", "none"], ...new Set(present([teams, value]))], { value }),
+    read: (fields) => fields.team || null,
+  };
+  const settings = [
+    team,
+    textSetting("expires", "Expires", "24h, or a date", String),
+    ...LIMIT_SETTINGS,
+    textSetting("tools", "Tools", "none", splitNames),
+    textSetting("files", "Stored files", "its own", splitNames),
   ];
-  return h("section.card", h("h2", "Issue a key"), form("fields", create, fields, h("button.main", { id: "issue" }, "Issue")));
+  openSettings({ title: key ? `Edit ${key.name}` : "Issue a key", verb: key ? "Save" : "Issue", kind: "keys", settings, item: key });
+}
+
+function rotateKey({ name }) {
+  const rotate = async ({ overlap }) => {
+    const rotated = await api(`${namedPath("keys", name)}/rotate`, { method: "POST", body: { overlap: overlap.trim() } });
+    return () => showSecret(rotated);
+  };
+  const about = h("p", "The key gets a new secret, and keeps its limits and spending. Enter 0s to end the old secret now.");
+  openForm(`Rotate ${name}`, "Rotate", rotate, about, input("The old secret works for", "overlap", { value: "1h", required: true }));
+}
+
+// The secret exists only in this dialog, which is emptied when it closes.
+function showSecret(key) {
+  const copy = async () => {
+    getSelection().selectAllChildren(dialog.querySelector("pre"));
+    // Browsers have no clipboard API on plain HTTP beyond localhost.
+    const isCopied = await navigator.clipboard?.writeText(key.key).then(() => true, () => false);
+    render(dialog.querySelector("[role=status]"), isCopied ? "Copied." : "Selected. Copy it with the keyboard.");
+  };
+  const controls = h(".fields", h("button.main", { type: "button", onclick: copy }, "Copy"), closeButton("Done"), h("p.faint", { role: "status" }));
+  openDialog(`The key ${key.name}`, h(".stack", h("p", "Copy it now. It cannot be shown again."), h("pre", key.key), warningsOf(key), controls));
 }

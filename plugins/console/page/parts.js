@@ -1,79 +1,44 @@
-"use strict";
 
-// Builds an element. Text is only ever set as a text node or a property, and never parsed as HTML.
-function h(selector, ...parts) {
-  const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag || "div");
-  element.classList.add(...classes.filter(Boolean));
-  for (const part of parts.flat(Infinity).filter((part) => part || part === 0)) {
-    if (typeof part !== "object" || part instanceof Node) element.append(part);
-    else for (const [name, value] of Object.entries(part)) {
-      if (name === "style") Object.assign(element.style, value);
-      else element[name] = value;
-    }
-  }
-  return element;
-}
+// The pieces that pages are made of.
 
-class Locked extends Error {}
-
-async function send(path, { headers, body, ...options } = {}) {
-  const key = sessionStorage.getItem("key");
-  const authorization = key ? { authorization: `Bearer ${key}` } : {};
-  // Derived from the page's own path, so that Waypost can be served under a prefix.
-  const url = location.pathname.replace(/\/ui(\/.*)?$/, path);
-  return fetch(url, { ...options, headers: { ...authorization, ...headers }, body: body && JSON.stringify(body) });
-}
-
-async function api(path, options) {
-  const response = await send(path, options);
-  const body = response.status === 204 ? null : await response.json();
-  if (response.status === 401 || body?.error?.code === "admin_only") throw new Locked();
-  if (!response.ok) throw new Error(body.error.message);
-  return body;
-}
-
-const count = (number) => number.toLocaleString("en", { notation: number < 1e5 ? "standard" : "compact" });
-const percent = (part, whole) => `${whole ? Math.round((1000 * part) / whole) / 10 : 0}%`;
-
-function dollars(usd) {
-  const digits = usd > 0 && usd < 0.1 ? 4 : 2;
-  return usd === null ? "unpriced" : `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
-}
-
-function duration(ms) {
-  const [size, unit] = [[864e5, "d"], [36e5, "h"], [6e4, "min"], [1e3, "s"]].find(([size]) => ms >= size) ?? [1, "ms"];
-  return `${Math.round((10 * ms) / size) / 10} ${unit}`;
-}
-
-const TONES = { ok: "good", ready: "good", active: "good", cached: "good", refused: "warn", resting: "warn", cancelled: "", running: "", paused: "warn", done: "" };
-const tone = (word) => TONES[word] ?? "bad";
-const badge = (word) => h(`span.badge.${tone(word)}`, word.replaceAll("_", " "));
-const heading = (title, about, ...controls) => h(".heading", h("", h("h1", title), h("p.faint", about)), h(".fields", controls));
+const TONES = {
+  good: ["ok", "ready", "active", "cached", "answered"],
+  warn: ["refused", "resting", "degraded", "paused", "cut_off"],
+  faint: ["cancelled", "running", "done", "waiting", "thinking", "answering", "stopped"],
+};
+const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "bad";
+const badge = (word) => h(`span.badge.${tone(word)}`, words(word));
+const faint = (text) => h("span.faint", text);
+const heading = (title, about, ...controls) => h(".heading", h("", h("h1", title), h("p.faint", about)), present(controls).length > 0 && h(".fields", controls));
 const empty = (title, about, example) => h(".card.empty", h("h2", title), h("p.faint", about), example && h("pre", example));
-const field = (label, control) => h("label", label, control);
 const figure = (label, value, note) => h(".card", h("small", label), h("strong", value), h("small", note));
+const link = (page, params, ...text) => h("a", { href: `#${page}${query(params)}` }, text);
 
 const facts = (pairs) =>
-  h("dl.facts", Object.entries(pairs).map(([name, value]) => value && h("", h("dt", name), h("dd", value))));
+  h("dl.facts", Object.entries(pairs).map(([name, value]) => value && h("", { key: name }, h("dt", name), h("dd", value))));
 
-// A title that starts with # marks a numeric column.
-function table(titles, rows) {
-  const cell = (tag) => (content, at) => h(`${tag}.${titles[at].startsWith("#") ? "number" : ""}`, content);
-  const head = h("tr", titles.map((title) => title.replace("#", "")).map(cell("th")));
-  return h(".scroll", { tabIndex: 0 }, h("table", h("thead", head), h("tbody", rows.map((row) => h("tr", row.map(cell("td")))))));
+// A title that starts with # marks a numeric column. On a narrow screen, each cell shows its column's title.
+function table(titles, items, keyOf, cellsOf) {
+  const columns = titles.map((title) => ({ name: title.replace("#", ""), kind: title.startsWith("#") ? "number" : "" }));
+  const cell = (content, at) => h(`td.${columns[at].kind}`, { "data-title": columns[at].name }, present([content]).length > 0 && h("", content));
+  const row = (item, at) => h("tr", { key: keyOf(item) }, cellsOf(item, at).slice(0, columns.length).map(cell));
+  const head = h("tr", columns.map(({ name, kind }) => h(`th.${kind}`, { scope: "col" }, name)));
+  return h("table", h("thead", head), h("tbody", items.map(row)));
 }
 
-// What the operator has chosen on each page, kept while they move between pages.
-const chosen = { days: "30", by: "model", show: "all", job: null };
+const field = (label, control) => h("label", { key: label }, label, control);
+const input = (label, name, props) => field(label, h("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...props }));
 
-function choice(label, name, options) {
-  const onchange = (event) => act(() => (chosen[name] = event.target.value));
-  const items = Object.entries(options).map(([value, text]) => h("option", { value, selected: chosen[name] === value }, text));
-  return field(label, h("select", { id: name, onchange }, items));
+// `options` is a list of values, or of pairs of a value and its text.
+function select(label, name, options, props) {
+  const items = options.map((option) => [option].flat()).map(([value, text]) => h("option", { key: value, value }, text ?? value));
+  return field(label, h("select", { name, ...props }, items));
 }
 
-const button = (id, label, action) => h("button", { id, type: "button", onclick: () => act(action) }, label);
+// `subject` tells a screen reader which row's button this is.
+const button = (label, action, subject) =>
+  h("button", { type: "button", onclick: () => act(action), "aria-label": subject && `${label} ${subject}` }, label);
+const mainButton = (label, action) => h("button.main", { type: "button", onclick: () => act(action) }, label);
 
 function form(selector, submit, ...parts) {
   const onsubmit = (event) => {
@@ -82,3 +47,54 @@ function form(selector, submit, ...parts) {
   };
   return h(`form.${selector}`, { onsubmit }, parts);
 }
+
+// A search keeps its filters in the address, so that it can be shared and the Back button works.
+function searchForm(page, params, ...fields) {
+  const search = (filters) => navigate(page, Object.fromEntries(Object.entries(filters).map(([name, value]) => [name, value.trim()])));
+  const period = [input("From", "since", { value: params.since, placeholder: "24h, or a date" }), input("To", "until", { value: params.until, placeholder: "now" })];
+  const clear = h("button", { type: "reset", onclick: () => navigate(page, {}) }, "Clear");
+  return form("card.filters", search, { role: "search" }, fields, period, h(".fields", h("button.main", "Search"), clear));
+}
+
+function pager(page, params, cursor) {
+  const links = [params.cursor && link(page, { ...params, cursor: "" }, "Newest"), cursor && link(page, { ...params, cursor }, "Older")];
+  return present(links).length > 0 && h("nav.pager", { "aria-label": "More results" }, links);
+}
+
+// Forms, questions and secrets open in a modal dialog, which is always on screen and which no refresh touches.
+const dialog = document.querySelector("dialog");
+
+function openDialog(title, ...parts) {
+  render(dialog);
+  render(dialog, h("h2", { id: "dialog-title" }, title), parts);
+  if (!dialog.open) dialog.showModal();
+  (dialog.querySelector("[autofocus]") ?? dialog.querySelector("input, select, button")).focus();
+}
+
+const closeButton = (label, props) => h("button", { type: "button", onclick: () => dialog.close(), ...props }, label);
+
+// `submit` may return a function that opens the next dialog.
+function openForm(title, verb, submit, ...parts) {
+  let isBusy = false;
+  const run = async (fields) => {
+    if (isBusy) return;
+    isBusy = true;
+    const alert = dialog.querySelector("[role=alert]");
+    render(alert);
+    try {
+      const next = await submit(fields);
+      if (typeof next === "function") next();
+      else if (alert.isConnected) dialog.close();
+    } catch (error) {
+      if (alert.isConnected) render(alert, error.message);
+      else state.actionError = error;
+    }
+    isBusy = false;
+    refresh();
+  };
+  // With no field to fill in, the focus starts on the harmless button.
+  const cancel = closeButton("Cancel", { autofocus: present(parts).every((part) => part.selector.startsWith("p")) });
+  openDialog(title, form("stack", run, parts, h(".footer", h("p.bad", { role: "alert" }), h(".fields", h("button.main", verb), cancel))));
+}
+
+const askFirst = (title, verb, consequence, action) => openForm(title, verb, action, h("p", consequence));

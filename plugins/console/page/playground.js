@@ -1,52 +1,121 @@
 
+// Kept outside the page, so that the draft and the answer are still there after a visit to the request.
+const playground = { model: "auto", prompt: "Say hello in three languages.", run: null };
+
+// How an answer's `finish_reason` is shown, if it is not a plain end.
+const ENDINGS = {
+  length: ["cut_off", "The answer reached its limit of tokens, so it is incomplete."],
+  content_filter: ["refused", "The provider's content filter stopped this answer."],
+  tool_calls: ["answered", "The model asked for a tool, which the playground does not run."],
+};
+
 const playgroundPage = {
   title: "Playground",
-  load: async () => (await api("/admin/chains")).chains,
-  draw(chains) {
-    const route = h("", { id: "route" });
-    const answer = h(".answer.faint", { id: "answer", ariaLive: "polite" }, "The answer and its route will show here.");
-    let running;
-    const submit = async ({ model, prompt }) => {
-      running?.abort();
-      const { signal } = (running = new AbortController());
-      [route, answer].forEach((element) => element.replaceChildren());
-      answer.className = "answer";
-      await streamAnswer(model, prompt, signal, route, answer).catch((error) => signal.aborted || answer.append(h("p.bad", error.message)));
-    };
-    const model = h("input", { name: "model", value: "auto", required: true, autocomplete: "off" });
-    model.setAttribute("list", "names");
+  role: "member",
+  refreshMs: 5000,
+  // Names to suggest. A member may not read the chains, and gets their team's models.
+  load: async () => (may("viewer") ? (await api("/admin/chains")).chains.map((chain) => chain.name) : (await api("/v1/models")).data.map((model) => model.id)),
+  isFinal: () => true,
+  draw(names) {
+    const draft = (name) => ({ name, required: true, value: playground[name], oninput: ({ target }) => (playground[name] = target.value) });
     const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.form.requestSubmit();
     const ask = form(
       "card.stack",
-      submit,
-      field("A route, an alias or provider:model", model),
-      h("datalist", { id: "names" }, chains.map((chain) => h("option", { value: chain.name }))),
-      field("Prompt", h("textarea", { name: "prompt", rows: 7, required: true, value: "Say hello in three languages.", onkeydown })),
-      h(".fields", h("button.main", "Send"), h("button", { type: "button", onclick: () => running?.abort() }, "Stop")),
+      runPrompt,
+      input("A route, an alias or provider:model", "model", { ...draft("model"), list: "names" }),
+      h("datalist", { id: "names" }, names.map((value) => h("option", { value }))),
+      field("Prompt", h("textarea", draft("prompt"), { rows: 7, onkeydown })),
+      h(".fields", h("button.main", "Send"), button("Stop", () => playground.run?.controller.abort()), h("small", "Ctrl+Enter also sends")),
     );
-    return [heading("Playground", "A real request, as the operator. It is paid for like any other."), h(".columns", ask, h(".card.stack", route, answer))];
+    const about = `A real request, as ${state.me.name}. It is paid for like any other.`;
+    return [heading("Playground", about), h(".columns", ask, h("section.card.stack", { id: "result", "aria-label": "Result" }, drawRun(playground.run)))];
   },
 };
 
-async function streamAnswer(model, content, signal, route, answer) {
-  const body = { model, stream: true, messages: [{ role: "user", content }] };
-  const response = await send("/v1/chat/completions", { method: "POST", headers: { "x-waypost-surface": "console" }, body, signal });
-  const showRoute = (header) =>
-    route.replaceChildren(facts({ Provider: header("provider"), Model: header("model"), "Chosen by": header("source"), Calls: header("attempts"), Changed: header("changed") }));
-  showRoute((name) => response.headers.get(`x-waypost-${name}`));
-  if (!response.ok) throw new Error((await response.json()).error.message);
+function drawRun(run) {
+  const status = h("p", { role: "status" }, run ? [badge(run.status), " ", run.note] : faint("The answer and its route will show here."));
+  if (!run) return status;
+  const { route, request } = run;
+  const about = facts({
+    [run.text ? "Served by" : "Last tried"]: route.provider && h("code", targetOf(route)),
+    "Chosen by": route.source,
+    Calls: route.attempts,
+    Changed: route.changed,
+    Time: duration(Math.round((run.ended ?? performance.now()) - run.began)),
+    Cost: request && dollars(request.cost_usd),
+  });
+  return [status, run.text && h(".answer", { id: "answer" }, run.text), about, request && [timeline(request), link("request", { id: run.id }, "Open this request")]];
+}
 
+async function runPrompt({ model, prompt }) {
+  playground.run?.controller.abort();
+  // The id is chosen here, so that a request that is stopped before any reply can still be found.
+  const id = `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
+  const run = { id, controller: new AbortController(), began: performance.now(), status: "waiting", note: "", text: "", route: {} };
+  playground.run = run;
+  draw();
+  document.querySelector("#result").scrollIntoView({ block: "nearest" });
+  const clock = setInterval(draw, 100);
+  try {
+    [run.status, run.note] = await streamAnswer(run, model.trim(), prompt);
+  } catch (error) {
+    if (run.controller.signal.aborted) [run.status, run.note] = ["stopped", run.text && "You stopped it, so the answer is incomplete."];
+    else {
+      const why = error instanceof TypeError ? "The connection to Waypost failed." : error.message;
+      [run.status, run.note] = run.text ? ["cut_off", why] : [error.status < 500 ? "refused" : "failed", why];
+    }
+  }
+  clearInterval(clock);
+  run.ended = performance.now();
+  draw();
+  run.request = await findRequest(id);
+  draw();
+}
+
+// The ledger gets a stopped request only once Waypost notices, and another replica's only after its next write.
+async function findRequest(id) {
+  for (const wait of [0, 300, 1000, 2000]) {
+    await new Promise((resolve) => setTimeout(resolve, wait));
+    const found = await api(`/admin/requests${query({ id })}`).catch(() => null);
+    if (found?.requests.length) return found.requests[0];
+  }
+  return null;
+}
+
+// Returns how the answer ended, as a status and a note.
+async function streamAnswer(run, model, content) {
+  const body = { model, stream: true, messages: [{ role: "user", content }] };
+  const headers = { "x-waypost-surface": "console", "x-request-id": run.id };
+  const response = await send("/v1/chat/completions", { method: "POST", headers, body, signal: run.controller.signal });
+  const readRoute = (valueOf) => {
+    for (const name of ["provider", "model", "source", "attempts", "changed"]) run.route[name] = valueOf(`x-waypost-${name}`) ?? run.route[name];
+  };
+  readRoute((name) => response.headers.get(name));
+  if (!response.ok) throw failureOf(response.status, await response.text());
+
+  let [finish, refusal] = [null, ""];
+  for await (const line of linesOf(response)) {
+    // The route comes in a comment when the headers were sent before it was known, or when the stream is resumed.
+    if (line.startsWith(":")) readRoute((name) => line.match(`${name}=(\\S+)`)?.[1]);
+    const event = line.startsWith("data:") && parseJson(line.slice(5));
+    if (event?.error) throw new Error(event.error.message);
+    const { delta, finish_reason: reason } = event?.choices?.[0] ?? {};
+    run.text += delta?.content ?? "";
+    refusal += delta?.refusal ?? "";
+    finish = reason ?? finish;
+    if (run.text) run.status = "answering";
+    else if (delta?.reasoning_content || delta?.reasoning) run.status = "thinking";
+  }
+  if (refusal) return ["refused", refusal];
+  if (!finish) throw new Error("The stream ended before the answer did.");
+  return Object.hasOwn(ENDINGS, finish) ? ENDINGS[finish] : ["answered", run.text ? "" : "The answer was empty."];
+}
+
+async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", read; !(read = await reader.read()).done; ) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
-    for (const line of lines) {
-      // When the first token is slow, the headers have already been sent, so the route arrives in an SSE comment.
-      if (line.startsWith(": x-waypost-")) showRoute((name) => line.match(`x-waypost-${name}=(\\S+)`)?.[1]);
-      if (!/^data: ?\{/.test(line)) continue;
-      const { error, choices } = JSON.parse(line.slice(5));
-      if (error) throw new Error(error.message);
-      answer.append(choices?.[0]?.delta?.content ?? "");
-    }
+    yield* lines;
   }
 }

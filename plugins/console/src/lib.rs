@@ -1,7 +1,7 @@
 //! `/ui` and `/openapi.json`.
 //!
-//! The console is one static page. It calls the admin API with the key that the operator types in. The key is sent as a
-//! header and not a cookie, so cross-site request forgery is not possible.
+//! The console is one static page. It calls the admin API with the key that the operator types in, or with the cookie
+//! of a sign-on. `page/main.js` says how its pages fit together.
 
 use std::sync::{Arc, LazyLock};
 
@@ -13,15 +13,22 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use waypost_config::{Config, ConfigError};
-use waypost_registry::{Caller, Host, Origin, Plugin, Registries, Route, RouteBody};
+use waypost_registry::{Host, Origin, Plugin, Registries, Route, RouteBody};
 
 const STYLE: &str = include_str!("../page/style.css");
 const SCRIPT: &str = concat!(
+    include_str!("../page/dom.js"),
+    include_str!("../page/api.js"),
+    include_str!("../page/format.js"),
     include_str!("../page/parts.js"),
+    include_str!("../page/limits.js"),
+    include_str!("../page/session.js"),
     include_str!("../page/chains.js"),
     include_str!("../page/requests.js"),
     include_str!("../page/usage.js"),
+    include_str!("../page/teams.js"),
     include_str!("../page/keys.js"),
+    include_str!("../page/audit.js"),
     include_str!("../page/jobs.js"),
     include_str!("../page/tools.js"),
     include_str!("../page/playground.js"),
@@ -79,7 +86,7 @@ impl Route for Document {
             }
             // The page is sent even with a 401, since browsers render the body and the page then asks for the key.
             Self::Page => {
-                let status = if origin.caller == Caller::Operator { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+                let status = if origin.caller.role().is_some() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
                 respond(status, "text/html; charset=utf-8", PAGE.as_str())
             }
             Self::Description => respond(StatusCode::OK, "application/json", DESCRIPTION.as_str()),

@@ -134,6 +134,24 @@ pub struct HealthStatus {
     pub one_caller: bool,
 }
 
+impl HealthStatus {
+    fn of(subject: &Subject, record: &HealthRecord) -> Self {
+        let state = record.0.lock();
+        let until = state.unavailable_until();
+        Self {
+            provider: subject.provider().to_owned(),
+            endpoint: subject.scope.clone(),
+            model: subject.model.clone(),
+            credential: subject.credential.as_ref().map(|(_, label)| label.clone()),
+            cause: state.cause.name(),
+            failures: state.breaker.worst().failures,
+            resting_seconds: until.map_or(0, |until| (until - Instant::now()).as_secs()),
+            revoked: state.revoked,
+            one_caller: state.breaker.is_for_one_caller() && !state.revoked && state.cooldown.is_none(),
+        }
+    }
+}
+
 impl Default for Health {
     fn default() -> Self {
         let records = Cache::builder().max_capacity(MAX_RECORDS).eviction_policy(EvictionPolicy::lru());
@@ -144,23 +162,17 @@ impl Default for Health {
 
 impl Health {
     pub fn statuses(&self) -> Vec<HealthStatus> {
-        let now = Instant::now();
-        let status = |(subject, record): (Arc<Subject>, Arc<HealthRecord>)| {
-            let state = record.0.lock();
-            let until = state.unavailable_until();
-            HealthStatus {
-                provider: subject.provider().to_owned(),
-                endpoint: subject.scope.clone(),
-                model: subject.model.clone(),
-                credential: subject.credential.as_ref().map(|(_, label)| label.clone()),
-                cause: state.cause.name(),
-                failures: state.breaker.worst().failures,
-                resting_seconds: until.map_or(0, |until| (until - now).as_secs()),
-                revoked: state.revoked,
-                one_caller: state.breaker.is_for_one_caller() && !state.revoked && state.cooldown.is_none(),
-            }
-        };
-        self.records.iter().map(status).collect()
+        self.records.iter().map(|(subject, record)| HealthStatus::of(&subject, &record)).collect()
+    }
+
+    /// The failures of a target and its credentials since their last success, whether or not it is being skipped.
+    pub fn statuses_for(&self, target: &Target) -> Vec<HealthStatus> {
+        let Ok(client) = target.client() else { return Vec::new() };
+        let model = Some(&target.model);
+        let of_credentials = client.credentials.iter().flat_map(|it| [(model, Some(it)), (None, Some(it))]);
+        let subjects = [(model, None)].into_iter().chain(of_credentials);
+        let subjects = subjects.map(|(model, credential)| Subject::new(client, model, credential));
+        subjects.filter_map(|subject| Some(HealthStatus::of(&subject, &*self.records.get(&subject)?))).collect()
     }
 
     /// Why a target is being skipped, and for how long. Unlike `admit`, this does not use up the probe.

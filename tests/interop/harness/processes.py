@@ -73,9 +73,9 @@ class Waypost:
 
 
 @contextlib.contextmanager
-def serving(home, config, **variables):
+def serving(home, config, port=None, **variables):
     (home / "config.yaml").write_text(json.dumps(config, indent=1))
-    port = free_port()
+    port = port or free_port()
     command = [os.environ["WAYPOST_BINARY"], "serve", "--listen", f"127.0.0.1:{port}"]
     with running(
         command, home, **{"WAYPOST_HOME": str(home), "WAYPOST__SERVER__DRAIN_DELAY": "0", **variables}

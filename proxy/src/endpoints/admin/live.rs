@@ -32,5 +32,6 @@ fn target(target: &Target, failover: &Failover) -> Value {
     json!({
         "provider": provider, "model": model, "endpoint": target.provider.endpoint_label, "state": state, "cause": cause,
         "resting_seconds": seconds, "strategy": target.strategy().name(), "load": failover.load.status(target),
+        "troubles": failover.health.statuses_for(target),
     })
 }
