@@ -12,7 +12,7 @@ use std::{ffi::OsString, io, num::NonZero, process::ExitCode};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, error::ErrorKind};
 use tokio::runtime;
 use waypost_config::ConfigError;
-use waypost_registry::CommandError;
+use waypost_registry::{Audited, CommandError};
 
 use crate::args::{Args, Command, Global, ModelCommand, ModelsCommand};
 use crate::commands::{
@@ -58,8 +58,23 @@ async fn run() -> Result<(), CommandError> {
         (None, Some((command, args))) => command.run(args, &context).await,
         (None, None) => dispatch(&mut context, definition, &matches).await,
     };
+    if let Some((name, args)) = matches.subcommand().filter(|_| outcome.is_ok()) {
+        let of_plugin = find_added((name, args)).map(|(command, _)| command.audited());
+        audit(&context, name, args, if name == "auth" { auth::AUDITED } else { of_plugin.unwrap_or_default() }).await;
+    }
     let stopped = context.stop().await;
     outcome.and(stopped)
+}
+
+/// Records a command that has made a change. `keys` and `teams` record their own, in more detail.
+async fn audit(context: &Context, command: &str, args: &ArgMatches, Audited { subcommands, names }: Audited) {
+    let Some((subcommand, args)) = args.subcommand().filter(|(name, _)| subcommands.contains(name)) else { return };
+    let names: Vec<_> =
+        names.iter().filter_map(|id| args.try_get_one::<String>(id).ok()?.map(String::as_str)).collect();
+    if let Ok(stores) = context.stores() {
+        let action = format!("{command}.{subcommand}");
+        context.admin(&stores).record(&action, &names.join(" "), serde_json::json!({})).await;
+    }
 }
 
 /// Runs a subcommand that is not built in, if an enabled plugin provides it. Otherwise exits with clap's error.

@@ -6,6 +6,7 @@ use serde_json::json;
 use waypost_config::{AuthFile, ConfigError, Saved, bad_usage};
 use waypost_plugin_credentials::oauth::{Client, Error};
 use waypost_plugin_credentials::pool_label;
+use waypost_registry::Audited;
 use waypost_registry::{CommandError, Registries, store::unix_millis};
 use waypost_routing::Notice;
 use waypost_support::{PluginIo, Terminal};
@@ -55,6 +56,9 @@ pub(crate) enum AuthCommand {
     /// Put every credential and model back in use, on running servers too
     Reset { provider: Option<String> },
 }
+
+pub(crate) const AUDITED: Audited =
+    Audited { subcommands: &["add", "login", "remove", "reset"], names: &["provider", "label"] };
 
 pub(crate) async fn run(context: &Context, command: AuthCommand) -> Result<(), CommandError> {
     match command {

@@ -11,8 +11,20 @@ use crate::Host;
 /// A [`waypost_config::ConfigError`] ends the process with status 2, and any other error with 1.
 pub type CommandError = Box<dyn std::error::Error + Send + Sync>;
 
+/// Which of a command's subcommands make a change that belongs in the audit trail.
+#[derive(Clone, Copy, Default)]
+pub struct Audited {
+    pub subcommands: &'static [&'static str],
+    /// The ids of the arguments that name what is changed. No other is recorded, since it may be a secret.
+    pub names: &'static [&'static str],
+}
+
 pub trait CliCommand {
     fn definition(&self) -> Command;
+
+    fn audited(&self) -> Audited {
+        Audited::default()
+    }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, host: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>>;
 }

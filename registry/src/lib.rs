@@ -26,7 +26,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use alert::{Alert, AlertListener};
 pub use caller::{Attribution, Caller, Key, Origin, Person, Role, Team};
-pub use command::{CliCommand, CliHost, CommandError, DynamicCommand};
+pub use command::{Audited, CliCommand, CliHost, CommandError, DynamicCommand};
 pub use context::{ContextEngine, Summary};
 use futures_util::{FutureExt, future::BoxFuture};
 pub use hooks::{Hook, HookArguments, HookEntry, HookPoint};

@@ -7,11 +7,12 @@ import resource
 import balancing
 import figures
 import report
+import search
 import stress
 from gateways import BENCH, MOCK_PORT, running
 
 parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
-kinds = ["compare", "features", "scale", "routing", "report", "flood", "soak"]
+kinds = ["compare", "features", "scale", "routing", "report", "search", "flood", "soak"]
 parser.add_argument("what", nargs="?", default="compare", choices=kinds)
 parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of this many")
 parser.add_argument("--minutes", type=float, default=20, help="of the soak")
@@ -32,6 +33,8 @@ with running([BENCH, "upstream", "--port", MOCK_PORT], core=0):
             balancing.table(options.rounds)
         case "report":
             report.usage(options.rounds)
+        case "search":
+            search.requests(options.rounds)
         case "flood":
             stress.flood()
         case "soak":

@@ -87,18 +87,21 @@ async fn each_change_is_in_the_audit_trail_and_a_refused_one_is_not() {
     admin(&waypost, Method::PATCH, "/admin/keys/k", json!({"rpm": -1})).await;
     waypost.post("/admin/keys/k/rotate", "", &ADMIN).await;
     waypost.run(&["keys", "revoke", "k"]).await;
+    waypost.run(&["auth", "add", "b", "--api-key", "a-providers-secret"]).await;
+    waypost.run(&["auth", "list"]).await;
     admin(&waypost, Method::DELETE, "/admin/health", json!({})).await;
     waypost.write("config.yaml", config("").replace("team-key", "another-secret"));
     eventually("the reload", async || waypost.get("/admin/audit?actor=config", &ADMIN).await.body.contains("reload"))
         .await;
 
     let trail = waypost.run(&["audit", "--json"]).await;
-    assert!(!trail.stdout.contains("wp-") && !trail.stdout.contains("another-secret"));
+    assert!(!trail.stdout.contains("wp-") && !trail.stdout.contains("-secret"));
     let events = trail.json()["events"].as_array().unwrap().clone();
     let line = |event: &Value| ["actor", "action", "target"].map(|name| event[name].as_str().unwrap()).join(" ");
     let expected = [
         "config config.reload ",
         "operator health.reset ",
+        "cli auth.add b",
         "cli key.revoke k",
         "operator key.rotate k",
         "operator key.update k",
@@ -107,5 +110,5 @@ async fn each_change_is_in_the_audit_trail_and_a_refused_one_is_not() {
     ];
     assert_eq!(Vec::from_iter(events.iter().map(line)), expected);
     assert_eq!(events[0]["details"], json!({"sections": ["keys"], "keys": ["team"], "teams": []}));
-    assert_eq!(events[4]["details"], json!({"rpm": {"from": 5, "to": 6}}));
+    assert_eq!(events[5]["details"], json!({"rpm": {"from": 5, "to": 6}}));
 }

@@ -225,3 +225,16 @@ async fn a_budget_alerts_at_80_percent() {
     waypost.stop().await;
     assert_eq!(alerts(&waypost), ["Waypost: The key near has spent $0.90 of its budget of $1.00."]);
 }
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_budget_alerts_when_it_runs_out() {
+    let priced = CHAIN.replace("default_model: mc", "default_model: mc, cost: {input: 100000, output: 100000}");
+    let team = "keys: {k: {key: k, team: ads}}\nteams: {ads: {budget: {usd: 0.5, per: total}}}";
+    let waypost = Waypost::with(&format!("{priced}{ALERTS}{team}")).await;
+    let body = json!({"model": "c:mc", "models": [], "messages": [{"role": "user", "content": "hi"}]});
+    assert_eq!(waypost.send(body, &[("x-api-key", "k")]).await.status, 200);
+    crate::support::eventually("the alert", async || !alerts(&waypost).is_empty()).await;
+    let expected = "Waypost: The team ads has spent $0.90 of its budget of $0.50. Its requests are now refused.";
+    assert_eq!(alerts(&waypost), [expected]);
+}

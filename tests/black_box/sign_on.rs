@@ -32,14 +32,14 @@ impl Signer {
     }
 
     fn publish(&self, home: &Home) {
-        let mut jwk = Jwk::from_encoding_key(&self.key, Algorithm::ES256).unwrap();
+        let mut jwk = Jwk::from_encoding_key(&self.key, Algorithm::ES384).unwrap();
         jwk.common.key_id = Some(self.id.to_owned());
         let secret = json!({"kty": "oct", "kid": "shared", "k": "c2VjcmV0"});
         home.mock.script("jwks", [Reply::json(200, &json!({"keys": [{"kty": "new"}, secret, jwk]}))]);
     }
 
     fn sign(&self, claims: &Value) -> String {
-        let header = Header { kid: Some(self.id.to_owned()), ..Header::new(Algorithm::ES256) };
+        let header = Header { kid: Some(self.id.to_owned()), ..Header::new(Algorithm::ES384) };
         jsonwebtoken::encode(&header, claims, &self.key).unwrap()
     }
 }
@@ -237,6 +237,8 @@ async fn a_browser_signs_on_changes_something_and_signs_out() {
     assert_eq!(waypost.post("/auth/logout", "", &from_console).await.status, 204);
     assert_eq!(visit("/admin/me", &session).await.status, 401);
 
+    waypost.run(&["cron", "pause", "tea"]).await;
+    assert_eq!(waypost.get("/admin/audit?action=cron.pause", &ADMIN).await.json()["events"][0]["target"], "tea");
     let trail = waypost.get("/admin/audit?actor=oidc:ana", &ADMIN).await;
     let actions = Vec::from_iter(trail.json()["events"].as_array().unwrap().iter().map(|it| it["action"].clone()));
     assert_eq!(actions, ["session.end", "POST /admin/cron", "session.start"]);

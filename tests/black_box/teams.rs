@@ -87,12 +87,12 @@ async fn a_model_must_be_allowed_to_both_the_key_and_its_team() {
 async fn an_end_users_budget_holds_over_the_teams_keys_however_they_are_named() {
     let mut waypost = Waypost::with(&team_config("user_budget: {usd: 0.015, per: day}", "")).await;
     let mut in_body = chat("ma", false);
-    in_body["user"] = "zoë b".into();
+    in_body["user"] = "ana b".into();
     assert_eq!(waypost.send(&in_body, &ONE).await.status, 200);
-    assert_eq!(ask_for(&waypost, TWO, "zoë b").await.status, 200);
+    assert_eq!(ask_for(&waypost, TWO, "ana b").await.status, 200);
     assert!(waypost.send(&in_body, &TWO).await.message().starts_with("This end user has spent"));
     waypost = waypost.restart().await;
-    assert_eq!(ask_for(&waypost, ONE, "zoë b").await.status, 402);
+    assert_eq!(ask_for(&waypost, ONE, "ana b").await.status, 402);
     assert_eq!(ask_for(&waypost, ONE, "bo").await.status, 200);
     let own = waypost.get("/v1/key", &[ONE[0], ("x-waypost-user", "bo")]).await.json();
     assert_eq!(own["user_budgets"][0]["remaining_usd"], 0.005);

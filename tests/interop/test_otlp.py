@@ -70,7 +70,8 @@ def test_a_span_has_the_user_and_the_session_and_the_content_on_request(mock, tm
     assert (seen["user.id"], seen["session.id"], seen["waypost.tags"].values[0].string_value) == ("ana", "s1", "prod")
     parts = [{"type": "text", "content": "a private thought"}]
     assert json.loads(seen["gen_ai.input.messages"]) == [{"role": "user", "parts": parts}]
-    assert json.loads(seen["gen_ai.output.messages"])[0]["parts"][0]["content"] == answer["content"][0]["text"]
+    [text] = [block["text"] for block in answer["content"] if block["type"] == "text"]
+    assert json.loads(seen["gen_ai.output.messages"])[0]["parts"][0]["content"] == text
 
 
 def test_gzip_is_used_where_it_is_asked_for(mock, tmp_path):

@@ -6,7 +6,7 @@ use clap::{ArgMatches, Command, arg};
 use comfy_table::{Table, presets};
 use futures_util::future::LocalBoxFuture;
 use serde_json::json;
-use waypost_registry::{CliCommand, CliHost, CommandError};
+use waypost_registry::{Audited, CliCommand, CliHost, CommandError};
 use waypost_support::documents::Store;
 
 use crate::pairing::{self, PAIRED, PENDING, Person};
@@ -24,6 +24,10 @@ impl CliCommand for Pairing {
                 .about("Lock a person out")
                 .args([platform(), arg!(<USER> "The id that `list` shows")]),
         ])
+    }
+
+    fn audited(&self) -> Audited {
+        Audited { subcommands: &["approve", "revoke"], names: &["PLATFORM", "USER"] }
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, cli: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {

@@ -9,7 +9,7 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use waypost_config::bad_usage;
-use waypost_registry::{CliCommand, CliHost, CommandError};
+use waypost_registry::{Audited, CliCommand, CliHost, CommandError};
 
 use crate::{error::Error, job::Settings, jobs::Jobs, runner::Runner};
 
@@ -40,7 +40,9 @@ impl CliCommand for Cli {
             arg!(--tools <NAMES> "Tools, by name or pattern, with commas between").value_delimiter(','),
             arg!(--skills <NAMES> "Skills to follow").value_delimiter(','),
             arg!(--budget <USD> "The most to spend").value_parser(value_parser!(f64)),
-            arg!(--per <PERIOD> "The budget's period").value_parser(["day", "month", "total"]).default_value("month"),
+            arg!(--per <PERIOD> "The budget's period")
+                .value_parser(["day", "week", "month", "total"])
+                .default_value("month"),
             arg!(--timeout <TIME> "The longest that the model and its tools may take [default: 10m]"),
             arg!(max_rounds: --"max-rounds" <COUNT> "The most model calls in a run [default: 10]")
                 .value_parser(value_parser!(u64)),
@@ -58,6 +60,10 @@ impl CliCommand for Cli {
             of_job("remove", "Remove an added job, and its runs"),
             of_job("runs", "Show a job's latest runs").arg(json()),
         ])
+    }
+
+    fn audited(&self) -> Audited {
+        Audited { subcommands: &["add", "run", "pause", "resume", "remove"], names: &["NAME"] }
     }
 
     fn run<'a>(&'a self, args: &'a ArgMatches, cli: &'a dyn CliHost) -> LocalBoxFuture<'a, Result<(), CommandError>> {

@@ -4,9 +4,10 @@ ALTER TABLE waypost_entries ADD COLUMN end_user TEXT NOT NULL DEFAULT '';
 ALTER TABLE waypost_entries ADD COLUMN tags TEXT NOT NULL DEFAULT '';
 
 -- A search uses one index. The columns after the time let it apply its other filters without reading the rows.
-CREATE INDEX waypost_entries_by_time ON waypost_entries (unix_millis);
+-- An index with a condition is open only to a query that repeats it, which is how a search picks one.
+CREATE INDEX waypost_entries_by_time ON waypost_entries (unix_millis) WHERE attempts >= 0;
 CREATE INDEX waypost_entries_by_request ON waypost_entries (request_id, unix_millis);
-CREATE INDEX waypost_entries_by_key ON waypost_entries (key, unix_millis, team, outcome);
+CREATE INDEX waypost_entries_by_key ON waypost_entries (key, unix_millis, team, outcome) WHERE key <> '';
 CREATE INDEX waypost_entries_by_team ON waypost_entries (team, unix_millis, outcome) WHERE team <> '';
 CREATE INDEX waypost_entries_by_user ON waypost_entries (end_user, unix_millis, key, team, outcome) WHERE end_user <> '';
 CREATE INDEX waypost_entries_by_outcome ON waypost_entries (outcome, unix_millis, key, team) WHERE outcome <> 'ok';

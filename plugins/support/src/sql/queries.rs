@@ -67,26 +67,24 @@ pub(super) fn usage(query: &UsageQuery) -> Select<'_> {
 pub(super) fn entries(query: &EntryQuery) -> Select<'_> {
     let columns = list(ENTRY_COLUMNS).replace("prompt", if query.with_prompts { "prompt" } else { "NULL" });
     let mut select = Select::new(&format!("unix_millis AS at, id AS row_id, {columns}"), "waypost_entries");
-    // The most selective filter comes first. Each has the value that its partial index leaves out, if there is one.
-    let filters = [
-        ("request_id", &query.request_id, None),
-        ("end_user", &query.user, Some("")),
-        ("outcome", &query.outcome, Some("ok")),
-        ("key", &query.key, None),
-        ("team", &query.team, Some("")),
-    ];
-    let mut has_index = false;
-    for (column, value, left_out) in filters {
-        let Some(value) = value.as_deref() else { continue };
-        if has_index || left_out == Some(value) {
-            // An expression can't use an index, so a database without statistics does not pick a worse one.
-            select.and(&format!("({column} || '') = ?"), Value::name(value));
-        } else {
-            select.and(&format!("{column} = ?"), Value::name(value));
-            select.sql.extend(left_out.map(|left_out| format!(" AND {column} <> '{left_out}'")));
-            has_index = true;
-        }
-    }
+    let EntryQuery { request_id, key, team, user, outcome, .. } = query;
+    select.and_equal([
+        ("request_id", request_id),
+        ("key", key),
+        ("team", team),
+        ("end_user", user),
+        ("outcome", outcome),
+    ]);
+    // This opens the index of the most selective filter. Left to choose, a database may read the whole table by time.
+    let index = match outcome.as_deref() {
+        _ if request_id.is_some() => None,
+        _ if user.as_ref().is_some_and(|user| !user.is_empty()) => Some("end_user <> ''"),
+        Some(outcome) if outcome != "ok" => Some("outcome <> 'ok'"),
+        _ if key.as_ref().is_some_and(|key| !key.is_empty()) => Some("key <> ''"),
+        _ if team.as_ref().is_some_and(|team| !team.is_empty()) => Some("team <> ''"),
+        _ => Some("attempts >= 0"),
+    };
+    select.sql.extend(index.map(|condition| format!(" AND {condition}")));
     select.page(query.page)
 }
 

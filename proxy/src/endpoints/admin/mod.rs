@@ -39,7 +39,7 @@ impl<'a> Admin<'a> {
         Self { actor, stores: &gateway.stores }
     }
 
-    async fn record(&self, action: &str, target: &str, details: Value) {
+    pub async fn record(&self, action: &str, target: &str, details: Value) {
         self.stores.audit(&self.actor, action, target, details).await;
     }
 
