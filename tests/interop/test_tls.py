@@ -14,10 +14,12 @@ import h2.events
 import httpx
 import openai
 import pytest
+from harness.browser import chromium, press
 from harness.plugins import config, says
 from harness.processes import eventually, free_port, run, running, serving
 from harness.provider import Reply
 from harness.strict import STRICT
+from playwright.sync_api import expect
 from websockets.sync.client import connect
 
 HELLO = {"model": "auto", "messages": [{"role": "user", "content": "hi"}]}
@@ -134,6 +136,27 @@ def test_a_websocket_works_over_tls(mock, home):
         with connect(url, ssl=trusting(home)) as websocket:
             websocket.send(json.dumps({"type": "response.create", "model": "auto", "input": "hi"}))
             assert any(json.loads(event)["type"] == "response.completed" for event in websocket)
+
+
+def test_chromium_uses_the_console_over_http2(mock, home):
+    mock.script(a=slow_stream("abc", 0.1))
+    with secure(mock, home) as waypost, chromium() as browser:
+        page = browser.new_page(ignore_https_errors=True)
+        page.goto(f"{waypost.https}/ui#playground")
+        press(page, "Send")
+        expect(page.locator("#answer")).to_have_text("abc")
+        assert page.evaluate("performance.getEntriesByType('navigation')[0].nextHopProtocol") == "h2"
+
+
+def test_both_sides_can_have_an_intermediate_certificate(mock, home):
+    command = f"openssl req -x509 {NEW_KEY} -subj /CN=middle -CA ca.pem -CAkey ca.key"
+    run(f"{command} -keyout middle.key -out middle.pem".split(), home)
+    for name in ("server", "ana"):
+        issue(home, name, by="middle")
+        with open(home / f"{name}.pem", "a") as chain:
+            chain.write((home / "middle.pem").read_text())
+    with secure(mock, home, {"tls": {**TLS, "client_ca": "ca.pem"}}) as waypost:
+        assert httpx.get(f"{waypost.https}/v1/models", verify=trusting(home, "ana")).status_code == 200
 
 
 def test_plain_http_gets_only_probes_and_http2_keeps_the_host_check(mock, home):
