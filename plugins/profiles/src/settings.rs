@@ -83,6 +83,8 @@ pub(crate) fn classify(path: &[&str]) -> Option<Setting> {
         | ["server", "oidc", "roles", _]
         | ["teams", _, "groups"]
         | ["server", "allowed_hosts" | "cors_origins" | "allow_unauthenticated"]
+        | ["server", "trusted_proxies"]
+        | ["server", "tls", "cert" | "key" | "client_ca" | "client_crl"]
         | ["keys", _, "files"]
         | ["store", "budgets_fail_open"]
         | ["plugins", "enabled" | "disabled"]
