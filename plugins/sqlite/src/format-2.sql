@@ -9,6 +9,7 @@ CREATE INDEX waypost_entries_by_time ON waypost_entries (unix_millis) WHERE atte
 CREATE INDEX waypost_entries_by_request ON waypost_entries (request_id, unix_millis);
 CREATE INDEX waypost_entries_by_key ON waypost_entries (key, unix_millis, team, outcome) WHERE key <> '';
 CREATE INDEX waypost_entries_by_team ON waypost_entries (team, unix_millis, outcome) WHERE team <> '';
+CREATE INDEX waypost_entries_by_team_key ON waypost_entries (team, key, unix_millis, outcome) WHERE team > '';
 CREATE INDEX waypost_entries_by_user ON waypost_entries (end_user, unix_millis, key, team, outcome) WHERE end_user <> '';
 CREATE INDEX waypost_entries_by_outcome ON waypost_entries (outcome, unix_millis, key, team) WHERE outcome <> 'ok';
 

@@ -75,13 +75,15 @@ pub(super) fn entries(query: &EntryQuery) -> Select<'_> {
         ("end_user", user),
         ("outcome", outcome),
     ]);
+    let is_set = |filter: &Option<String>| filter.as_ref().is_some_and(|value| !value.is_empty());
     // This opens the index of the most selective filter. Left to choose, a database may read the whole table by time.
     let index = match outcome.as_deref() {
         _ if request_id.is_some() => None,
-        _ if user.as_ref().is_some_and(|user| !user.is_empty()) => Some("end_user <> ''"),
+        _ if is_set(user) => Some("end_user <> ''"),
         Some(outcome) if outcome != "ok" => Some("outcome <> 'ok'"),
-        _ if key.as_ref().is_some_and(|key| !key.is_empty()) => Some("key <> ''"),
-        _ if team.as_ref().is_some_and(|team| !team.is_empty()) => Some("team <> ''"),
+        _ if is_set(key) && is_set(team) => Some("team > ''"),
+        _ if is_set(key) => Some("key <> ''"),
+        _ if is_set(team) => Some("team <> ''"),
         _ => Some("attempts >= 0"),
     };
     select.sql.extend(index.map(|condition| format!(" AND {condition}")));
