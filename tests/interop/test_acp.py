@@ -202,7 +202,11 @@ async def test_a_command_runs_in_the_editors_terminal_and_is_never_left_running(
     async with editing(home) as editor:
         await editor.open()
         await editor.prompt('call terminal {"command": "pwd; exit 3"}')
-        assert json.loads(editor.text().removeprefix("heard: ")) == {"output": f"{home}\n", "exit_code": 3, "error": None}
+        assert json.loads(editor.text().removeprefix("heard: ")) == {
+            "output": f"{home}\n",
+            "exit_code": 3,
+            "error": None,
+        }
         assert editor.asked[0].title == "pwd; exit 3"
         await editor.prompt('call terminal {"command": "echo begun; exec sleep 60", "timeout": 1}')
         assert "begun" in editor.text() and "stopped after 1 s" in editor.text()

@@ -43,7 +43,9 @@ CENSOR = """
         ctx.register_hook("transform_llm_output", censor)
 """
 TOOLS = {"Bash": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}}
-EVERY_PATH = pytest.mark.parametrize(("client", "dialect", "stream"), [*itertools.product(CLIENTS, API_MODES, [False, True])])
+EVERY_PATH = pytest.mark.parametrize(
+    ("client", "dialect", "stream"), [*itertools.product(CLIENTS, API_MODES, [False, True])]
+)
 
 
 def bash(*commands):

@@ -23,7 +23,8 @@ pub(crate) async fn user_message(
     if message.attachments.len() > MAX_ATTACHMENTS || message.text.len() > MAX_TEXT_BYTES {
         return Err(Error::Invalid(format!("a message can have {MAX_ATTACHMENTS} files and 128 KiB of text.")));
     }
-    let unreadable = || Error::Invalid("I can read only text, images and voice messages, and text only in UTF-8.".to_owned());
+    let unreadable =
+        || Error::Invalid("I can read only text, images and voice messages, and text only in UTF-8.".to_owned());
     let quote = message.quoted.iter().map(|text| format!("[In reply to: {text:.1000}]"));
     let (mut texts, mut images): (Vec<_>, _) = (skill.into_iter().chain(quote).collect(), Vec::new());
     texts.push(message.text.clone());
