@@ -177,7 +177,10 @@ mod tests {
         let schema = |file| format!("{}/../../config/src/{file}.rs", env!("CARGO_MANIFEST_DIR"));
         for (file, start, end, place) in [
             ("oauth", "fn read", "\0", "providers.p.oauth"),
-            ("schema/keys", "fn key", "fn budget", "keys.k"),
+            ("schema/keys", "fn key", "fn teams", "keys.k"),
+            ("schema/keys", "fn teams", "fn key_grant", "teams.t"),
+            ("schema/keys", "fn key_grant", "fn budget", "keys.k"),
+            ("schema/oidc", "fn oidc", "\0", "server.oidc"),
             ("schema/provider", "fn provider", "fn cost", "providers.p"),
             ("schema/server", "fn server", "\0", "server"),
             ("schema/state", "fn store", "fn ledger", "store"),
@@ -188,7 +191,10 @@ mod tests {
             for key in source.split("section.get(\"").skip(1).filter_map(|rest| rest.split('"').next()) {
                 let is_known =
                     |child| classify(&format!("{place}.{key}{child}").split('.').collect::<Vec<_>>()).is_some();
-                assert!(key == "listen" || ["", ".usd", ".scope"].into_iter().any(is_known), "{place}.{key}");
+                assert!(
+                    key == "listen" || ["", ".usd", ".scope", ".issuer", ".cert"].into_iter().any(is_known),
+                    "{place}.{key}"
+                );
             }
         }
     }

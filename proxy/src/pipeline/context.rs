@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use waypost_auth::UserId;
 use waypost_providers::{ApiError, ids::stable_hash};
-use waypost_registry::{Attribution, Caller, Key, Origin};
+use waypost_registry::{Attribution, Caller, Key, Origin, store::unix_millis};
 use waypost_routing::MemoryShare;
 
 use super::{attribution, passthrough::Passthrough};
@@ -159,7 +159,8 @@ pub(crate) fn request_id(headers: &HeaderMap) -> HeaderValue {
         (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
     };
     headers.get(REQUEST_ID).filter(is_safe).cloned().unwrap_or_else(|| {
-        let id = format!("req_{:016x}{:08x}", fastrand::u64(..), fastrand::u32(..));
+        // The time comes first, so that the ledger's index of ids is appended to, which is several times cheaper.
+        let id = format!("req_{:012x}{:08x}{:04x}", unix_millis(), fastrand::u32(..), fastrand::u16(..));
         id.try_into().unwrap_or(HeaderValue::from_static("req"))
     })
 }
