@@ -25,6 +25,9 @@ pub(crate) async fn run(context: &Context, request: &Explain) -> Result<(), Comm
     };
     let mut plan = snapshot.plan(&query).await.map_err(unresolved)?;
     snapshot.apply_preferences(&mut plan, None).map_err(|error| error.message)?;
+    if snapshot.policy.closed_model_list && !snapshot.is_listed(&request.model) {
+        output::note("warning: routing.closed_model_list is on and does not have this name, so a caller gets a 404");
+    }
     let level_results = snapshot.level_results(&query).await.map_err(unresolved)?;
     if request.format.json {
         return Ok(output::json(&to_json(&plan, &level_results, &health))?);

@@ -122,3 +122,18 @@ async fn a_hermes_home_moves_in_with_its_skills_and_its_voice() {
     let sent: Value = waypost.mock.seen("a")[0].json();
     assert_eq!((&sent["model"], &sent["voice"]), (&json!("speaker"), &json!("nova")));
 }
+
+#[tokio::test]
+async fn a_cache_for_only_some_requests_is_left_off() {
+    let home = Home::new("").await;
+    for (params, is_on) in
+        [("ttl: 60", true), ("mode: default_off", false), ("supported_call_types: [embedding]", false)]
+    {
+        home.write("litellm.yaml", format!("litellm_settings: {{cache: true, cache_params: {{{params}}}}}"));
+        let run = home.run(&["import", "litellm", home.path("litellm.yaml").to_str().unwrap()]).await;
+        assert_eq!(
+            (run.stdout.contains("enabled: true"), run.stderr.contains("litellm_settings.cache\n")),
+            (is_on, !is_on)
+        );
+    }
+}

@@ -155,3 +155,13 @@ async fn a_key_whose_team_left_the_config_is_refused() {
     waypost = waypost.restart().await;
     assert_eq!(waypost.send(chat("ma", false), &[("x-api-key", "imported-secret")]).await.status, 403);
 }
+
+#[tokio::test]
+async fn edits_at_the_same_moment_are_all_kept() {
+    let waypost = Waypost::with(&config("")).await;
+    admin(&waypost, Method::POST, "/admin/teams", json!({"name": "ops"})).await;
+    let edit = |field| admin(&waypost, Method::PATCH, "/admin/teams/ops", json!({field: 7}));
+    join_all(["rpm", "tpm", "concurrency"].map(edit)).await;
+    let team = waypost.get("/admin/teams/ops", &ADMIN).await.json();
+    assert_eq!([&team["rpm"], &team["tpm"], &team["concurrency"]], [&json!(7); 3]);
+}

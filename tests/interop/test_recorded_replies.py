@@ -1,8 +1,8 @@
 """Every recorded reply reaches every SDK with its content intact, and every recorded error is classified correctly."""
 
 import base64
-import re
 import math
+import re
 import struct
 
 import pytest

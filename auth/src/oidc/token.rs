@@ -48,7 +48,8 @@ impl Claims {
             values.into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
         };
         // Some issuers let people type any address, which would let them spend another's budget.
-        if settings.user_claim == "email" && token["email_verified"] == false {
+        let verified = &token["email_verified"];
+        if settings.user_claim == "email" && !(verified.is_null() || *verified == true || *verified == "true") {
             return Err(TokenError::NoUser);
         }
         let (groups, roles) = (texts(&settings.team_claim), texts(&settings.role_claim));

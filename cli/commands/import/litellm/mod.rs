@@ -25,6 +25,10 @@ pub(super) fn run(file: &Path) -> Result<(), CommandError> {
         report
             .change("model_list", "no model was carried over; models that LiteLLM keeps in its database are not read");
     }
+    report.change(
+        "prices",
+        "a key with a budget needs them; run `waypost models update`, and set `cost` for any other model",
+    );
     output::line(config.to_string().trim_end())?;
     output::note(report);
     Ok(())
@@ -66,7 +70,10 @@ fn convert(mut root: Source, report: &mut Report) -> Document {
         *config.entry("ledger").entry("prompts") = plain(true);
     }
     let mut cache = litellm.section("cache_params");
-    if litellm.flag("cache") {
+    // Waypost's cache is on for every request or for none. If it is left off, `cache` is reported.
+    let is_partial = cache.has("supported_call_types")
+        || cache.rest.get("mode").and_then(Document::as_text).is_some_and(|mode| mode != "default_on");
+    if !is_partial && litellm.flag("cache") {
         *config.entry("cache").entry("enabled") = plain(true);
         if let Some(seconds) = cache.take("ttl").as_ref().and_then(number).filter(|seconds| *seconds > 0.0) {
             *config.entry("cache").entry("ttl") = plain(seconds.min(MAX_CACHE_SECONDS));
