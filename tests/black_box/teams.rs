@@ -160,7 +160,7 @@ async fn a_key_whose_team_left_the_config_is_refused() {
 async fn edits_at_the_same_moment_are_all_kept() {
     let waypost = Waypost::with(&config("")).await;
     admin(&waypost, Method::POST, "/admin/teams", json!({"name": "ops"})).await;
-    let edit = |field| admin(&waypost, Method::PATCH, "/admin/teams/ops", json!({field: 7}));
+    let edit = |field: &str| admin(&waypost, Method::PATCH, "/admin/teams/ops", json!({field: 7}));
     join_all(["rpm", "tpm", "concurrency"].map(edit)).await;
     let team = waypost.get("/admin/teams/ops", &ADMIN).await.json();
     assert_eq!([&team["rpm"], &team["tpm"], &team["concurrency"]], [&json!(7); 3]);
