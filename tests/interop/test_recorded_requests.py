@@ -6,7 +6,7 @@ import urllib.error
 import pytest
 from harness.clients import CLIENTS, arguments
 from harness.dialects import API_MODES, HISTORY, MODELS, OWN_DIALECT, provider
-from harness.processes import serving
+from harness.processes import eventually, serving
 from harness.recorded import needs_recordings, recordings
 from harness.strict import STRICT
 
@@ -34,7 +34,9 @@ def waypost(mock, tmp_path_factory):
 def send(waypost, recording, dialect, model):
     body = {**recording.request, "model": model, "stream": False}
     body.pop("stream_options", None)
-    waypost.call("POST", PATHS[recording.dialect], body, {"x-waypost-provider": dialect})
+    answer = waypost.call("POST", PATHS[recording.dialect], body, {"x-waypost-provider": dialect})
+    if body.get("background"):
+        eventually("its end", lambda: waypost.call("GET", f"/v1/responses/{answer['id']}")["status"] == "completed")
     return body
 
 

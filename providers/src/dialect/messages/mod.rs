@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::model::{Changes, Decoder, Replay, Request, Rules};
 use crate::stream::framing::FramedDecoder;
 use crate::wire::ids;
+use crate::wire::json::{Json, Out};
 
 pub(crate) const NAME: &str = "anthropic_messages";
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
@@ -47,6 +48,25 @@ impl Dialect for Messages {
 
     fn encode<'a>(&self, request: &'a Request<'a>, target: &Target<'a>, changes: &mut Changes) -> Result<Encoded<'a>> {
         encode::encode(request, target, changes)
+    }
+
+    fn encode_count<'a>(
+        &self,
+        request: &'a Request<'a>,
+        target: &Target<'a>,
+        changes: &mut Changes,
+    ) -> Result<Encoded<'a>> {
+        /// The endpoint refuses any field that is not part of the prompt.
+        const COUNTED: [&str; 6] = ["model", "messages", "system", "tools", "tool_choice", "thinking"];
+        let mut encoded = encode::encode(request, target, changes)?;
+        if let Out::Object(fields) = &mut encoded.body {
+            fields.retain(|(name, _)| COUNTED.contains(&&**name));
+        }
+        Ok(Encoded { path: "/v1/messages/count_tokens".into(), ..encoded })
+    }
+
+    fn read_count(&self, reply: Json<'_>) -> Option<u64> {
+        reply.get("input_tokens").u64()
     }
 
     fn decoder(&self, _: &HeaderMap) -> Box<dyn Decoder> {
