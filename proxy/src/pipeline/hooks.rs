@@ -25,7 +25,7 @@ pub(super) fn apply_to(context: &RequestContext, api: Api) -> bool {
     if (hooks.is_empty() && !context.gateway.sessions.may_hold_messages()) || options.is_side_call {
         return false;
     }
-    let has_request_hook = || hooks.iter().any(|(_, hook)| hook.point == HookPoint::LlmRequest);
+    let has_request_hook = || context.runtime.has_hook(HookPoint::LlmRequest);
     (options.is_callers_own() && api.is_conversation()) || (!options.in_request_hook && has_request_hook())
 }
 
