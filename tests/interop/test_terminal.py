@@ -245,3 +245,15 @@ if sys.argv[1] == "exec": os.execve("/bin/bash", ["bash", *sys.argv[-2:]], {{"PA
     log = (tmp_path / "docker.log").read_text()
     started = [call for call in map(json.loads, log.splitlines()) if call[:2] == ["run", "-d"] and "my-image" in call]
     assert len(started) == 2 and "providers-secret" not in log
+
+
+def test_the_sandbox_masks_a_skills_hidden_files(mock, tmp_path):
+    folder = with_skill(tmp_path, "Unused.")
+    for name, text in {".env": "secret", "lib/.token": "secret", ".git/config": "secret", "lib/open": "shown"}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    settings = config(mock, "kit", terminal={"backend": "bubblewrap"})
+    (tmp_path / "config.yaml").write_text(json.dumps(settings))
+    command = f"cd {folder}; cat .env lib/.token .git/config lib/open"
+    printed = cli(tmp_path, "tools", "call", "terminal", json.dumps({"command": command})).stdout
+    assert "shown" in printed and "secret" not in printed.replace(str(folder), "")

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use tokio::{fs, process::Command};
+use walkdir::{DirEntry, WalkDir};
 use waypost_config::{Config, ConfigError};
 use waypost_registry::{Origin, Script, ScriptOutput, TerminalBackend, TerminalError};
 
@@ -84,8 +85,7 @@ impl Bubblewrap {
         command.args(SYSTEM.iter().flat_map(|path| ["--ro-bind-try", path, path]));
         // Waypost's own files may be among the system's, as in `/usr/local/etc`.
         for path in self.private.iter().filter(|path| SYSTEM.iter().any(|system| path.starts_with(system))) {
-            let is_folder = fs::metadata(path).await.is_ok_and(|it| it.is_dir());
-            command.args(if is_folder { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
+            mask(&mut command, path, fs::metadata(path).await.is_ok_and(|it| it.is_dir()));
         }
         let folder = self.folder(origin).await?;
         for path in &self.read_only {
@@ -94,8 +94,12 @@ impl Bubblewrap {
         for path in &script.skill_folders {
             // A command could replace a skill in its own folder with a link to anywhere.
             let is_safe = |real: PathBuf| !self.private.iter().any(|own| own.starts_with(&real));
-            if !path.starts_with(&folder) && fs::canonicalize(path).await.is_ok_and(is_safe) {
+            if !path.starts_with(&folder)
+                && fs::canonicalize(path).await.is_ok_and(is_safe)
+                && let Some(hidden) = hidden_entries(path.clone()).await
+            {
                 command.arg("--ro-bind").args([path, path]);
+                hidden.iter().for_each(|entry| mask(&mut command, entry.path(), entry.file_type().is_dir()));
             }
         }
 
@@ -112,6 +116,31 @@ impl Bubblewrap {
         command.args(["--", "sh", "-c", &format!("exec </dev/null 2>&1\n{}", script.text)]);
         Ok(command)
     }
+}
+
+/// Covers a file or a folder with an empty one.
+fn mask(command: &mut Command, path: &Path, is_folder: bool) {
+    command.args(if is_folder { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
+}
+
+/// A skill's hidden files and folders, such as `.env`, which may hold secrets. `None` if they can't all be found.
+async fn hidden_entries(skill: PathBuf) -> Option<Vec<DirEntry>> {
+    const MAX_ENTRIES: usize = 10_000;
+    let find = move || {
+        let (mut entries, mut hidden) = (WalkDir::new(skill).min_depth(1).into_iter(), Vec::new());
+        for _ in 0..MAX_ENTRIES {
+            let Some(entry) = entries.next().transpose().ok()? else { return Some(hidden) };
+            // A link holds no content of its own, and a mount would follow it.
+            if entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.file_type().is_symlink() {
+                if entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+                hidden.push(entry);
+            }
+        }
+        None
+    };
+    tokio::task::spawn_blocking(find).await.ok()?
 }
 
 impl TerminalBackend for Bubblewrap {
