@@ -244,6 +244,15 @@ def test_usage_agrees_with_the_command_line_and_never_calls_unpriced_free(page, 
     assert download.value.path().read_text().splitlines()[1].startswith("operator,3,")
 
 
+def test_two_changes_in_quick_succession_both_hold(page, waypost):
+    sign_in(page, waypost)
+    go(page, "Usage")
+    expect(page.get_by_role("combobox", name="Period")).to_be_visible()
+    page.evaluate("""() => Object.entries({period: "7d", by: "key"}).forEach(([name, value]) =>
+        Object.assign(document.querySelector(`select[name=${name}]`), {value}).dispatchEvent(new Event("change")))""")
+    expect(page).to_have_url(f"{waypost.url}/ui#usage?by=key&since=7d&until=0d")
+
+
 def test_a_refresh_brings_news_and_keeps_drafts_focus_menus_and_errors(page, waypost):
     sign_in(page, waypost)
     go(page, "Requests")

@@ -43,8 +43,10 @@ function currentRoute() {
 
 function navigate(name, params) {
   const hash = `#${name}${query(params)}`;
-  if (hash === location.hash) refresh();
-  else location.hash = hash;
+  if (hash === location.hash) return refresh();
+  location.hash = hash;
+  // `hashchange` fires later, and a control that is used before then must already know the new address.
+  draw();
 }
 
 async function act(action) {
