@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::keys::{ADMIN, config};
-use crate::support::{Answer, Reply, Waypost, chat, eventually};
+use crate::support::{Answer, Home, Reply, Waypost, chat, eventually};
 
 pub(crate) const ONE: [(&str, &str); 1] = [("authorization", "Bearer key-one")];
 pub(crate) const TWO: [(&str, &str); 1] = [("authorization", "Bearer key-two")];
@@ -157,11 +157,13 @@ async fn a_key_whose_team_left_the_config_is_refused() {
 }
 
 #[tokio::test]
-async fn edits_at_the_same_moment_are_all_kept() {
+async fn edits_at_the_same_moment_on_two_replicas_are_all_kept() {
     let waypost = Waypost::with(&config("")).await;
+    let (shared, home) = (waypost.path(""), Home::new("").await);
+    let other = home.env("WAYPOST_HOME", shared.to_str().unwrap()).serve().await;
     admin(&waypost, Method::POST, "/admin/teams", json!({"name": "ops"})).await;
-    let edit = |field: &str| admin(&waypost, Method::PATCH, "/admin/teams/ops", json!({field: 7}));
-    join_all(["rpm", "tpm", "concurrency"].map(edit)).await;
+    let edit = |(replica, field): (_, &str)| admin(replica, Method::PATCH, "/admin/teams/ops", json!({field: 7}));
+    join_all([(&waypost, "rpm"), (&other, "tpm"), (&waypost, "concurrency")].map(edit)).await;
     let team = waypost.get("/admin/teams/ops", &ADMIN).await.json();
     assert_eq!([&team["rpm"], &team["tpm"], &team["concurrency"]], [&json!(7); 3]);
 }

@@ -51,8 +51,6 @@ pub struct Gateway {
     pub(crate) background: Arc<BackgroundJobs>,
     pub(crate) ledger: Option<Ledger>,
     pub(crate) telemetry: Telemetry,
-    /// Held while a key or a team is read, changed and written back, so that two edits can't undo each other.
-    pub(crate) admin_edits: tokio::sync::Mutex<()>,
     pub(crate) sessions: Sessions,
     pub(crate) hidden_rounds: HiddenRounds,
     pub(crate) seen_results: SeenResults,

@@ -59,7 +59,6 @@ impl Gateway {
             background: Default::default(),
             telemetry: Telemetry::new(&instance)?,
             sessions: Default::default(),
-            admin_edits: Default::default(),
             hidden_rounds: HiddenRounds::new(stores.database.clone()),
             seen_results: SeenResults::new(stores.database.clone()),
             image_descriptions: Cache::builder().max_capacity(MAX_DESCRIPTION_BYTES).weigher(weigh).build(),

@@ -148,7 +148,6 @@ async fn create_key(context: RequestContext, request: Request) -> Handled {
 
 async fn update_key(context: RequestContext, PathName(name): PathName, request: Request) -> Handled {
     let patch = read_fields(&context, request).await?;
-    let _editing = context.gateway.admin_edits.lock().await;
     let updated = keys::update(&context.runtime.settings, &Admin::of(&context), unescaped(&name), &patch).await?;
     context.gateway.cluster.load_keys().await?;
     Ok(respond::json(&updated))
@@ -156,7 +155,6 @@ async fn update_key(context: RequestContext, PathName(name): PathName, request: 
 
 async fn rotate_key(context: RequestContext, PathName(name): PathName, request: Request) -> Handled {
     let fields = read_fields(&context, request).await?;
-    let _editing = context.gateway.admin_edits.lock().await;
     let rotated = keys::rotate(&Admin::of(&context), unescaped(&name), fields).await?;
     context.gateway.cluster.load_keys().await.ok();
     Ok(respond::json(&rotated))
@@ -166,7 +164,6 @@ async fn revoke_key(context: RequestContext, PathName(name): PathName, uri: Uri)
     if uri.query().is_some_and(|query| query.contains("forget")) {
         return Err(invalid("forget: only the command line can, with `waypost keys revoke NAME --forget`"));
     }
-    let _editing = context.gateway.admin_edits.lock().await;
     keys::revoke(&Admin::of(&context), unescaped(&name), false).await?;
     context.gateway.cluster.load_keys().await?;
     Ok(StatusCode::NO_CONTENT.into_response())
@@ -195,14 +192,12 @@ async fn create_team(context: RequestContext, request: Request) -> Handled {
 
 async fn update_team(context: RequestContext, PathName(name): PathName, request: Request) -> Handled {
     let patch = read_fields(&context, request).await?;
-    let _editing = context.gateway.admin_edits.lock().await;
     let updated = teams::update(&context.runtime.settings, &Admin::of(&context), unescaped(&name), &patch).await?;
     context.gateway.cluster.load_keys().await?;
     Ok(respond::json(&updated))
 }
 
 async fn delete_team(context: RequestContext, PathName(name): PathName) -> Handled {
-    let _editing = context.gateway.admin_edits.lock().await;
     teams::delete(&context.runtime.settings, &Admin::of(&context), unescaped(&name)).await?;
     context.gateway.cluster.load_keys().await?;
     Ok(StatusCode::NO_CONTENT.into_response())

@@ -6,7 +6,7 @@ use waypost_auth::{CallerKeys, IssuedKey, KeyError, KeySecret, KeyStore, OwnedBy
 use waypost_config::{Grant, Settings, parse_span};
 
 use super::fields::{changes, check_ledger, joined, patched, take_text};
-use super::{Admin, AdminError, invalid, spending::Spending, teams};
+use super::{Admin, AdminError, edit_lock, invalid, spending::Spending, teams};
 use crate::cluster::Stores;
 
 const DEFAULT_OVERLAP: &str = "1h";
@@ -37,49 +37,58 @@ pub async fn list(settings: &Settings, stores: &Stores, team: Option<&str>) -> R
 /// `fields` has a `name` and the fields of a grant. It may have an `owner`, and a `key` or `key_sha256` to import.
 /// If Waypost made the secret, the result includes it as `key`.
 pub async fn create(settings: &Settings, admin: &Admin<'_>, mut fields: Value) -> Result<Value, AdminError> {
-    let name = take_text(&mut fields, "name").ok().flatten().ok_or_else(|| invalid("give the key a `name`"))?;
-    let owner = take_text(&mut fields, "owner").map_err(|_| KeyError::BadOwner)?;
-    let secret = match (take_text(&mut fields, "key")?, take_text(&mut fields, "key_sha256")?) {
-        (None, None) => KeySecret::generate()?,
-        (Some(secret), None) => KeySecret::import(&secret)?,
-        (None, Some(hash)) => KeySecret::import_hash(&hash)?,
-        (Some(_), Some(_)) => return Err(invalid("give `key` or `key_sha256`, not both")),
-    };
-    let grant = grant(settings, admin.stores, fields).await?;
-    if settings.keys.contains_key(&name) {
-        return Err(KeyError::InConfig(name).into());
-    }
-    if let Some(holder) = CallerKeys::new(settings).holder_of(&secret) {
-        return Err(KeyError::SameSecret(holder.to_owned()).into());
-    }
-    if is_expired(&grant) {
-        return Err(invalid("expires: that time has passed"));
-    }
-    let issued = KeyStore(admin.stores.database()?).create(&name, owner.as_deref(), grant, &secret).await?;
-    let origin = json!({"imported": secret.generated().is_none(), "inherits_data": owner.is_some()});
-    admin.announce("key.create", &name, joined(json!(issued.grant), origin)).await;
-    Ok(with_secret(with_warnings(settings, &issued), &secret))
+    edit_lock::holding(admin.stores, async {
+        let name = take_text(&mut fields, "name").ok().flatten().ok_or_else(|| invalid("give the key a `name`"))?;
+        let owner = take_text(&mut fields, "owner").map_err(|_| KeyError::BadOwner)?;
+        let secret = match (take_text(&mut fields, "key")?, take_text(&mut fields, "key_sha256")?) {
+            (None, None) => KeySecret::generate()?,
+            (Some(secret), None) => KeySecret::import(&secret)?,
+            (None, Some(hash)) => KeySecret::import_hash(&hash)?,
+            (Some(_), Some(_)) => return Err(invalid("give `key` or `key_sha256`, not both")),
+        };
+        let grant = grant(settings, admin.stores, fields).await?;
+        if settings.keys.contains_key(&name) {
+            return Err(KeyError::InConfig(name).into());
+        }
+        if let Some(holder) = CallerKeys::new(settings).holder_of(&secret) {
+            return Err(KeyError::SameSecret(holder.to_owned()).into());
+        }
+        if is_expired(&grant) {
+            return Err(invalid("expires: that time has passed"));
+        }
+        let issued = KeyStore(admin.stores.database()?).create(&name, owner.as_deref(), grant, &secret).await?;
+        let origin = json!({"imported": secret.generated().is_none(), "inherits_data": owner.is_some()});
+        admin.announce("key.create", &name, joined(json!(issued.grant), origin)).await;
+        Ok(with_secret(with_warnings(settings, &issued), &secret))
+    })
+    .await
 }
 
 /// `patch` is a JSON merge patch: an omitted field is unchanged, and `null` removes a limit.
 pub async fn update(settings: &Settings, admin: &Admin<'_>, name: &str, patch: &Value) -> Result<Value, AdminError> {
-    let mut key = find_unrevoked(admin.stores, name).await?;
-    let before = json!(key.grant);
-    key.grant = grant(settings, admin.stores, patched(&before, patch)?).await?;
-    KeyStore(admin.stores.database()?).amend(&key).await?;
-    admin.announce("key.update", name, changes(&before, &json!(key.grant))).await;
-    Ok(with_warnings(settings, &key))
+    edit_lock::holding(admin.stores, async {
+        let mut key = find_unrevoked(admin.stores, name).await?;
+        let before = json!(key.grant);
+        key.grant = grant(settings, admin.stores, patched(&before, patch)?).await?;
+        KeyStore(admin.stores.database()?).amend(&key).await?;
+        admin.announce("key.update", name, changes(&before, &json!(key.grant))).await;
+        Ok(with_warnings(settings, &key))
+    })
+    .await
 }
 
 /// `fields` may have an `overlap`, for which the old secret still works. The result includes the new one, as `key`.
 pub async fn rotate(admin: &Admin<'_>, name: &str, mut fields: Value) -> Result<Value, AdminError> {
-    let overlap = take_text(&mut fields, "overlap")?;
-    let ends = from_now(overlap.as_deref().unwrap_or(DEFAULT_OVERLAP)).filter(|_| fields == json!({}));
-    let ends = ends.ok_or_else(|| invalid("expected only `overlap`, as a duration such as 24h or 0s"))?;
-    let (mut key, secret) = (find_unrevoked(admin.stores, name).await?, KeySecret::generate()?);
-    KeyStore(admin.stores.database()?).rotate(&mut key, &secret, ends).await?;
-    admin.announce("key.rotate", name, json!({"previous_expires": ends})).await;
-    Ok(with_secret(describe(name, key.owner(), &key.grant, Some(&key)), &secret))
+    edit_lock::holding(admin.stores, async {
+        let overlap = take_text(&mut fields, "overlap")?;
+        let ends = from_now(overlap.as_deref().unwrap_or(DEFAULT_OVERLAP)).filter(|_| fields == json!({}));
+        let ends = ends.ok_or_else(|| invalid("expected only `overlap`, as a duration such as 24h or 0s"))?;
+        let (mut key, secret) = (find_unrevoked(admin.stores, name).await?, KeySecret::generate()?);
+        KeyStore(admin.stores.database()?).rotate(&mut key, &secret, ends).await?;
+        admin.announce("key.rotate", name, json!({"previous_expires": ends})).await;
+        Ok(with_secret(describe(name, key.owner(), &key.grant, Some(&key)), &secret))
+    })
+    .await
 }
 
 pub async fn revoke(admin: &Admin<'_>, name: &str, forget: bool) -> Result<(), AdminError> {

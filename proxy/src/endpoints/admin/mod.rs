@@ -1,6 +1,7 @@
 //! The `/admin` routes. The command line calls the same functions in [`keys`], [`teams`] and the other public modules.
 
 pub mod audit;
+mod edit_lock;
 pub(super) mod fields;
 mod handlers;
 pub mod keys;
@@ -63,6 +64,8 @@ pub enum AdminError {
     TeamInUse(String),
     #[error("no request has the id `{0:.200}`; entries are kept for `ledger.keep`")]
     UnknownRequest(String),
+    #[error("another edit of a key or a team is under way; try again in a minute")]
+    Busy,
     #[error("a member can read only their own team")]
     OtherTeam,
     #[error(transparent)]
@@ -91,6 +94,7 @@ impl IntoResponse for AdminError {
             Self::UnknownTeam(_) => (StatusCode::NOT_FOUND, "team_not_found"),
             Self::TeamInUse(_) => (StatusCode::CONFLICT, "team_in_use"),
             Self::UnknownRequest(_) => (StatusCode::NOT_FOUND, "request_not_found"),
+            Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, "edit_in_progress"),
             Self::OtherTeam => (StatusCode::FORBIDDEN, "admin_only"),
             Self::Key(_) | Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         };

@@ -5,7 +5,7 @@ use waypost_auth::{Account, KeyStore, TeamStore};
 use waypost_config::{Settings, TeamSettings, is_key_name, nearest};
 
 use super::fields::{changes, check_ledger, joined, patched, take_text};
-use super::{Admin, AdminError, invalid, spending::Spending};
+use super::{Admin, AdminError, edit_lock, invalid, spending::Spending};
 use crate::cluster::Stores;
 
 /// Lists the config's teams and then the created ones, or `only` one of them.
@@ -33,23 +33,29 @@ pub async fn create(settings: &Settings, admin: &Admin<'_>, mut fields: Value) -
 
 /// `patch` is a JSON merge patch: an omitted field is unchanged, and `null` removes a limit.
 pub async fn update(settings: &Settings, admin: &Admin<'_>, name: &str, patch: &Value) -> Result<Value, AdminError> {
-    let before = json!(find_created(settings, admin.stores, name).await?);
-    let team = read(settings, &patched(&before, patch)?)?;
-    TeamStore(admin.stores.database()?).replace(name, &team).await?;
-    admin.announce("team.update", name, changes(&before, &json!(team))).await;
-    with_warnings(settings, admin.stores, name, &team).await
+    edit_lock::holding(admin.stores, async {
+        let before = json!(find_created(settings, admin.stores, name).await?);
+        let team = read(settings, &patched(&before, patch)?)?;
+        TeamStore(admin.stores.database()?).replace(name, &team).await?;
+        admin.announce("team.update", name, changes(&before, &json!(team))).await;
+        with_warnings(settings, admin.stores, name, &team).await
+    })
+    .await
 }
 
 pub async fn delete(settings: &Settings, admin: &Admin<'_>, name: &str) -> Result<(), AdminError> {
-    let team = find_created(settings, admin.stores, name).await?;
-    let members = members(settings, admin.stores).await?;
-    let keys: Vec<_> = keys_of(name, &members).take(10).collect();
-    if !keys.is_empty() {
-        return Err(AdminError::TeamInUse(keys.join(", ")));
-    }
-    TeamStore(admin.stores.database()?).delete(name).await?;
-    admin.announce("team.delete", name, json!(team)).await;
-    Ok(())
+    edit_lock::holding(admin.stores, async {
+        let team = find_created(settings, admin.stores, name).await?;
+        let members = members(settings, admin.stores).await?;
+        let keys: Vec<_> = keys_of(name, &members).take(10).collect();
+        if !keys.is_empty() {
+            return Err(AdminError::TeamInUse(keys.join(", ")));
+        }
+        TeamStore(admin.stores.database()?).delete(name).await?;
+        admin.announce("team.delete", name, json!(team)).await;
+        Ok(())
+    })
+    .await
 }
 
 pub(super) async fn check_exists(settings: &Settings, stores: &Stores, name: &str) -> Result<(), AdminError> {
