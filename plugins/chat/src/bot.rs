@@ -3,10 +3,15 @@
 use std::sync::Arc;
 
 use waypost_config::Grant;
-use waypost_registry::{Caller, ChatMessage, ChatPlatform, Host, Key, Origin, store::StoreError};
+use waypost_registry::store::{Day, StoreError, UsageQuery, unix_millis};
+use waypost_registry::{Caller, ChatMessage, ChatPlatform, Host, Key, Origin};
 use waypost_support::documents::Store;
 
-use crate::{pairing, settings::Settings, tools::SKILL_VIEW};
+use crate::{error::Error, pairing, settings::Settings, tools::SKILL_VIEW};
+
+/// About what the default budget buys of a mid-priced model. Calls are limited too, since some report no tokens.
+const UNPRICED_TOKENS_A_DAY: u64 = 2_000_000;
+const UNPRICED_CALLS_A_DAY: u64 = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Bot {
@@ -39,16 +44,20 @@ impl Bot {
         Origin { session: Some(session.into()), surface: Some(self.name.clone()), ..Origin::new(caller) }
     }
 
-    /// The origin for a model whose price is unknown, which a key with a budget can't use. Only the default budget
-    /// gives way: `None` if the operator has set one.
-    pub(crate) fn without_default_budget(&self, user: &str, origin: &Origin) -> Option<Origin> {
-        let key = origin.caller.key().filter(|_| self.settings.has_default_budget(user))?;
-        self.settings.unpriced_warning.call_once(|| {
-            let advice = "run `waypost models update`, or set the model's `cost`";
-            tracing::warn!(platform = &*self.name, "a model has no known price, so no budget limits its use; {advice}");
-        });
+    /// The origin for a model whose price is unknown, which a key with a budget can't use. The default budget gives way
+    /// to a daily limit on usage. `None` if the operator has set a budget.
+    pub(crate) async fn without_default_budget(&self, user: &str, origin: &Origin) -> Result<Option<Origin>, Error> {
+        let Some(key) = origin.caller.key().filter(|_| self.settings.has_default_budget(user)) else { return Ok(None) };
+        let (since, name) = (Some(Day::of(unix_millis())), Some(key.name.to_string()));
+        let today = self.store.usage(&UsageQuery { since, key: name, ..UsageQuery::default() }).await?;
+        if today.iter().any(|(_, it)| it.usage.total() >= UNPRICED_TOKENS_A_DAY || it.unpriced >= UNPRICED_CALLS_A_DAY)
+        {
+            let message = "you have reached today's limit for a model with no known price. Try again after midnight UTC, \
+                           or ask the operator to set the model's `cost`.";
+            return Err(Error::Invalid(message.to_owned()));
+        }
         let key = Key::new(&key.name, Grant { budget: None, ..key.grant.clone() });
-        Some(Origin { caller: Caller::Key(Arc::new(key)), ..origin.clone() })
+        Ok(Some(Origin { caller: Caller::Key(Arc::new(key)), ..origin.clone() }))
     }
 
     /// Returns whether it was delivered. A failure is not retried, so that nothing arrives twice.

@@ -44,7 +44,7 @@ pub(crate) async fn user_message(
                 let audio = download(MAX_AUDIO_BYTES).await?;
                 let mut said = bot.host.transcribe(audio.clone(), &content_type, origin).await;
                 if said.as_ref().is_err_and(|error| error.code == "price_unknown")
-                    && let Some(origin) = bot.without_default_budget(&message.user, origin)
+                    && let Some(origin) = bot.without_default_budget(&message.user, origin).await?
                 {
                     said = bot.host.transcribe(audio, &content_type, &origin).await;
                 }

@@ -1,6 +1,6 @@
 //! The part of `platforms.NAME` that is the same for every platform: who may talk, and with which key.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -18,7 +18,6 @@ pub(crate) struct Settings {
     pub(crate) max_rounds: usize,
     pub(crate) offers_pairing: bool,
     pub(crate) memory: MemorySettings,
-    pub(crate) unpriced_warning: Once,
     /// For people who have paired.
     paired: Access,
     /// The people that the config lets in.
@@ -80,7 +79,6 @@ impl Settings {
             max_rounds,
             offers_pairing: section.pairing.unwrap_or(true),
             memory: MemorySettings::read(config)?,
-            unpriced_warning: Once::new(),
             users: users.collect::<Result<_, ConfigError>>()?,
             paired: grant(Map::new())?,
         })

@@ -98,7 +98,7 @@ impl Turn<'_> {
         let model = self.conversation.model(bot, origin);
         let origin = match bot.host.has_price(model, origin).await? {
             true => origin.clone(),
-            false => bot.without_default_budget(&self.message.user, origin).unwrap_or_else(|| origin.clone()),
+            false => bot.without_default_budget(&self.message.user, origin).await?.unwrap_or_else(|| origin.clone()),
         };
         let body = json!({"model": model, "messages": messages});
         let request = Completion { max_rounds: Some(bot.settings.max_rounds), ..Completion::new(body, origin) };

@@ -236,6 +236,20 @@ async fn a_budget_and_a_failure_are_told_and_a_long_answer_is_split() {
 }
 
 #[tokio::test]
+async fn a_model_with_no_price_has_a_daily_limit_in_tokens() {
+    let api = BotApi::start().await;
+    let waypost = home(&api, "users: {7: , 8: }", "").await.serve().await;
+    let choice = json!({"index": 0, "message": {"role": "assistant", "content": "Long."}, "finish_reason": "stop"});
+    let usage = json!({"prompt_tokens": 1_500_000, "completion_tokens": 500_000});
+    waypost.mock.script("a", [Reply::json(200, &json!({"choices": [choice], "usage": usage})), says("Short.")]);
+    assert_eq!(api.ask(ADA, "one").await, "Long.");
+    // A report waits for the ledger to be written.
+    waypost.get("/admin/usage", &[]).await;
+    assert!(api.ask(ADA, "two").await.contains("limit for a model with no known price"));
+    assert_eq!(api.ask(BOB, "one").await, "Short.");
+}
+
+#[tokio::test]
 async fn one_replica_polls_and_the_next_reports_the_turn_that_was_cut_off() {
     let api = BotApi::start().await;
     let mut first = home(&api, "users: {7: }", "server: {drain_timeout: 1}").await.serve().await;
