@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -236,13 +237,18 @@ if sys.argv[1] == "run": print("container")
 if sys.argv[1] == "exec": os.execve("/bin/bash", ["bash", *sys.argv[-2:]], {{"PATH": "/usr/bin:/bin"}})
 """)
     docker.chmod(0o755)
+    (tmp_path / "skills/kit").mkdir(parents=True)
+    for name in ("run.sh", ".env"):
+        (tmp_path / "skills/kit" / name).touch()
     terminal = {"backend": "docker", "docker_image": "my-image", "cwd": "/usr", "docker_forward_env": list(SECRETS)}
     settings = with_hermes(mock, {"hermes-terminal": {}}, terminal=terminal, **WITH_KEYS)
     with serving(tmp_path, settings, PATH=f"{docker.parent}:{os.environ['PATH']}", **SECRETS) as waypost:
         for caller in (ANA, ANA, BOB):
             result = run(waypost, 'echo "it\'s $PWD"; exit 3', caller)
             assert (result["output"].strip(), result["exit_code"]) == ("it's /usr", 3), result
-    log = (tmp_path / "docker.log").read_text()
+        log = (tmp_path / "docker.log").read_text()
+        mounted = re.search(r'"([^"]*):/root/.hermes/skills:ro"', log)[1]
+        assert os.listdir(f"{mounted}/kit") == ["run.sh"]
     started = [call for call in map(json.loads, log.splitlines()) if call[:2] == ["run", "-d"] and "my-image" in call]
     assert len(started) == 2 and "providers-secret" not in log
 

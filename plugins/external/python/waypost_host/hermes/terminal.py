@@ -1,15 +1,19 @@
 """The plugin `hermes-terminal`, which offers Hermes Agent's container and hosted environments as terminal backends."""
 
+import atexit
 import contextlib
 import functools
 import hashlib
 import os
 import shlex
+import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from ..rpc import Json
@@ -24,6 +28,34 @@ def register(ctx: Any) -> None:
     for backend in BACKENDS:
         ctx.register_terminal_backend(backend, functools.partial(environments.run, backend))
     ctx._registered.on_shutdown.append(functools.partial(environments.close_idle, 0))
+
+
+@functools.cache
+def limit_shared_files() -> None:
+    """Keeps private files out of the sandboxes, and a sandbox's changes out of the home."""
+    files: Any = import_module("tools.credential_files")
+    # The home's caches hold the files that every person has sent in chat.
+    files.iter_cache_files = files.get_cache_directory_mounts = lambda *_, **__: []
+    all_skill_files, container_base = files.iter_skills_files, "/root/.hermes"
+
+    def iter_skills_files(container_base: str = container_base) -> list[dict[str, str]]:
+        found = all_skill_files(container_base)
+        return [it for it in found if "/." not in it["container_path"].removeprefix(container_base)]
+
+    files.iter_skills_files, files._safe_skills_path = iter_skills_files, public_copy
+    import_module("tools.environments.file_sync").FileSyncManager.sync_back = lambda *_, **__: None
+
+
+@functools.cache
+def public_copy(skills: Path) -> str:
+    """A copy with no links, and no hidden files such as `.env`."""
+
+    def private(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if name.startswith(".") or Path(folder, name).is_symlink()]
+
+    copy = tempfile.mkdtemp(prefix="waypost-skills-")
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    return str(shutil.copytree(skills, Path(copy, "skills"), ignore=private))
 
 
 @dataclass
@@ -69,9 +101,7 @@ class Environments:
                 slot.users, slot.used_at = slot.users - 1, time.monotonic()
 
     def create(self, backend: str, caller: str) -> Any:
-        # The home's caches hold the files that every person has sent in chat, so they stay out of the sandbox.
-        files: Any = import_module("tools.credential_files")
-        files.iter_cache_files = files.get_cache_directory_mounts = lambda *_, **__: []
+        limit_shared_files()
         import_module("hermes_cli.config").apply_terminal_config_to_env()
         os.environ["TERMINAL_ENV"] = backend
         terminal = import_module("tools.terminal_tool")
