@@ -64,7 +64,10 @@ impl Outgoing {
         };
         let mut body = Body { reading: None, pool };
         match call.proceed() {
-            Some(RecvResponseResult::RecvBody(call)) => body.reading = Some((call, connection)),
+            Some(RecvResponseResult::RecvBody(mut call)) => {
+                call.stop_on_chunk_boundary(true);
+                body.reading = Some((call, connection));
+            }
             Some(RecvResponseResult::Cleanup(call)) if !call.must_close_connection() => body.reuse(connection),
             _ => {}
         }
@@ -83,22 +86,48 @@ fn parse_head(call: &mut Call<RecvResponse>, connection: &mut Connection) -> Res
     }
 }
 
+fn parse_data(call: &mut Call<RecvBody>, connection: &mut Connection) -> Result<Vec<u8>, Error> {
+    let input = connection.unparsed();
+    let (mut data, mut used, mut written) = (vec![0; input.len()], 0, 0);
+    while used < input.len() {
+        // `ureq_proto` refuses a chunk's first line past 20 bytes, so its extensions are left out.
+        if call.is_on_chunk_boundary()
+            && let Some((size, line_bytes)) = before_extensions(&input[used..])
+        {
+            call.read(&[size, b"\r\n".as_slice()].concat(), &mut [])?;
+            used += line_bytes;
+            continue;
+        }
+        match call.read(&input[used..], &mut data[written..])? {
+            (0, _) => break,
+            (read, decoded) => (used, written) = (used + read, written + decoded),
+        }
+    }
+    connection.consume(used);
+    data.truncate(written);
+    Ok(data)
+}
+
+/// A chunk's size and the length of its first line, if that line is whole and has extensions.
+fn before_extensions(chunk: &[u8]) -> Option<(&[u8], usize)> {
+    let end = chunk.iter().position(|byte| *byte == b'\n')?;
+    let semicolon = chunk[..end].iter().position(|byte| *byte == b';')?;
+    Some((&chunk[..semicolon], end + 1))
+}
+
 impl Body {
     /// Returns all the chunks that have arrived as one, so that a burst of events costs one write to the client.
     fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
         while let Some((call, connection)) = &mut self.reading {
             let ends_at_close = call.body_mode() == BodyMode::CloseDelimited;
-            let mut data = vec![0; connection.unparsed().len()];
-            let (used, written) = call.read(connection.unparsed(), &mut data).map_err(io::Error::other)?;
-            connection.consume(used);
+            let data = parse_data(call, connection).map_err(io::Error::other)?;
             if call.can_proceed() && !ends_at_close {
                 self.finish();
-            } else if written == 0 && !ready!(connection.poll_read(context))? {
+            } else if data.is_empty() && !ready!(connection.poll_read(context))? {
                 self.reading = None;
                 return Poll::Ready(if ends_at_close { Ok(None) } else { Err(closed_early()) });
             }
-            if written > 0 {
-                data.truncate(written);
+            if !data.is_empty() {
                 return Poll::Ready(Ok(Some(data.into())));
             }
         }

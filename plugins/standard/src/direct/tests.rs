@@ -72,7 +72,7 @@ impl Server {
 async fn every_framing_gives_the_same_body_however_it_is_split() {
     for (reply, closes, connections) in [
         (OK.to_owned(), false, 1),
-        (format!("{CHUNKED}2\r\nhe\r\n0003;x=y\r\nllo\r\n0\r\ntrailer: 1\r\n\r\n"), false, 1),
+        (format!("{CHUNKED}2\r\nhe\r\n0003;sign=0123456789abcdef0123\r\nllo\r\n0;x\r\ntrailer: 1\r\n\r\n"), false, 1),
         (format!("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: a\r\n\r\n{OK}"), false, 1),
         (OK.replace("content", "Connection: close\r\ncontent"), false, 2),
         (OK.replace("1.1", "1.0"), false, 2),
