@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use waypost_config::Grant;
-use waypost_registry::store::{Day, StoreError, UsageQuery, unix_millis};
+use waypost_registry::store::{Day, Dimension, StoreError, Totals, UsageQuery, unix_millis};
 use waypost_registry::{Caller, ChatMessage, ChatPlatform, Host, Key, Origin};
 use waypost_support::documents::Store;
 
@@ -48,10 +48,12 @@ impl Bot {
     /// to a daily limit on usage. `None` if the operator has set a budget.
     pub(crate) async fn without_default_budget(&self, user: &str, origin: &Origin) -> Result<Option<Origin>, Error> {
         let Some(key) = origin.caller.key().filter(|_| self.settings.has_default_budget(user)) else { return Ok(None) };
-        let (since, name) = (Some(Day::of(unix_millis())), Some(key.name.to_string()));
-        let today = self.store.usage(&UsageQuery { since, key: name, ..UsageQuery::default() }).await?;
-        if today.iter().any(|(_, it)| it.usage.total() >= UNPRICED_TOKENS_A_DAY || it.unpriced >= UNPRICED_CALLS_A_DAY)
-        {
+        let (since, name, group_by) =
+            (Some(Day::of(unix_millis())), Some(key.name.to_string()), vec![Dimension::Model]);
+        let today = self.store.usage(&UsageQuery { since, key: name, group_by, ..UsageQuery::default() }).await?;
+        let mut unpriced = Totals::default();
+        today.iter().filter(|(_, model)| model.unpriced > 0).for_each(|(_, model)| unpriced.add(model));
+        if unpriced.usage.total() >= UNPRICED_TOKENS_A_DAY || unpriced.requests >= UNPRICED_CALLS_A_DAY {
             let message = "you have reached today's limit for a model with no known price. Try again after midnight UTC, \
                            or ask the operator to set the model's `cost`.";
             return Err(Error::Invalid(message.to_owned()));

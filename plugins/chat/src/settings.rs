@@ -54,9 +54,15 @@ impl Settings {
             let has_default_budget = !fields.contains_key("budget");
             fields.entry("budget").or_insert(json!({"usd": 5, "per": "day"}));
             fields.retain(|name, value| name != "budget" || value != "unlimited");
-            Grant::from_json(&fields.into()).map(|grant| Access { grant, has_default_budget }).map_err(
-                |ConfigError(problems)| ConfigError(problems.into_iter().map(|it| problem(it.message)).collect()),
-            )
+            let grant = Grant::from_json(&fields.into()).map_err(|ConfigError(problems)| {
+                ConfigError(problems.into_iter().map(|it| problem(it.message)).collect())
+            })?;
+            if grant.has_budget() && !config.settings.ledger.enabled {
+                let message =
+                    "each person has a budget, which needs the ledger; switch it on, or set `budget: unlimited`";
+                return Err(ConfigError::from(problem(message.to_owned())));
+            }
+            Ok(Access { grant, has_default_budget })
         };
 
         // Hermes Agent's list of people, which has no settings for each.

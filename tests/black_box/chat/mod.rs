@@ -250,6 +250,14 @@ async fn a_model_with_no_price_has_a_daily_limit_in_tokens() {
 }
 
 #[tokio::test]
+async fn a_budget_needs_the_ledger() {
+    let api = BotApi::start().await;
+    for (settings, code) in [("", 2), ("budget: unlimited", 0)] {
+        assert_eq!(home(&api, settings, "ledger: {enabled: false}").await.run(&["check"]).await.code, code);
+    }
+}
+
+#[tokio::test]
 async fn one_replica_polls_and_the_next_reports_the_turn_that_was_cut_off() {
     let api = BotApi::start().await;
     let mut first = home(&api, "users: {7: }", "server: {drain_timeout: 1}").await.serve().await;
