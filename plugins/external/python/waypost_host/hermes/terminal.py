@@ -1,13 +1,11 @@
 """The plugin `hermes-terminal`, which offers Hermes Agent's container and hosted environments as terminal backends."""
 
-import atexit
 import contextlib
 import functools
 import hashlib
 import os
 import shlex
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +19,7 @@ from ..rpc import Json
 BACKENDS = ["docker", "singularity", "modal", "daytona"]
 MAX_ENVIRONMENTS = 32
 TIMED_OUT = 124
+COPYING = threading.Lock()
 
 
 def register(ctx: Any) -> None:
@@ -46,16 +45,17 @@ def limit_shared_files() -> None:
     import_module("tools.environments.file_sync").FileSyncManager.sync_back = lambda *_, **__: None
 
 
-@functools.cache
 def public_copy(skills: Path) -> str:
-    """A copy with no links, and no hidden files such as `.env`."""
+    """A fresh copy with no links, and no hidden files such as `.env`. Its folder stays, since sandboxes mount it."""
 
     def private(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if name.startswith(".") or Path(folder, name).is_symlink()]
 
-    copy = tempfile.mkdtemp(prefix="waypost-skills-")
-    atexit.register(shutil.rmtree, copy, ignore_errors=True)
-    return str(shutil.copytree(skills, Path(copy, "skills"), ignore=private))
+    copy = Path(os.environ["WAYPOST_HOME"], "sandbox-skills", hashlib.sha256(bytes(skills)).hexdigest()[:16])
+    with COPYING:
+        for old in copy.glob("*"):
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+        return str(shutil.copytree(skills, copy, ignore=private, dirs_exist_ok=True))
 
 
 @dataclass
