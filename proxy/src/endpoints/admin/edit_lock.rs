@@ -2,11 +2,10 @@
 //!
 //! Replicas and the command line share it, so two edits can't undo each other. A revocation does not need it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use scopeguard::ScopeGuard;
 use tokio::time::{Instant, sleep};
-use waypost_registry::store::{Database, Document, unix_millis};
+use waypost_registry::store::{Document, unix_millis};
 
 use super::AdminError;
 use crate::cluster::Stores;
@@ -28,22 +27,14 @@ pub(super) async fn holding<T>(
         }
         sleep(Duration::from_millis(fastrand::u64(5..50))).await;
     }
-    // The edit is dropped if its client leaves.
-    let if_dropped = scopeguard::guard(stores.database.clone(), |database| _ = tokio::spawn(release(database)));
     let outcome = edit.await;
-    release(ScopeGuard::into_inner(if_dropped)).await;
+    if let Err(error) = database.delete(LOCKS, NAME).await {
+        tracing::warn!("keys and teams can't be edited for up to {LEASE:?}: {error}");
+    }
     outcome
 }
 
 fn lease() -> Document {
     let expires_unix_millis = Some(unix_millis() + LEASE.as_millis() as i64);
     Document { name: NAME.to_owned(), body: r#"{"format":1}"#.to_owned(), expires_unix_millis }
-}
-
-async fn release(database: Option<Arc<dyn Database>>) {
-    if let Some(database) = database
-        && let Err(error) = database.delete(LOCKS, NAME).await
-    {
-        tracing::warn!("keys and teams can't be edited for up to {LEASE:?}: {error}");
-    }
 }
