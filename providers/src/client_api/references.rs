@@ -42,7 +42,8 @@ pub(crate) trait References {
         for (key, value) in root.fields() {
             match &*case_folded(key) {
                 "input" | "messages" => {
-                    let tools = value.items().flat_map(Json::fields).filter(|(key, _)| case_folded(*key) == "tools");
+                    let fields = value.items().flat_map(Json::fields).filter(|(_, value)| !value.is_string());
+                    let tools = fields.filter(|(key, _)| case_folded(*key) == "tools");
                     tools.for_each(|(_, tools)| find_models(tools, false, &mut found));
                 }
                 key if DATA_FIELDS.contains(&key) || is_data(key) => {}
@@ -120,7 +121,7 @@ fn names_models(key: &str) -> bool {
 }
 
 fn find_models<'a>(value: Json<'a>, is_name: bool, found: &mut Vec<Cow<'a, str>>) {
-    found.extend(value.str().filter(|name| is_name && !name.is_empty()));
+    found.extend(is_name.then(|| value.str()).flatten().filter(|name| !name.is_empty()));
     value.items().for_each(|item| find_models(item, is_name, found));
     for (key, inner) in settings(value) {
         // A list of fallbacks may also map one model to a list of others.

@@ -26,14 +26,16 @@ fn weight(value: Json<'_>) -> usize {
     if value.is_array() {
         return value.items().map(weight).sum();
     }
+    if !value.is_object() {
+        return value.raw_len();
+    }
     match value.get("type").tag() {
         "image" | "image_url" | "input_image" => IMAGE_BYTES,
         "document" if !value.get("source").get("type").is("base64") => weight(value.get("source")),
-        "document" | "file" | "input_file" | "input_audio" => IMAGE_BYTES + value.raw().len() / FILE_SHRINKAGE,
-        _ if value.is_object() => {
-            let read = value.fields().filter(|(key, _)| !matches!(key.tag(), "signature" | "encrypted_content"));
-            read.map(|(key, value)| key.raw().len() + weight(value)).sum()
+        "document" | "file" | "input_file" | "input_audio" => IMAGE_BYTES + value.raw_len() / FILE_SHRINKAGE,
+        _ => {
+            let read = value.fields().filter(|(key, _)| !key.is("signature") && !key.is("encrypted_content"));
+            read.map(|(key, value)| key.raw_len() + weight(value)).sum()
         }
-        _ => value.raw().len(),
     }
 }

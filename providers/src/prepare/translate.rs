@@ -37,7 +37,7 @@ pub(crate) fn translate(inbound: &Inbound, target: &Target<'_>, mut changes: Cha
     let (names, position) =
         Fitter { target, rules, issuer: &issuer, same_dialect, changes: &mut changes }.fit(&mut request)?;
     if rules.cache_markers && !info.has_cache_markers {
-        fit::place_cache_markers(&mut request, target, inbound.estimate_tokens(), &mut changes);
+        fit::place_cache_markers(&mut request, target, || inbound.estimate_tokens(), &mut changes);
     }
 
     if info.operation == Operation::CountTokens {

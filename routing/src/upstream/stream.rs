@@ -171,6 +171,7 @@ impl UpstreamStream {
 
     fn take(&mut self, item: Option<Result<Bytes, Failure>>) {
         let Some(Ok(chunk)) = item else { return self.stop(item.and_then(Result::err)) };
+        self.out.reserve(chunk.len());
         if let Err(failure) = self.reply.push(&chunk, &mut self.out) {
             self.disconnect();
             return self.end(Err(failure));

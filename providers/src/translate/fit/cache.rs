@@ -8,13 +8,18 @@ const MIN_TOKENS: u64 = 512;
 
 /// Marks the end of the system prompt, which other conversations share, and the end of the prompt, which the next turn
 /// starts with. The previous user turn is marked too, because providers look back only a limited distance.
-pub(crate) fn place_cache_markers(request: &mut Request<'_>, target: &Target<'_>, tokens: u64, changes: &mut Changes) {
+pub(crate) fn place_cache_markers(
+    request: &mut Request<'_>,
+    target: &Target<'_>,
+    tokens: impl FnOnce() -> u64,
+    changes: &mut Changes,
+) {
     let mut blocks = request.system.iter().chain(request.turns.iter().flat_map(|turn| &turn.blocks));
     let has_markers = blocks.any(|block| block.cache.is_some())
         || request.tools.iter().any(|tool| tool.cache.is_some())
         || request.settings.has("cache_control")
         || (target.extra_body.contains_key("cache_control") && target.dialect.name() == messages::NAME);
-    let is_one_short_question = tokens < MIN_TOKENS && request.tools.is_empty() && request.turns.len() == 1;
+    let is_one_short_question = request.tools.is_empty() && request.turns.len() == 1 && tokens() < MIN_TOKENS;
     if has_markers || is_one_short_question || !target.family().needs_cache_markers || target.quirks.no_auto_cache {
         return;
     }

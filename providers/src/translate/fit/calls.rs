@@ -1,7 +1,8 @@
 //! Puts each result straight after its call, under an id that the target takes.
 
-use std::{collections::HashMap, mem};
+use std::mem;
 
+use foldhash::HashMap;
 use serde::de::IgnoredAny;
 
 use super::Fitter;
@@ -71,7 +72,7 @@ impl Fitter<'_> {
     /// Moves each result to the slot of its call. A result with no matching call stays in place, as text.
     fn pair<'a>(&mut self, turns: Vec<Turn<'a>>) -> Vec<Exchange<'a>> {
         let mut exchanges: Vec<Exchange<'a>> = Vec::with_capacity(turns.len());
-        let mut pending = HashMap::new();
+        let mut pending = HashMap::default();
         for mut turn in turns {
             let mut results = Vec::new();
             for call in turn.calls() {

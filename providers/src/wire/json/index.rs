@@ -8,6 +8,8 @@ use super::{Json, token};
 
 const MAX_DEPTH: usize = 256;
 const MAX_VALUES: usize = 4 << 20;
+/// In a long conversation. It sizes the index, so that it is seldom grown and copied.
+const USUAL_BYTES_A_VALUE: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -47,7 +49,7 @@ impl Index {
     pub fn read<'a>(&'a mut self, text: &'a str) -> Result<Json<'a>, Unreadable> {
         self.nodes.clear();
         u32::try_from(text.len()).map_err(|_| Unreadable::TooLarge)?;
-        self.nodes.reserve(48);
+        self.nodes.reserve((text.len() / USUAL_BYTES_A_VALUE).clamp(48, 8192));
         match (Scanner { text: text.as_bytes(), at: 0, nodes: &mut self.nodes }).document() {
             Ok(()) => Ok(self.root(text)),
             Err(ScanError::TooDeep) => Err(Unreadable::TooDeep),

@@ -39,7 +39,7 @@ impl<'a> Text<'a> {
             return self.0;
         }
         // Decoded as bytes, because a lone surrogate is valid JSON but not a valid `String`.
-        let bytes: Bytes = serde_json::from_str(&format!("\"{}\"", self.0)).unwrap_or_default();
+        let bytes: Bytes = serde_json::from_str(&["\"", &self.0, "\""].concat()).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned().into()
     }
 

@@ -17,6 +17,11 @@ impl<'a> Json<'a> {
         self.source.get(self.span()).unwrap_or_default()
     }
 
+    /// The length of [`raw`](Self::raw), without touching the text.
+    pub(crate) fn raw_len(self) -> usize {
+        self.span().len()
+    }
+
     // Inlined, so that a key of known length is compared without a call.
     #[inline(always)]
     pub fn get(self, key: &str) -> Self {
@@ -130,7 +135,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn bool(self) -> Option<bool> {
-        self.raw().parse().ok()
+        matches!(self.lead(), b't' | b'f').then(|| self.lead() == b't')
     }
 
     /// A whole number, also when it is written as `5.0`.
