@@ -1,5 +1,6 @@
 //! A handle to a plugin's process. A supervisor task keeps the process running until the handle is dropped.
 
+mod message;
 mod output_log;
 mod pipes;
 mod supervisor;

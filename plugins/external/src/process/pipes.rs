@@ -2,12 +2,12 @@
 
 use std::{future, sync::Arc};
 
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::{sync::mpsc, task::JoinSet};
 
+use super::message::{Message, parse};
 use super::output_log::OutputLog;
 use crate::{calls::Calls, error::CallError, host_slot::HostSlot, launch::Launch, services};
 
@@ -16,20 +16,6 @@ const MAX_LOG_LINE_BYTES: usize = 16 << 10;
 const MAX_OPEN_REQUESTS: usize = 2048;
 /// These calls carry no user's text, so their errors are always logged whole.
 const METHODS_WITHOUT_PROMPTS: [&str; 3] = ["initialize", "auth.resolve", "credential.fetch"];
-
-#[derive(Deserialize)]
-struct Message {
-    id: Option<Value>,
-    method: Option<String>,
-    params: Option<Box<RawValue>>,
-    result: Option<Box<RawValue>>,
-    error: Option<Value>,
-}
-
-/// Parses `params` or `result` separately, so that a value nested too deeply fails only the call with that id.
-fn parse(part: Option<Box<RawValue>>) -> serde_json::Result<Value> {
-    part.map_or(Ok(Value::Null), |part| serde_json::from_str(part.get()))
-}
 
 /// Writes to standard input, and never returns. A broken pipe is ignored, because the exit status explains it better.
 pub(super) async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) -> String {
