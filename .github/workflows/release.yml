@@ -11,7 +11,8 @@ jobs:
   build:
     strategy:
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        # A Linux binary needs a glibc as new as its builder's.
+        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:
@@ -19,12 +20,14 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - uses: PyO3/maturin-action@v1
-        with:
-          rust-toolchain: "1.95"
-          manylinux: 2_28
-          args: --out wheels
-      # The archive takes the wheel's binary, which runs on older systems than the runner.
+      - run: rustup toolchain install 1.95 --component llvm-tools && rustup default 1.95 && pip install maturin
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update && sudo apt-get install --yes nginx-light
+          scripts/pgo maturin build --out wheels
+      # The training run needs Linux.
+      - if: runner.os != 'Linux'
+        run: maturin build --out wheels
       - run: |
           python -m venv installed && installed/bin/pip install wheels/*.whl
           test "v$(installed/bin/waypost --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"

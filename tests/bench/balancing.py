@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gateways import PORT, RELEASE, running
+from gateways import PORT, WAYPOST, running
 
 FIRST_PORT, SECONDS, TURN_CHARS = 9920, 15, 3000
 
@@ -114,7 +114,7 @@ async def measure(servers, requests, settings):
     urls = [f"http://127.0.0.1:{FIRST_PORT + n}/v1" for n in range(len(servers))]
     targets = [{"base_url": url, "model": "m", "weight": 1} for url in urls]
     config = {"routes": {"route": {"targets": targets, **settings}}}
-    with running([RELEASE / "waypost", "serve", "--listen", PORT], 1, {"config.yaml": config}):
+    with running([WAYPOST, "serve", "--listen", PORT], 1, {"config.yaml": config}):
         start = time.monotonic() + 1
         waits = await asyncio.gather(*(ask(start, *request) for request in requests))
     for listener in listeners:

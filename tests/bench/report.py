@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from figures import table
-from gateways import RELEASE
+from gateways import WAYPOST
 from harness.stores import Postgres, started
 
 REQUESTS, DAYS, KEYS, MODELS, REPLICAS = 1_000_000, 365, 20, 10, 3
@@ -40,7 +40,7 @@ def new_home(**store):
 
 def waypost(home, *arguments):
     env = {"HOME": home, "WAYPOST_HOME": home}
-    return subprocess.run([RELEASE / "waypost", *arguments], env=env, capture_output=True, check=True).stdout
+    return subprocess.run([WAYPOST, *arguments], env=env, capture_output=True, check=True).stdout
 
 
 def milliseconds(home, by):

@@ -1,7 +1,6 @@
 """Times `/admin/requests` over a million ledger entries, which are inserted by SQL so that they can be backdated."""
 
 import contextlib
-import os
 import sqlite3
 import statistics
 import subprocess
@@ -9,7 +8,6 @@ import time
 from pathlib import Path
 
 from figures import table
-from gateways import RELEASE
 from harness.processes import serving
 from harness.stores import Postgres, started
 from report import DAY, REQUESTS, new_home
@@ -51,7 +49,6 @@ def milliseconds(server, search, expected):
 
 
 def requests(rounds):
-    os.environ["WAYPOST_BINARY"] = str(RELEASE / "waypost")
 
     def medians(home, **store):
         with serving(Path(home), {"server": {"admin_key": "admin"}, "store": store}) as server:

@@ -12,18 +12,28 @@ import socket
 import time
 
 from figures import table
-from gateways import KEY, PORT, SAME, answers, providers, question, waypost
+from gateways import CHAT, KEY, MESSAGES, PORT, SAME, answers, everything_on, providers, question
 
-CHAT, MIB = "/v1/chat/completions", 1 << 20
+MIB = 1 << 20
 # Four times the default of server.max_buffered_bytes, as docs/http.md says to allow.
 CAP_MIB = 1024
 WHOLE_ANSWER = "".join(f" w{index}" for index in range(200))
+RESPONSES, GEMINI = "/v1/responses", f"/v1beta/models/{SAME}"
+TOOL = {"name": "look", "parameters": {"type": "object"}}
+PRICED = {"cost": {"input": 1, "output": 1}, "request_timeout_seconds": 1}
+FLAKY_CHAIN = {
+    "providers": {name: provider | PRICED for name, provider in (providers() | providers("flaky")).items()},
+    "routes": {SAME: [{"provider": name, "model": SAME} for name in ("flaky-chat", "flaky-claude", "ok-chat")]},
+    "routing": {"resume": True, "retry_percent": 100, "idle_timeout": "500ms", "first_token_timeout": "500ms"}
+    | {"breaker_failures": 6, "breaker_cooldown": "100ms"},
+}
 
 
 def post(body, header="", withheld=0):
     """Returns the status, or `held` if no response came while the body's last `withheld` bytes were not sent."""
     with socket.create_connection(("127.0.0.1", PORT), timeout=120) as connection:
-        head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\n{header}content-length: {len(body) + withheld}\r\n\r\n"
+        head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}\r\n"
+        head += f"{header}content-length: {len(body) + withheld}\r\n\r\n"
         with contextlib.suppress(ConnectionError):
             connection.sendall(head.encode())
             connection.sendall(body)
@@ -46,7 +56,7 @@ def flood():
     }
     rows, peaks = [], []
     for name, (clients, *request) in floods.items():
-        with waypost() as gateway, concurrent.futures.ThreadPoolExecutor(clients) as pool:
+        with everything_on() as gateway, concurrent.futures.ThreadPoolExecutor(clients) as pool:
             posts, small = [pool.submit(post, *request) for _ in range(clients)], []
             while not small or not all(it.done() for it in posts):
                 small.append(answers())
@@ -61,16 +71,30 @@ def flood():
 
 
 def text_of(event):
+    if "candidates" in event:
+        return "".join(it.get("text", "") for it in event["candidates"][0].get("content", {}).get("parts", []))
     piece = event["choices"][0]["delta"].get("content") if event.get("choices") else event.get("delta")
     return (piece.get("text") if isinstance(piece, dict) else piece) or ""
 
 
+def request(dice, streams):
+    """A path and a body, in any client dialect. Some offer a tool, so that the guard reads the answer."""
+    path, text = dice.choice([CHAT, MESSAGES, RESPONSES, GEMINI]), f"{dice.random()} " * dice.choice([1, 1, 1, 2000])
+    body = question(text=text, stream=streams)
+    if path == CHAT and dice.random() < 0.5:
+        body["tools"] = [{"type": "function", "function": TOOL}]
+    if path == RESPONSES:
+        body = {"model": SAME, "input": text, "stream": streams, "store": dice.random() < 0.5}
+    if path == GEMINI:
+        path += ":streamGenerateContent?alt=sse" if streams else ":generateContent"
+        body = {"contents": [{"role": "user", "parts": [{"text": text}]}]}
+    return path, json.dumps(body)
+
+
 def ask_once(connection, dice):
-    path, streams = dice.choice([CHAT, "/v1/messages", "/v1/responses"]), dice.random() < 0.6
-    body = question(text=f"{dice.random()} " * dice.choice([1, 1, 1, 2000]), stream=streams)
-    if path == "/v1/responses":
-        body = {"model": SAME, "input": body["messages"], "stream": streams}
-    connection.request("POST", path, json.dumps(body), {"authorization": f"Bearer {KEY}"})
+    streams = dice.random() < 0.6
+    headers = {"authorization": f"Bearer {KEY}", "x-waypost-user": f"u{dice.randrange(100)}", "x-waypost-tags": "soak"}
+    connection.request("POST", *request(dice, streams), headers)
     if dice.random() < 0.1:
         time.sleep(dice.random() / 200)
         connection.close()
@@ -95,17 +119,8 @@ def ask_until(end):
 
 def soak(minutes):
     """Runs ten rounds of load. After each, it reloads the config and measures the idle server."""
-    chain = [{"provider": name, "model": SAME} for name in ("flaky-chat", "flaky-claude", "ok-chat")]
-    priced = {"cost": {"input": 1, "output": 1}, "request_timeout_seconds": 1}
-    config = {
-        "providers": {name: provider | priced for name, provider in (providers() | providers("flaky")).items()},
-        "routes": {SAME: chain},
-        "routing": {"resume": True, "retry_percent": 100, "idle_timeout": "500ms", "first_token_timeout": "500ms"}
-        | {"breaker_failures": 6, "breaker_cooldown": "100ms"},
-        "keys": {"caller": {"key": KEY, "budget": {"usd": 1_000_000, "per": "month"}}},
-    }
     outcomes, rows = collections.Counter(), []
-    with waypost(**config) as gateway, concurrent.futures.ThreadPoolExecutor(32) as pool:
+    with everything_on(**FLAKY_CHAIN) as gateway, concurrent.futures.ThreadPoolExecutor(32) as pool:
         for spell in range(1, 11):
             for counted in pool.map(ask_until, [time.monotonic() + minutes * 6] * 32):
                 outcomes += counted
