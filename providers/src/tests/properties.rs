@@ -10,7 +10,8 @@ fn normalized(relayed: &Relayed) -> String {
         let mut pieces = text.split(mark);
         pieces.next().into_iter().chain(pieces.map(|piece| piece.get(length..).unwrap_or(piece))).collect::<String>()
     };
-    blank(&blank(&blank(&relayed.text, "_wp0", 22), "\"created\":", 10), "\"created_at\":", 10)
+    let times = ["\"created\":", "\"created_at\":", "\"completed_at\":"];
+    times.into_iter().fold(blank(&relayed.text, "_wp0", 22), |text, mark| blank(&text, mark, 10))
 }
 
 #[test]
