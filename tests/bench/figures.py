@@ -45,12 +45,18 @@ def scale():
         ]
     table(["Body", "CPU µs", "to Anthropic"], rows)
 
+    hold_many("the defaults", waypost())
+    # A guard keeps each stream's events until it ends, and they count against the memory budget.
+    hold_many("a team, budgets and a guard", everything_on(server={"max_buffered_bytes": "2GiB"}))
+
+
+def hold_many(name, server):
     # Each stream takes two file descriptors.
-    streams = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - 16)
-    with everything_on() as gateway, concurrent.futures.ThreadPoolExecutor() as pool:
+    streams = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2 - 20)
+    with server as gateway, concurrent.futures.ThreadPoolExecutor() as pool:
         holding, most = pool.submit(gateway.load, "hold", SAME, "--connections", streams, "--pace", 300), 0
         while not holding.done():
             most = max(most, gateway.metric("waypost_requests_in_flight"))
             time.sleep(2)
         held = holding.result()
-        print(f"{most:,.0f} streams at once: {held['ok']:,} whole, {held['failed']} lost, {held['rss_kib'] >> 10} MiB")
+    print(f"With {name}, {most:,.0f} streams at once: {held['failed']} lost, {held['rss_kib'] >> 10} MiB", flush=True)

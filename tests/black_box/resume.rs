@@ -90,3 +90,11 @@ async fn a_route_decides_for_itself_and_several_choices_are_never_joined() {
     assert!(waypost.send(several, &[]).await.body.contains("stream_broken"));
     assert_eq!(waypost.mock.calls(), ["a", "a"]);
 }
+
+#[tokio::test]
+async fn a_guard_does_not_hide_that_a_stream_was_resumed() {
+    let waypost = resuming(&format!("{CHAIN}hooks: {{pre_tool_call: [{{command: '/bin/sh -c true'}}]}}")).await;
+    let answer = waypost.chat("auto", true).await;
+    assert_eq!(answer.text(), "Paris is the capital of France.");
+    assert!(answer.body.contains("\n: resumed x-waypost-provider=b "), "{}", answer.body);
+}

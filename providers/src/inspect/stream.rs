@@ -54,6 +54,8 @@ impl HeldStream {
 
     /// Takes whole events, and writes those that need not wait.
     pub fn push(&mut self, events: &[u8], out: &mut Vec<u8>) -> Result<(), ApiError> {
+        // A comment says that the stream was resumed, and the parser would drop it.
+        sse::split(events).filter(|it| it.starts_with(b":")).for_each(|comment| out.extend_from_slice(comment));
         let pushed = sse::Parser::default().push(events, |event| {
             let data = self.index.read(event.data).unwrap_or_default();
             let kind = event_type(event.name, data);
